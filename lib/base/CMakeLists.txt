@@ -1,0 +1,1 @@
+weir_library(base PUBLIC fmt::fmt Threads::Threads)

@@ -1,0 +1,39 @@
+// Small helpers for reading and writing users' text.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace weir {
+
+bool equals_ignoring_case(std::string_view left, std::string_view right);
+
+// Decimal, or hexadecimal after 0x. Leading zeros are decimal: 053 is 53.
+std::optional<uint64_t> parse_number(std::string_view text);
+
+// "; did you mean 'x'?" if one of `choices` is close to `word`, otherwise "; expected one of: a, b".
+std::string suggest(std::string_view word, std::span<const std::string_view> choices);
+
+// `text` in single quotes for a message: cut short if long, with control characters escaped.
+std::string quote_for_message(std::string_view text);
+
+struct CodePoint {
+  uint32_t value = 0;
+  size_t size = 0;  // 0 if the bytes are not UTF-8
+};
+// `text` is not empty.
+CodePoint first_code_point(std::string_view text);
+
+bool is_utf8(std::string_view text);
+
+// `text` as a double-quoted string that JSON and YAML both read back unchanged. Bytes that are not UTF-8
+// become U+FFFD.
+std::string json_string(std::string_view text);
+
+// `text` as a YAML scalar that is safe in flow style: bare if it is a plain word, otherwise quoted.
+std::string yaml_scalar(std::string_view text);
+
+}  // namespace weir

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Checks the format of all code, and runs clang-tidy and shellcheck on it.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/packages.sh
+source scripts/packages.sh
+
+install_packages "${lint_packages[@]}"
+scripts/build.sh
+
+folders=(app bench config examples lib scripts tests)
+find "${folders[@]}" -name '*.sh' -print0 | xargs -0 shellcheck --external-sources .ci/run
+find "${folders[@]}" \( -name '*.cpp' -o -name '*.h' -o -name '*.c' \) -print0 |
+  xargs -0 clang-format-16 --dry-run --Werror
+
+# The build compiles each folder as one file, so the large headers are read once for each.
+run-clang-tidy-16 -p build -quiet -j "$(nproc)"
+find examples -name '*.cpp' -print0 |
+  xargs -0 -P "$(nproc)" -I FILE clang-tidy-16 --quiet FILE -- -std=c++20 -Ibuild/include
+find "${folders[@]}" -name '*.c' -print0 |
+  xargs -0 -P "$(nproc)" -I FILE clang-tidy-16 --quiet FILE -- -target bpf -Ibuild/include \
+    -I"/usr/include/$(gcc -print-multiarch)"

@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034  # the lists are for the scripts that source this one
+# The Debian packages that each job needs.
+
+build_packages=(
+  g++ clang cmake ninja-build pkg-config
+  dpdk libdpdk-dev libxdp-dev libbpf-dev libelf-dev libmnl-dev libpcap-dev libzydis-dev
+  libboost-program-options-dev libfmt-dev libsimdjson-dev libxxhash-dev libyaml-dev zlib1g-dev
+  libgtest-dev libgmock-dev
+)
+demo_packages=(iproute2 ethtool iputils-ping)
+test_packages=("${demo_packages[@]}" tshark tcpdump)
+lint_packages=(clang-format-16 clang-tidy-16 shellcheck)
+
+# Installs whichever of the named packages are missing.
+install_packages() {
+  local package missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian, so nothing is installed. weir needs the likes of: $*" >&2
+    return
+  fi
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "Some packages are missing. As root, run: apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
