@@ -1,0 +1,1 @@
+weir_library(packet PUBLIC weir_base)

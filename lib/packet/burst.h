@@ -1,0 +1,97 @@
+#pragma once
+
+#include <emmintrin.h>
+
+#include <bit>
+#include <cstdint>
+#include <string_view>
+
+#include "weir/packet/key.h"
+
+namespace weir {
+
+// A port's place in the rule file's `ports`.
+using PortIndex = uint8_t;
+inline constexpr unsigned kMaxPorts = 256;
+
+// What becomes of a packet in the end.
+enum class Verdict : uint8_t { Drop, Pass, Tx, Forward, Aborted };
+inline constexpr unsigned kVerdictCount = 5;
+inline constexpr std::string_view kVerdictNames[kVerdictCount] = {"drop", "pass", "tx", "forward", "aborted"};
+
+// Where each header starts, from the first byte of the frame.
+struct HeaderOffsets {
+  static constexpr uint16_t kAbsent = 0xffff;
+  uint16_t network;    // behind any VLAN tags
+  uint16_t transport;  // behind IP options and extension headers; absent in later fragments and without IP
+  uint16_t payload;    // behind a TCP, UDP, SCTP or ICMP header; otherwise absent
+};
+
+// The packets that one queue gave at once, with their metadata in parallel arrays apart from the buffers.
+// Belongs to one worker.
+struct alignas(64) Burst {
+  // Filled by the port.
+  unsigned size = 0;
+  PortIndex in_port = 0;
+  uint16_t queue = 0;
+  // Says how many bytes before data[i] may be written. If null, none may.
+  size_t (*find_headroom)(const Burst&, unsigned i) noexcept = nullptr;
+  // When each packet arrived, counted from any start and never falling. If null, just now.
+  const uint64_t* nanoseconds = nullptr;
+  void* buffer[kMaxBurst];     // the port's own handle; nothing else looks inside
+  uint8_t* data[kMaxBurst];    // the first byte of the frame
+  uint32_t length[kMaxBurst];  // how many bytes may be read there
+
+  // Filled by the parser, but for kWordLength.
+  KeyColumns key;
+  HeaderOffsets offsets[kMaxBurst];
+
+  // Filled by the pipeline.
+  Verdict verdict[kMaxBurst];
+  PortIndex out_port[kMaxBurst];  // for Tx and Forward
+
+  // `on_wire` exceeds `readable` only in a capture that was cut to a snap length.
+  void set_frame(unsigned i, uint8_t* frame, uint32_t readable, uint32_t on_wire) noexcept {
+    data[i] = frame;
+    length[i] = readable;
+    key.word[kWordLength][i] = on_wire;
+  }
+  size_t headroom(unsigned i) const noexcept {
+    return find_headroom != nullptr ? find_headroom(*this, i) : 0;
+  }
+  uint32_t wire_length(unsigned i) const noexcept { return key.word[kWordLength][i]; }
+  PacketMask all() const noexcept { return size == kMaxBurst ? ~PacketMask{0} : (PacketMask{1} << size) - 1; }
+  PacketMask with_verdict(Verdict wanted) const noexcept {
+    PacketMask packets = 0;
+    for (unsigned at = 0; at < kMaxBurst; at += 16) {
+      const __m128i same = _mm_cmpeq_epi8(_mm_loadu_si128(reinterpret_cast<const __m128i*>(verdict + at)),
+                                          _mm_set1_epi8(static_cast<char>(wanted)));
+      packets |= static_cast<PacketMask>(_mm_movemask_epi8(same)) << at;
+    }
+    return packets & all();
+  }
+};
+
+// Burst::find_headroom for frames in plain memory, where `buffer` is the first byte that may be written.
+inline size_t headroom_from_buffer(const Burst& burst, unsigned i) noexcept {
+  return burst.data[i] - static_cast<const uint8_t*>(burst.buffer[i]);
+}
+
+// What such frames are given: as much as a DPDK buffer has.
+inline constexpr size_t kOfflineHeadroom = 128;
+
+// Walks the set bits of a mask, lowest first: `for (unsigned i : Bits(mask))`.
+class Bits {
+ public:
+  explicit Bits(uint64_t mask) : rest_(mask) {}
+  Bits begin() const { return *this; }
+  static Bits end() { return Bits(0); }
+  unsigned operator*() const { return static_cast<unsigned>(std::countr_zero(rest_)); }
+  void operator++() { rest_ &= rest_ - 1; }
+  bool operator==(const Bits&) const = default;
+
+ private:
+  uint64_t rest_;
+};
+
+}  // namespace weir

@@ -1,0 +1,103 @@
+#include "weir/packet/kinds.h"
+
+namespace weir {
+namespace {
+
+PacketKinds kinds_of_ether_types(const Term& term) {
+  PacketKinds found = 0;
+  if (term.holds(0x0800)) found |= kinds::kIpv4;
+  if (term.holds(0x86dd)) found |= kinds::kIpv6;
+  if (term.holds(0x0806)) found |= kinds::kArp | kinds::kOtherArp;
+  if (term.holds(0x8847) || term.holds(0x8848)) found |= kinds::kMpls;
+  const bool vlan = term.holds(0x8100) || term.holds(0x88a8) || term.holds(0x9100);
+  if (term.form == Term::Form::Exact && (found != 0 || vlan)) return found;
+  return term.highest() >= 0x600 ? found | kinds::kOtherType : found;
+}
+
+PacketKinds kinds_of_protocols(const Term& term) {
+  if (term.form == Term::Form::Exact) return kinds::of_protocol(static_cast<unsigned>(term.first));
+  PacketKinds found = 0;
+  for (unsigned protocol = 0; protocol < 256; ++protocol) {
+    if (term.holds(protocol)) found |= kinds::of_protocol(protocol);
+  }
+  return found;
+}
+
+PacketKinds kinds_of_fragment_flags(const Term& term) {
+  return (term.holds(0) ? kinds::kWhole : 0) | (term.holds(kFlagFragment) ? kinds::kLaterFragment : 0) |
+         (term.holds(kFlagFragment | kFlagFirstFragment) ? kinds::kFirstFragment : 0);
+}
+
+// Takes out the kinds whose headers alone are longer.
+PacketKinds kinds_no_longer_than(FieldValue length) {
+  constexpr PacketKinds kTcpHeader = kinds::kTcp & kinds::kWithPorts;
+  constexpr struct {
+    unsigned bytes;
+    PacketKinds kinds;
+  } kShortest[] = {{14, kinds::kAll},      {18, kinds::kMpls}, {34, kinds::kIpv4},
+                   {38, kinds::kWithIcmp}, {42, kinds::kArp},  {42, kinds::kWithPorts},
+                   {54, kinds::kIpv6},     {54, kTcpHeader},   {74, kTcpHeader & kinds::kIpv6}};
+  PacketKinds found = kinds::kAll;
+  for (const auto& shortest : kShortest) {
+    if (length < shortest.bytes) found &= ~shortest.kinds;
+  }
+  return found;
+}
+
+PacketKinds kinds_with_presence_bit(uint32_t bit) {
+  switch (bit) {
+    case tag::kIp:
+      return kinds::kIp;
+    case tag::kPorts:
+      return kinds::kWithPorts;
+    case tag::kTcp:
+      return kinds::kWithPorts & kinds::kTcp;
+    case tag::kIcmp:
+      return kinds::kWithIcmp;
+    case tag::kArp:
+      return kinds::kArp;
+    case link::kMpls:
+      return kinds::kMpls;
+    default:
+      return kinds::kAll;
+  }
+}
+
+}  // namespace
+
+PacketKinds kinds_meeting(const Term& term) {
+  switch (term.field) {
+    case Field::EthType:
+      return kinds::kAll & kinds_of_ether_types(term);
+    case Field::SrcIp:
+    case Field::DstIp:
+      if (term.names_set()) return kinds::kAll & kinds::kIp;
+      return kinds::kAll & (term.ipv6 ? kinds::kIpv6 : kinds::kIpv4);
+    case Field::IpProto:
+      return kinds::kAll & kinds_of_protocols(term);
+    case Field::IpFlags:
+      return kinds::kAll & kinds_of_fragment_flags(term);
+    case Field::PktLen:
+      return kinds_no_longer_than(term.highest());
+    default:
+      return kinds::kAll & kinds_with_presence_bit(field_info(term.field).presence_bits);
+  }
+}
+
+PacketKinds kinds_meeting(ByteView match) {
+  PacketKinds earlier = kinds::kAll;
+  PacketKinds current = kinds::kAll;
+  unsigned field = kFieldCount;
+  Term term;
+  for (TermReader reader(match); reader.next(term);) {
+    if (static_cast<unsigned>(term.field) != field) {
+      field = static_cast<unsigned>(term.field);
+      earlier &= current;
+      current = 0;
+    }
+    current |= kinds_meeting(term);
+  }
+  return earlier & current;
+}
+
+}  // namespace weir

@@ -1,0 +1,58 @@
+// Sorts every well-formed packet into one of a few kinds, by the headers that it has. Sets of kinds tell
+// which fields can meet in one packet.
+#pragma once
+
+#include "weir/packet/match.h"
+
+namespace weir {
+
+using PacketKinds = uint64_t;
+
+namespace kinds {
+
+// An IP packet's kind is one bit: family * 18 + fragment state * 6 + protocol class.
+inline constexpr PacketKinds kIpv4 = (PacketKinds{1} << 18) - 1;
+inline constexpr PacketKinds kIpv6 = kIpv4 << 18;
+inline constexpr PacketKinds kIp = kIpv4 | kIpv6;
+
+inline constexpr PacketKinds kWhole = 0x3f | 0x3f << 18;
+inline constexpr PacketKinds kFirstFragment = kWhole << 6;
+inline constexpr PacketKinds kLaterFragment = kWhole << 12;
+
+inline constexpr PacketKinds kTcp = kIp / 0x3f;  // every sixth bit
+inline constexpr PacketKinds kUdpOrSctp = kTcp << 1;
+inline constexpr PacketKinds kIcmp = kTcp << 2;
+inline constexpr PacketKinds kIcmpv6 = kTcp << 3;
+inline constexpr PacketKinds kExtension = kTcp << 4;  // the numbers of IPv6 extension headers
+inline constexpr PacketKinds kOtherProtocol = kTcp << 5;
+
+inline constexpr PacketKinds kArp = PacketKinds{1} << 36;  // for IPv4 over Ethernet
+inline constexpr PacketKinds kOtherArp = kArp << 1;
+inline constexpr PacketKinds kMpls = kArp << 2;
+inline constexpr PacketKinds kOtherType = kArp << 3;
+inline constexpr PacketKinds kUntyped = kArp << 4;  // 802.3
+
+// The parser walks past extension headers wherever it can see them.
+inline constexpr PacketKinds kAll = (2 * kUntyped - 1) & ~(kIpv6 & kExtension & ~kLaterFragment);
+
+inline constexpr PacketKinds kWithPorts = (kTcp | kUdpOrSctp) & ~kLaterFragment;
+inline constexpr PacketKinds kWithIcmp = ((kIcmp & kIpv4) | (kIcmpv6 & kIpv6)) & ~kLaterFragment;
+
+constexpr PacketKinds of_protocol(unsigned protocol) {
+  if (protocol == 6) return kTcp;
+  if (protocol == 17 || protocol == 132) return kUdpOrSctp;
+  if (protocol == 1) return kIcmp;
+  if (protocol == 58) return kIcmpv6;
+  const bool extension =
+      protocol == 0 || protocol == 43 || protocol == 44 || protocol == 51 || protocol == 60;
+  return extension ? kExtension : kOtherProtocol;
+}
+
+}  // namespace kinds
+
+// Every kind of which some packet may meet the term, or the match. Never too few. The second throws
+// InputError on damaged bytes.
+PacketKinds kinds_meeting(const Term& term);
+PacketKinds kinds_meeting(ByteView match);
+
+}  // namespace weir

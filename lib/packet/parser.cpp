@@ -1,0 +1,227 @@
+#include "weir/packet/parser.h"
+
+#include <netinet/in.h>
+
+#include <algorithm>
+
+#include "weir/base/bytes.h"
+
+namespace weir {
+namespace {
+
+constexpr uint32_t kEthernetSize = 14;
+constexpr uint32_t kLongestPlainFrame = 1522;
+constexpr uint32_t kLowestEtherType = 0x600;
+constexpr uint32_t kTypeIpv4 = 0x0800;
+constexpr uint32_t kTypeArp = 0x0806;
+constexpr uint32_t kTypeIpv6 = 0x86dd;
+
+// The words that most rule sets never read. Without them the parser does about half the stores.
+constexpr WordSet kRareWords = 1U << kWordIp | 1U << kWordTransport | 1U << kWordLink | 1U << kWordDstMac |
+                               1U << kWordSrcMac | 1U << kWordMacTails | 1U << kWordInPort;
+
+bool is_vlan_type(uint32_t type) { return type == 0x8100 || type == 0x88a8 || type == 0x9100; }
+bool is_mpls_type(uint32_t type) { return type == 0x8847 || type == 0x8848; }
+
+bool is_extension_header(uint32_t protocol) {
+  return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING || protocol == IPPROTO_FRAGMENT ||
+         protocol == IPPROTO_DSTOPTS || protocol == IPPROTO_AH;
+}
+
+// Walks the headers of one frame. `at_` never passes `end_`, which shrinks to leave out Ethernet padding.
+template <bool WithRareWords>
+class FrameParser {
+ public:
+  FrameParser(Burst& burst, unsigned index)
+      : burst_(burst), index_(index), frame_(burst.data[index]), end_(burst.length[index]) {}
+
+  [[gnu::always_inline]] Malformed parse() {
+    const Malformed cause = ethernet();
+    put(kWordTag, tag_);
+    return cause;
+  }
+
+ private:
+  bool has(uint32_t bytes) const { return end_ - at_ >= bytes; }
+  uint32_t u8(uint32_t offset) const { return frame_[at_ + offset]; }
+  uint32_t u16(uint32_t offset) const { return load_be16(frame_ + at_ + offset); }
+  uint32_t u32(uint32_t offset) const { return load_be32(frame_ + at_ + offset); }
+  HeaderOffsets& offsets() { return burst_.offsets[index_]; }
+
+  [[gnu::always_inline]] void put(KeyWord word, uint32_t value) {
+    if (WithRareWords || (kRareWords >> word & 1) == 0) burst_.key.word[word][index_] = value;
+  }
+
+  [[gnu::always_inline]] Malformed ethernet() {
+    offsets() = {kEthernetSize, HeaderOffsets::kAbsent, HeaderOffsets::kAbsent};
+    if (!has(kEthernetSize)) return Malformed::ShortEthernet;
+    put(kWordInPort, burst_.in_port);
+    put(kWordDstMac, u32(0));
+    put(kWordSrcMac, u32(6));
+    put(kWordMacTails, u16(4) << 16 | u16(10));
+    uint32_t type = u16(12);
+    at_ = kEthernetSize;
+
+    uint32_t link_bits = 0;
+    if (type != kTypeIpv4 && is_vlan_type(type)) {
+      for (uint32_t tags = 0; is_vlan_type(type); at_ += 4) {
+        if ((link_bits & link::kInnerVlan) != 0) return Malformed::TooManyVlans;
+        if (!has(4)) return Malformed::ShortVlan;
+        tags |= link_bits == 0 ? u16(0) << 16 : u16(0);
+        link_bits |= link_bits == 0 ? link::kVlan : link::kInnerVlan;
+        put(kWordVlans, tags);
+        type = u16(2);
+      }
+      offsets().network = static_cast<uint16_t>(at_);
+    }
+    if (type >= kLowestEtherType) link_bits |= link::kHasType | type;
+    put(kWordLink, link_bits | (is_mpls_type(type) ? link::kMpls : 0));
+
+    if (type == kTypeIpv4) [[likely]] {
+      return ipv4();
+    }
+    if (type == kTypeIpv6) return ipv6();
+    if (type == kTypeArp) return arp();
+    return is_mpls_type(type) ? mpls() : Malformed::No;
+  }
+
+  [[gnu::always_inline]] Malformed mpls() {
+    if (!has(4)) return Malformed::ShortMpls;
+    put(kWordMpls, u32(0));
+    return Malformed::No;
+  }
+
+  [[gnu::always_inline]] Malformed arp() {
+    if (!has(8)) return Malformed::ShortArp;
+    const bool ipv4_over_ethernet = (u16(0) == 1 || u16(0) == 6) && u32(2) == (kTypeIpv4 << 16 | 0x0604);
+    if (!ipv4_over_ethernet) return Malformed::No;
+    if (!has(28)) return Malformed::ShortArp;
+    tag_ = tag::kArp;
+    put(kWordTransport, u16(6));
+    put(kWordSrc0, u32(14));
+    put(kWordDst0, u32(24));
+    return Malformed::No;
+  }
+
+  // Ends the frame where the IP header says that its packet ends. False if the frame is shorter.
+  [[gnu::always_inline]] bool end_after(uint32_t packet_size) {
+    if (at_ + packet_size > burst_.wire_length(index_)) return false;
+    end_ = std::min(end_, at_ + packet_size);
+    return true;
+  }
+
+  // Segmentation offload and jumbograms leave the length field of an oversized packet at zero.
+  bool is_oversized() const { return burst_.wire_length(index_) > kLongestPlainFrame; }
+
+  [[gnu::always_inline]] Malformed ipv4() {
+    if (!has(20)) return Malformed::ShortIp;
+    if (u8(0) >> 4 != 4) return Malformed::IpVersion;
+    const uint32_t header_size = (u8(0) & 0xf) * 4;
+    if (header_size < 20 || !has(header_size)) return Malformed::IpHeaderLength;
+    const uint32_t total = u16(2);
+    if (total < header_size ? total != 0 || !is_oversized() : !end_after(total))
+      return Malformed::IpTotalLength;
+
+    const uint32_t fragment = u16(6) & 0x3fff;
+    tag_ = tag::kIp | u8(9);
+    put(kWordIp, u8(1) << 8 | u8(8));
+    put(kWordSrc0, u32(12));
+    put(kWordDst0, u32(16));
+    at_ += header_size;
+    if (fragment != 0) [[unlikely]] {
+      tag_ |= tag::kFragment;
+      if ((fragment & 0x1fff) != 0) return Malformed::No;
+      tag_ |= tag::kFirstFragment;
+    }
+    return transport(IPPROTO_ICMP);
+  }
+
+  [[gnu::always_inline]] Malformed ipv6() {
+    if (!has(40)) return Malformed::ShortIp;
+    if (u8(0) >> 4 != 6) return Malformed::IpVersion;
+    if ((u16(4) != 0 || !is_oversized()) && !end_after(40 + u16(4))) return Malformed::IpTotalLength;
+    tag_ = tag::kIp | tag::kIpv6;
+    put(kWordIp, (u16(0) >> 4 & 0xff) << 8 | u8(7));
+    for (uint32_t part = 0; part < 4; ++part) {
+      burst_.key.word[kWordSrc0 + 2 * part][index_] = u32(8 + 4 * part);
+      burst_.key.word[kWordDst0 + 2 * part][index_] = u32(24 + 4 * part);
+    }
+    uint32_t protocol = u8(6);
+    at_ += 40;
+
+    for (unsigned seen = 0; is_extension_header(protocol); ++seen) {
+      if (seen == kMaxExtensionHeaders) return Malformed::TooManyExtensions;
+      if (!has(8)) return Malformed::ShortExtension;
+      uint32_t size = protocol == IPPROTO_AH ? (u8(1) + 2) * 4 : (u8(1) + 1) * 8;
+      if (protocol == IPPROTO_FRAGMENT) {
+        if ((u16(2) & 0xfff8) != 0) {
+          tag_ = (tag_ & ~tag::kFirstFragment) | tag::kFragment | u8(0);
+          return Malformed::No;
+        }
+        tag_ |= tag::kFragment | tag::kFirstFragment;
+        size = 8;
+      }
+      if (!has(size)) return Malformed::ShortExtension;
+      protocol = u8(0);
+      at_ += size;
+    }
+    tag_ |= protocol;
+    return transport(IPPROTO_ICMPV6);
+  }
+
+  [[gnu::always_inline]] Malformed transport(uint32_t icmp_protocol) {
+    offsets().transport = static_cast<uint16_t>(at_);
+    const uint32_t protocol = tag_ & tag::kProtocol;
+    uint32_t header_size = 8;
+    if (protocol == IPPROTO_TCP) {
+      if (!has(20)) return Malformed::ShortTransport;
+      header_size = (u8(12) >> 4) * 4;
+      if (header_size < 20) return Malformed::TcpHeaderLength;
+      tag_ |= tag::kPorts | tag::kTcp;
+      put(kWordPorts, u32(0));
+      put(kWordTransport, u16(12) & 0xfff);
+    } else if (protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP) {
+      if (protocol == IPPROTO_SCTP) header_size = 12;
+      if (!has(header_size)) return Malformed::ShortTransport;
+      tag_ |= tag::kPorts;
+      put(kWordPorts, u32(0));
+    } else if (protocol == icmp_protocol) {
+      if (!has(4)) return Malformed::ShortTransport;
+      tag_ |= tag::kIcmp;
+      put(kWordTransport, u16(0));
+    } else {
+      return Malformed::No;
+    }
+    offsets().payload = static_cast<uint16_t>(at_ + header_size);
+    return Malformed::No;
+  }
+
+  Burst& burst_;
+  const unsigned index_;
+  const uint8_t* const frame_;
+  uint32_t at_ = 0;
+  uint32_t end_;
+  uint32_t tag_ = 0;
+};
+
+template <bool WithRareWords>
+PacketMask parse_each(Burst& burst, PacketMask packets, Malformed* causes) {
+  PacketMask malformed = 0;
+  for (const unsigned i : Bits(packets)) {
+    const Malformed cause = FrameParser<WithRareWords>(burst, i).parse();
+    if (cause != Malformed::No) [[unlikely]] {
+      causes[i] = cause;
+      malformed |= PacketMask{1} << i;
+    }
+  }
+  return malformed;
+}
+
+}  // namespace
+
+PacketMask parse_burst(Burst& burst, PacketMask packets, WordSet wanted, Malformed* causes) noexcept {
+  return (wanted & kRareWords) != 0 ? parse_each<true>(burst, packets, causes)
+                                    : parse_each<false>(burst, packets, causes);
+}
+
+}  // namespace weir

@@ -1,0 +1,92 @@
+// A reading of the live ports: the drivers make it and the control server shows it. Counts run from the
+// start.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "weir/base/counter.h"
+
+namespace weir {
+
+// Packets lost for want of room, as opposed to those that a rule dropped.
+struct Losses {
+  uint64_t nic = 0;         // the card or its driver dropped them before weir's rings
+  uint64_t ring_full = 0;   // the receive ring was full: the worker fell behind
+  uint64_t no_buffer = 0;   // no free buffer took them, or they were too long for one
+  uint64_t tx_full = 0;     // the transmit ring was full
+  uint64_t tx_too_big = 0;  // longer than the output's MTU allows
+  uint64_t tx_dropped = 0;  // the driver dropped them, as it does without a carrier, or the interface is gone
+  uint64_t pass_failed = 0;  // the host's stack did not take them, or the port has no kernel interface
+
+  // Each count with the name that users see.
+  std::vector<std::pair<std::string_view, uint64_t>> named() const {
+    return {{"nic", nic},
+            {"ring_full", ring_full},
+            {"no_buffer", no_buffer},
+            {"tx_full", tx_full},
+            {"tx_too_big", tx_too_big},
+            {"tx_dropped", tx_dropped},
+            {"pass_failed", pass_failed}};
+  }
+  uint64_t total() const {
+    return nic + ring_full + no_buffer + tx_full + tx_too_big + tx_dropped + pass_failed;
+  }
+
+  Losses& operator+=(const Losses& other) {
+    nic += other.nic;
+    ring_full += other.ring_full;
+    no_buffer += other.no_buffer;
+    tx_full += other.tx_full;
+    tx_too_big += other.tx_too_big;
+    tx_dropped += other.tx_dropped;
+    pass_failed += other.pass_failed;
+    return *this;
+  }
+  bool operator==(const Losses&) const = default;
+};
+
+struct QueueReport {
+  uint16_t id = 0;
+  unsigned lcore = 0;  // of the worker that polls it
+  Traffic rx;
+  Traffic tx;
+  Losses losses;
+};
+
+struct PortReport {
+  std::string name;
+  std::string iface;  // one of these two is empty
+  std::string device;
+  std::string driver;  // the kernel's, such as "i40e", or DPDK's, such as "net_pcap"
+  std::string mode;    // as obtained: "zero-copy", "native" or "generic"; "dpdk" for a device
+  bool link_up = false;
+  bool gone = false;  // the interface was deleted, and only a restart binds it again
+  unsigned mtu = 0;
+  int numa_node = -1;  // -1 if it has none
+  Traffic rx;          // the sum of the queues
+  Traffic tx;          // the sum of the queues
+  Traffic host;        // matched `host` and went to the kernel in XDP; not part of `rx`
+  Traffic unfiltered;  // came in on a queue that is not bound, and went to the kernel; not part of `rx`
+  Losses losses;       // the sum of the queues, and what is known only for the whole port
+  std::vector<QueueReport> queues;
+};
+
+// total = free + receiving + in_flight.
+struct BufferReport {
+  uint64_t total = 0;
+  uint64_t free = 0;       // in the pool or a worker's cache
+  uint64_t receiving = 0;  // lent to the receive rings
+  uint64_t in_flight =
+      0;  // in a burst or being sent; any that are left once the ports have stopped have leaked
+};
+
+struct PortsReport {
+  std::vector<PortReport> ports;  // in the rule file's order
+  BufferReport buffers;
+};
+
+}  // namespace weir

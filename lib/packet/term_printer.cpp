@@ -1,0 +1,68 @@
+#include <fmt/core.h>
+
+#include "weir/base/text.h"
+#include "weir/packet/address_text.h"
+#include "weir/packet/term_text.h"
+#include "weir/packet/value_names.h"
+
+namespace weir {
+namespace {
+
+std::string print_operand(const Term& term, FieldValue value) {
+  const auto number = static_cast<uint64_t>(value);
+  switch (field_info(term.field).syntax) {
+    case Syntax::Mac:
+      return print_mac(number);
+    case Syntax::IpAddress:
+    case Syntax::Ipv4Address:
+      return term.ipv6 ? print_ipv6(value) : print_ipv4(static_cast<uint32_t>(number));
+    case Syntax::EtherType:
+      return fmt::format("0x{:04x}", number);
+    case Syntax::Tos:
+    case Syntax::TcpFlags:
+      return fmt::format("0x{:02x}", number);
+    default:
+      return term.form == Term::Form::Masked ? fmt::format("0x{:x}", number) : std::to_string(number);
+  }
+}
+
+// Empty unless a name says it better than a number.
+std::string_view name_of_term(const Term& term) {
+  const Syntax syntax = field_info(term.field).syntax;
+  const bool exact = term.form == Term::Form::Exact;
+  if (syntax == Syntax::FragmentFlags) {
+    if (exact && term.first == kFlagFragment) return "frag/nofirstfrag";
+    if (exact && term.first == (kFlagFragment | kFlagFirstFragment)) return "frag/firstfrag";
+    if (exact && term.first == 0) return "nofrag/nofirstfrag";
+  } else if (syntax != Syntax::EtherType && syntax != Syntax::Protocol && syntax != Syntax::ArpOperation) {
+    return {};
+  }
+  for (const NamedValue& known : value_names(syntax)) {
+    const bool same_mask =
+        known.mask == 0 ? exact : term.form == Term::Form::Masked && term.second == known.mask;
+    if (same_mask && term.first == known.value) return known.name;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string print_term(const Term& term) {
+  if (term.names_set()) return "{set: " + yaml_scalar(term.name) + '}';
+  if (term.form == Term::Form::Name) return yaml_scalar(term.name);
+  if (const std::string_view name = name_of_term(term); !name.empty()) return std::string(name);
+
+  const Syntax syntax = field_info(term.field).syntax;
+  std::string text = print_operand(term, term.first);
+  if (term.form == Term::Form::Range) {
+    text.append("-").append(print_operand(term, term.second));
+  } else if (term.form == Term::Form::Masked) {
+    const bool ip = syntax == Syntax::IpAddress || syntax == Syntax::Ipv4Address;
+    const auto length = ip ? prefix_length(term.second, term.bits()) : std::nullopt;
+    text.append("/").append(length ? std::to_string(*length) : print_operand(term, term.second));
+  }
+  // Other YAML readers stumble over bare colons.
+  return term.ipv6 || syntax == Syntax::Mac ? '"' + text + '"' : text;
+}
+
+}  // namespace weir

@@ -1,0 +1,1 @@
+weir_test(packet unit weir_replay)

@@ -1,0 +1,189 @@
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <random>
+#include <set>
+
+#include "tests/support/frame_zoo.h"
+#include "tests/support/frames.h"
+#include "tests/support/parsed_frame.h"
+
+namespace weir::test {
+namespace {
+
+Bytes with_byte(Bytes frame, size_t at, uint8_t value) {
+  return frame.replace(at, 1, 1, static_cast<char>(value));
+}
+
+Layer behind_options(unsigned count, Layer inner) {
+  while (count-- > 0) inner = extension(60, inner);
+  return inner;
+}
+
+// Parses frames that end just before an unreadable page, so that a read past the end faults in any build.
+class GuardedParser {
+ public:
+  GuardedParser() { mprotect(pages_ + page_size_, page_size_, PROT_NONE); }
+  ~GuardedParser() { munmap(pages_, 2 * page_size_); }
+
+  // Also checks that leaving out the rare words, or parsing from the heap, gives the same result.
+  Malformed parse(ByteView frame, size_t wire_length) {
+    uint8_t* const start = pages_ + page_size_ - frame.size();
+    std::copy(frame.begin(), frame.end(), start);
+    burst_.set_frame(0, start, frame.size(), wire_length);
+    Malformed cause = Malformed::No;
+    Malformed lean_cause = Malformed::No;
+    parse_burst(burst_, 1, kAllWords, &cause);
+    const uint32_t tag = burst_.key.word[kWordTag][0];
+    parse_burst(burst_, 1, 0, &lean_cause);
+    EXPECT_EQ(lean_cause, cause);
+    EXPECT_EQ(burst_.key.word[kWordTag][0], tag);
+    EXPECT_EQ(ParsedFrame(frame, wire_length).malformed(), cause);
+    return cause;
+  }
+
+ private:
+  Burst burst_{};
+  const size_t page_size_ = sysconf(_SC_PAGESIZE);
+  uint8_t* const pages_ = static_cast<uint8_t*>(
+      mmap(nullptr, 2 * page_size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+};
+
+TEST(Parser, ReadsEveryFieldOfTaggedTcp) {
+  const ParsedFrame frame(
+      ethernet(ipv4(tcp(1024, 80, 0x112), {.tos = 0xb8, .ttl = 7, .options = from_hex("01010100")}),
+               {.dst = 0x0a0b0c0d0e0f, .src = 0x010203040506, .vlans = {0xa0c8, 0x2064}}));
+  const std::pair<Field, uint64_t> expected[] = {{Field::DstMac, 0x0a0b0c0d0e0f},
+                                                 {Field::SrcMac, 0x010203040506},
+                                                 {Field::EthType, 0x0800},
+                                                 {Field::VlanId, 200},
+                                                 {Field::VlanPrio, 5},
+                                                 {Field::CvlanId, 100},
+                                                 {Field::SrcIp, 0xc0000201},
+                                                 {Field::DstIp, 0xc6336401},
+                                                 {Field::IpProto, 6},
+                                                 {Field::IpTos, 0xb8},
+                                                 {Field::IpTtl, 7},
+                                                 {Field::IpFlags, 0},
+                                                 {Field::SrcPort, 1024},
+                                                 {Field::DstPort, 80},
+                                                 {Field::TcpFlags, 0x112},
+                                                 {Field::PktLen, 66}};
+  for (const auto& [field, value] : expected) EXPECT_EQ(frame[field], value) << field_info(field).name;
+  for (const Field field : {Field::MplsLabel, Field::IcmpType, Field::ArpOp, Field::ArpSip})
+    EXPECT_FALSE(frame[field]);
+  EXPECT_EQ(frame.offsets().network, 22);
+  EXPECT_EQ(frame.offsets().transport, 46);
+  EXPECT_EQ(frame.offsets().payload, 66);
+}
+
+TEST(Parser, ReadsArpMplsSctpAndIpv6) {
+  const ParsedFrame reply(ethernet(arp(2, "192.0.2.7", "192.0.2.8")));
+  EXPECT_EQ(reply[Field::ArpOp], 2);
+  EXPECT_EQ(reply[Field::ArpSip], 0xc0000207);
+  EXPECT_EQ(reply[Field::ArpTip], 0xc0000208);
+  EXPECT_FALSE(reply[Field::SrcIp]);
+
+  const ParsedFrame labelled(ethernet(mpls(0xabcde, mpls(5, ipv4(udp(1, 2))))));
+  EXPECT_EQ(labelled[Field::MplsLabel], 0xabcde);
+  EXPECT_FALSE(labelled[Field::DstPort]);
+
+  const ParsedFrame six(
+      ethernet(ipv6(behind_options(8, sctp(5, 6)), {.src = "2001:db8::1:2:3:4", .tos = 0x2e, .ttl = 9})));
+  EXPECT_EQ(six[Field::SrcIp], 0x0001000200030004);
+  EXPECT_EQ(six[Field::IpProto], 132);
+  EXPECT_EQ(six[Field::IpTos], 0x2e);
+  EXPECT_EQ(six[Field::IpTtl], 9);
+  EXPECT_EQ(six[Field::DstPort], 6);
+}
+
+TEST(Parser, GivesPortsToFirstFragmentsOnly) {
+  const Layer looks_like_ssh = {6, from_hex("00500016") + Bytes(16, '\x50')};
+  for (const Layer& later :
+       {ipv4(looks_like_ssh, {.fragment = 1}), ipv6(ipv6_fragment(1, false, looks_like_ssh))}) {
+    const ParsedFrame frame(ethernet(later));
+    EXPECT_EQ(frame[Field::IpFlags], kFlagFragment);
+    EXPECT_EQ(frame[Field::IpProto], 6);
+    EXPECT_FALSE(frame[Field::DstPort]);
+  }
+  for (const Layer& first :
+       {ipv4(tcp(80, 22), {.fragment = 0x2000}), ipv6(ipv6_fragment(0, true, tcp(80, 22)))}) {
+    const ParsedFrame frame(ethernet(first));
+    EXPECT_EQ(frame[Field::IpFlags], kFlagFragment | kFlagFirstFragment);
+    EXPECT_EQ(frame[Field::DstPort], 22);
+  }
+  EXPECT_EQ(ParsedFrame(ethernet(ipv4(tcp(80, 22), {.fragment = 0x4000})))[Field::IpFlags], 0);
+}
+
+TEST(Parser, NamesEachCauseOfMalformation) {
+  const Bytes four = ethernet(ipv4(tcp(1, 2)));
+  const Bytes six = ethernet(ipv6(udp(1, 2)));
+  const std::pair<Bytes, Malformed> cases[] = {
+      {four.substr(0, 13), Malformed::ShortEthernet},
+      {ethernet({0x8100, "abc"}), Malformed::ShortVlan},
+      {ethernet(arp(1), {.vlans = {1, 2, 3}}), Malformed::TooManyVlans},
+      {ethernet({0x8847, "abc"}), Malformed::ShortMpls},
+      {ethernet(arp(1)).substr(0, 41), Malformed::ShortArp},
+      {four.substr(0, 33), Malformed::ShortIp},
+      {six.substr(0, 53), Malformed::ShortIp},
+      {with_byte(four, 14, 0x65), Malformed::IpVersion},
+      {with_byte(six, 14, 0x40), Malformed::IpVersion},
+      {with_byte(four, 14, 0x44), Malformed::IpHeaderLength},
+      {with_byte(four, 14, 0x4f), Malformed::IpHeaderLength},
+      {with_byte(four, 17, 41), Malformed::IpTotalLength},
+      {with_byte(four, 17, 19), Malformed::IpTotalLength},
+      {with_byte(six, 19, 9), Malformed::IpTotalLength},
+      {ethernet(ipv6({60, from_hex("1101000000000000")})), Malformed::ShortExtension},
+      {ethernet(ipv6(behind_options(9, udp(1, 2)))), Malformed::TooManyExtensions},
+      // Ethernet padding is no part of the packet.
+      {ethernet(ipv4({17, "abcd"})) + Bytes(22, '\0'), Malformed::ShortTransport},
+      {with_byte(four, 46, 0x40), Malformed::TcpHeaderLength}};
+  std::set<Malformed> causes;
+  for (const auto& [frame, cause] : cases) {
+    EXPECT_EQ(ParsedFrame(frame).malformed(), cause) << kMalformedNames[static_cast<unsigned>(cause)];
+    causes.insert(cause);
+  }
+  EXPECT_EQ(causes.size(), kMalformedCauses);
+}
+
+TEST(Parser, TakesAFrameCutBehindItsHeadersByASnapLength) {
+  const Bytes frame = ethernet(ipv4(udp(1, 53, Bytes(1000, 'x'))));
+  const ParsedFrame cut(frame.substr(0, 42), frame.size());
+  EXPECT_EQ(cut[Field::DstPort], 53);
+  EXPECT_EQ(cut[Field::PktLen], 1042);
+}
+
+TEST(Parser, RefusesEveryTruncationWithoutReadingPastIt) {
+  GuardedParser parser;
+  for (const Bytes& frame : frame_zoo()) {
+    ASSERT_EQ(parser.parse(frame, frame.size()), Malformed::No);
+    for (size_t size = 0; size < frame.size(); ++size) {
+      EXPECT_NE(parser.parse(frame.substr(0, size), size), Malformed::No);
+      parser.parse(frame.substr(0, size), frame.size());
+    }
+  }
+}
+
+TEST(Parser, StaysInsideMutatedFrames) {
+  constexpr uint8_t kTelling[] = {0,  1,    6,    8,    17,   43,   44,   51,   58,
+                                  60, 0x45, 0x4f, 0x60, 0x81, 0x86, 0x88, 0xdd, 0xff};
+  const std::vector<Bytes> frames = frame_zoo();
+  GuardedParser parser;
+  std::mt19937 random(1);
+  std::set<Malformed> causes;
+  for (unsigned round = 0; round < 100'000; ++round) {
+    Bytes frame = frames[random() % frames.size()];
+    for (unsigned changes = 1 + random() % 4; changes > 0; --changes) {
+      const auto value =
+          static_cast<char>(random() % 2 == 0 ? random() : kTelling[random() % std::size(kTelling)]);
+      frame[12 + random() % (frame.size() - 12)] = value;
+    }
+    if (random() % 4 == 0) frame.resize(random() % frame.size());
+    causes.insert(parser.parse(frame, random() % 2 == 0 ? frame.size() : 9000));
+  }
+  EXPECT_GE(causes.size(), kMalformedCauses - 1);
+}
+
+}  // namespace
+}  // namespace weir::test
