@@ -1,0 +1,1 @@
+weir_library(mempool PUBLIC weir_packet PRIVATE PkgConfig::DPDK PkgConfig::PCAP)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "weir/pmd_afxdp/warn.h"
+
+namespace weir {
+
+struct EalNeeds {
+  std::vector<std::string> devices;  // of the ports that are a `device`
+  size_t megabytes = 0;
+  size_t free_huge_megabytes = 0;  // on this machine
+};
+
+// The user's EAL arguments, without the program's name, and after them the defaults that they leave room for.
+std::vector<std::string> complete_eal_arguments(std::vector<std::string> given, const EalNeeds& needs,
+                                                const Warn& warn);
+
+// Of all page sizes together.
+size_t free_huge_megabytes();
+
+}  // namespace weir

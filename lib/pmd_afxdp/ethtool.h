@@ -1,0 +1,27 @@
+// The few ethtool requests that weir needs.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weir {
+
+struct NicOffload {
+  std::string name;  // the kernel's, such as "rx-vlan-hw-parse"
+  bool changeable = false;
+};
+
+struct Channels {
+  unsigned combined = 0;
+  unsigned receive_only = 0;
+};
+
+std::string read_driver(const std::string& iface);  // empty if it does not say
+Channels read_channels(const std::string& iface);   // zeros if it does not say
+std::vector<NicOffload> active_offloads(const std::string& iface);
+
+// False, with errno set, on failure. A driver may also accept the wish and not grant it.
+[[nodiscard]] bool set_offloads(const std::string& iface, std::span<const std::string> names, bool on);
+
+}  // namespace weir

@@ -1,0 +1,42 @@
+// What the kernel says of an interface in this network namespace. Reading changes nothing and needs no
+// privilege.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace weir {
+
+using MacAddress = std::array<uint8_t, 6>;
+
+struct Link {
+  unsigned index = 0;
+  std::string name;
+  bool ethernet = false;
+  bool up = false;  // by the administrator's wish
+  bool carrier = false;
+  bool promiscuous = false;  // by the administrator's wish
+  unsigned mtu = 0;
+  MacAddress address{};
+  uint64_t rx_missed = 0;   // the card had no room for them, or found them damaged
+  uint64_t rx_dropped = 0;  // what this counts depends on the driver
+  uint64_t tx_dropped = 0;
+};
+
+// Both give nothing if there is no such interface.
+std::optional<Link> read_link(const std::string& name);
+std::optional<Link> read_link(unsigned index);
+
+std::vector<std::string> link_names();
+
+// The link's folder in /sys, unless /sys shows another namespace, where the name may mean another interface.
+std::optional<std::filesystem::path> sysfs_folder(const Link& link);
+
+// The first line of a small file; empty if it cannot be read.
+std::string read_first_line(const std::filesystem::path& file);
+
+}  // namespace weir

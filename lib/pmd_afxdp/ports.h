@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "weir/packet/early_drop.h"
+#include "weir/packet/packet_io.h"
+#include "weir/packet/port_report.h"
+#include "weir/pmd_afxdp/preflight.h"
+
+namespace weir {
+
+// The live ports, with the EAL, their buffers and their workers' threads. A process can have them once.
+class Ports {
+ public:
+  // Starts the EAL and prepares everything, but changes no interface. `ports` come from check_ports.
+  Ports(std::vector<CheckedPort> ports, const HostSpec& host, std::vector<std::string> eal_arguments,
+        Warn warn);
+  ~Ports();  // puts the interfaces back as they were
+  Ports(const Ports&) = delete;
+  Ports& operator=(const Ports&) = delete;
+
+  unsigned workers() const;
+  EarlyDropper* early_dropper();  // null if no port has XDP
+
+  // Binds every queue. Then runs `work` once for each worker, on its lcore, and `control` beside them. When
+  // `control` ends, the workers' ports say stop, and the queues are closed. Once only, on the thread that
+  // made this.
+  void run(const std::function<void(unsigned worker, PacketIo& ports)>& work,
+           const std::function<void()>& control);
+
+  // These two are for `control`, and report() also for after run(), when it gives the last reading.
+  PortsReport report() const;
+  void replace_host(const HostSpec& host);  // in one step, or throws and keeps the old one
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace weir

@@ -1,0 +1,220 @@
+#include "weir/pmd_afxdp/queue.h"
+
+#include <emmintrin.h>
+#include <fmt/core.h>
+#include <rte_ethdev.h>
+#include <rte_mbuf.h>
+#include <rte_ring.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "weir/base/error.h"
+
+namespace weir {
+namespace {
+
+// A card may finish sending long after it was asked, so an idle queue looks now and then.
+constexpr unsigned kIdlePollsPerReap = 64;
+
+// The packets whose byte in a column of the burst equals `wanted`.
+template <class Byte>
+PacketMask packets_with(const Byte (&column)[kMaxBurst], Byte wanted) {
+  static_assert(sizeof(Byte) == 1);
+  const __m128i pattern = _mm_set1_epi8(static_cast<char>(wanted));
+  PacketMask found = 0;
+  for (unsigned i = 0; i < kMaxBurst; i += 16) {
+    const __m128i part = _mm_loadu_si128(reinterpret_cast<const __m128i*>(column + i));
+    found |= static_cast<PacketMask>(_mm_movemask_epi8(_mm_cmpeq_epi8(part, pattern))) << i;
+  }
+  return found;
+}
+
+rte_mbuf* buffer_of(const Burst& burst, unsigned packet) {
+  return static_cast<rte_mbuf*>(burst.buffer[packet]);
+}
+
+// A frame that spans several buffers is longer than any port's MTU, and AF_XDP must never be given one.
+bool is_whole(const Burst& burst, unsigned packet) {
+  return burst.length[packet] == burst.wire_length(packet);
+}
+
+// Another owner of a shared buffer may have its own bytes there.
+size_t headroom_in_mbuf(const Burst& burst, unsigned packet) noexcept {
+  const rte_mbuf* buffer = buffer_of(burst, packet);
+  if (!RTE_MBUF_DIRECT(buffer) || rte_mbuf_refcnt_read(buffer) != 1) return 0;
+  return burst.data[packet] - static_cast<const uint8_t*>(buffer->buf_addr);
+}
+
+uint64_t total_bytes(rte_mbuf* const* buffers, unsigned count) {
+  uint64_t bytes = 0;
+  for (unsigned i = 0; i < count; ++i) bytes += buffers[i]->pkt_len;
+  return bytes;
+}
+
+}  // namespace
+
+void Outlet::FreeRing::operator()(rte_ring* ring) const { rte_ring_free(ring); }
+
+Outlet::Outlet(Queue& queue, unsigned worker) : queue_(queue), worker_(worker) {
+  if (worker == queue.worker_) return;
+  const std::string name = fmt::format("weir_{}_{}_{}", queue.port_, queue.address_.id, worker);
+  handover_.reset(
+      rte_ring_create(name.c_str(), kHandoverBuffers, SOCKET_ID_ANY, RING_F_SP_ENQ | RING_F_SC_DEQ));
+  if (!handover_) throw Error("cannot allocate a ring between two workers; give the EAL more memory");
+}
+
+void Outlet::send(const Burst& burst, PacketMask packets) noexcept {
+  const uint32_t mtu = queue_.mtu_.load(std::memory_order_relaxed);
+  rte_mbuf* buffers[kMaxBurst];
+  unsigned count = 0;
+  uint64_t bytes = 0;
+  for (const unsigned i : Bits(packets)) {
+    rte_mbuf* buffer = buffer_of(burst, i);
+    const uint32_t length = burst.length[i];
+    // The MTU leaves out the Ethernet header and its VLAN tags.
+    if (length > mtu + burst.offsets[i].network || !is_whole(burst, i)) [[unlikely]] {
+      (mtu == 0 ? gone_ : too_big_).add(1);
+      rte_pktmbuf_free(buffer);
+      continue;
+    }
+    // An action may have moved either end of the frame.
+    buffer->data_off = static_cast<uint16_t>(burst.data[i] - static_cast<uint8_t*>(buffer->buf_addr));
+    buffer->pkt_len = length;
+    buffer->data_len = static_cast<uint16_t>(length);
+    buffers[count++] = buffer;
+    bytes += length;
+  }
+  if (!handover_) return queue_.transmit(buffers, count, bytes);
+  const unsigned taken =
+      rte_ring_sp_enqueue_burst(handover_.get(), reinterpret_cast<void**>(buffers), count, nullptr);
+  if (taken == count) return;
+  full_.add(count - taken);
+  rte_pktmbuf_free_bulk(buffers + taken, count - taken);
+}
+
+Queue::Queue(PortIndex port, const QueueAddress& address, const std::atomic<uint32_t>& mtu, unsigned worker,
+             rte_mempool* pool)
+    : port_(port), address_(address), mtu_(mtu), worker_(worker), pool_(pool) {}
+
+void Queue::add_exit(Queue& exit) {
+  const auto mine = std::find_if(exit.outlets_.begin(), exit.outlets_.end(),
+                                 [this](const Outlet& outlet) { return outlet.worker_ == worker_; });
+  if (mine != exit.outlets_.end()) return exits_.push_back(&*mine);
+  Outlet& made = exit.outlets_.emplace_back(exit, worker_);
+  if (made.handover_) exit.handovers_.push_back(made.handover_.get());
+  exits_.push_back(&made);
+}
+
+void Queue::receive(Burst& burst) noexcept {
+  if (!handovers_.empty()) send_handed_over();
+  rte_mbuf* buffers[kMaxBurst];
+  const unsigned count = rte_eth_rx_burst(address_.device, address_.rx, buffers, kMaxBurst);
+  burst.size = count;
+  burst.in_port = port_;
+  burst.queue = address_.id;
+  if (count == 0) {
+    if (address_.reaps_tx && --polls_until_reap_ == 0) flush();
+    return;
+  }
+  burst.find_headroom = headroom_in_mbuf;
+  const rte_mempool* pool = pool_;
+  uint64_t bytes = 0;
+  uint64_t unusual = 0;
+  for (unsigned i = 0; i < count; ++i) {
+    rte_mbuf* buffer = buffers[i];
+    auto* frame = rte_pktmbuf_mtod(buffer, uint8_t*);
+    rte_prefetch0(frame);
+    const uint32_t on_wire = buffer->pkt_len;
+    unusual |= (reinterpret_cast<uintptr_t>(buffer->pool) ^ reinterpret_cast<uintptr_t>(pool)) |
+               ((buffer->nb_segs | buffer->refcnt) ^ 1U) |
+               (buffer->ol_flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL));
+    burst.set_frame(i, frame, buffer->data_len, on_wire);
+    burst.buffer[i] = buffer;
+    bytes += on_wire;
+  }
+  plain_ = unusual == 0;
+  received_.add(count, bytes);
+}
+
+void Queue::dispatch(Burst& burst) noexcept {
+  if (burst.size == 0) return;
+  const PacketMask all = burst.all();
+  const PacketMask leaving =
+      (packets_with(burst.verdict, Verdict::Forward) | packets_with(burst.verdict, Verdict::Tx)) & all;
+  for (PacketMask rest = leaving; rest != 0;) {
+    const PortIndex port = burst.out_port[std::countr_zero(rest)];
+    const PacketMask together = packets_with(burst.out_port, port) & rest;
+    exits_[port]->send(burst, together);
+    rest &= ~together;
+  }
+  if (leaving == all) return;
+  if (const PacketMask passing = packets_with(burst.verdict, Verdict::Pass) & all) pass(burst, passing);
+  release(burst, all & ~leaving);
+}
+
+void Queue::pass(const Burst& burst, PacketMask packets) noexcept {
+  if (address_.pass_fd < 0) return pass_failed_.add(std::popcount(packets));
+  for (const unsigned i : Bits(packets)) {
+    if (write(address_.pass_fd, burst.data[i], burst.length[i]) < 0) pass_failed_.add(1);
+  }
+}
+
+void Queue::release(Burst& burst, PacketMask packets) noexcept {
+  if (!plain_) [[unlikely]] {
+    for (const unsigned i : Bits(packets)) rte_pktmbuf_free(buffer_of(burst, i));
+  } else if (packets == burst.all()) {
+    rte_mempool_put_bulk(pool_, burst.buffer, burst.size);
+  } else {
+    void* buffers[kMaxBurst];
+    unsigned count = 0;
+    for (const unsigned i : Bits(packets)) buffers[count++] = burst.buffer[i];
+    rte_mempool_put_bulk(pool_, buffers, count);
+  }
+}
+
+void Queue::transmit(rte_mbuf** buffers, unsigned count, uint64_t bytes) noexcept {
+  if (count == 0) return;
+  const unsigned taken = rte_eth_tx_burst(address_.device, address_.tx, buffers, count);
+  polls_until_reap_ = 1;
+  if (taken < count) [[unlikely]] {
+    bytes -= total_bytes(buffers + taken, count - taken);
+    full_.add(count - taken);
+    rte_pktmbuf_free_bulk(buffers + taken, count - taken);
+  }
+  sent_.add(taken, bytes);
+}
+
+// A worker with many queues comes here seldom, so it takes all that is waiting, and no more than that.
+void Queue::send_handed_over() noexcept {
+  rte_mbuf* buffers[kMaxBurst];
+  for (rte_ring* ring : handovers_) {
+    for (unsigned waiting = rte_ring_count(ring); waiting != 0;) {
+      const unsigned count = rte_ring_sc_dequeue_burst(ring, reinterpret_cast<void**>(buffers),
+                                                       std::min(waiting, kMaxBurst), nullptr);
+      transmit(buffers, count, total_bytes(buffers, count));
+      waiting -= count;
+    }
+  }
+}
+
+void Queue::flush() noexcept {
+  send_handed_over();
+  rte_mbuf* none[1] = {};
+  if (address_.reaps_tx) rte_eth_tx_burst(address_.device, address_.tx, none, 0);
+  polls_until_reap_ = kIdlePollsPerReap;
+}
+
+QueueReport Queue::report() const {
+  QueueReport report{.id = address_.id, .rx = received_.get(), .tx = sent_.get()};
+  report.losses.tx_full = full_.get();
+  report.losses.pass_failed = pass_failed_.get();
+  for (const Outlet& outlet : outlets_) {
+    report.losses.tx_full += outlet.full_.get();
+    report.losses.tx_too_big += outlet.too_big_.get();
+    report.losses.tx_dropped += outlet.gone_.get();
+  }
+  return report;
+}
+
+}  // namespace weir

@@ -1,0 +1,147 @@
+// How a drop plan (packet/early_drop.h) lies in BPF maps. User space writes both maps through mmap.
+#pragma once
+
+#include "shared.h"
+
+// A plan is a row of pages: the first in weir_control, and the others in an array of their own. It starts
+// with a weir_plan, whose `_at` members count bytes from there. Nothing that is looked up lies across two
+// pages.
+#define WEIR_PAGE_BITS 21
+#define WEIR_PAGE_BYTES (1U << WEIR_PAGE_BITS)
+
+#define WEIR_MAX_GROUPS 24
+#define WEIR_MAX_LANES 256  // lane 0 drops nothing
+#define WEIR_MAX_PORTS 256
+#define WEIR_MAX_PLAN_TESTS 1024
+#define WEIR_MAX_MATCH_TESTS 96
+#define WEIR_NO_RANK 0xffffffffU
+
+// Gives each value of a key a rank. Single values are in a hash table, without probing: those that find their
+// bucket full stay among the steps. Steps are sorted, and each lasts until the next.
+struct weir_table {
+  __u32 buckets_at;  // 0 if there are none
+  __u32 bucket_mask;
+  __u32 index_at;  // 0 if there are no steps
+  __u32 index_shift;
+  __u32 steps_at;
+};
+
+// The steps that values with the same leading bits may fall on.
+struct weir_index {
+  __u32 first;
+  __u32 count;
+};
+
+#define WEIR_NARROW_CELLS 4
+#define WEIR_WIDE_CELLS 3
+
+// Cells hold their rank plus one, and zero if they are free.
+struct weir_narrow_bucket {
+  __u32 value[WEIR_NARROW_CELLS];
+  __u32 rank[WEIR_NARROW_CELLS];
+};
+
+struct weir_wide_bucket {
+  __u64 high[WEIR_WIDE_CELLS];
+  __u64 low[WEIR_WIDE_CELLS];
+  __u32 rank[WEIR_WIDE_CELLS + 1];
+};
+
+struct weir_narrow_step {
+  __u32 start;
+  __u32 rank;
+};
+
+struct weir_wide_step {
+  __u64 high;
+  __u64 low;
+  __u32 rank;
+  __u32 unused[3];
+};
+
+static inline __u32 weir_narrow_hash(__u32 value) { return value * 0x9e3779b97f4a7c15ULL >> 32; }
+
+static inline __u32 weir_wide_hash(__u64 high, __u64 low) {
+  const __u64 mixed = high * 0xd1b54a32d192ed03ULL + low;
+  return (mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15ULL >> 32;
+}
+
+enum weir_key { WEIR_KEY_NONE, WEIR_KEY_SRC, WEIR_KEY_DST, WEIR_KEY_SRC_PORT, WEIR_KEY_DST_PORT };
+
+struct weir_group {
+  __u32 first;  // WEIR_NO_RANK behind the last group
+  __u32 start;  // of its match among the tests
+  __u32 key;
+  struct weir_table narrow;
+  struct weir_table wide;
+};
+
+// A lane's first group again, if it tests only an address, so that shortcut.h finds it at once.
+struct weir_list {
+  __u32 key;   // WEIR_KEY_NONE if there is no such group
+  __u32 cell;  // of its counter: lane * WEIR_MAX_GROUPS + group
+  __u32 rest;  // the lowest rank in the lane's other groups
+  struct weir_table narrow;
+  struct weir_table wide;
+  __u32 unused[3];
+};
+
+struct weir_plan {
+  // Each CPU has a weir_traffic for each group of each lane, and then one for each slot.
+  __u32 counters_at;
+  __u32 bytes_per_cpu;
+  __u32 slots_offset;
+  __u32 rates_at;  // for each slot, one in how many of its packets is sampled
+  __u32 unused[12];
+  struct weir_list lists[WEIR_MAX_LANES];
+  __u32 groups_of_lane[WEIR_MAX_LANES];
+  struct weir_group groups[WEIR_MAX_GROUPS];
+  struct weir_test tests[WEIR_MAX_PLAN_TESTS];
+  __u8 lane[WEIR_MAX_PORTS][WEIR_MAX_QUEUES];
+};
+
+union weir_page {
+  struct weir_plan plan;
+  __u8 bytes[WEIR_PAGE_BYTES];
+};
+
+// A doubt is a bit that stands for an address prefix or a port that a rule changed since the plan was made.
+// Its kind is the field plus the level, which gives the prefix's length.
+enum weir_doubt { WEIR_DOUBT_SRC = 0, WEIR_DOUBT_DST = 3, WEIR_DOUBT_SRC_PORT = 6, WEIR_DOUBT_DST_PORT = 7 };
+#define WEIR_DOUBT_LEVELS 3
+#define WEIR_DOUBT_BITS 22
+
+static inline __u32 weir_doubt_prefix(int ipv6, __u32 level) { return ipv6 ? 128 >> level : 32 - 8 * level; }
+
+// `high` and `low` are zero behind the prefix. An IPv4 address or a port is in the upper half of `high`.
+static inline __u32 weir_doubt_bit(__u32 kind, __u64 high, __u64 low) {
+  return weir_wide_hash(low + kind, high) >> (32 - WEIR_DOUBT_BITS);
+}
+
+// The low half of the switch is the rank from which entries are out of force.
+#define WEIR_SWITCH_SIDE_SHIFT 32
+#define WEIR_SWITCH_SAMPLING (1ULL << 33)
+#define WEIR_SWITCH_DOUBTS_SHIFT 40  // a bit for each kind that has any
+
+struct weir_control {
+  __u64 the_switch;
+  __u64 unused[7];
+  __u64 lost_samples;
+  __u64 more_unused[7];
+  __u8 doubts[2][1 << (WEIR_DOUBT_BITS - 3)];
+  union weir_page first_pages[2];  // by side; here a packet needs no look-up to find them
+};
+
+#define WEIR_SAMPLE_RING_BYTES (4 << 20)
+#define WEIR_SHORT_SAMPLE 232
+#define WEIR_LONG_SAMPLE 3584
+
+// `captured` bytes of the frame follow.
+struct weir_sample {
+  __u32 slot;
+  __u32 one_in;
+  __u16 wire_length;
+  __u16 captured;
+  __u16 port;
+  __u16 side;
+};

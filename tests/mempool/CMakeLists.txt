@@ -1,0 +1,1 @@
+weir_test(mempool unit weir_mempool PkgConfig::DPDK)
