@@ -1,0 +1,7 @@
+add_subdirectory(engine)
+add_subdirectory(sets)
+add_subdirectory(flower)
+add_subdirectory(u32)
+add_subdirectory(bpf)
+add_subdirectory(plugin)
+weir_library(cls PUBLIC weir_flower weir_u32 weir_bpf weir_plugin)

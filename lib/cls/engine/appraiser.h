@@ -1,0 +1,59 @@
+#pragma once
+
+#include <vector>
+
+#include "weir/cls/engine/plan.h"
+#include "weir/cls/engine/sample.h"
+
+namespace weir::engine {
+
+// Foretells what a table would do: how many of the entries that are still unplaced it would take, and what it
+// would cost a lookup. For traffic it assumes packets spread evenly over the rules. For one thread.
+class Appraiser {
+ public:
+  struct Appraisal {
+    size_t taken = 0;
+    size_t keys = 0;
+    double cost = 0;  // per packet, with the probe of an empty table as 1
+    double worth() const { return static_cast<double>(taken) / cost; }
+  };
+
+  // `level_starts` as in Plan.
+  Appraiser(const Sample& whole, const std::vector<Order>& level_starts);
+
+  // Sets the entries to be placed.
+  void start(Sample entries);
+  const Sample& unplaced() const { return unplaced_; }
+
+  Appraisal appraise(const KeyMask& hashed);
+
+  // Takes the entries that such a table would hold out of the unplaced ones.
+  TablePlan place(const KeyMask& hashed);
+
+ private:
+  // What is known of one key.
+  struct Tally {
+    uint32_t hash;
+    uint16_t rows;
+    uint8_t best_level;
+  };
+
+  void hash_unplaced(const KeyMask& hashed);
+  unsigned sampled_rows() const;
+  uint8_t level_of(Order order) const;
+
+  std::vector<Order> level_starts_;
+  double leaf_cost_;
+  Sample unplaced_;
+  std::vector<uint8_t> levels_;   // of the unplaced
+  std::vector<uint32_t> hashes_;  // of the unplaced; kUnfit for those that the table cannot hold
+  std::vector<Tally> tallies_;
+
+  // Made-up packets, one inside each of some entries.
+  std::array<std::vector<uint32_t>, kKeyWords> packets_;
+  std::vector<Order> packet_order_;    // of its entry
+  std::vector<uint8_t> packet_level_;  // the best that the tables so far find for it
+  std::vector<uint32_t> packet_hashes_;
+};
+
+}  // namespace weir::engine

@@ -1,0 +1,131 @@
+// How an index lies in memory: the one thing that the writer and the lookups share.
+//
+// An index is a few hash tables in one arena. Each is keyed on fewer bits than its rules fix, so one key may
+// hold several rules: a chain of leaves, in winning order. A leaf holds up to eight rules column-wise and
+// tests them in full, so keys that collide simply share a chain.
+//
+// Published leaves never change. To alter a chain the writer points its slot at a Fork, which gives each
+// reader the chain of the reader's own version, and takes the Fork out again once no reader needs the old
+// one.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "weir/cls/engine/pattern.h"
+
+namespace weir::engine {
+
+inline constexpr unsigned kLeafRows = 8;
+inline constexpr uint32_t kUnitBytes = 64;  // the arena hands out whole cache lines
+
+// The arena offset of a leaf or a Fork, with its kind in the low bits. Zero is a leaf that matches nothing.
+using Ref = uint32_t;
+inline constexpr Ref kRefRows = 7;  // the number of rows, less one
+inline constexpr Ref kRefMore = 8;  // the chain goes on after this leaf
+inline constexpr Ref kRefFork = 16;
+
+constexpr uint32_t offset_of(Ref ref) { return ref & ~(kUnitBytes - 1); }
+constexpr unsigned rows_of(Ref ref) { return (ref & kRefRows) + 1; }
+
+// A level is a rule's order cut down to seven bits, such that a lower level always means a lower order. It
+// lets a lookup skip chains that cannot beat what it has.
+inline constexpr unsigned kLevelShift = 25;
+inline constexpr unsigned kLevels = 128;
+
+inline constexpr Order kLastOrder = ~Order{0};  // no rule has it
+
+// A row's result: level, partial flag and rule id.
+inline constexpr uint32_t kResultPartial = 1U << 24;
+inline constexpr uint32_t kResultId = 0xffffff;
+inline constexpr uint32_t kResultLevel = ~0U << kLevelShift;
+inline constexpr uint32_t kNoResult = kResultLevel | kNoRule;
+
+// The filter has the chain's best level on top, and below it one of 16 signature bits for each key in the
+// chain. It may overstate what the chain holds, never understate it.
+struct Slot {
+  uint32_t filter;
+  Ref chain;
+};
+inline constexpr uint32_t kSignatureBits = 0xffff;
+
+struct Fork {
+  Version version;  // readers from this version on take `after`
+  Ref before;       // may be another Fork
+  Ref after;
+  // The rest is the writer's.
+  uint32_t slot;
+  uint32_t filter_before;
+  uint32_t filter_after;
+  uint32_t fresh_leaves;  // how many at the head of `after` no reader has seen
+  uint32_t columns;
+};
+static_assert(sizeof(Fork) <= kUnitBytes);
+
+// A leaf is 32-bit cells. With `rows` cells each: the tag bits that rule a packet out, the ranges' low ends,
+// their high ends, a value and a mask for each column, and the results. Then the next leaf, the 64-bit
+// orders, and the next leaf's first order, or kLastOrder.
+struct LeafLayout {
+  unsigned rows;
+  unsigned columns;
+
+  constexpr unsigned tags() const { return 0; }
+  constexpr unsigned lows() const { return rows; }
+  constexpr unsigned highs() const { return 2 * rows; }
+  constexpr unsigned values(unsigned column) const { return (3 + 2 * column) * rows; }
+  constexpr unsigned masks(unsigned column) const { return values(column) + rows; }
+  constexpr unsigned results() const { return values(columns); }
+  constexpr unsigned next() const { return results() + rows; }
+  constexpr unsigned orders() const { return next() + 1; }
+  constexpr unsigned next_order() const { return orders() + 2 * rows; }
+
+  // A vector load always takes eight cells, and must not stray into a neighbour that is being written.
+  constexpr unsigned units() const {
+    const unsigned cells = std::max(next_order() + 2, masks(columns - 1) + kLeafRows);
+    return (cells * 4 + kUnitBytes - 1) / kUnitBytes;
+  }
+};
+inline constexpr unsigned kNarrowColumns = 2;  // no table has fewer
+inline constexpr unsigned kMaxLeafUnits = LeafLayout{kLeafRows, kKeyWords}.units();
+
+// A packet's tag bits beside their complement, so that one AND with a tag cell finds any that are wrong.
+constexpr uint32_t spread_tag(uint32_t tag) { return tag << 16 | (~tag & 0xffff); }
+constexpr uint32_t tag_cell(uint32_t value, uint32_t mask) { return (mask & ~value) << 16 | (mask & value); }
+
+struct Table {
+  uint32_t slots = 0;  // arena offset
+  uint32_t seed = 0;   // both secret, so that outsiders cannot aim packets or rules at one slot
+  uint32_t multiplier = 1;
+  uint8_t slot_shift = 31;
+  uint8_t hashed_count = 0;
+  uint8_t column_count = 0;
+  bool is_plain = false;  // its columns are kWordSrc0 and kWordDst0, and it has never held a partial pattern
+  uint8_t hashed_word[kKeyWords] = {};
+  uint8_t column_word[kKeyWords] = {};
+  uint32_t hashed_mask[kKeyWords] = {};
+
+  template <class WordAt>
+  uint32_t hash(WordAt word_at) const {
+    uint32_t state = seed;
+    for (unsigned i = 0; i < hashed_count; ++i) {
+      state = (state ^ (word_at(hashed_word[i]) & hashed_mask[i])) * multiplier;
+      state ^= state >> 15;
+    }
+    return state * multiplier;
+  }
+  uint32_t slot_offset(uint32_t hash) const { return slots + (hash >> slot_shift) * uint32_t{sizeof(Slot)}; }
+  // From the four bits below those that chose the slot.
+  uint32_t signature(uint32_t hash) const { return 1U << (hash >> (slot_shift - 4) & 15); }
+};
+
+// The chain that a reader of `version` must take.
+inline Ref resolve(const std::byte* arena, Ref ref, Version version) noexcept {
+  while ((ref & kRefFork) != 0) [[unlikely]] {
+    const auto* fork = reinterpret_cast<const Fork*>(arena + offset_of(ref));
+    ref = fork->version <= version ? fork->after : __atomic_load_n(&fork->before, __ATOMIC_ACQUIRE);
+  }
+  return ref;
+}
+
+}  // namespace weir::engine

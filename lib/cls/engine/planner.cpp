@@ -1,0 +1,176 @@
+// Greedy: again and again, take the table that places the most entries for what it costs a lookup. The best
+// table is found by hill climbing, changing the mask of one part of the key at a time.
+#include "weir/cls/engine/planner.h"
+
+#include <algorithm>
+#include <map>
+
+#include "weir/cls/engine/appraiser.h"
+
+namespace weir::engine {
+namespace {
+
+constexpr size_t kStarts = 4;
+constexpr size_t kMostPlannedTables = 40;
+constexpr size_t kEntriesSurveyed = 2048;
+constexpr size_t kCommonMasksTried = 6;
+constexpr size_t kFewEntries = 32;
+
+// A part of a key word, and the masks worth trying on it.
+struct Dimension {
+  unsigned word;
+  uint32_t bits;
+  std::vector<uint32_t> masks;
+};
+
+// The `most` commonest values of `value_at(i)` over some entries.
+template <class ValueAt>
+auto commonest(size_t entries, size_t most, ValueAt value_at) {
+  using Value = decltype(value_at(0));
+  std::map<Value, size_t> counts;
+  for (size_t i = 0; i < entries; i += entries / kEntriesSurveyed + 1) ++counts[value_at(i)];
+  std::vector<Value> values;
+  values.reserve(counts.size());
+  for (const auto& [value, count] : counts) values.push_back(value);
+  std::stable_sort(values.begin(), values.end(),
+                   [&](const Value& a, const Value& b) { return counts[a] > counts[b]; });
+  values.resize(std::min(most, values.size()));
+  return values;
+}
+
+Dimension survey(const Sample& entries, unsigned word, uint32_t bits) {
+  const std::vector<uint32_t>& masks = entries.mask[word];
+  Dimension dimension{word, bits,
+                      commonest(masks.size(), kCommonMasksTried, [&](size_t i) { return masks[i] & bits; })};
+  uint32_t used = 0;
+  for (const uint32_t mask : masks) used |= mask & bits;
+  for (unsigned length = 0; length < 32; length += 4) dimension.masks.push_back(used & ~(~0U >> length));
+  dimension.masks.push_back(used);
+  std::sort(dimension.masks.begin(), dimension.masks.end());
+  dimension.masks.erase(std::unique(dimension.masks.begin(), dimension.masks.end()), dimension.masks.end());
+  return dimension;
+}
+
+class TableSearch {
+ public:
+  TableSearch(Appraiser& appraiser, const std::stop_token& stop) : appraiser_(appraiser), stop_(stop) {
+    const Sample& entries = appraiser.unplaced();
+    for (unsigned word = kKeyWords; word-- > 0;) {
+      if (entries.mask[word].empty()) continue;
+      if (word == kWordPorts) {
+        dimensions_.push_back(survey(entries, word, 0xffff));
+        dimensions_.push_back(survey(entries, word, 0xffff0000));
+      } else {
+        dimensions_.push_back(survey(entries, word, ~0U));
+      }
+    }
+  }
+
+  KeyMask best() {
+    const Sample& entries = appraiser_.unplaced();
+    KeyMask shared{};
+    for (unsigned word = 0; word < kKeyWords; ++word) {
+      if (!entries.mask[word].empty()) shared[word] = ~0U;
+      for (const uint32_t mask : entries.mask[word]) shared[word] &= mask;
+    }
+    // Exact-match rules, the commonest large case, need no search.
+    const Appraiser::Appraisal all_alike = appraiser_.appraise(shared);
+    if (all_alike.taken == entries.size() && all_alike.keys * 4 > entries.size() * 3)
+      return without_idle_words(shared);
+
+    std::vector<KeyMask> starts = commonest(entries.size(), kStarts, [&](size_t i) {
+      KeyMask shape{};
+      for (unsigned word = 0; word < kKeyWords; ++word) {
+        if (!entries.mask[word].empty()) shape[word] = entries.mask[word][i];
+      }
+      return shape;
+    });
+    KeyMask winner = climb(shared);
+    for (const KeyMask& start : starts) {
+      const KeyMask peak = climb(start);
+      if (worth(peak) > worth(winner)) winner = peak;
+    }
+    return winner;
+  }
+
+ private:
+  double worth(const KeyMask& hashed) {
+    if (stop_.stop_requested()) return 0;
+    const auto [known, added] = worths_.try_emplace(hashed);
+    if (added) known->second = appraiser_.appraise(hashed).worth();
+    return known->second;
+  }
+
+  KeyMask without_idle_words(KeyMask hashed) {
+    for (unsigned word = 0; word < kKeyWords; ++word) {
+      KeyMask fewer = hashed;
+      fewer[word] = 0;
+      if (worth(fewer) > worth(hashed)) hashed = fewer;
+    }
+    return hashed;
+  }
+
+  KeyMask climb(KeyMask at) {
+    for (bool moved = true; moved;) {
+      moved = false;
+      for (const Dimension& dimension : dimensions_) {
+        KeyMask step = at;
+        for (const uint32_t mask : dimension.masks) {
+          step[dimension.word] = (at[dimension.word] & ~dimension.bits) | mask;
+          if (worth(step) <= worth(at)) continue;
+          at = step;
+          moved = true;
+        }
+      }
+    }
+    return at;
+  }
+
+  Appraiser& appraiser_;
+  const std::stop_token& stop_;
+  std::vector<Dimension> dimensions_;
+  std::map<KeyMask, double> worths_;
+};
+
+std::vector<Order> level_starts_of(std::vector<Order> orders) {
+  std::vector<Order> starts;
+  if (orders.empty()) return starts;
+  std::sort(orders.begin(), orders.end());
+  for (size_t level = 1; level < kLevels; ++level) starts.push_back(orders[level * orders.size() / kLevels]);
+  return starts;
+}
+
+// Entries that need wide leaves get tables of their own, so that a few do not widen the leaves of all.
+std::vector<Sample> split_by_width(Sample sample) {
+  std::vector<Sample> groups;
+  std::vector<uint8_t> wide(sample.size());
+  for (size_t i = 0; i < wide.size(); ++i) wide[i] = (sample.columns[i] & ~kNarrowWords) != 0 ? 1 : 0;
+  const size_t wide_count = std::count(wide.begin(), wide.end(), 1);
+  if (wide_count != 0 && sample.size() - wide_count > kFewEntries) {
+    groups.push_back(sample);
+    sample.filter(wide);
+    for (uint8_t& flag : wide) flag ^= 1;
+    groups.back().filter(wide);
+  }
+  groups.push_back(std::move(sample));
+  return groups;
+}
+
+}  // namespace
+
+Plan make_plan(Sample sample, const std::stop_token& stop) {
+  Plan plan{.level_starts = level_starts_of(sample.order),
+            .entries = static_cast<size_t>(static_cast<double>(sample.size()) / sample.share)};
+  Appraiser appraiser(sample, plan.level_starts);
+  for (Sample& group : split_by_width(std::move(sample))) {
+    appraiser.start(std::move(group));
+    while (appraiser.unplaced().size() != 0 && plan.tables.size() < kMostPlannedTables &&
+           !stop.stop_requested()) {
+      const KeyMask hashed = TableSearch(appraiser, stop).best();
+      plan.tables.push_back(appraiser.place(hashed));
+    }
+  }
+  return plan;
+}
+
+}  // namespace weir::engine

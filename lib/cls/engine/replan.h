@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <future>
+#include <optional>
+#include <stop_token>
+
+#include "weir/cls/engine/build.h"
+
+namespace weir::engine {
+
+// Builds a stage's next index while updates and lookups go on. The writer samples the rules a slice at a
+// time, a thread makes a plan from the sample, and the writer fills the new index a slice at a time, in order
+// of id. Updates to ids that it has passed go to both indexes. Writer thread only.
+class Replan {
+ public:
+  explicit Replan(const EngineStage& stage) : stage_(stage) {}
+  ~Replan() { cancel(); }
+
+  // Starts if `current` has drifted far enough, and does the next slice.
+  Stage::Upkeep advance(const Index& current, const StageRules& rules);
+
+  // Keeps the new index in step with an update, and hands it over if it is complete.
+  std::unique_ptr<Index> follow(const StageUpdate& update);
+
+  void cancel() noexcept;
+
+  // Builds the next index at once instead.
+  std::unique_ptr<Index> build_now(const StageRules& rules);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  enum class Phase : uint8_t { Resting, Sampling, Planning, Filling, Complete };
+
+  bool is_due(const Index::Drift& drift) const;
+  void work(const StageRules& rules);
+  template <class Visit>
+  bool walk_slice(const StageRules& rules, Visit visit);
+
+  const EngineStage& stage_;
+  Phase phase_ = Phase::Resting;
+  RuleId cursor_ = 0;
+  std::optional<Sampler> sampler_;
+  std::stop_source stop_planning_{std::nostopstate};
+  std::future<Plan> plan_;
+  std::unique_ptr<Index> next_;
+  Clock::time_point started_ = Clock::now();
+  Clock::time_point ended_ = started_;
+  Clock::time_point last_update_ = started_;
+};
+
+}  // namespace weir::engine

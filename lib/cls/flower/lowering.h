@@ -1,0 +1,56 @@
+// From a flower match to the engine's patterns.
+//
+// Lists and address ranges multiply out into patterns, as far as a budget allows. What is left over, and
+// ranges on fields other than the ports, become checks that run on each hit.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weir/cls/engine/pattern.h"
+#include "weir/cls/flower/set_bits.h"
+#include "weir/packet/match.h"
+
+namespace weir::flower {
+
+// Terms in field order, with port names turned into numbers, and a set's bit in `first`. A packet must meet
+// one term of each field.
+using Checks = std::vector<Term>;
+
+bool passes(const Checks& checks, const KeyColumns& keys, unsigned packet) noexcept;
+WordSet words_read(const Checks& checks);
+
+// Reused from rule to rule, so that it seldom allocates. Writer thread only.
+class Lowering {
+ public:
+  explicit Lowering(std::span<const std::string> ports) : ports_(ports) {}
+
+  // Both throw InputError if the match is damaged or names an unknown port.
+  Checks admit(RuleId rule, ByteView match);
+  void patterns(ByteView match, engine::PatternSink& sink);
+
+  SetBits& set_bits() { return set_bits_; }
+
+ private:
+  // The terms of one field.
+  struct Group {
+    size_t begin;
+    size_t end;
+    bool expanded;  // into patterns
+    bool checked;
+  };
+
+  bool read(TermReader& reader, Term& term) const;
+  bool as_one_pattern(ByteView match, engine::Pattern& pattern) const;
+  void group_terms(ByteView match);
+  void expand(size_t group, const engine::Pattern& so_far, engine::PatternSink& sink) const;
+
+  std::span<const std::string> ports_;
+  const engine::Pattern blank_;  // copying it is several times as fast as zeroing one
+  SetBits set_bits_;
+  std::vector<Term> terms_;
+  std::vector<Group> groups_;
+};
+
+}  // namespace weir::flower

@@ -1,0 +1,1 @@
+weir_library(sets PUBLIC weir_packet)

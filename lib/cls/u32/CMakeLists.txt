@@ -1,0 +1,1 @@
+weir_library(u32 PUBLIC weir_engine)

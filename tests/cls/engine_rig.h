@@ -1,0 +1,104 @@
+#pragma once
+
+#include <map>
+
+#include "weir/cls/engine/engine_stage.h"
+#include "weir/cls/flower/lowering.h"
+
+namespace weir::test {
+
+// Flower rules in the engine, with its Views in the open so that a test can keep old ones and choose the
+// SIMD.
+class EngineRig final : public engine::EngineStage, public StageRules {
+ public:
+  explicit EngineRig(std::span<const std::string> ports = {}) : lowering_(ports) {}
+
+  // Ids are never used twice.
+  RuleId add(const Bytes& match, Order order) {
+    rules_.push_back({match, order, lowering_.admit(id_limit(), match), true});
+    added_.push_back(id_limit() - 1);
+    ++size_;
+    return added_.back();
+  }
+  void remove(RuleId id) {
+    rules_[id].live = false;
+    removed_.push_back(id);
+    --size_;
+  }
+
+  engine::View publish() {
+    engine::View view = prepare_pending();
+    commit();
+    ++version_;
+    added_.clear();
+    removed_.clear();
+    return view;
+  }
+  void prepare_and_abort() {
+    prepare_pending();
+    abort();
+    for (const RuleId id : added_) rules_[id].live = false, --size_;
+    for (const RuleId id : removed_) rules_[id].live = true, ++size_;
+    added_.clear();
+    removed_.clear();
+  }
+  Version version() const { return version_; }
+
+  std::vector<RuleId> lookup(engine::View view, engine::Simd simd, const KeyColumns& keys,
+                             PacketMask packets) const {
+    struct Checker final : engine::Verifier {
+      Checker(const EngineRig& owner, const KeyColumns& columns) : rig(owner), keys(columns) {}
+      bool holds(RuleId rule, unsigned packet) noexcept override {
+        return flower::passes(rig.rules_[rule].checks, keys, packet);
+      }
+      const EngineRig& rig;
+      const KeyColumns& keys;
+    } checker(*this, keys);
+    std::vector<RuleId> winners(kMaxBurst);
+    view.simd = simd;
+    view.lookup(keys, packets, checker, winners.data());
+    return winners;
+  }
+
+  static std::vector<engine::Simd> every_simd() {
+    if (engine::best_simd() == engine::Simd::Scalar) return {engine::Simd::Scalar};
+    return {engine::Simd::Scalar, engine::Simd::Avx2};
+  }
+
+  size_t size() const override { return size_; }
+  RuleId id_limit() const override { return static_cast<RuleId>(rules_.size()); }
+  std::optional<StageRule> by_id(RuleId id) const override {
+    return rules_[id].live ? std::optional(stage_rule(id)) : std::nullopt;
+  }
+
+ private:
+  struct Rule {
+    Bytes match;
+    Order order;
+    flower::Checks checks;
+    bool live;
+  };
+
+  StageRule stage_rule(RuleId id) const { return {id, rules_[id].order, rules_[id].match}; }
+  engine::View prepare_pending() {
+    std::vector<StageRule> lists[2];
+    for (const RuleId id : removed_) lists[0].push_back(stage_rule(id));
+    for (const RuleId id : added_) lists[1].push_back(stage_rule(id));
+    return prepare_view({version_ + 1, lists[0], lists[1], *this});
+  }
+
+  void admit(RuleId /*id*/, ByteView /*match*/) override {}
+  std::unique_ptr<Classifier> prepare(const StageUpdate& /*update*/) override { return nullptr; }
+  void patterns(const StageRule& rule, engine::PatternSink& sink) const override {
+    lowering_.patterns(rule.match, sink);
+  }
+
+  mutable flower::Lowering lowering_;
+  std::vector<Rule> rules_;
+  std::vector<RuleId> added_;
+  std::vector<RuleId> removed_;
+  size_t size_ = 0;
+  Version version_ = 0;
+};
+
+}  // namespace weir::test

@@ -1,0 +1,74 @@
+// The engine against a linear search, on large five-tuple rule sets.
+#include <gtest/gtest.h>
+
+#include "bench/workload.h"
+#include "tests/cls/engine_rig.h"
+#include "tests/support/paths.h"
+
+namespace weir::test {
+namespace {
+
+void expect_first_matches(const EngineRig& rig, const engine::View& view, const bench::RuleSet& set,
+                          size_t bursts) {
+  const std::vector<bench::Header> trace = bench::make_trace(set.rules, bursts * kMaxBurst, 7);
+  for (size_t first = 0; first < trace.size(); first += kMaxBurst) {
+    KeyColumns keys{};
+    std::vector<RuleId> answers;
+    for (unsigned i = 0; i < kMaxBurst; ++i) {
+      bench::Header header = trace[first + i];
+      if (i % 8 == 0) header.dst = trace[first + i + 1].dst;  // often a miss
+      keys.word[kWordTag][i] = header.protocol | tag::kIp | tag::kPorts;
+      keys.word[kWordPorts][i] = header.src_port << 16 | header.dst_port;
+      keys.word[kWordSrc0][i] = header.src;
+      keys.word[kWordDst0][i] = header.dst;
+      const size_t winner = bench::linear_search(set.rules, header);
+      answers.push_back(winner == set.rules.size() ? kNoRule : static_cast<RuleId>(winner));
+    }
+    for (const engine::Simd simd : EngineRig::every_simd()) {
+      ASSERT_EQ(rig.lookup(view, simd, keys, ~PacketMask{0}), answers) << set.name;
+    }
+  }
+}
+
+engine::View install_set(EngineRig& rig, const bench::RuleSet& set, size_t per_commit) {
+  engine::View view;
+  for (size_t i = 0; i < set.rules.size(); ++i) {
+    rig.add(bench::five_tuple_match(set.rules[i], false), i);
+    if ((i + 1) % per_commit != 0 && i + 1 != set.rules.size()) continue;
+    view = rig.publish();
+    rig.reclaim(rig.version(), rig.version());
+  }
+  return view;
+}
+
+TEST(FiveTuples, GeneratedSetsAgreeWhetherBuiltAtOnceOrGrownFromOneRule) {
+  for (const auto style :
+       {bench::RuleStyle::AccessList, bench::RuleStyle::Firewall, bench::RuleStyle::Mixed}) {
+    const bench::RuleSet set = bench::generate_rule_set(style, 5000, 3);
+    for (const size_t per_commit : {size_t{1}, set.rules.size()}) {
+      EngineRig rig;
+      expect_first_matches(rig, install_set(rig, set, per_commit), set, 32);
+    }
+  }
+}
+
+class ClassBenchSets : public testing::TestWithParam<const char*> {};
+
+TEST_P(ClassBenchSets, AgreeWithALinearSearch) {
+  WEIR_NEEDS_SHARED("classbench");
+  size_t sets = 0;
+  for (const auto& file : std::filesystem::directory_iterator(shared_path("classbench"))) {
+    if (file.path().filename().string().find(GetParam()) == std::string::npos) continue;
+    const bench::RuleSet set = bench::load_whole_rule_set(file.path());
+    EngineRig rig;
+    expect_first_matches(rig, install_set(rig, set, set.rules.size()), set,
+                         set.rules.size() > 20000 ? 8 : 32);
+    ++sets;
+  }
+  EXPECT_GT(sets, 0U);
+}
+
+INSTANTIATE_TEST_SUITE_P(Sizes, ClassBenchSets, testing::Values("_1k.", "_10k.", "_100k."));
+
+}  // namespace
+}  // namespace weir::test
