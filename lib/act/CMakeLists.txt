@@ -1,0 +1,1 @@
+weir_library(act PUBLIC weir_packet)

@@ -1,0 +1,129 @@
+#include "weir/act/vlan.h"
+
+#include <fmt/core.h>
+
+#include "weir/act/argument.h"
+#include "weir/base/text.h"
+
+namespace weir {
+namespace {
+
+constexpr int kTagSize = 4;
+constexpr int kMacsSize = 12;
+constexpr int kUntaggedSize = 14;
+constexpr uint16_t kCustomerTag = 0x8100;
+constexpr uint16_t kServiceTag = 0x88a8;
+constexpr unsigned kPriorityShift = 13;
+constexpr unsigned kHighestVlan = 4094;  // 802.1Q reserves 4095
+
+struct VlanTag {
+  uint16_t protocol;
+  uint16_t control;
+};
+
+// Moves the MAC addresses, so that the frame grows or shrinks just behind them.
+void resize_behind_macs(Burst& burst, unsigned i, int growth) {
+  uint8_t macs[kMacsSize];
+  std::memcpy(macs, burst.data[i], sizeof macs);
+  burst.set_frame(i, burst.data[i] - growth, burst.length[i] + growth, burst.wire_length(i) + growth);
+  std::memcpy(burst.data[i], macs, sizeof macs);
+  HeaderOffsets& offsets = burst.offsets[i];
+  offsets.network += growth;
+  if (offsets.transport != HeaderOffsets::kAbsent) offsets.transport += growth;
+  if (offsets.payload != HeaderOffsets::kAbsent) offsets.payload += growth;
+}
+
+class PushVlan final : public Action {
+ public:
+  explicit PushVlan(VlanTag tag) : bytes_(__builtin_bswap32(uint32_t{tag.protocol} << 16 | tag.control)) {}
+
+  void apply(Burst& burst, PacketMask packets, Drops& drops) const noexcept override {
+    for (const unsigned i : Bits(packets)) {
+      if (burst.offsets[i].network >= kUntaggedSize + 2 * kTagSize) {
+        drops.add(i, DropCause::ThirdVlan);
+      } else if (burst.headroom(i) < kTagSize) {
+        drops.add(i, DropCause::NoHeadroom);
+      } else {
+        resize_behind_macs(burst, i, kTagSize);
+        std::memcpy(burst.data[i] + kMacsSize, &bytes_, kTagSize);
+      }
+    }
+  }
+
+ private:
+  uint32_t bytes_;
+};
+
+class PopVlan final : public Action {
+ public:
+  void apply(Burst& burst, PacketMask packets, Drops& /*drops*/) const noexcept override {
+    for (const unsigned i : Bits(packets)) {
+      if (burst.offsets[i].network > kUntaggedSize) resize_behind_macs(burst, i, -kTagSize);
+    }
+  }
+};
+
+uint16_t parse_tag_protocol(const Node& node) {
+  const std::string_view text = node.text();
+  if (equals_ignoring_case(text, "802.1q") || parse_number(text) == kCustomerTag) return kCustomerTag;
+  if (equals_ignoring_case(text, "802.1ad") || parse_number(text) == kServiceTag) return kServiceTag;
+  node.fail(fmt::format("the protocol is {}; expected 802.1q or 802.1ad", quote_for_message(text)));
+}
+
+class PushVlanType final : public ActionType {
+ public:
+  std::string_view name() const override { return "push_vlan"; }
+
+  Bytes parse(const Node& argument) const override {
+    const bool is_long = argument.kind() == Node::Kind::Map;
+    if (is_long) require_action_keys(argument, name(), {"id", "prio", "protocol"});
+    const Node* const id = is_long ? argument.find("id") : &argument;
+    if (id == nullptr || id->kind() != Node::Kind::Scalar)
+      argument.fail("push_vlan needs a VLAN id; write {push_vlan: 100} or {push_vlan: {id: 100, prio: 5}}");
+    VlanTag tag{kCustomerTag,
+                static_cast<uint16_t>(parse_action_number(*id, "the VLAN id", 0, kHighestVlan))};
+    if (!is_long) return encode_argument(tag);
+    if (const Node* priority = argument.find("prio"))
+      tag.control |= parse_action_number(*priority, "prio", 0, 7) << kPriorityShift;
+    if (const Node* protocol = argument.find("protocol")) tag.protocol = parse_tag_protocol(*protocol);
+    return encode_argument(tag);
+  }
+
+  std::string print(ByteView argument) const override {
+    const auto tag = decode_argument<VlanTag>(argument);
+    const unsigned id = tag.control & 0xfff;
+    std::string more;
+    if (tag.control != id) more += fmt::format(", prio: {}", tag.control >> kPriorityShift);
+    if (tag.protocol == kServiceTag) more += ", protocol: 802.1ad";
+    return more.empty() ? std::to_string(id) : fmt::format("{{id: {}{}}}", id, more);
+  }
+
+  std::unique_ptr<Action> create(ByteView argument) const override {
+    return std::make_unique<PushVlan>(decode_argument<VlanTag>(argument));
+  }
+};
+
+class PopVlanType final : public ActionType {
+ public:
+  std::string_view name() const override { return "pop_vlan"; }
+  Bytes parse(const Node& argument) const override {
+    if (argument.kind() != Node::Kind::Empty) argument.fail("pop_vlan takes no argument; write it alone");
+    return {};
+  }
+  std::string print(ByteView /*argument*/) const override { return {}; }
+  std::unique_ptr<Action> create(ByteView /*argument*/) const override { return std::make_unique<PopVlan>(); }
+};
+
+}  // namespace
+
+const ActionType& push_vlan_type() {
+  static const PushVlanType type;
+  return type;
+}
+
+const ActionType& pop_vlan_type() {
+  static const PopVlanType type;
+  return type;
+}
+
+}  // namespace weir

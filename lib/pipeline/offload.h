@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "weir/base/counter.h"
+#include "weir/cls/stage.h"
+
+namespace weir {
+
+class RuleTable;
+struct PolicyTotals;
+
+// Where a rule that drops is applied.
+struct Placement {
+  bool in_kernel = false;
+  std::string why_not;
+  Traffic dropped_there;  // part of the rule's counters
+};
+
+// Gives some packets their verdict before they reach a worker, from a copy of the rules. The policy tells it
+// of each change, and adds its counters to the workers'. Writer thread only.
+class Offload {
+ public:
+  virtual ~Offload() = default;
+
+  // Before workers can see the change, which may yet fail.
+  virtual void layout_will_change() noexcept = 0;
+  virtual void rules_will_change(const RuleTable& table, const StageUpdate& update) noexcept = 0;
+  virtual void sets_will_change(const sets::Catalog& before, const sets::Catalog& after) noexcept = 0;
+
+  // Once they can. These ids, or this table's address, may come to stand for something else.
+  virtual void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept = 0;
+  virtual void stage_left(const RuleTable& table) noexcept = 0;
+
+  // As Policy::maintain.
+  virtual std::chrono::milliseconds maintain() noexcept = 0;
+
+  virtual Traffic rule_traffic(const RuleTable& table, RuleId id) const = 0;
+  virtual Traffic stage_traffic(const RuleTable& table) const = 0;
+  virtual void add_totals(PolicyTotals& totals) const = 0;
+
+  // Nothing for what does not drop. The stage behind the last one stands for `default`.
+  virtual std::optional<Placement> placement(size_t stage, RuleId id) const = 0;
+  // Whether the copy is as complete as it will get.
+  virtual bool is_settled() const = 0;
+};
+
+}  // namespace weir

@@ -1,0 +1,114 @@
+#include "weir/pipeline/outcome.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "weir/act/sample.h"
+#include "weir/base/text.h"
+
+namespace weir {
+namespace {
+
+size_t hash_treatment(const Treatment& treatment) {
+  size_t hash = std::hash<std::string>()(treatment.target) + static_cast<size_t>(treatment.verdict);
+  for (const ActionSpec& action : treatment.actions) {
+    hash = hash * 31 + std::hash<Bytes>()(action.argument) + std::hash<const void*>()(action.type);
+  }
+  return hash;
+}
+
+}  // namespace
+
+PortIndex require_port(std::span<const std::string> ports, std::string_view name) {
+  const auto found = std::find(ports.begin(), ports.end(), name);
+  if (found != ports.end()) return static_cast<PortIndex>(found - ports.begin());
+  const std::vector<std::string_view> names(ports.begin(), ports.end());
+  throw InputError("there is no port " + quote_for_message(name) + suggest(name, names));
+}
+
+Outcome::Outcome(const Treatment& from, std::span<const std::string> ports, StageKey jump_to)
+    : jump(jump_to), treatment(from) {
+  switch (from.verdict) {
+    case Treatment::Kind::Drop:
+      break;
+    case Treatment::Kind::Pass:
+      verdict = Verdict::Pass;
+      break;
+    case Treatment::Kind::Tx:
+      verdict = Verdict::Tx;
+      break;
+    case Treatment::Kind::Forward:
+      verdict = Verdict::Forward;
+      port = require_port(ports, from.target);
+      break;
+    case Treatment::Kind::Next:
+    case Treatment::Kind::Goto:
+      is_final = false;
+      break;
+    default:
+      throw InputError("the verdict is of an unknown kind");
+  }
+  if (from.actions.size() > kMaxActions)
+    throw InputError(fmt::format("a rule may have at most {} actions", kMaxActions));
+  for (const ActionSpec& action : from.actions) {
+    const ActionType::Effect effect = action.type->effect();
+    rewrites = rewrites || effect == ActionType::Effect::Rewrites;
+    meters = meters || effect == ActionType::Effect::Meters;
+    if (effect != ActionType::Effect::Marks)
+      actions.push_back({action.type->create(action.argument), effect});
+    if (const uint32_t rate = weir::sample_rate(*action.type, action.argument); rate != 0) {
+      if (sample_rate != 0) throw InputError("a rule may have only one sample action");
+      sample_rate = rate;
+    }
+  }
+  is_plain = is_final && actions.empty();
+}
+
+Outcome* OutcomePool::acquire(const Treatment& treatment, std::span<const std::string> ports, StageKey jump) {
+  const size_t hash = hash_treatment(treatment);
+  const auto [begin, end] = outcomes_.equal_range(hash);
+  auto found = std::find_if(begin, end, [&](const auto& held) {
+    return held.second->jump == jump && held.second->treatment == treatment;
+  });
+  if (found == end) {
+    auto made = std::make_unique<Outcome>(treatment, ports, jump);
+    size_t& alike = users_by_sample_rate_[made->sample_rate];
+    found = outcomes_.emplace(hash, std::move(made));
+    ++alike;
+  }
+  ++found->second->users;
+  return found->second.get();
+}
+
+Outcome* OutcomePool::acquire_own(const Outcome& like, std::span<const std::string> ports, unsigned workers) {
+  auto made = std::make_unique<Outcome>(like.treatment, ports, like.jump);
+  Outcome* const outcome = made.get();
+  outcome->excess = std::make_unique<Outcome::Excess[]>(workers);
+  outcome->users = 1;
+  size_t& alike = users_by_sample_rate_[outcome->sample_rate];
+  own_.emplace(outcome, std::move(made));
+  ++alike;
+  return outcome;
+}
+
+uint32_t OutcomePool::highest_sample_rate() const {
+  for (const auto& [rate, users] : users_by_sample_rate_) {
+    if (rate != 0 && users != 0) return rate;
+  }
+  return 0;
+}
+
+void OutcomePool::release(Outcome* outcome) noexcept {
+  if (--outcome->users != 0) return;
+  const auto alike = users_by_sample_rate_.find(outcome->sample_rate);
+  if (--alike->second == 0) users_by_sample_rate_.erase(alike);
+  if (outcome->excess) {
+    own_.erase(outcome);
+    return;
+  }
+  const auto [begin, end] = outcomes_.equal_range(hash_treatment(outcome->treatment));
+  outcomes_.erase(std::find_if(begin, end, [&](const auto& held) { return held.second.get() == outcome; }));
+}
+
+}  // namespace weir

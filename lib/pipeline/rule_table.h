@@ -1,0 +1,78 @@
+#pragma once
+
+#include "weir/base/counter.h"
+#include "weir/base/segmented_array.h"
+#include "weir/pipeline/name_index.h"
+#include "weir/pipeline/outcome.h"
+#include "weir/pipeline/record_pool.h"
+
+namespace weir {
+
+// One worker's counters for one stage.
+struct alignas(64) StageCounters {
+  TrafficCounter entered;
+  SegmentedArray<TrafficCounter> by_rule;
+};
+
+// The rules of one stage by name and by id, with the stage that classifies for them. It belongs to the
+// writer, but workers read outcomes() and add to their own counters().
+class RuleTable final : public StageRules {
+ public:
+  RuleTable(std::unique_ptr<Stage> stage, StageKey key, unsigned workers, OutcomePool& pool);
+  ~RuleTable() override;
+
+  size_t size() const override { return size_; }
+  RuleId id_limit() const override { return id_limit_; }
+  std::optional<StageRule> by_id(RuleId id) const override;
+
+  RuleRecord* record(RuleId id) const { return id < id_limit_ ? records_[id] : nullptr; }
+  RuleRecord* find(std::string_view name, uint32_t hash) const;
+  std::vector<const RuleRecord*> in_order() const;
+  Traffic traffic(RuleId id) const;
+  Traffic entered() const;
+  std::optional<Traffic> policed(RuleId id) const;  // nothing if the rule has no `police`
+
+  // Samples may still name a rule that has left, until its id is dismissed.
+  void keep_name(const RuleRecord& leaving) { kept_names_[leaving.id] = leaving.name(); }
+  std::string_view name_of(RuleId id) const;
+
+  // Three steps towards the rule with this name hash; each wants the one before to have had time.
+  void prefetch_name(uint32_t hash) const { names_.prefetch(hash); }
+  RuleId prefetch_id(uint32_t hash) const;
+  void prefetch_record(RuleId id) const;
+
+  // Gives the record an id that the stage has admitted, and makes room to link it. The id uses `outcome`.
+  void enrol(RuleRecord& record, Outcome* outcome);
+  // The reverse, once no worker can hold the id.
+  void prefetch_dismissal(RuleId id) const;
+  void dismiss(RuleId id) noexcept;
+
+  // Puts `record` in the place of `old`. Either may be null. The table owns the records that are linked.
+  void relink(uint32_t hash, RuleRecord* old, RuleRecord* record) noexcept;
+
+  RecordPool& memory() { return memory_; }
+  Stage& stage() const { return *stage_; }
+  StageKey key() const { return key_; }
+  const SegmentedArray<Outcome*>& outcomes() const { return outcomes_; }
+  StageCounters* counters() const { return counters_.get(); }
+
+  std::unique_ptr<Classifier> classifier;  // the published one
+  uint64_t next_sequence = kFirstRuntimeSequence;
+
+ private:
+  std::unique_ptr<Stage> stage_;
+  StageKey key_;
+  unsigned workers_;
+  OutcomePool& pool_;
+  std::unique_ptr<StageCounters[]> counters_;
+  alignas(64) SegmentedArray<Outcome*> outcomes_;
+  alignas(64) SegmentedArray<RuleRecord*> records_;
+  RecordPool memory_;
+  NameIndex names_;
+  std::unordered_map<RuleId, std::string> kept_names_;
+  std::vector<RuleId> free_ids_;  // always has room for every id
+  RuleId id_limit_ = 0;
+  size_t size_ = 0;
+};
+
+}  // namespace weir

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <bitset>
+
+#include "weir/packet/port_spec.h"
+#include "weir/pipeline/rule_table.h"
+#include "weir/pipeline/tap_plan.h"
+
+namespace weir {
+
+// A Layout made ready for the packet path. It never changes, so any thread may read it.
+struct Routing {
+  struct Scope {
+    std::bitset<kMaxPorts> ports;
+    std::bitset<kMaxQueues> queues;
+    bool all_queues;
+
+    bool covers(const Burst& burst) const {
+      return ports[burst.in_port] && (all_queues || (burst.queue < kMaxQueues && queues[burst.queue]));
+    }
+  };
+
+  // Throws InputError if the layout is bad. `keys` has one for each stage.
+  Routing(Layout from, std::span<const StageKey> keys, std::span<const std::string> ports);
+
+  std::optional<size_t> find_stage(std::string_view name) const;
+
+  Layout layout;
+  Outcome unmatched;
+  Outcome malformed;
+  std::vector<Scope> scopes;
+  std::vector<uint16_t> position_of_key;
+  std::unordered_map<std::string_view, size_t> position_of_name;
+};
+
+// One version of the policy. A worker loads it once a burst.
+struct Snapshot {
+  struct Step {
+    const Classifier* classifier;
+    const SegmentedArray<Outcome*>* outcomes;
+    StageCounters* counters;  // one for each worker
+    bool monitor;
+    bool is_large;           // its counters and outcomes are worth prefetching
+    const RuleTable* table;  // for the writer, which names the rules of samples
+  };
+
+  std::shared_ptr<const Routing> routing;
+  std::vector<Step> steps;
+  WordSet words_read = 0;
+  std::unique_ptr<const TapPlan> taps;  // null while nobody listens
+};
+
+}  // namespace weir

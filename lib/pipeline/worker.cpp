@@ -1,0 +1,288 @@
+#include "weir/pipeline/worker.h"
+
+#include <algorithm>
+
+#include "weir/pipeline/picker.h"
+#include "weir/pipeline/policy_state.h"
+
+namespace weir {
+namespace {
+
+PacketMask only(unsigned packet) { return PacketMask{1} << packet; }
+
+void settle(Burst& burst, unsigned packet, Verdict verdict, PortIndex forward_to = 0) {
+  burst.verdict[packet] = verdict;
+  burst.out_port[packet] = verdict == Verdict::Forward ? forward_to : burst.in_port;
+}
+
+// An action is called once for all the packets that share an outcome.
+template <class Visit>
+void for_each_outcome(const Outcome* const* outcome_of, PacketMask packets, Visit visit) {
+  while (packets != 0) {
+    const Outcome* const outcome = outcome_of[*Bits(packets)];
+    PacketMask alike = 0;
+    for (const unsigned i : Bits(packets)) alike |= PacketMask{outcome_of[i] == outcome} << i;
+    packets &= ~alike;
+    visit(*outcome, alike);
+  }
+}
+
+}  // namespace
+
+// Takes a burst through the stages. The packets that wait at each stage are a bit mask, and the earliest
+// stage that has any runs next, so a stage sees all its packets at once unless a rule jumps back to it.
+class Worker::Run {
+ public:
+  Run(PolicyState& state, std::optional<unsigned> index, Observer* observer)
+      : state_(state),
+        counting_(index.has_value()),
+        index_(index.value_or(0)),
+        observer_(observer),
+        picker_(index_) {}
+
+  void process(Burst& burst) {
+    if (counting_) state_.grace.enter(index_);
+    snapshot_ = state_.published.load(std::memory_order_acquire);
+    burst_ = &burst;
+    jumped_ = 0;
+    received_lengths_ = burst.key.word[kWordLength];
+    followed_ = snapshot_->taps && counting_ ? picker_.begin(*snapshot_, burst) : 0;
+
+    const size_t end = snapshot_->steps.size();
+    waiting_[0] = parse(burst.all());
+    for (size_t stage = 0; stage < end;) {
+      resume_ = stage + 1;
+      if (waiting_[stage] != 0) run_stage(stage, std::exchange(waiting_[stage], 0));
+      stage = resume_;
+    }
+    take_default(std::exchange(waiting_[end], 0));
+
+    if (!counting_) return;
+    if (followed_ != 0) picker_.finish(burst, followed_, received_lengths_);
+    state_.grace.leave(index_);
+    count_verdicts();
+  }
+
+ private:
+  void count(TrafficCounter& counter, PacketMask packets) const {
+    uint64_t bytes = 0;
+    if (packets == burst_->all()) {
+      for (unsigned i = 0; i < burst_->size; ++i) bytes += received_lengths_[i];
+    } else {
+      for (const unsigned i : Bits(packets)) bytes += received_lengths_[i];
+    }
+    counter.add(std::popcount(packets), bytes);
+  }
+
+  // Returns the packets that are well formed; the others get their verdict.
+  PacketMask parse(PacketMask packets) {
+    Malformed causes[kMaxBurst];
+    const PacketMask malformed = parse_burst(*burst_, packets, snapshot_->words_read, causes);
+    const Outcome& outcome = snapshot_->routing->malformed;
+    for (const unsigned i : Bits(malformed)) {
+      settle(*burst_, i, outcome.verdict, outcome.port);
+      if (counting_) count(totals().malformed[static_cast<unsigned>(causes[i])], only(i));
+      if (observer_ != nullptr) observer_->malformed(i, causes[i]);
+      if ((followed_ & only(i)) != 0) picker_.malformed(i, causes[i]);
+    }
+    return packets & ~malformed;
+  }
+
+  void run_stage(size_t stage, PacketMask packets) {
+    Burst& burst = *burst_;
+    if (!snapshot_->routing->scopes[stage].covers(burst)) {
+      waiting_[stage + 1] |= packets;
+      return;
+    }
+    const Snapshot::Step& step = snapshot_->steps[stage];
+    found_.decided = 0;
+    found_.trial = !counting_;
+    step.classifier->classify(burst, packets, found_);
+
+    PacketMask matched = 0;
+    for (const unsigned i : Bits(packets)) matched |= PacketMask{found_.rule[i] != kNoRule} << i;
+    if (step.is_large) fetch_rules(step, matched);
+    if (observer_ != nullptr) {
+      for (const unsigned i : Bits(packets)) observer_->looked(i, stage, found_.rule[i]);
+      for (const unsigned i : Bits(found_.decided & packets)) observer_->decided(i, stage, found_.verdict[i]);
+    }
+
+    if ((followed_ & matched) != 0) picker_.matched(stage, followed_ & matched, found_);
+
+    const PacketMask decided = found_.decided & packets;
+    if (step.monitor) {
+      waiting_[stage + 1] |= packets;
+      rehearse_rules(stage, *step.outcomes, matched & ~decided);
+    } else {
+      if ((followed_ & decided) != 0) picker_.undecided(followed_ & decided & ~matched);
+      for (const unsigned i : Bits(decided)) settle(burst, i, found_.verdict[i]);
+      waiting_[stage + 1] |= packets & ~matched & ~decided;
+      follow_rules(stage, *step.outcomes, matched & ~decided);
+    }
+    // Last, so that the counters have had time to arrive.
+    if (counting_) count_rules(step.counters[index_], packets, matched);
+  }
+
+  void fetch_rules(const Snapshot::Step& step, PacketMask matched) const {
+    const SegmentedArray<TrafficCounter>& counters = step.counters[index_].by_rule;
+    const SegmentedArray<Outcome*>& outcomes = *step.outcomes;
+    for (const unsigned i : Bits(matched)) prefetch(&outcomes[found_.rule[i]]);
+    for (const unsigned i : Bits(matched)) prefetch_for_write(&counters[found_.rule[i]]);
+  }
+
+  void count_rules(StageCounters& counters, PacketMask entered, PacketMask matched) {
+    count(counters.entered, entered);
+    const uint32_t* const lengths = received_lengths_;
+    for (const unsigned i : Bits(matched)) counters.by_rule[found_.rule[i]].add(1, lengths[i]);
+  }
+
+  void follow_rules(size_t stage, const SegmentedArray<Outcome*>& outcomes, PacketMask matched) {
+    const Outcome* outcome_of[kMaxBurst];
+    PacketMask unfinished = 0;
+    for (const unsigned i : Bits(matched)) {
+      const Outcome* const outcome = outcome_of[i] = outcomes[found_.rule[i]];
+      settle(*burst_, i, outcome->verdict, outcome->port);
+      unfinished |= PacketMask{!outcome->is_plain} << i;
+    }
+    for_each_outcome(outcome_of, unfinished, [&](const Outcome& outcome, PacketMask alike) {
+      const PacketMask kept = run_actions(stage, outcome, alike);
+      if (!outcome.is_final) send_on(stage, outcome, outcome.rewrites ? parse(kept) : kept);
+    });
+  }
+
+  // A stage that monitors runs only its meters, to count what they would drop.
+  void rehearse_rules(size_t stage, const SegmentedArray<Outcome*>& outcomes, PacketMask matched) {
+    const Outcome* outcome_of[kMaxBurst];
+    PacketMask metered = 0;
+    for (const unsigned i : Bits(matched)) {
+      outcome_of[i] = outcomes[found_.rule[i]];
+      metered |= PacketMask{outcome_of[i]->meters} << i;
+    }
+    for_each_outcome(outcome_of, metered,
+                     [&](const Outcome& outcome, PacketMask alike) { run_actions(stage, outcome, alike); });
+  }
+
+  // Returns the packets that no action refused.
+  PacketMask run_actions(size_t stage, const Outcome& outcome, PacketMask packets) {
+    const bool monitor = snapshot_->steps[stage].monitor;
+    if (outcome.rewrites && received_lengths_ != saved_lengths_) {
+      std::copy_n(received_lengths_, burst_->size, saved_lengths_);
+      received_lengths_ = saved_lengths_;
+    }
+    for (const Outcome::Step& step : outcome.actions) {
+      const bool meters = step.effect == ActionType::Effect::Meters;
+      if (meters ? !counting_ : monitor) continue;
+      drops_.packets = 0;
+      step.action->apply(*burst_, packets, drops_);
+      if (drops_.packets == 0) continue;
+      packets &= ~drops_.packets;
+      if (meters) count(outcome.excess[index_].traffic, drops_.packets);
+      report_drops(stage);
+      if (!monitor) carry_out_drops();
+    }
+    return packets;
+  }
+
+  void report_drops(size_t stage) {
+    if ((followed_ & drops_.packets) != 0) picker_.refused(stage, followed_ & drops_.packets, drops_);
+    if (observer_ == nullptr) return;
+    for (const unsigned i : Bits(drops_.packets)) observer_->refused(i, stage, drops_.cause[i]);
+  }
+
+  void carry_out_drops() {
+    for (PacketMask left = drops_.packets; left != 0;) {
+      const DropCause cause = drops_.cause[*Bits(left)];
+      PacketMask alike = 0;
+      for (const unsigned i : Bits(left)) {
+        burst_->verdict[i] = Verdict::Drop;
+        alike |= PacketMask{drops_.cause[i] == cause} << i;
+      }
+      if (counting_) count(totals().drops[static_cast<unsigned>(cause)], alike);
+      left &= ~alike;
+    }
+  }
+
+  void send_on(size_t stage, const Outcome& outcome, PacketMask packets) {
+    if (outcome.treatment.verdict == Treatment::Kind::Next) {
+      waiting_[stage + 1] |= packets;
+      return;
+    }
+    const size_t target = snapshot_->routing->position_of_key[outcome.jump];
+    for (const unsigned i : Bits(packets)) {
+      jumps_[i] = (jumped_ & only(i)) != 0 ? jumps_[i] + 1 : 1;
+      if (jumps_[i] > kMaxJumps) {
+        settle(*burst_, i, Verdict::Aborted);
+      } else {
+        waiting_[target] |= only(i);
+      }
+    }
+    jumped_ |= packets;
+    resume_ = std::min(resume_, target);
+  }
+
+  void take_default(PacketMask packets) {
+    const Outcome& outcome = snapshot_->routing->unmatched;
+    for (const unsigned i : Bits(packets)) {
+      settle(*burst_, i, outcome.verdict, outcome.port);
+      if (observer_ != nullptr) observer_->unmatched(i);
+    }
+    if ((followed_ & packets) != 0) picker_.undecided(followed_ & packets);
+    if (counting_) count(totals().unmatched, packets);
+  }
+
+  void count_verdicts() {
+    for (PacketMask left = burst_->all(); left != 0;) {
+      const Verdict verdict = burst_->verdict[*Bits(left)];
+      const PacketMask alike = burst_->with_verdict(verdict);
+      count(totals().verdicts[static_cast<unsigned>(verdict)], alike);
+      left &= ~alike;
+    }
+  }
+
+  WorkerTotals& totals() { return state_.totals[index_]; }
+
+  PolicyState& state_;
+  const bool counting_;
+  const unsigned index_;
+  Observer* const observer_;
+
+  // For the burst in hand.
+  const Snapshot* snapshot_ = nullptr;
+  Burst* burst_ = nullptr;
+  size_t resume_ = 0;
+  PacketMask jumped_ = 0;
+  uint8_t jumps_[kMaxBurst] = {};               // valid for the packets in jumped_
+  PacketMask followed_ = 0;                     // by the picker
+  const uint32_t* received_lengths_ = nullptr;  // which counters go by: the burst's own until a rewrite
+  uint32_t saved_lengths_[kMaxBurst] = {};
+  Drops drops_;
+  Matches found_;
+  PacketMask waiting_[kMaxStages + 1] = {};  // all zero between bursts
+  Picker picker_;
+};
+
+Worker::Worker(std::unique_ptr<Run> run) : run_(std::move(run)) {}
+
+Worker::Worker(Policy& policy, unsigned index, Observer* observer)
+    : run_(std::make_unique<Run>(*policy.state_, index, observer)) {
+  if (index >= policy.state_->options.workers) throw Error("the policy has no counters for this worker");
+}
+
+Worker Worker::uncounted(Policy& policy, Observer& observer) {
+  return Worker(std::make_unique<Run>(*policy.state_, std::nullopt, &observer));
+}
+
+Worker::Worker(Worker&&) noexcept = default;
+Worker::~Worker() = default;
+
+void Worker::run(PacketIo& ports, Burst& burst) noexcept {
+  while (ports.receive(burst)) {
+    if (burst.size == 0) continue;
+    run_->process(burst);
+    ports.dispatch(burst);
+  }
+}
+
+void Worker::process(Burst& burst) noexcept { run_->process(burst); }
+
+}  // namespace weir

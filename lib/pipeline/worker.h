@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+
+#include "weir/packet/packet_io.h"
+#include "weir/pipeline/policy.h"
+
+namespace weir {
+
+// Hears of each step that a burst takes, for traces and explanations.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  virtual void malformed(unsigned packet, Malformed cause) noexcept = 0;
+  // A stage, by its place in the layout, looked at the packet and matched `rule` or kNoRule. The packet's
+  // verdict came from its last step, unless that matched nothing, or went on and fell off the last stage.
+  virtual void looked(unsigned packet, size_t stage, RuleId rule) noexcept = 0;
+  // That stage chose a verdict itself, in place of the rule's. If it only monitors, the packet goes on.
+  virtual void decided(unsigned /*packet*/, size_t /*stage*/, Verdict /*verdict*/) noexcept {}
+  // An action of the rule that last matched dropped the packet, or would have if the stage did not monitor.
+  virtual void refused(unsigned /*packet*/, size_t /*stage*/, DropCause /*cause*/) noexcept {}
+  // The packet took the default verdict.
+  virtual void unmatched(unsigned packet) noexcept = 0;
+};
+
+// Runs bursts through the policy. Each belongs to one thread, and never locks, allocates, throws or logs.
+class Worker {
+ public:
+  // `index` is below PolicyOptions::workers, and names the counters that this worker owns.
+  Worker(Policy& policy, unsigned index, Observer* observer = nullptr);
+
+  // A worker whose packets no counter, policer or tap sees. Only the writer's thread may run it.
+  static Worker uncounted(Policy& policy, Observer& observer);
+
+  Worker(Worker&&) noexcept;
+  ~Worker();
+
+  // Receives, processes and dispatches until the ports say stop.
+  void run(PacketIo& ports, Burst& burst) noexcept;
+
+  // Parses the burst, runs one version of the stages over it, counts it, and sets its verdicts.
+  void process(Burst& burst) noexcept;
+
+ private:
+  class Run;
+  explicit Worker(std::unique_ptr<Run> run);
+
+  std::unique_ptr<Run> run_;
+};
+
+}  // namespace weir

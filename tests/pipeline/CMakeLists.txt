@@ -1,0 +1,1 @@
+weir_test(pipeline unit weir_pipeline)
