@@ -1,0 +1,61 @@
+// What the planner needs of a policy, apart from it, so that another thread can read it.
+#pragma once
+
+#include "weir/pipeline/policy.h"
+
+namespace weir::tier {
+
+// Whether the kernel can do all that the treatment does.
+bool only_drops(const Treatment& treatment);
+// Whether the planner understands the stage's matches.
+bool is_readable(const StageSpec& stage);
+
+struct RuleCopy {
+  Order order;
+  size_t match_at;
+  uint32_t match_size;
+  RuleId id;
+  uint32_t own_rate;  // of its `sample`, or 0
+  bool drops;         // and does nothing else
+};
+
+struct StageCopy {
+  StageSpec spec;
+  bool opaque = false;  // it may decide packets, and its rules are not copied
+  RuleId id_limit = 0;
+  std::vector<RuleCopy> rules;
+  Bytes matches;
+
+  ByteView match(const RuleCopy& rule) const {
+    return ByteView(matches).substr(rule.match_at, rule.match_size);
+  }
+};
+
+struct PolicyCopy {
+  std::vector<std::string> ports;
+  std::vector<StageCopy> stages;
+  bool drops_unmatched = false;
+  sets::Catalog sets;
+};
+
+// Past this many, a stage is opaque.
+inline constexpr size_t kMostCopiedRules = 4'000'000;
+
+// Copies a slice at a time, so that commits go on in between. A rule that they change meanwhile may be copied
+// as it was, as it is, or not at all. The layout must stay. Writer thread only.
+class PolicyCopier {
+ public:
+  explicit PolicyCopier(const Policy& policy);
+
+  bool advance();  // true once it is complete
+  const PolicyCopy& copy() const { return copy_; }
+  PolicyCopy take() { return std::move(copy_); }
+
+ private:
+  const Policy& policy_;
+  PolicyCopy copy_;
+  size_t stage_ = 0;
+  RuleId next_ = 0;
+};
+
+}  // namespace weir::tier

@@ -1,0 +1,319 @@
+// What the tier drops and leaves alone, case by case. The rig checks each verdict against user space too.
+#include "tests/xdp/tier_rig.h"
+
+namespace weir::test {
+namespace {
+
+using testing::HasSubstr;
+
+class TierCases : public TierTest {
+ protected:
+  void TearDown() override {
+    if (rig) rig->expect_equal_counters();
+  }
+  void load(const std::string& text, const TierRigOptions& options = {}) { rig.emplace(options).load(text); }
+  void load_rules(const std::string& rules, const TierRigOptions& options = {}) {
+    load("stages: [{name: edge, rules: [" + rules + "]}]", options);
+  }
+  std::string send(const Bytes& frame, PortIndex port = 0) { return rig->send(frame, port); }
+  std::string from(const std::string& source, uint16_t dst_port = 9) {
+    return send(datagram_from(source, 1024, dst_port));
+  }
+
+  std::optional<TierRig> rig;
+};
+
+TEST_F(TierCases, TagsDoNotHideAPacket) {
+  load_rules(R"({match: {src_ip: 192.0.2.1}, verdict: drop}, {match: {vlan_id: 100}, verdict: drop})");
+  for (const std::vector<uint16_t>& vlans : {std::vector<uint16_t>{}, {100}, {200, 100}})
+    EXPECT_EQ(send(ethernet(ipv4(udp(1, 2)), {.vlans = vlans})), "early");
+  const Layer other = ipv4(udp(1, 2), {.src = "192.0.2.2"});
+  EXPECT_EQ(send(ethernet(other, {.vlans = {100}})), "early");
+  EXPECT_EQ(send(ethernet(other, {.vlans = {101}})), "pass");
+  EXPECT_EQ(send(ethernet(other)), "pass");
+}
+
+TEST_F(TierCases, PortsAreFoundBehindOptionsAndExtensions) {
+  load_rules("{match: {ip_proto: udp, dst_port: 53}, verdict: drop}");
+  EXPECT_EQ(send(ethernet(ipv4(udp(1, 53), {.options = Bytes(8, '\1')}))), "early");
+  EXPECT_EQ(send(ethernet(ipv6(extension(0, extension(60, udp(1, 53)))))), "early");
+  Layer chain = udp(1, 53);
+  for (unsigned i = 0; i <= kMaxExtensionHeaders; ++i) chain = extension(60, chain);
+  EXPECT_EQ(send(ethernet(ipv6(chain))), "drop");
+}
+
+TEST_F(TierCases, AbsentFieldsMatchNothing) {
+  load_rules(
+      R"({match: {dst_port: [0, 22]}, verdict: drop}, {match: {src_ip: [0.0.0.0, 192.0.2.7]}, verdict: drop},
+                {match: {ip_flags: frag, ip_ttl: 1}, verdict: drop})");
+  EXPECT_EQ(send(ethernet(ipv4(tcp(80, 22)))), "early");
+  EXPECT_EQ(send(ethernet(ipv4(tcp(80, 22), {.fragment = 185}))), "pass");
+  EXPECT_EQ(send(ethernet(ipv6(ipv6_fragment(185, false, tcp(80, 22))))), "pass");
+  EXPECT_EQ(send(ethernet(ipv4(tcp(80, 22), {.ttl = 1, .fragment = 185}))), "early");
+  EXPECT_EQ(send(ethernet(arp(1, "192.0.2.7"))), "pass");
+  EXPECT_EQ(from("c000:207::"), "pass");
+}
+
+TEST_F(TierCases, RangesAndTheUsualAttacks) {
+  load_rules(R"({match: {dst_port: 1000-2000}, verdict: drop},
+                {match: {ip_proto: udp, src_port: [53, 123], pkt_len: 400-1514}, verdict: drop},
+                {match: {dst_ip: 198.51.100.0/24, tcp_flags: 0x29/0x29}, verdict: drop})");
+  for (const uint16_t port : {1000, 1024, 2000}) EXPECT_EQ(from("192.0.2.1", port), "early");
+  for (const uint16_t port : {999, 2001}) EXPECT_EQ(from("192.0.2.1", port), "pass");
+  EXPECT_EQ(send(ethernet(ipv6(udp(123, 9, Bytes(400, 'x'))))), "early");
+  EXPECT_EQ(send(ethernet(ipv6(udp(123, 9)))), "pass");
+  EXPECT_EQ(send(ethernet(ipv4(tcp(1, 80, 0x29)))), "early");
+  EXPECT_EQ(send(ethernet(ipv4(tcp(1, 80, 0x02)))), "pass");
+}
+
+TEST_F(TierCases, EarlierRulesKeepTheirPackets) {
+  load_rules(R"({match: {dst_port: 100-199}, verdict: pass},
+                {name: wide, match: {src_ip: 192.0.2.0/24}, verdict: drop},
+                {name: acts, match: {src_ip: 203.0.113.1}, actions: [swap_mac], verdict: drop},
+                {match: {src_ip: 203.0.113.2}, verdict: next},
+                {name: narrow, match: {src_ip: [192.0.2.1, 203.0.113.0/30]}, verdict: drop})");
+  EXPECT_EQ(from("192.0.2.1", 150), "pass");
+  EXPECT_EQ(from("192.0.2.1", 250), "early");
+  EXPECT_EQ(rig->policy.find_rule(0, "wide").value().traffic.packets, 1);
+  EXPECT_EQ(from("203.0.113.1"), "drop");
+  EXPECT_EQ(from("203.0.113.2"), "pass");
+  EXPECT_EQ(from("203.0.113.3"), "early");
+  EXPECT_EQ(rig->where("edge", "narrow"), "XDP");
+  EXPECT_THAT(rig->where("edge", "acts"), HasSubstr("actions"));
+}
+
+TEST_F(TierCases, MalformedPacketsAreLeftToUserSpace) {
+  load(
+      "malformed: pass\ndefault: drop\nstages: [{name: edge, rules: [{match: {src_ip: 192.0.2.1}, verdict: "
+      "drop}]}]");
+  const Bytes whole = ethernet(ipv4(tcp(1, 2)));
+  EXPECT_EQ(send(whole), "early");
+  for (size_t size = 14; size < whole.size(); ++size) EXPECT_EQ(send(whole.substr(0, size)), "pass");
+}
+
+// The XDP program has a second, short parser for such frames.
+TEST_F(TierCases, APlainFrameWithAnyOneBitChangedOrCutShort) {
+  load(R"(malformed: pass
+stages: [{name: edge, rules: [{match: {src_ip: 192.0.2.3}, verdict: pass},
+                              {match: {src_ip: [192.0.2.0/24, "2001:db8::1"]}, verdict: drop},
+                              {match: {ip_ttl: 65}, verdict: drop},
+                              {match: {src_ip: ["::/0", 0.0.0.0/0]}, verdict: drop}]}])");
+  for (const Layer& transport : {udp(1, 2), tcp(1, 2)}) {
+    for (const Bytes& whole : {ethernet(ipv4(transport)), ethernet(ipv6(transport))}) {
+      EXPECT_EQ(send(whole), "early");
+      for (size_t at = 14; at < whole.size(); ++at) EXPECT_EQ(send(whole.substr(0, at)), "pass");
+      for (size_t bit = 0; bit < 8 * whole.size(); ++bit) {
+        Bytes frame = whole;
+        frame[bit / 8] = static_cast<char>(frame[bit / 8] ^ 1 << bit % 8);
+        EXPECT_NE(send(frame), "drop") << bit;
+      }
+      const bool is_ipv4 = whole[12] == 8;
+      for (char size = 0; size < 48; ++size) send(Bytes(whole).replace(is_ipv4 ? 17 : 19, 1, 1, size));
+    }
+  }
+}
+
+TEST_F(TierCases, NeitherAListNorDefaultDropLocksOutHost) {
+  load(R"(host: [arp, nd, {src_ip: 192.0.2.10}]
+default: drop
+stages: [{name: edge, rules: [{match: {src_ip: 192.0.2.0/24}, verdict: drop}, {match: {dst_port: 22}, verdict: pass}]}])");
+  EXPECT_EQ(from("192.0.2.10"), "host");
+  EXPECT_EQ(from("192.0.2.11", 22), "early");
+  EXPECT_EQ(send(ethernet(arp(1))), "host");
+  EXPECT_EQ(send(ethernet(ipv6(icmpv6(135), {.ttl = 255}))), "host");
+  EXPECT_EQ(from("203.0.113.1", 22), "pass");
+  EXPECT_EQ(from("203.0.113.1", 23), "early");
+  EXPECT_EQ(rig->policy.totals().unmatched.packets, 1);
+}
+
+TEST_F(TierCases, OtherStagesHoldBackOnlyWhatTheySee) {
+  load(R"(stages:
+  - {name: elsewhere, queues: [1], rules: [{name: all, verdict: pass}]}
+  - {name: filter, type: bpf, ports: [lan], rules: [{name: dns, filter: "udp port 53", verdict: drop}]}
+  - {name: inner, ports: [lan], rules: [{name: late, match: {src_ip: 192.0.2.2}, verdict: drop}]}
+  - {name: raw, type: u32}
+  - {name: edge, rules: [{name: ban, match: {src_ip: 192.0.2.1}, verdict: drop}, {name: rest, verdict: pass},
+                         {name: never, match: {src_ip: 192.0.2.3}, verdict: drop}]})");
+  EXPECT_EQ(send(datagram_from("192.0.2.1"), 0), "early");
+  EXPECT_EQ(send(datagram_from("192.0.2.1"), 1), "drop");
+  EXPECT_EQ(send(datagram_from("192.0.2.2"), 0), "pass");
+  EXPECT_EQ(rig->where("filter", "dns"), "it is a bpf rule");
+  EXPECT_THAT(rig->where("inner", "late"), HasSubstr("behind stage 'filter'"));
+  EXPECT_THAT(rig->where("edge", "never"), HasSubstr("behind rule 'rest'"));
+  rig->put("raw", "{name: ttl, match: [{at: 8, value: 0x40000000, mask: 0xff000000}], verdict: pass}");
+  EXPECT_EQ(from("192.0.2.1"), "pass");
+}
+
+TEST_F(TierCases, AMonitorStillCountsWhatALaterRuleDrops) {
+  load(R"(stages:
+  - {name: trial, mode: monitor, rules: [{name: would, match: {dst_port: 53}, verdict: drop}]}
+  - {name: edge, rules: [{name: ban, match: {src_ip: 192.0.2.1}, verdict: drop}]})");
+  EXPECT_EQ(from("192.0.2.2", 53), "pass");
+  EXPECT_EQ(from("192.0.2.1", 53), "drop");
+  EXPECT_EQ(from("192.0.2.1"), "early");
+  EXPECT_EQ(rig->policy.find_rule(0, "would").value().traffic.packets, 2);
+  EXPECT_EQ(rig->where("trial", "would"), "its stage only monitors");
+}
+
+TEST_F(TierCases, LaterStagesJudgeTheRewrittenPacketAndMetersSeeAllOfTheirs) {
+  load(R"(stages:
+  - {name: first, rules: [{match: {vlan_id: 100}, actions: [pop_vlan], verdict: next},
+                          {match: {dst_port: 53}, actions: [{police: {pps: 1, burst: 1}}], verdict: {goto: last}}]}
+  - {name: edge, rules: [{match: {vlan_id: 100-101}, verdict: drop}, {match: {src_ip: 192.0.2.1}, verdict: drop}]}
+  - {name: last})");
+  const Layer other = ipv4(udp(1, 2), {.src = "192.0.2.2"});
+  EXPECT_EQ(send(ethernet(other, {.vlans = {100}})), "pass");
+  EXPECT_EQ(send(ethernet(other, {.vlans = {101}})), "early");
+  EXPECT_EQ(from("192.0.2.1", 53), "pass");
+  EXPECT_EQ(from("192.0.2.1", 53), "drop");
+  EXPECT_EQ(from("192.0.2.1"), "early");
+}
+
+TEST_F(TierCases, AChangeToASetTakesOutOnlyWhatItTouches) {
+  load(R"(sets: {friends: {}, bad: {addresses: [192.0.2.0/24]}, idle: {}}
+stages: [{name: edge, rules: [{match: {src_ip: {set: friends}}, verdict: pass}, {match: {src_ip: {set: bad}}, verdict: drop}]}])");
+  constexpr uint32_t kNetwork = 0xc0000200;
+  rig->put_set("friends", {{kNetwork + 1, kNetwork + 1}});
+  rig->put_set("bad", {{kNetwork, kNetwork + 254}});
+  rig->put_set("idle", {{kNetwork + 2, kNetwork + 2}});
+  for (int settled = 0; settled < 2; ++settled, rig->settle()) {
+    EXPECT_EQ(from("192.0.2.1"), "pass");
+    EXPECT_EQ(from("192.0.2.2"), "early");
+    EXPECT_EQ(from("192.0.2.255"), "pass");
+  }
+  rig->put_set("friends", {{0xc0000000, 0xc0ffffff}});
+  EXPECT_EQ(from("192.0.2.2"), "pass");
+}
+
+TEST_F(TierCases, TapsSeeDropsInXdp) {
+  using testing::ElementsAre;
+  load(R"(default: drop
+stages: [{name: edge, rules: [{name: ban, match: {src_ip: 192.0.2.1}, verdict: drop},
+                              {name: some, match: {src_ip: 192.0.2.2}, actions: [{sample: 10}], verdict: drop}]}])");
+  const auto send_each = [&] {
+    for (const char* source : {"192.0.2.1", "192.0.2.2", "192.0.2.3"})
+      EXPECT_EQ(send(ethernet(ipv4(udp(1, 2, Bytes(958, 'x')), {.src = source}))), "early");
+    return rig->take_samples();
+  };
+  rig->open_tap({});
+  EXPECT_THAT(send_each(), ElementsAre("edge/ban 1000 xdp", "edge/some 1000 xdp", "/ 1000 xdp"));
+  rig->open_tap({.rule = "ban", .snap_length = 100});
+  EXPECT_THAT(send_each(), ElementsAre("edge/ban 100 xdp"));
+  rig->open_tap({.filter = "src host 192.0.2.3"});
+  EXPECT_THAT(send_each(), ElementsAre("/ 1000 xdp"));
+
+  rig->open_tap({.sampled = true});
+  std::map<std::string, int> picked;
+  for (int i = 0; i < 2000; ++i) {
+    for (const std::string& sample : send_each()) ++picked[sample];
+  }
+  EXPECT_EQ(picked.size(), 1);
+  EXPECT_NEAR(picked["edge/some 1000 xdp"], 200, 80);  // six standard deviations
+}
+
+TEST_F(TierCases, APluginWithoutRulesMayStillAbort) {
+  struct Faulty final : StageType, Stage, Classifier {
+    std::string_view name() const override { return "faulty"; }
+    std::string_view plugin_file() const override { return "faulty.so"; }
+    std::span<const std::string_view> keys() const override { return {}; }
+    void parse(const Node& /*rule*/, const RuleContext& /*context*/, Bytes& /*match*/) const override {}
+    std::string print(ByteView /*match*/) const override { return ""; }
+    std::unique_ptr<Stage> create(std::span<const std::string> /*ports*/) const override {
+      return std::make_unique<Faulty>();
+    }
+    void admit(RuleId /*id*/, ByteView /*match*/) override {}
+    std::unique_ptr<Classifier> prepare(const StageUpdate& /*update*/) override {
+      return std::make_unique<Faulty>();
+    }
+    void classify(const Burst& /*burst*/, PacketMask packets, Matches& found) const noexcept override {
+      found.rule[0] = kNoRule;
+      found.verdict[0] = Verdict::Aborted;
+      found.decided = packets;
+    }
+  };
+  static const Faulty faulty;
+  const Layout layout{.stages = {{"plugin", &faulty}}, .unmatched = {Treatment::Kind::Drop}};
+  rig.emplace().commit({.layout = &layout});
+  rig->settle();
+  EXPECT_EQ(from("192.0.2.1"), "aborted");
+}
+
+TEST_F(TierCases, AQueueThatIsNotBoundIsNotFiltered) {
+  load("default: drop", {.queues = {QueueSet(0b10), QueueSet(0b01)}});
+  EXPECT_FALSE(rig->drops_early(datagram_from("192.0.2.1"), 0));
+  EXPECT_EQ(send(datagram_from("192.0.2.1"), 1), "early");
+}
+
+TEST_F(TierCases, EveryPacketAfterACommitObeysIt) {
+  load_rules(R"({name: list, match: {src_ip: [192.0.2.0/24, "2001:db8::/32"]}, verdict: drop})");
+  for (const char* match :
+       {"src_ip: 192.0.2.1", "src_ip: 192.0.2.0/25", "src_ip: 192.0.0.0/20", "src_ip: 192.0.0.0/8",
+        "dst_ip: 198.51.100.1", "src_port: 1024", "dst_port: 9", "ip_proto: udp", R"(src_ip: "2001:db8::1")",
+        R"(src_ip: "2001:db8::/80")", R"(src_ip: "2001:db8::/48")"}) {
+    SCOPED_TRACE(match);
+    const char* const source =
+        std::string_view(match).find("::") == std::string_view::npos ? "192.0.2.1" : "2001:db8::1";
+    EXPECT_EQ(from(source), "early");
+    rig->put("edge", std::string("{name: allow, priority: 1, verdict: pass, match: {") + match + "}}");
+    EXPECT_EQ(from(source), "pass");
+    rig->remove("edge", "allow");
+    rig->settle();
+  }
+  rig->remove("edge", "list");
+  EXPECT_EQ(from("192.0.2.1"), "pass");
+}
+
+TEST_F(TierCases, ANewRuleDoesNotInheritTheCountsOfItsId) {
+  load_rules("{name: old, match: {src_ip: 192.0.2.1}, verdict: drop}");
+  const RuleId id = rig->policy.find_rule(0, "old").value().id;
+  EXPECT_EQ(from("192.0.2.1"), "early");
+  rig->put("edge", "{name: other, match: {src_ip: 192.0.2.9}, verdict: drop}");
+  rig->settle();
+  EXPECT_EQ(from("192.0.2.1"), "early");
+  rig->remove("edge", "old");
+  rig->put("edge", "{name: new, match: {src_ip: 192.0.2.2}, verdict: drop}");
+  ASSERT_EQ(rig->policy.find_rule(0, "new").value().id, id);
+  rig->expect_equal_counters();
+  rig->settle();
+  EXPECT_EQ(rig->policy.find_rule(0, "new").value().traffic, Traffic());
+}
+
+TEST_F(TierCases, AStreamOfBansLeavesTheTierOn) {
+  load_rules("{name: list, match: {src_ip: 192.0.2.0/24}, verdict: drop}", {.tier = {}});
+  bool caught_up = false;
+  for (unsigned ban = 0; ban < 300 || (!caught_up && ban < 60'000); ++ban) {
+    const std::string address = "10.0." + std::to_string(ban / 256) + "." + std::to_string(ban % 256);
+    rig->put("edge", "{name: " + address + ", priority: 1, match: {src_ip: " + address + "}, verdict: drop}");
+    rig->policy.maintain();
+    ASSERT_EQ(from("192.0.2.1"), "early");
+    caught_up = from("10.0.0.0") == "early";
+  }
+  EXPECT_TRUE(caught_up);
+}
+
+TEST_F(TierCases, WhatDoesNotFitStaysInUserSpace) {
+  load_rules(R"({name: a, match: {src_ip: 192.0.2.1}, verdict: drop},
+                {name: b, match: {src_ip: [192.0.2.2, 192.0.2.3, 192.0.2.4]}, verdict: drop},
+                {name: c, match: {src_ip: 192.0.2.0/24}, verdict: drop})",
+             {.tier = {.limits = DropLimits{.tests_in_match = 1, .spans = 2}}});
+  EXPECT_EQ(from("192.0.2.1"), "early");
+  EXPECT_EQ(from("192.0.2.2"), "drop");
+  EXPECT_EQ(rig->where("edge", "b"), "the kernel's tables are full");
+  EXPECT_THAT(rig->where("edge", "c"), HasSubstr("behind rule 'b'"));
+}
+
+TEST_F(TierCases, TheRuleFileTurnsItOffAndOn) {
+  const std::string stages =
+      "stages: [{name: edge, rules: [{name: ban, match: {src_ip: 192.0.2.1}, verdict: drop}]}]";
+  load(stages);
+  EXPECT_EQ(from("192.0.2.1"), "early");
+  rig->load("early_drop: off\n" + stages);
+  EXPECT_EQ(from("192.0.2.1"), "drop");
+  EXPECT_EQ(rig->where("edge", "ban"), "`early_drop` is off");
+  rig->load(stages);
+  EXPECT_EQ(from("192.0.2.1"), "early");
+  EXPECT_EQ(rig->policy.find_rule(0, "ban").value().traffic.packets, 3);
+}
+
+}  // namespace
+}  // namespace weir::test

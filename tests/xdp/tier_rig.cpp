@@ -1,0 +1,146 @@
+#include "tests/xdp/tier_rig.h"
+
+#include <bpf/bpf.h>
+
+#include <thread>
+
+#include "weir/replay/counters.h"
+#include "weir/rules/address_list.h"
+#include "weir/rules/config.h"
+
+namespace weir::test {
+namespace {
+
+Config config_of(const std::string& text) {
+  return parse_config("version: 1\nports: [{name: wan, iface: wan}, {name: lan, iface: lan}]\n" + text,
+                      "t.yaml");
+}
+
+tier::TierOptions with_samples(tier::TierOptions options, Policy& policy) {
+  options.samples = &policy.early_samples();
+  return options;
+}
+
+}  // namespace
+
+class TierRig::Sink final : public SampleSink {
+ public:
+  void take(const weir::Sample& sample) override {
+    taken.push_back(std::string(sample.decider.stage) + "/" + std::string(sample.decider.name) + " " +
+                    std::to_string(sample.frame.size()) + (sample.in_kernel ? " xdp" : ""));
+  }
+  std::vector<std::string> taken;
+};
+
+TierRig::TierRig(const TierRigOptions& options)
+    : maps_(kModelPorts, options.queues), tier_(policy, maps_, with_samples(options.tier, policy)) {
+  for (PortIndex port = 0; port < 2; ++port) programs_.emplace_back(host, maps_, port);
+}
+
+void TierRig::commit(const Transaction& transaction) {
+  for (Policy* each : {&alone, &policy}) {
+    for (const ChangeError& error : each->commit(transaction)) ADD_FAILURE() << error.message;
+  }
+}
+
+void TierRig::load(const std::string& text) {
+  const Config config = config_of(text);
+  std::vector<Change> changes;
+  for (size_t stage = 0; stage < config.rules.size(); ++stage) {
+    for (const RuleSpec& rule : config.rules[stage])
+      changes.push_back({Change::Kind::Put, config.layout.stages[stage].name, rule});
+  }
+  host.replace(config.host);
+  sets::Catalog catalog = policy.sets();
+  for (const DeclaredSet& set : config.sets) catalog[set.name] = set.list->set;
+  commit({.layout = &config.layout, .changes = changes, .sets = &catalog});
+  settle();
+}
+
+void TierRig::put(const std::string& stage, const std::string& rule) {
+  const std::string type(policy.layout().stages[policy.find_stage(stage).value()].type->name());
+  const Config config = config_of("stages: [{name: s, type: " + type + ", rules: [" + rule + "]}]");
+  Change change{Change::Kind::Put, stage, config.rules[0][0]};
+  change.rule.sequence = 0;
+  commit({.changes = {&change, 1}});
+}
+
+void TierRig::remove(const std::string& stage, const std::string& name) {
+  const Change change{Change::Kind::Delete, stage, {.name = name}};
+  commit({.changes = {&change, 1}});
+}
+
+void TierRig::put_set(const std::string& name, const std::vector<sets::AnyRange>& ranges) {
+  sets::Catalog catalog = policy.sets();
+  catalog[name] = std::make_shared<sets::AddressSet>(sets::Addresses::of(ranges));
+  commit({.sets = &catalog});
+}
+
+void TierRig::settle() {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + 60s;
+  while (!tier_.is_settled()) {
+    ASSERT_LT(std::chrono::steady_clock::now(), deadline) << "the tier does not settle";
+    std::this_thread::sleep_for(std::min(policy.maintain(), 1ms));
+  }
+}
+
+bool TierRig::drops_early(const Bytes& frame, PortIndex port) const {
+  bpf_test_run_opts run{
+      .sz = sizeof run, .data_in = frame.data(), .data_size_in = static_cast<uint32_t>(frame.size())};
+  EXPECT_EQ(bpf_prog_test_run_opts(programs_[port].fd(), &run), 0);
+  return run.retval == XDP_DROP;
+}
+
+std::string TierRig::send(const Bytes& frame, PortIndex port) {
+  const auto judge = [&](Worker& worker) {
+    Bytes copy = Bytes(kOfflineHeadroom, 0) + frame;
+    burst_->nanoseconds = &nanoseconds_;
+    burst_->buffer[0] = copy.data();
+    burst_->find_headroom = headroom_from_buffer;
+    burst_->size = 1;
+    burst_->in_port = port;
+    burst_->set_frame(0, reinterpret_cast<uint8_t*>(copy.data()) + kOfflineHeadroom, frame.size(),
+                      frame.size());
+    worker.process(*burst_);
+    return std::string(kVerdictNames[static_cast<unsigned>(burst_->verdict[0])]);
+  };
+  nanoseconds_ += 1'000'000;
+  const Traffic to_host = programs_[port].host_traffic();
+  const bool early = drops_early(frame, port);
+  if (programs_[port].host_traffic() != to_host) return "host";
+  const std::string verdict = early ? "drop" : judge(worker_);
+  EXPECT_EQ(verdict, judge(lone_worker_)) << (early ? "XDP dropped it" : "");
+  return early ? "early" : verdict;
+}
+
+void TierRig::expect_equal_counters() const { EXPECT_EQ(counters_json(policy), counters_json(alone)); }
+
+void TierRig::open_tap(const TapSpec& spec) {
+  sink_ = std::make_shared<Sink>();
+  tap_ = policy.open_tap(spec, sink_);
+  policy.maintain();
+}
+
+std::vector<std::string> TierRig::take_samples() {
+  policy.maintain();
+  return std::exchange(sink_->taken, {});
+}
+
+std::string TierRig::where(const std::string& stage, const std::string& rule) const {
+  const size_t index = policy.find_stage(stage).value();
+  const Placement placement = tier_.placement(index, policy.find_rule(index, rule).value().id).value();
+  return placement.in_kernel ? "XDP" : placement.why_not;
+}
+
+Treatment treatment_of(const std::string& keys) {
+  return *config_of("stages: [{name: first, rules: [{" + keys + "}]}, {name: target}]").rules[0][0].treatment;
+}
+
+Bytes datagram_from(const std::string& source, uint16_t src_port, uint16_t dst_port) {
+  const Layer datagram = udp(src_port, dst_port);
+  return ethernet(source.find(':') == std::string::npos ? ipv4(datagram, {.src = source})
+                                                        : ipv6(datagram, {.src = source}));
+}
+
+}  // namespace weir::test

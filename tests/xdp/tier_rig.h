@@ -1,0 +1,84 @@
+// Two policies that get the same changes and the same frames: one alone, and one behind the XDP tier.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <deque>
+
+#include "tests/support/flower_model.h"
+#include "tests/support/frames.h"
+#include "weir/cls/sets/address_set.h"
+#include "weir/pipeline/tap.h"
+#include "weir/pipeline/worker.h"
+#include "weir/pmd_afxdp/xdp_program.h"
+#include "weir/tier/tier.h"
+
+namespace weir::test {
+
+struct TierRigOptions {
+  tier::TierOptions tier{.rest = 0};
+  // The kernel's test runs arrive on queue 0.
+  std::vector<QueueSet> queues = {QueueSet(0b11), QueueSet(0b11)};
+};
+
+class TierRig {
+ public:
+  explicit TierRig(const TierRigOptions& options = {});
+
+  // A rule file without `version` and `ports`. It waits for the tier.
+  void load(const std::string& text);
+  void commit(const Transaction& transaction);
+  // These do not wait. A rule is in YAML, and has a name.
+  void put(const std::string& stage, const std::string& rule);
+  void remove(const std::string& stage, const std::string& name);
+  void put_set(const std::string& name, const std::vector<sets::AnyRange>& ranges);
+
+  void settle();
+
+  // "early" if XDP dropped the frame, "host" if it passed it, and otherwise the worker's verdict. It expects
+  // the other policy to agree.
+  std::string send(const Bytes& frame, PortIndex port = 0);
+  bool drops_early(const Bytes& frame, PortIndex port = 0) const;
+  void expect_equal_counters() const;
+
+  // A tap on the policy that has the tier. Each sample becomes "STAGE/RULE SIZE", with " xdp" if it was taken
+  // there.
+  void open_tap(const TapSpec& spec);
+  std::vector<std::string> take_samples();
+
+  // "XDP", or why not.
+  std::string where(const std::string& stage, const std::string& rule) const;
+
+  Policy alone{{kModelPorts}};
+  Policy policy{{kModelPorts}};
+  HostFilter host{{}, kModelPorts};
+
+ private:
+  class Sink;
+
+  DropMaps maps_;
+  std::deque<XdpProgram> programs_;
+  tier::Tier tier_;
+  Worker lone_worker_{alone, 0};
+  Worker worker_{policy, 0};
+  std::unique_ptr<Burst> burst_ = std::make_unique<Burst>();
+  uint64_t nanoseconds_ = 0;  // so that both policies' meters agree
+  std::shared_ptr<Sink> sink_;
+  std::unique_ptr<TapHandle> tap_;
+};
+
+class TierTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (geteuid() != 0) GTEST_SKIP() << "loading an XDP program needs root";
+    silence_bpf_libraries();
+  }
+};
+
+// From `verdict` and `actions` in YAML flow style. It may go to the stage `target`.
+Treatment treatment_of(const std::string& keys);
+
+// A UDP datagram of either family.
+Bytes datagram_from(const std::string& source, uint16_t src_port = 1024, uint16_t dst_port = 9);
+
+}  // namespace weir::test
