@@ -1,0 +1,2 @@
+weir_library(rules PUBLIC weir_pipeline PRIVATE PkgConfig::YAML ZLIB::ZLIB)
+add_subdirectory(tc)

@@ -1,0 +1,28 @@
+// One entry of a block list as text.
+#pragma once
+
+#include <optional>
+
+#include "weir/cls/sets/ranges.h"
+
+namespace weir {
+
+// An address, address/length, address/netmask or first-last. A single address may have a port, which is left
+// out, and what lies within ::ffff:0:0/96 is IPv4. Bits behind a prefix's length are ignored.
+std::optional<sets::AnyRange> parse_entry(std::string_view text);
+
+// Whether the text is made like an entry, valid or not.
+bool resembles_address(std::string_view text);
+
+// Why parse_entry refuses it.
+std::string explain_bad_entry(std::string_view text);
+
+// The prefix of that length around `range`'s ends. The length is at most its bits.
+sets::AnyRange widen_to(const sets::AnyRange& range, unsigned length);
+
+// A length as 24, /24 or 255.255.255.0. It may be too large for any address.
+std::optional<uint64_t> parse_length(std::string_view text);
+
+std::string_view trim_blanks(std::string_view text);
+
+}  // namespace weir

@@ -1,0 +1,1 @@
+weir_test(rules unit weir_rules ZLIB::ZLIB)
