@@ -1,0 +1,31 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include "weir/act/policer.h"
+#include "weir/replay/capture.h"
+
+namespace weir {
+
+// Turns a capture's timestamps into the clock of a replay. It stands still while they go backwards, and skips
+// most of a pause in which every rate limit has long recovered. Belongs to one thread.
+class CaptureClock {
+ public:
+  // Returns nanoseconds since the first frame.
+  uint64_t advance_to(const CapturedFrame& frame) {
+    constexpr uint64_t kSecond = 1'000'000'000;
+    const Stamp stamp = Stamp{frame.seconds} * kSecond + frame.nanoseconds;
+    const Stamp before = latest_.value_or(stamp);
+    latest_ = std::max(before, stamp);
+    return now_ +=
+           static_cast<uint64_t>(std::min(*latest_ - before, Stamp{2} * kLongestBurstSeconds * kSecond));
+  }
+
+ private:
+  using Stamp = unsigned __int128;
+  std::optional<Stamp> latest_;
+  uint64_t now_ = 0;
+};
+
+}  // namespace weir
