@@ -1,0 +1,153 @@
+#include "live.h"
+
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <boost/program_options.hpp>
+#include <csignal>
+#include <deque>
+#include <thread>
+
+#include "console.h"
+#include "weir/base/error.h"
+#include "weir/base/heap.h"
+#include "weir/control/server.h"
+#include "weir/pipeline/worker.h"
+#include "weir/pmd_afxdp/ports.h"
+#include "weir/tier/tier.h"
+
+namespace weir {
+namespace {
+
+constexpr const char* kLiveUsage = R"(usage: weir [EAL ARGUMENTS] -- --config FILE [--control SOCKET]
+
+Classifies the traffic of the ports in FILE until SIGINT or SIGTERM. SIGHUP reloads FILE.
+
+  --config FILE      the rule file
+  --control SOCKET   where weirctl connects (default {})
+
+The EAL arguments are DPDK's. With `-l 0-2`, lcore 0 serves weirctl and lcores 1 and 2 poll the queues.
+)";
+
+struct LiveOptions {
+  std::vector<std::string> eal;
+  std::string config;
+  std::string control = kDefaultControlSocket;
+  bool help = false;
+};
+
+LiveOptions parse_live_options(const std::vector<std::string>& words) {
+  namespace po = boost::program_options;
+  LiveOptions options;
+  auto own = std::find(words.begin(), words.end(), "--");
+  if (own == words.end()) {
+    own = words.begin();
+  } else {
+    options.eal.assign(words.begin(), own++);
+  }
+  const auto refuse = [](std::string_view cause) {
+    return InputError(
+        fmt::format("{}; expected: weir [EAL ARGUMENTS] -- --config FILE [--control SOCKET]", cause));
+  };
+  po::options_description known;
+  known.add_options()("config", po::value(&options.config));
+  known.add_options()("control", po::value(&options.control));
+  known.add_options()("help,h", po::bool_switch(&options.help));
+  try {
+    po::variables_map values;
+    const po::positional_options_description none;
+    const int style = po::command_line_style::unix_style & ~po::command_line_style::allow_guessing;
+    po::store(po::command_line_parser({own, words.end()}).options(known).positional(none).style(style).run(),
+              values);
+    po::notify(values);
+  } catch (const po::error& error) {
+    throw refuse(error.what());
+  }
+  if (options.config.empty() && !options.help) throw refuse("no rule file is given");
+  return options;
+}
+
+// Threads inherit the mask. A held signal waits for the SignalRelay, so none can cut a clean-up short.
+sigset_t hold_signals(std::initializer_list<int> signals) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) sigaddset(&set, signal);
+  pthread_sigmask(SIG_BLOCK, &set, nullptr);
+  return set;
+}
+
+// Passes the held signals on to the server for as long as it lives.
+class SignalRelay {
+ public:
+  SignalRelay(sigset_t held, Server& server)
+      : thread_([held, &server](const std::stop_token& token) {
+          for (int signal = 0; sigwait(&held, &signal) == 0 && !token.stop_requested();) {
+            signal == SIGHUP ? server.request_reload() : server.stop();
+          }
+        }) {}
+  ~SignalRelay() {
+    thread_.request_stop();
+    pthread_kill(thread_.native_handle(), SIGHUP);
+  }
+
+ private:
+  std::jthread thread_;
+};
+
+void announce(const PortsReport& report, const std::string& socket) {
+  for (const PortReport& port : report.ports) {
+    app::print_note(fmt::format("weir: port {}: {} ({}), {} mode, {} {}", port.name, port.iface + port.device,
+                                port.driver, port.mode, port.queues.size(),
+                                port.queues.size() == 1 ? "queue" : "queues"));
+  }
+  app::print_note("weir: running; the control socket is " + socket);
+}
+
+}  // namespace
+
+int run_live(int argc, char** argv) {
+  const LiveOptions options = parse_live_options({argv + 1, argv + argc});
+  if (options.help) {
+    app::print_data(fmt::format(kLiveUsage, kDefaultControlSocket));
+    return 0;
+  }
+  give_back_large_blocks();
+  hold_signals({SIGHUP, SIGPIPE});
+  Config config = load_config(options.config);
+  app::print_notes(config.warnings);
+  const Warn warn = [](const std::string& text) { app::print_note("weir: warning: " + text); };
+  std::vector<CheckedPort> checked = check_ports(config.ports, warn);
+
+  const sigset_t held = hold_signals({SIGHUP, SIGINT, SIGTERM});
+  ControlSocket socket(options.control, config.control.group);
+  Ports ports(std::move(checked), config.host, options.eal, warn);
+  Policy policy({.ports = config.port_names(), .workers = ports.workers()});
+  Server server(std::move(socket), policy, std::move(config),
+                {.read_ports = [&] { return ports.report(); },
+                 .replace_host = [&](const HostSpec& host) { ports.replace_host(host); }});
+  std::optional<tier::Tier> tier;
+  if (EarlyDropper* kernel = ports.early_dropper())
+    tier.emplace(policy, *kernel, tier::TierOptions{.samples = &policy.early_samples()});
+  std::deque<Worker> workers;
+  for (unsigned i = 0; i < ports.workers(); ++i) workers.emplace_back(policy, i);
+
+  ports.run(
+      [&](unsigned index, PacketIo& queues) {
+        Burst burst{};
+        workers[index].run(queues, burst);
+      },
+      [&] {
+        const SignalRelay relay(held, server);
+        announce(ports.report(), options.control);
+        server.run();
+      });
+
+  app::print_data(server.summary());
+  if (const uint64_t leaked = ports.report().buffers.in_flight; leaked != 0) {
+    warn(fmt::format("{} buffers did not come back to the pool", leaked));
+  }
+  return 0;
+}
+
+}  // namespace weir

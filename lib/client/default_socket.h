@@ -1,0 +1,7 @@
+#pragma once
+
+namespace weir {
+
+inline constexpr const char* kDefaultControlSocket = "/run/weir/control.sock";
+
+}  // namespace weir

@@ -1,0 +1,71 @@
+#include "weir/control/reload_report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "weir/base/text.h"
+#include "weir/rules/rule_text.h"
+
+namespace weir::control {
+namespace {
+
+constexpr std::string_view kDifferenceNames[Difference::kKinds] = {"added", "removed", "changed",
+                                                                   "moved", "adopted", "orphaned"};
+
+}  // namespace
+
+std::vector<std::string_view> changed_settings(const Config& now, const Config& next, bool sets_change) {
+  std::vector<std::string_view> names;
+  if (now.layout.stages != next.layout.stages) names.emplace_back("stages");
+  if (now.layout.unmatched != next.layout.unmatched) names.emplace_back("default");
+  if (now.layout.malformed != next.layout.malformed) names.emplace_back("malformed");
+  if (now.layout.early_drop != next.layout.early_drop) names.emplace_back("early_drop");
+  if (sets_change) names.emplace_back("sets");
+  if (now.host != next.host) names.emplace_back("host");
+  if (now.control != next.control) names.emplace_back("control");
+  return names;
+}
+
+std::string summarize_reload(const ReloadPlan& plan, std::span<const std::string_view> settings) {
+  std::string text = "rules: ";
+  for (size_t kind = 0; kind < Difference::kKinds; ++kind) {
+    const size_t count = plan.count(static_cast<Difference::Kind>(kind));
+    if (count != 0) text += fmt::format("{} {}, ", count, kDifferenceNames[kind]);
+  }
+  text += fmt::format("{} unchanged", plan.unchanged());
+  for (const std::string_view& name : settings) {
+    text.append(&name == settings.data() ? "; settings changed: " : ", ").append(name);
+  }
+  return text;
+}
+
+std::string differences_text(const ReloadPlan& plan, size_t most) {
+  const std::span<const Difference> all = plan.differences();
+  std::string text;
+  for (const Difference& difference : all.first(std::min(most, all.size()))) {
+    text += fmt::format("{:<9}{}: {}\n", kDifferenceNames[static_cast<size_t>(difference.kind)],
+                        yaml_scalar(difference.stage->name),
+                        print_rule(difference.rule, *difference.stage->type));
+  }
+  if (all.size() > most) text += fmt::format("and {} more\n", all.size() - most);
+  return text;
+}
+
+std::string differences_json(const ReloadPlan& plan, std::span<const std::string_view> settings) {
+  std::string json;
+  for (size_t kind = 0; kind < Difference::kKinds; ++kind) {
+    json += fmt::format("\"{}\":[", kDifferenceNames[kind]);
+    for (const Difference& difference : plan.differences()) {
+      if (static_cast<size_t>(difference.kind) != kind) continue;
+      json += fmt::format(R"({}{{"stage":{},"name":{}}})", json.back() == '[' ? "" : ",",
+                          json_string(difference.stage->name), json_string(difference.rule.name));
+    }
+    json += "],";
+  }
+  json += fmt::format(R"("unchanged":{},"settings":[)", plan.unchanged());
+  for (const std::string_view name : settings) json += (json.back() == '[' ? "" : ",") + json_string(name);
+  return json + "]";
+}
+
+}  // namespace weir::control

@@ -1,0 +1,272 @@
+#include "weir/control/reloader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "weir/base/duration.h"
+#include "weir/base/text.h"
+#include "weir/control/reload_report.h"
+
+namespace weir::control {
+namespace {
+
+void require_same_ports(const Config& now, const Config& next) {
+  if (now.ports == next.ports) return;
+  const auto [before, after] =
+      std::mismatch(now.ports.begin(), now.ports.end(), next.ports.begin(), next.ports.end());
+  const std::string what = before == now.ports.end() ? "adds the port " + quote_for_message(after->name)
+                           : after == next.ports.end()
+                               ? "removes the port " + quote_for_message(before->name)
+                               : "changes the port " + quote_for_message(before->name);
+  throw InputError(
+      fmt::format("{}: the file {}, and a change to `ports` needs a restart of weir; nothing was changed",
+                  next.file.c_str(), what));
+}
+
+void require_no_orphans(const ReloadPlan& plan, const Config& next) {
+  for (const Difference& difference : plan.differences()) {
+    if (difference.kind != Difference::Kind::Orphaned) continue;
+    const size_t others = plan.count(Difference::Kind::Orphaned) - 1;
+    throw InputError(fmt::format(
+        "{}: the run-time rule {} of the stage {}{} would be lost, since the file takes away the stage it is "
+        "in or "
+        "goes to; nothing was changed. Keep the stage, or use `weirctl apply --drop-orphans`",
+        next.file.c_str(), quote_for_message(difference.rule.name), quote_for_message(difference.stage->name),
+        others == 0 ? "" : fmt::format(" and {} more", others)));
+  }
+}
+
+// Unknown for a deletion, and in a snapshot.
+Position place_in_file(const Config& config, const Change& change) {
+  for (size_t stage = 0; stage < config.columns.size(); ++stage) {
+    if (config.layout.stages[stage].name != change.stage) continue;
+    for (size_t rule = 0; rule < config.rules[stage].size(); ++rule) {
+      if (config.rules[stage][rule].name == change.rule.name) return config.position(stage, rule);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string shown_name(const std::filesystem::path& file) {
+  return file.filename() == "<stdin>" ? "<stdin>" : file.native();
+}
+
+Reloader::Reloader(Policy& policy, Config config, const ControlSocket& socket, const ServerHooks& hooks,
+                   Expiry& expiry, SetStore& sets)
+    : policy_(policy), socket_(socket), hooks_(hooks), expiry_(expiry), sets_(sets) {
+  socket_.set_group(config.control.group);
+  SetPlan set_plan = sets_.plan(config, false);
+  commit_rules(ReloadPlan(policy_, config), set_plan, config, false);
+  if (!config.file.empty()) config.file = std::filesystem::absolute(config.file);
+  start_file_ = config.file;
+  adopt_settings(config);
+}
+
+void Reloader::apply(const std::filesystem::path& file, const std::function<Config()>& load,
+                     const ApplyOptions& options, const Preview& preview) {
+  try {
+    if (unconfirmed_ && !options.dry_run) {
+      throw Error(
+          "the last apply is waiting to be confirmed; run `weirctl confirm` or `weirctl rollback` first");
+    }
+    try_apply(load(), options, preview);
+  } catch (const std::exception& error) {
+    if (!options.dry_run) log_failure("apply", file, error);
+    throw;
+  }
+}
+
+void Reloader::try_apply(Config next, const ApplyOptions& options, const Preview& preview) {
+  require_same_ports(settings_, next);
+  const ReloadPlan plan(policy_, next);
+  if (!options.drop_orphans) require_no_orphans(plan, next);
+  SetPlan sets = sets_.plan(next, options.drop_orphans);
+  const std::vector<std::string_view> settings = changed_settings(settings_, next, sets.changes);
+  if (preview) preview(plan, next, settings);
+  if (options.dry_run) {
+    if (!next.control.group.empty()) ControlSocket::find_group(next.control.group);
+    return commit_rules(plan, sets, next, true);
+  }
+
+  std::string line = fmt::format("applied {}: {}", shown_name(next.file), summarize_reload(plan, settings));
+  if (!next.warnings.empty()) line += fmt::format("; warnings: {} (see `weir check`)", next.warnings.size());
+  std::optional<Unconfirmed> before;
+  if (options.confirm_within.count() != 0) {
+    before = {take_snapshot(policy_, settings_, plan), sets_.all()};
+    line += fmt::format("; rolls back in {} unless confirmed", print_duration(options.confirm_within));
+  }
+  commit_everything(plan, sets, next);
+  adopt_settings(next);
+  if (before) before->roll_back_at = std::chrono::steady_clock::now() + options.confirm_within;
+  unconfirmed_ = std::move(before);
+  log(std::move(line));
+}
+
+void Reloader::reload() noexcept {
+  try {
+    apply(start_file_, [this] { return load_config(start_file_); }, {});
+  } catch (const std::exception&) {
+    // apply has logged it, and nobody is waiting for an answer.
+  }
+}
+
+void Reloader::require_unconfirmed() const {
+  if (unconfirmed_) return;
+  throw Error(fmt::format("no change is waiting to be confirmed{}{}",
+                          last_event_.empty() ? "" : "; last event: ", last_event_));
+}
+
+void Reloader::confirm() {
+  require_unconfirmed();
+  std::string line = "confirmed " + shown_name(settings_.file);
+  unconfirmed_.reset();
+  log(std::move(line));
+}
+
+void Reloader::roll_back(std::string_view reason) {
+  require_unconfirmed();
+  Config& before = unconfirmed_->before;
+  const Deadline now = std::chrono::steady_clock::now();
+  for (std::vector<RuleSpec>& rules : before.rules) {
+    std::erase_if(rules,
+                  [&](const RuleSpec& rule) { return rule.expires != Deadline() && rule.expires <= now; });
+  }
+  const ReloadPlan plan(policy_, before);
+  SetPlan sets = sets_.plan_return(unconfirmed_->sets);
+  std::string line = fmt::format("rolled back {} ({}): {}", shown_name(settings_.file), reason,
+                                 summarize_reload(plan, changed_settings(settings_, before, sets.changes)));
+  expiry_.watch(plan.changes());
+  commit_everything(plan, sets, before);
+  adopt_settings(before);
+  unconfirmed_.reset();
+  log(std::move(line));
+}
+
+std::optional<Deadline> Reloader::roll_back_at() const {
+  return unconfirmed_ ? std::optional(unconfirmed_->roll_back_at) : std::nullopt;
+}
+
+void Reloader::roll_back_unconfirmed() noexcept {
+  try {
+    roll_back("not confirmed in time");
+  } catch (const std::exception& error) {
+    unconfirmed_->roll_back_at = std::chrono::steady_clock::now() + std::chrono::milliseconds(250);
+    if (!std::exchange(unconfirmed_->failure_logged, true))
+      log_failure("yet roll back", settings_.file, error);
+    roll_back_rules_alone();
+  }
+}
+
+// If it is `host` that cannot be put back, the rules that may have locked the operator out should still go.
+void Reloader::roll_back_rules_alone() noexcept {
+  const Config& before = unconfirmed_->before;
+  if (settings_.host == before.host && settings_.control == before.control) return;
+  try {
+    Layout layout = before.layout;
+    const ReloadPlan plan(policy_, before);
+    expiry_.watch(plan.changes());
+    SetPlan sets = sets_.plan_return(unconfirmed_->sets);
+    commit_rules(plan, sets, before, false);
+    settings_.layout = std::move(layout);
+  } catch (const std::exception&) {
+    // The next try comes soon.
+  }
+}
+
+void Reloader::commit_rules(const ReloadPlan& plan, SetPlan& sets, const Config& next, bool dry_run) {
+  constexpr size_t kMostListed = 100;
+  const bool same_layout = policy_.layout() == next.layout;
+  const bool same_sets = policy_.sets() == sets.catalog;
+  std::vector<ChangeError> errors;
+  try {
+    if (!same_layout || !same_sets || !plan.changes().empty()) {
+      errors = policy_.commit({same_layout ? nullptr : &next.layout, plan.changes(), dry_run,
+                               same_sets ? nullptr : &sets.catalog});
+    }
+  } catch (const InputError& error) {
+    throw error.in_file(next.file.native());
+  }
+  std::string message;
+  for (const ChangeError& error : std::span(errors).first(std::min(errors.size(), kMostListed))) {
+    const Position place = place_in_file(next, plan.changes()[error.index]);
+    message.append(message.empty() ? "" : "\n")
+        .append(InputError(error.message, place).in_file(next.file.native()).what());
+  }
+  if (errors.size() > kMostListed)
+    message += fmt::format("\nand {} more errors", errors.size() - kMostListed);
+  if (!errors.empty()) throw InputError(message);
+  if (!dry_run) sets_.adopt(sets);
+}
+
+// The rules go last, since they alone cannot be put back as they were: a deleted rule's counters are gone.
+void Reloader::commit_everything(const ReloadPlan& plan, SetPlan& sets, const Config& next) {
+  if (settings_.host == next.host && settings_.control == next.control)
+    return commit_rules(plan, sets, next, false);
+  commit_rules(plan, sets, next, true);
+  set_host_and_group(settings_, next);
+  try {
+    commit_rules(plan, sets, next, false);
+  } catch (...) {
+    try {
+      set_host_and_group(next, settings_);
+    } catch (const std::exception& error) {
+      // They are the new file's after all, and the next reload must know that.
+      settings_.host = next.host;
+      settings_.control = next.control;
+      log_failure("restore `host` and `control` of", settings_.file, error);
+    }
+    throw;
+  }
+}
+
+void Reloader::set_host_and_group(const Config& from, const Config& to) {
+  if (from.control != to.control) socket_.set_group(to.control.group);
+  try {
+    if (from.host != to.host && hooks_.replace_host) hooks_.replace_host(to.host);
+  } catch (...) {
+    if (from.control != to.control) socket_.set_group(from.control.group);
+    throw;
+  }
+}
+
+void Reloader::adopt_settings(Config& next) noexcept {
+  settings_ = {.file = std::move(next.file),
+               .ports = std::move(next.ports),
+               .host = std::move(next.host),
+               .control = std::move(next.control),
+               .layout = std::move(next.layout)};
+}
+
+void Reloader::log(std::string line) noexcept {
+  last_event_ = std::move(line);
+  std::replace_if(
+      last_event_.begin(), last_event_.end(), [](unsigned char c) { return c < ' '; }, ' ');
+  if (!hooks_.log) {
+    std::fprintf(stderr, "weir: %s\n", last_event_.c_str());
+    return;
+  }
+  try {
+    hooks_.log(last_event_);
+  } catch (const std::exception&) {
+    // The event has happened all the same, and status shows it.
+  }
+}
+
+void Reloader::log_failure(std::string_view doing, const std::filesystem::path& file,
+                           const std::exception& error) noexcept {
+  const std::string_view cause =
+      dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of memory" : error.what();
+  try {
+    std::string first_line(cause.substr(0, cause.find('\n')));
+    if (first_line.starts_with(file.native())) first_line.replace(0, file.native().size(), shown_name(file));
+    log(fmt::format("could not {} {}: {}", doing, shown_name(file), first_line));
+  } catch (const std::bad_alloc&) {
+    log("out of memory");  // short enough to need none
+  }
+}
+
+}  // namespace weir::control

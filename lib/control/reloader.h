@@ -1,0 +1,85 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "weir/control/expiry.h"
+#include "weir/control/reload_plan.h"
+#include "weir/control/server.h"
+#include "weir/control/set_store.h"
+
+namespace weir::control {
+
+// A rule file's name for people. A text from stdin comes as DIRECTORY/<stdin>, so that it can name files.
+std::string shown_name(const std::filesystem::path& file);
+
+struct ApplyOptions {
+  bool dry_run = false;
+  bool drop_orphans = false;
+  std::chrono::milliseconds confirm_within{0};  // zero if no confirmation is needed
+};
+
+// Keeps the policy, its sets, `host` and the socket's group in line with a rule file. Whatever throws has
+// changed nothing. Server thread only.
+class Reloader {
+ public:
+  // Shown the plan just before it is carried out, so that nothing is left to fail afterwards.
+  using Preview =
+      std::function<void(const ReloadPlan&, const Config& next, std::span<const std::string_view> settings)>;
+
+  Reloader(Policy& policy, Config config, const ControlSocket& socket, const ServerHooks& hooks,
+           Expiry& expiry, SetStore& sets);
+
+  // `load` reads the file, so that its failure is logged like any other.
+  void apply(const std::filesystem::path& file, const std::function<Config()>& load,
+             const ApplyOptions& options, const Preview& preview = {});
+
+  // Applies the file that the daemon was started with. A failure is only logged.
+  void reload() noexcept;
+
+  // Both throw Error if no change is waiting to be confirmed.
+  void confirm();
+  void roll_back(std::string_view reason);
+
+  // When the change that is waiting to be confirmed should be rolled back.
+  std::optional<Deadline> roll_back_at() const;
+  // Rolls back because that time has come. After a failure it sets a new time.
+  void roll_back_unconfirmed() noexcept;
+
+  // The file in force, without its rules and sets.
+  const Config& settings() const { return settings_; }
+  const std::filesystem::path& start_file() const { return start_file_; }
+  // The log's last line on a reload or a roll-back; empty if there has been none.
+  const std::string& last_event() const { return last_event_; }
+
+ private:
+  struct Unconfirmed {
+    Config before;
+    std::vector<LiveSet> sets;
+    Deadline roll_back_at;
+    bool failure_logged = false;
+  };
+
+  void try_apply(Config next, const ApplyOptions& options, const Preview& preview);
+  void require_unconfirmed() const;
+  void roll_back_rules_alone() noexcept;
+  void commit_rules(const ReloadPlan& plan, SetPlan& sets, const Config& next, bool dry_run);
+  void commit_everything(const ReloadPlan& plan, SetPlan& sets, const Config& next);
+  void set_host_and_group(const Config& from, const Config& to);
+  void adopt_settings(Config& next) noexcept;
+  void log(std::string line) noexcept;
+  void log_failure(std::string_view doing, const std::filesystem::path& file,
+                   const std::exception& error) noexcept;
+
+  Policy& policy_;
+  const ControlSocket& socket_;
+  const ServerHooks& hooks_;
+  Expiry& expiry_;
+  SetStore& sets_;
+  std::filesystem::path start_file_;
+  Config settings_;
+  std::optional<Unconfirmed> unconfirmed_;
+  std::string last_event_;
+};
+
+}  // namespace weir::control

@@ -1,0 +1,65 @@
+// The control plane: serves the socket, and is the policy's one writer. It needs neither the EAL nor a port.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "weir/control/control_socket.h"
+#include "weir/packet/port_report.h"
+#include "weir/pipeline/policy.h"
+#include "weir/rules/config.h"
+
+namespace weir {
+
+// How the server reaches the rest of the daemon. Each is called on the server's thread, and may be left
+// empty.
+struct ServerHooks {
+  // The state and counters of the ports and their buffers.
+  std::function<PortsReport()> read_ports;
+  // Puts a new `host` in force in one step, or throws and leaves the old one.
+  std::function<void(const HostSpec&)> replace_host;
+  // Takes one line without its newline. If empty, lines go to stderr.
+  std::function<void(std::string_view)> log;
+};
+
+// What clients may cost the daemon.
+struct ServerLimits {
+  // Past this many, the one that has been idle longest is dropped.
+  size_t clients = 256;
+  // Of all the unfinished requests together, with what decoding them will take.
+  size_t request_bytes = size_t{1} << 30;
+  // An unfinished request that has been silent this long loses its memory to one that needs it.
+  std::chrono::milliseconds stall{10'000};
+  // Past this much unread, the client that has read nothing for longest is dropped.
+  size_t reply_bytes = size_t{256} << 20;
+};
+
+class Server {
+ public:
+  // Puts the stages and rules of `config` in force in `policy`, which was made with config.port_names().
+  // Until run() returns, nothing else may call the policy but its workers. `config.host` is taken to be in
+  // force.
+  Server(ControlSocket socket, Policy& policy, Config config, ServerHooks hooks = {},
+         ServerLimits limits = {});
+  ~Server();
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
+  // Serves until stop(). Call it once every queue is bound: `weirctl status` is answered from then on.
+  void run();
+
+  // Any thread or signal handler may call these two, also before run().
+  void stop() noexcept;
+  void request_reload() noexcept;  // applies the rule file again, as SIGHUP does
+
+  // The counters as text, for the daemon's exit. Not while run() is running.
+  std::string summary();
+
+ private:
+  class Loop;
+  std::unique_ptr<Loop> loop_;
+};
+
+}  // namespace weir

@@ -1,0 +1,111 @@
+#include "weir/control/status.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "weir/base/duration.h"
+#include "weir/base/table.h"
+#include "weir/base/text.h"
+#include "weir/rules/rule_text.h"
+
+namespace weir::control {
+namespace {
+
+std::chrono::milliseconds time_between(Deadline from, Deadline to) {
+  return std::max(std::chrono::ceil<std::chrono::milliseconds>(to - from), std::chrono::milliseconds(0));
+}
+
+// Null if the server runs without drivers.
+const PortReport* report_on(const DaemonState& state, const std::string& name) {
+  const std::vector<PortReport>& ports = state.ports.ports;
+  const auto found =
+      std::find_if(ports.begin(), ports.end(), [&](const PortReport& port) { return port.name == name; });
+  return found == ports.end() ? nullptr : &*found;
+}
+
+std::string port_table(const DaemonState& state) {
+  Table table({"PORT", "INTERFACE", "DRIVER", "MODE", "LINK", "MTU", "QUEUE@LCORE"}, 7);
+  for (const PortReport& port : state.ports.ports) {
+    std::string queues;
+    for (const QueueReport& queue : port.queues) {
+      queues += fmt::format("{}{}@{}", queues.empty() ? "" : " ", queue.id, queue.lcore);
+    }
+    table.add({port.name, port.iface + port.device, port.driver, port.mode,
+               port.gone      ? "GONE"
+               : port.link_up ? "up"
+                              : "DOWN",
+               std::to_string(port.mtu), queues});
+  }
+  return table.text();
+}
+
+std::string port_status_json(const PortReport& port) {
+  std::string json = fmt::format(
+      R"(,"{}":{},"driver":{},"mode":{},"link_up":{},"gone":{},"mtu":{},"numa_node":{},"queues":[)",
+      port.iface.empty() ? "device" : "iface", json_string(port.iface + port.device),
+      json_string(port.driver), json_string(port.mode), port.link_up, port.gone, port.mtu,
+      port.numa_node < 0 ? "null" : std::to_string(port.numa_node));
+  for (const QueueReport& queue : port.queues) {
+    json += fmt::format(R"({}{{"id":{},"lcore":{}}})", json.back() == '[' ? "" : ",", queue.id, queue.lcore);
+  }
+  return json + "]";
+}
+
+}  // namespace
+
+std::string status_text(const DaemonState& state) {
+  const Deadline now = std::chrono::steady_clock::now();
+  const Policy& policy = state.policy;
+  std::string text = fmt::format(
+      "weir {} is running: pid {}, up {}\nrule file:   {}\npolicy:      version {}, default {}\n",
+      WEIR_VERSION, getpid(), print_duration(time_between(state.started, now)),
+      shown_name(state.reloader.settings().file), policy.version(), print_verdict(policy.layout().unmatched));
+  if (!state.reloader.last_event().empty()) text += "last event:  " + state.reloader.last_event() + "\n";
+  if (const std::optional<Deadline> time = state.reloader.roll_back_at()) {
+    text += fmt::format("UNCONFIRMED: rolls back in {} unless you run `weirctl confirm`\n",
+                        print_duration(time_between(now, *time)));
+  }
+  if (state.congested) {
+    text += fmt::format("CONGESTED:   a worker has stalled, so changes are held back ({} waiting)\n",
+                        state.clients.waiting);
+  }
+  if (!state.ports.ports.empty()) text += "\n" + port_table(state);
+
+  Table stages({"STAGE", "TYPE", "RULES"}, 2);
+  for (size_t index = 0; index < policy.layout().stages.size(); ++index) {
+    const StageSpec& stage = policy.layout().stages[index];
+    stages.add({stage.name, std::string(stage.type->name()), std::to_string(policy.rule_count(index))});
+  }
+  return policy.layout().stages.empty() ? text : text + "\n" + stages.text();
+}
+
+std::string status_json(const DaemonState& state) {
+  const Deadline now = std::chrono::steady_clock::now();
+  const Policy& policy = state.policy;
+  const std::optional<Deadline> roll_back = state.reloader.roll_back_at();
+  const std::string& event = state.reloader.last_event();
+  std::string json = fmt::format(
+      R"({{"version":"{}","pid":{},"uptime_ms":{},"rule_file":{},"policy_version":{},"last_event":{},)"
+      R"("roll_back_in_ms":{},"congested":{},"retired_bytes":{},"clients":{},"clients_waiting":{},"ports":[)",
+      WEIR_VERSION, getpid(), time_between(state.started, now).count(),
+      json_string(shown_name(state.reloader.settings().file)), policy.version(),
+      event.empty() ? "null" : json_string(event),
+      roll_back ? std::to_string(time_between(now, *roll_back).count()) : "null", state.congested,
+      policy.retired_bytes(), state.clients.connected, state.clients.waiting);
+  for (const std::string& name : policy.ports()) {
+    const PortReport* port = report_on(state, name);
+    json += fmt::format(R"({}{{"name":{}{}}})", json.back() == '[' ? "" : ",", json_string(name),
+                        port != nullptr ? port_status_json(*port) : "");
+  }
+  json += R"(],"stages":[)";
+  for (size_t index = 0; index < policy.layout().stages.size(); ++index) {
+    const StageSpec& stage = policy.layout().stages[index];
+    json += fmt::format(R"({}{{"name":{},"type":{},"rules":{}}})", index == 0 ? "" : ",",
+                        json_string(stage.name), json_string(stage.type->name()), policy.rule_count(index));
+  }
+  return json + "]}\n";
+}
+
+}  // namespace weir::control

@@ -1,0 +1,27 @@
+// What `weirctl status` prints.
+#pragma once
+
+#include <string>
+
+#include "weir/control/reloader.h"
+
+namespace weir::control {
+
+struct ClientCounts {
+  size_t connected = 0;
+  size_t waiting = 0;  // with a whole request that is held back
+};
+
+struct DaemonState {
+  const Policy& policy;
+  const Reloader& reloader;
+  PortsReport ports;
+  ClientCounts clients;
+  Deadline started;
+  bool congested = false;
+};
+
+std::string status_text(const DaemonState& state);
+std::string status_json(const DaemonState& state);
+
+}  // namespace weir::control

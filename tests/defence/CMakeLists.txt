@@ -1,0 +1,1 @@
+weir_test(defence unit weir_control)
