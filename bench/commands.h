@@ -1,0 +1,13 @@
+// The benchmarks. Each takes the arguments from its own name on, and returns the exit status.
+#pragma once
+
+namespace weir::bench {
+
+int run_lookup(int argc, char** argv);
+int run_updates(int argc, char** argv);
+int run_clash(int argc, char** argv);
+int run_sets(int argc, char** argv);
+int run_sample(int argc, char** argv);
+int run_xdp(int argc, char** argv);
+
+}  // namespace weir::bench

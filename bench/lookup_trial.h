@@ -1,0 +1,31 @@
+#pragma once
+
+#include "bench/huge_pages.h"
+#include "bench/workload.h"
+
+namespace weir::bench {
+
+struct TrialOptions {
+  bool ipv6 = false;
+  bool with_acl = true;
+  unsigned acl_build_limit = 120;  // seconds
+  unsigned rounds = 9;
+  uint64_t seed = 1;
+};
+
+struct TrialResult {
+  struct Side {
+    double mpps = 0;  // the median round; zero if this side did not run
+    double build_seconds = 0;
+    size_t table_bytes = 0;
+  };
+  Side weir;
+  Side acl;
+  char acl_note[128] = {};  // its settings, or why it did not run
+};
+
+// Builds one rule set on both sides, checks their answers, and times them in turn. It runs in a child
+// process, since nothing else can stop a build of rte_acl. Throws Error if an answer is wrong.
+TrialResult run_trial(const RuleSet& set, const TrialOptions& options, const HugePages& pages);
+
+}  // namespace weir::bench

@@ -1,0 +1,50 @@
+#include <fmt/core.h>
+
+#include <string_view>
+
+#include "bench/commands.h"
+#include "weir/base/error.h"
+#include "weir/base/heap.h"
+
+namespace {
+
+struct Command {
+  std::string_view name;
+  int (*run)(int, char**);
+  std::string_view summary;
+};
+
+constexpr Command kCommands[] = {
+    {"lookup", weir::bench::run_lookup, "the lookup engine beside rte_acl"},
+    {"updates", weir::bench::run_updates, "rule changes through the control socket, beside tc, nft and OVS"},
+    {"clash", weir::bench::run_clash, "the three stage types against the number of rules, and beside tc"},
+    {"sets", weir::bench::run_sets, "loading and looking up block lists, beside rte_fib"},
+    {"sample", weir::bench::run_sample, "what a capture of one packet in 1,000 costs the pipeline"},
+    {"xdp", weir::bench::run_xdp, "early drop beside xdp-filter, and what it costs a commit"},
+};
+
+int print_usage(std::FILE* out, int status) {
+  fmt::print(out, "Usage: weir-bench COMMAND [--json] [--help] ...\n\n");
+  for (const Command& command : kCommands) fmt::print(out, "  {:<10}{}\n", command.name, command.summary);
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::string_view name = argc > 1 ? argv[1] : "";
+  if (name == "--help" || name == "-h") return print_usage(stdout, 0);
+  weir::give_back_large_blocks();  // as the daemon does
+  try {
+    for (const Command& command : kCommands) {
+      if (command.name == name) return command.run(argc - 1, argv + 1);
+    }
+    return print_usage(stderr, 2);
+  } catch (const weir::InputError& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 2;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "weir-bench: {}\n", error.what());
+    return 1;
+  }
+}
