@@ -1,20 +1,46 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "weir/base/bytes.h"
+#include "weir/base/counter.h"
 #include "weir/base/node.h"
 #include "weir/packet/burst.h"
 
 namespace weir {
 
 // Why an action dropped a packet.
-enum class DropCause : uint8_t { Policed, NoHeadroom, ThirdVlan, None };
+enum class DropCause : uint8_t {
+  Policed,
+  NoHeadroom,
+  ThirdVlan,
+  TtlExpired,
+  NotIp,
+  CannotRewrite,
+  TooBig,
+  NotTunnel,
+  BadTunnel,
+  Congested,
+  None
+};
 inline constexpr unsigned kDropCauses = static_cast<unsigned>(DropCause::None);
-inline constexpr std::string_view kDropCauseNames[kDropCauses] = {"policed", "no_headroom", "third_vlan"};
+inline constexpr std::string_view kDropCauseNames[] = {
+    "policed",         //
+    "no_headroom",     //
+    "third_vlan",      //
+    "ttl_expired",     //
+    "not_ip",          //
+    "cannot_rewrite",  //
+    "too_big",         //
+    "not_tunnel",      //
+    "bad_tunnel",      //
+    "congested",       //
+};
+static_assert(std::size(kDropCauseNames) == kDropCauses);
 
 // The packets that an action refuses. They get no further action, and the verdict Drop. Belongs to one
 // worker.
@@ -28,20 +54,42 @@ struct Drops {
   }
 };
 
+// What a worker lends to the actions that it runs. Belongs to that worker.
+struct ActionRun {
+  unsigned worker = 0;
+  bool trial = false;  // the packets are only being explained, and must leave no trace
+  Drops drops;
+  TrafficCounter* copies = nullptr;  // null in a trial
+};
+
+// What actions may refer to. It lasts as long as they do.
+struct ActionContext {
+  std::span<const std::string> ports;
+  unsigned workers = 1;
+};
+
+// The place of `name` in `ports`. Throws InputError if it has none.
+PortIndex require_port(std::span<const std::string> ports, std::string_view name);
+
 // Any number of workers use it at once. It must not lock, allocate, throw or log.
 class Action {
  public:
   virtual ~Action() = default;
 
-  // Keeps the frames' offsets right. The pipeline parses changed frames again before a later stage looks.
-  virtual void apply(Burst& burst, PacketMask packets, Drops& drops) const noexcept = 0;
+  // It finds the offsets right, and in the key the tag, the addresses and the ports. It keeps them so unless
+  // it wraps or unwraps. The other words are stale until the pipeline parses again for a later stage.
+  virtual void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept = 0;
 };
 
 // Has no state, so any thread may use it.
 class ActionType {
  public:
+  // A stage that only monitors runs only Meters.
   enum class Effect : uint8_t {
-    Rewrites,  // changes the frame, and perhaps its length; a stage that only monitors leaves it out
+    Rewrites,  // changes the frame, and perhaps its length
+    Wraps,     // puts a new network header in front, and sets only HeaderOffsets::network
+    Unwraps,   // lays bare what the parser has not seen, which may be malformed
+    Directs,   // leaves the frame as it is
     Meters,    // changes only its own state, which each rule has for itself; `explain` leaves it out
     Marks      // means something to the pipeline, and has no Action
   };
@@ -56,7 +104,11 @@ class ActionType {
   // The argument in YAML flow style; empty for a bare name.
   virtual std::string print(ByteView argument) const = 0;
 
-  virtual std::unique_ptr<Action> create(ByteView argument) const = 0;
+  // Throws InputError, at its place, if an argument that parses names what the context lacks.
+  virtual void check_names(const Node& /*argument*/, const ActionContext& /*context*/) const {}
+
+  // Throws InputError in the same case.
+  virtual std::unique_ptr<Action> create(ByteView argument, const ActionContext& context) const = 0;
 };
 
 // Null if there is no such action.

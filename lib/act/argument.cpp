@@ -26,7 +26,7 @@ std::optional<uint64_t> number_with_multiplier(std::string_view text) {
 }  // namespace
 
 void require_action_keys(const Node& mapping, std::string_view action,
-                         std::initializer_list<std::string_view> keys) {
+                         const std::vector<std::string_view>& keys) {
   for (const Member& member : mapping.members()) {
     const std::string_view key = member.key.text();
     const std::string quoted = quote_for_message(key);

@@ -1,8 +1,8 @@
 // Reading and encoding the arguments of actions. Mistakes throw InputError at their place.
 #pragma once
 
-#include <initializer_list>
 #include <type_traits>
+#include <vector>
 
 #include "weir/base/bytes.h"
 #include "weir/base/node.h"
@@ -11,7 +11,7 @@ namespace weir {
 
 // The mapping may hold only these keys, each once and with a value.
 void require_action_keys(const Node& mapping, std::string_view action,
-                         std::initializer_list<std::string_view> keys);
+                         const std::vector<std::string_view>& keys);
 
 uint64_t parse_action_number(const Node& node, std::string_view what, uint64_t least, uint64_t most);
 

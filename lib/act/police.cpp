@@ -108,7 +108,7 @@ class PoliceType final : public ActionType {
     return out + '}';
   }
 
-  std::unique_ptr<Action> create(ByteView argument) const override {
+  std::unique_ptr<Action> create(ByteView argument, const ActionContext& /*context*/) const override {
     return make_policer(decode_argument<PoliceSpec>(argument));
   }
 };

@@ -22,11 +22,11 @@ class Policer final : public Action {
     if (spec.per != PoliceSpec::Per::Rule) sources_.emplace(spec.sources);
   }
 
-  void apply(Burst& burst, PacketMask packets, Drops& drops) const noexcept override {
+  void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
     const Ticks now = burst.nanoseconds == nullptr ? machine_time() : 0;
     const PacketMask excess = sources_ ? by_source(burst, packets, now) : together(burst, packets, now);
-    for (const unsigned i : Bits(excess)) drops.cause[i] = DropCause::Policed;
-    drops.packets |= excess;
+    for (const unsigned i : Bits(excess)) run.drops.cause[i] = DropCause::Policed;
+    run.drops.packets |= excess;
   }
 
  private:

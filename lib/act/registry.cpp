@@ -1,9 +1,14 @@
 #include <array>
 
 #include "weir/act/action.h"
+#include "weir/act/dec_ttl.h"
+#include "weir/act/mpls.h"
+#include "weir/act/outputs.h"
 #include "weir/act/police.h"
 #include "weir/act/sample.h"
+#include "weir/act/set_field.h"
 #include "weir/act/swap_mac.h"
+#include "weir/act/tunnel.h"
 #include "weir/act/vlan.h"
 
 namespace weir {
@@ -11,7 +16,23 @@ namespace {
 
 auto action_types() {
   return std::array{
-      &police_type(), &pop_vlan_type(), &push_vlan_type(), &sample_type(), &swap_mac_type(),
+      &dec_ttl_type(),                        //
+      &mark_type(),                           //
+      &mirror_type(),                         //
+      &police_type(),                         //
+      &pop_mpls_type(),                       //
+      &pop_tunnel_type(),                     //
+      &pop_vlan_type(),                       //
+      &push_mpls_type(),                      //
+      &push_tunnel_type(TunnelKind::Geneve),  //
+      &push_tunnel_type(TunnelKind::Gre),     //
+      &push_tunnel_type(TunnelKind::Gue),     //
+      &push_tunnel_type(TunnelKind::Ipip),    //
+      &push_tunnel_type(TunnelKind::Vxlan),   //
+      &push_vlan_type(),                      //
+      &sample_type(),                         //
+      &set_field_type(),                      //
+      &swap_mac_type(),                       //
   };
 }
 

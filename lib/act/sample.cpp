@@ -15,7 +15,9 @@ class SampleType final : public ActionType {
     return encode_argument(static_cast<uint32_t>(parse_action_amount(argument, "sample", 1, kMaxSampleRate)));
   }
   std::string print(ByteView argument) const override { return std::to_string(sample_rate(*this, argument)); }
-  std::unique_ptr<Action> create(ByteView /*argument*/) const override { return nullptr; }
+  std::unique_ptr<Action> create(ByteView /*argument*/, const ActionContext& /*context*/) const override {
+    return nullptr;
+  }
 };
 
 }  // namespace

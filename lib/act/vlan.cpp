@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "weir/act/argument.h"
+#include "weir/act/bare_type.h"
 #include "weir/base/text.h"
 
 namespace weir {
@@ -25,7 +26,7 @@ struct VlanTag {
 void resize_behind_macs(Burst& burst, unsigned i, int growth) {
   uint8_t macs[kMacsSize];
   std::memcpy(macs, burst.data[i], sizeof macs);
-  burst.set_frame(i, burst.data[i] - growth, burst.length[i] + growth, burst.wire_length(i) + growth);
+  burst.grow_front(i, growth);
   std::memcpy(burst.data[i], macs, sizeof macs);
   HeaderOffsets& offsets = burst.offsets[i];
   offsets.network += growth;
@@ -37,12 +38,12 @@ class PushVlan final : public Action {
  public:
   explicit PushVlan(VlanTag tag) : bytes_(__builtin_bswap32(uint32_t{tag.protocol} << 16 | tag.control)) {}
 
-  void apply(Burst& burst, PacketMask packets, Drops& drops) const noexcept override {
+  void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
     for (const unsigned i : Bits(packets)) {
       if (burst.offsets[i].network >= kUntaggedSize + 2 * kTagSize) {
-        drops.add(i, DropCause::ThirdVlan);
+        run.drops.add(i, DropCause::ThirdVlan);
       } else if (burst.headroom(i) < kTagSize) {
-        drops.add(i, DropCause::NoHeadroom);
+        run.drops.add(i, DropCause::NoHeadroom);
       } else {
         resize_behind_macs(burst, i, kTagSize);
         std::memcpy(burst.data[i] + kMacsSize, &bytes_, kTagSize);
@@ -56,7 +57,7 @@ class PushVlan final : public Action {
 
 class PopVlan final : public Action {
  public:
-  void apply(Burst& burst, PacketMask packets, Drops& /*drops*/) const noexcept override {
+  void apply(Burst& burst, PacketMask packets, ActionRun& /*run*/) const noexcept override {
     for (const unsigned i : Bits(packets)) {
       if (burst.offsets[i].network > kUntaggedSize) resize_behind_macs(burst, i, -kTagSize);
     }
@@ -98,20 +99,9 @@ class PushVlanType final : public ActionType {
     return more.empty() ? std::to_string(id) : fmt::format("{{id: {}{}}}", id, more);
   }
 
-  std::unique_ptr<Action> create(ByteView argument) const override {
+  std::unique_ptr<Action> create(ByteView argument, const ActionContext& /*context*/) const override {
     return std::make_unique<PushVlan>(decode_argument<VlanTag>(argument));
   }
-};
-
-class PopVlanType final : public ActionType {
- public:
-  std::string_view name() const override { return "pop_vlan"; }
-  Bytes parse(const Node& argument) const override {
-    if (argument.kind() != Node::Kind::Empty) argument.fail("pop_vlan takes no argument; write it alone");
-    return {};
-  }
-  std::string print(ByteView /*argument*/) const override { return {}; }
-  std::unique_ptr<Action> create(ByteView /*argument*/) const override { return std::make_unique<PopVlan>(); }
 };
 
 }  // namespace
@@ -122,7 +112,7 @@ const ActionType& push_vlan_type() {
 }
 
 const ActionType& pop_vlan_type() {
-  static const PopVlanType type;
+  static const BareActionType<PopVlan> type("pop_vlan");
   return type;
 }
 

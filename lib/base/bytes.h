@@ -25,4 +25,13 @@ inline uint32_t load_be32(const void* from) noexcept {
   return __builtin_bswap32(load_unaligned<uint32_t>(from));
 }
 
+inline void store_be16(void* to, uint32_t value) noexcept {
+  const uint16_t swapped = __builtin_bswap16(static_cast<uint16_t>(value));
+  std::memcpy(to, &swapped, sizeof swapped);
+}
+inline void store_be32(void* to, uint32_t value) noexcept {
+  const uint32_t swapped = __builtin_bswap32(value);
+  std::memcpy(to, &swapped, sizeof swapped);
+}
+
 }  // namespace weir

@@ -11,14 +11,14 @@
 
 namespace weir::client {
 
-enum class Verdict : uint8_t { Drop, Pass, Tx, Forward, Next, Goto };
+enum class Verdict : uint8_t { Drop, Pass, Tx, Forward, Next, Goto, ForwardToOne };
 
 // A rule for a flower stage. A Batch copies what the views point at.
 struct Rule {
   std::string_view name;
   ByteView match;  // Match::bytes(); empty for every packet
   Verdict verdict = Verdict::Drop;
-  std::string_view target;           // the port of Forward, the stage of Goto
+  std::string_view target;           // the stage of Goto; the ports of the two Forwards, a line each
   std::string_view actions;          // as in a rule file, such as "[swap_mac]"
   uint32_t priority = 100;           // the lowest wins, and then the oldest
   std::chrono::milliseconds ttl{0};  // the daemon deletes the rule after this long; zero for never

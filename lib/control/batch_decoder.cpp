@@ -22,14 +22,15 @@ static_assert(same_number(client::Verdict::Drop, Treatment::Kind::Drop) &&
               same_number(client::Verdict::Tx, Treatment::Kind::Tx) &&
               same_number(client::Verdict::Forward, Treatment::Kind::Forward) &&
               same_number(client::Verdict::Next, Treatment::Kind::Next) &&
-              same_number(client::Verdict::Goto, Treatment::Kind::Goto));
+              same_number(client::Verdict::Goto, Treatment::Kind::Goto) &&
+              same_number(client::Verdict::ForwardToOne, Treatment::Kind::ForwardToOne));
 static_assert(client::Rule{}.priority == kRuntimePriority);
 
 Treatment make_sent_treatment(uint8_t verdict, std::string_view target, std::string_view actions) {
   Treatment made{static_cast<Treatment::Kind>(verdict), std::string(target)};
-  if (made.verdict > Treatment::Kind::Goto)
+  if (made.verdict > Treatment::Kind::ForwardToOne)
     throw InputError(fmt::format("the verdict {} is unknown", verdict));
-  const bool aims = made.verdict == Treatment::Kind::Forward || made.verdict == Treatment::Kind::Goto;
+  const bool aims = made.forwards() || made.verdict == Treatment::Kind::Goto;
   if (aims == target.empty()) {
     throw InputError(aims ? "forward and goto need a target" : "only forward and goto take a target");
   }

@@ -2,6 +2,7 @@
 
 #include <emmintrin.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <string_view>
@@ -27,6 +28,15 @@ struct HeaderOffsets {
   uint16_t payload;    // behind a TCP, UDP, SCTP or ICMP header; otherwise absent
 };
 
+struct Burst;
+
+// Sends copies of frames, as they are at that moment. Belongs to one worker.
+class CopySink {
+ public:
+  virtual ~CopySink() = default;
+  virtual void send_copies(const Burst& burst, PacketMask packets, PortIndex port) noexcept = 0;
+};
+
 // The packets that one queue gave at once, with their metadata in parallel arrays apart from the buffers.
 // Belongs to one worker.
 struct alignas(64) Burst {
@@ -38,6 +48,7 @@ struct alignas(64) Burst {
   size_t (*find_headroom)(const Burst&, unsigned i) noexcept = nullptr;
   // When each packet arrived, counted from any start and never falling. If null, just now.
   const uint64_t* nanoseconds = nullptr;
+  CopySink* copies = nullptr;  // if null, copies go nowhere
   void* buffer[kMaxBurst];     // the port's own handle; nothing else looks inside
   uint8_t* data[kMaxBurst];    // the first byte of the frame
   uint32_t length[kMaxBurst];  // how many bytes may be read there
@@ -56,6 +67,13 @@ struct alignas(64) Burst {
     length[i] = readable;
     key.word[kWordLength][i] = on_wire;
   }
+  // Moves the frame's start, so that it grows by that much or shrinks.
+  void grow_front(unsigned i, int bytes) noexcept {
+    set_frame(i, data[i] - bytes, length[i] + bytes, wire_length(i) + bytes);
+  }
+  // Leaves out what lies behind the first `bytes`.
+  void trim(unsigned i, uint32_t bytes) noexcept { set_frame(i, data[i], std::min(length[i], bytes), bytes); }
+  bool is_whole(unsigned i) const noexcept { return length[i] == wire_length(i); }
   size_t headroom(unsigned i) const noexcept {
     return find_headroom != nullptr ? find_headroom(*this, i) : 0;
   }

@@ -33,6 +33,9 @@ enum class Field : uint8_t {
   ArpSip,
   ArpTip,
   PktLen,
+  Mark,
+  EncKeyId,
+  CtState,
 };
 
 // How a field's values are written, and which names they have.
@@ -95,11 +98,18 @@ inline constexpr FieldInfo kFields[] = {
     {"arp_sip",    Syntax::Ipv4Address,   32, kWordTag,  tag::kArp,        {{{kWordSrc0, 0, 32}}}},
     {"arp_tip",    Syntax::Ipv4Address,   32, kWordTag,  tag::kArp,        {{{kWordDst0, 0, 32}}}},
     {"pkt_len",    Syntax::Number,        32, kWordTag,  0,                {{{kWordLength, 0, 32}}}},
+    {"mark",       Syntax::Number,        32, kWordTag,  0,                {{{kWordMark, 0, 32}}}},
+    {"enc_key_id", Syntax::Number,        32, kWordNotes, note::kTunnelKey, {{{kWordTunnelKey, 0, 32}}}},
+    {"ct_state",   Syntax::Number,         8, kWordTag,  0,                {{{kWordNotes, 0, 8}}}},
 };
 // clang-format on
 
 inline constexpr unsigned kFieldCount = std::size(kFields);
-static_assert(kFieldCount == static_cast<unsigned>(Field::PktLen) + 1);
+static_assert(kFieldCount == static_cast<unsigned>(Field::CtState) + 1);
+
+// The first fields are those of the frame as it arrived. The others are notes, which only a worker can know.
+inline constexpr unsigned kFrameFields = static_cast<unsigned>(Field::Mark);
+constexpr bool is_note(Field field) { return static_cast<unsigned>(field) >= kFrameFields; }
 
 constexpr const FieldInfo& field_info(Field field) { return kFields[static_cast<unsigned>(field)]; }
 

@@ -34,12 +34,18 @@ enum KeyWord : uint8_t {
   kWordMacTails,   // the last two bytes of each: destination << 16 | source
   kWordInPort,     // in the low byte; a flower stage keeps its sets' bits above it
   kWordLength,     // the frame's length on the wire, without its checksum
+  // Notes: what the pipeline knows beside the frame. The parser leaves them alone.
+  kWordMark,
+  kWordTunnelKey,
+  kWordNotes,  // the note:: bits
   kKeyWords
 };
 
 // Bit w stands for KeyWord w.
 using WordSet = uint32_t;
 inline constexpr WordSet kAllWords = (1U << kKeyWords) - 1;
+
+inline constexpr WordSet kNoteWords = 1U << kWordMark | 1U << kWordTunnelKey | 1U << kWordNotes;
 
 namespace tag {
 inline constexpr uint32_t kProtocol = 0xff;
@@ -59,6 +65,11 @@ inline constexpr uint32_t kVlan = 1U << 17;
 inline constexpr uint32_t kInnerVlan = 1U << 18;
 inline constexpr uint32_t kMpls = 1U << 19;
 }  // namespace link
+
+namespace note {
+inline constexpr uint32_t kConnectionState = 0xff;
+inline constexpr uint32_t kTunnelKey = 1U << 16;  // the tunnel that was popped last had one
+}  // namespace note
 
 struct alignas(64) KeyColumns {
   uint32_t word[kKeyWords][kMaxBurst];

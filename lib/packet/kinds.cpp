@@ -79,6 +79,8 @@ PacketKinds kinds_meeting(const Term& term) {
       return kinds::kAll & kinds_of_fragment_flags(term);
     case Field::PktLen:
       return kinds_no_longer_than(term.highest());
+    case Field::EncKeyId:
+      return kinds::kAll;
     default:
       return kinds::kAll & kinds_with_presence_bit(field_info(term.field).presence_bits);
   }

@@ -114,4 +114,11 @@ bool TermReader::next(Term& term) {
   return true;
 }
 
+ByteView frame_terms(ByteView match) {
+  TermReader reader(match);
+  Term term;
+  while (!reader.unread().empty() && !is_note(static_cast<Field>(reader.unread()[0]))) reader.next(term);
+  return match.substr(0, match.size() - reader.unread().size());
+}
+
 }  // namespace weir

@@ -51,6 +51,10 @@ struct Term {
 // if the term is not valid for its field.
 void append_term(Bytes& match, const Term& term);
 
+// The start of a sound match, up to its first term on a note.
+ByteView frame_terms(ByteView match);
+inline bool reads_notes(ByteView match) { return frame_terms(match).size() != match.size(); }
+
 // Reads the terms of a match, which need not be trusted.
 class TermReader {
  public:
@@ -58,6 +62,7 @@ class TermReader {
 
   // False at the end. Throws InputError on damaged bytes. An Exact term gets its full mask in `second`.
   bool next(Term& term);
+  ByteView unread() const { return rest_; }
 
  private:
   ByteView take(size_t size);

@@ -15,9 +15,6 @@ namespace {
 
 [[noreturn]] void refuse_field(const Member& member) {
   const std::string_view name = member.key.text();
-  if (name == "enc_key_id" || name == "ct_state") {
-    member.key.fail(fmt::format("the field {} is not supported by this version of weir", name));
-  }
   std::vector<std::string_view> choices;
   for (const FieldInfo& info : kFields) choices.push_back(info.name);
   std::string advice = suggest(name, choices);

@@ -5,23 +5,17 @@
 #include <algorithm>
 
 #include "weir/base/bytes.h"
+#include "weir/packet/ether.h"
 
 namespace weir {
 namespace {
 
-constexpr uint32_t kEthernetSize = 14;
 constexpr uint32_t kLongestPlainFrame = 1522;
 constexpr uint32_t kLowestEtherType = 0x600;
-constexpr uint32_t kTypeIpv4 = 0x0800;
-constexpr uint32_t kTypeArp = 0x0806;
-constexpr uint32_t kTypeIpv6 = 0x86dd;
 
 // The words that most rule sets never read. Without them the parser does about half the stores.
 constexpr WordSet kRareWords = 1U << kWordIp | 1U << kWordTransport | 1U << kWordLink | 1U << kWordDstMac |
                                1U << kWordSrcMac | 1U << kWordMacTails | 1U << kWordInPort;
-
-bool is_vlan_type(uint32_t type) { return type == 0x8100 || type == 0x88a8 || type == 0x9100; }
-bool is_mpls_type(uint32_t type) { return type == 0x8847 || type == 0x8848; }
 
 bool is_extension_header(uint32_t protocol) {
   return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING || protocol == IPPROTO_FRAGMENT ||
@@ -53,18 +47,18 @@ class FrameParser {
   }
 
   [[gnu::always_inline]] Malformed ethernet() {
-    offsets() = {kEthernetSize, HeaderOffsets::kAbsent, HeaderOffsets::kAbsent};
-    if (!has(kEthernetSize)) return Malformed::ShortEthernet;
+    offsets() = {ether::kHeaderSize, HeaderOffsets::kAbsent, HeaderOffsets::kAbsent};
+    if (!has(ether::kHeaderSize)) return Malformed::ShortEthernet;
     put(kWordInPort, burst_.in_port);
     put(kWordDstMac, u32(0));
     put(kWordSrcMac, u32(6));
     put(kWordMacTails, u16(4) << 16 | u16(10));
     uint32_t type = u16(12);
-    at_ = kEthernetSize;
+    at_ = ether::kHeaderSize;
 
     uint32_t link_bits = 0;
-    if (type != kTypeIpv4 && is_vlan_type(type)) {
-      for (uint32_t tags = 0; is_vlan_type(type); at_ += 4) {
+    if (type != ether::kIpv4 && ether::is_vlan(type)) {
+      for (uint32_t tags = 0; ether::is_vlan(type); at_ += 4) {
         if ((link_bits & link::kInnerVlan) != 0) return Malformed::TooManyVlans;
         if (!has(4)) return Malformed::ShortVlan;
         tags |= link_bits == 0 ? u16(0) << 16 : u16(0);
@@ -75,14 +69,14 @@ class FrameParser {
       offsets().network = static_cast<uint16_t>(at_);
     }
     if (type >= kLowestEtherType) link_bits |= link::kHasType | type;
-    put(kWordLink, link_bits | (is_mpls_type(type) ? link::kMpls : 0));
+    put(kWordLink, link_bits | (ether::is_mpls(type) ? link::kMpls : 0));
 
-    if (type == kTypeIpv4) [[likely]] {
+    if (type == ether::kIpv4) [[likely]] {
       return ipv4();
     }
-    if (type == kTypeIpv6) return ipv6();
-    if (type == kTypeArp) return arp();
-    return is_mpls_type(type) ? mpls() : Malformed::No;
+    if (type == ether::kIpv6) return ipv6();
+    if (type == ether::kArp) return arp();
+    return ether::is_mpls(type) ? mpls() : Malformed::No;
   }
 
   [[gnu::always_inline]] Malformed mpls() {
@@ -93,7 +87,7 @@ class FrameParser {
 
   [[gnu::always_inline]] Malformed arp() {
     if (!has(8)) return Malformed::ShortArp;
-    const bool ipv4_over_ethernet = (u16(0) == 1 || u16(0) == 6) && u32(2) == (kTypeIpv4 << 16 | 0x0604);
+    const bool ipv4_over_ethernet = (u16(0) == 1 || u16(0) == 6) && u32(2) == (ether::kIpv4 << 16 | 0x0604);
     if (!ipv4_over_ethernet) return Malformed::No;
     if (!has(28)) return Malformed::ShortArp;
     tag_ = tag::kArp;

@@ -51,7 +51,7 @@ void Draft::adopt(const Layout& layout) {
                                                             keys.back(), state_.options.workers,
                                                             state_.outcomes));
   }
-  routing_ = std::make_shared<Routing>(layout, keys, state_.options.ports);
+  routing_ = std::make_shared<Routing>(layout, keys, state_.action_context);
   new_layout_ = true;
 }
 
@@ -94,7 +94,7 @@ Outcome* Draft::outcome_for(const Treatment* treatment) {
   if (outcome == nullptr) {
     const bool jumps = treatment->verdict == Treatment::Kind::Goto;
     const StageKey jump = jumps ? tables()[require_stage(treatment->target)]->key() : 0;
-    outcome = state_.outcomes.acquire(*treatment, state_.options.ports, jump);
+    outcome = state_.outcomes.acquire(*treatment, state_.action_context, jump);
   }
   recent = {treatment, outcome};
   return outcome;
@@ -108,7 +108,7 @@ Outcome* Draft::own_outcome(const Outcome& like, const RuleSpec& rule, const Rul
     if (held->jump == like.jump && held->treatment == like.treatment) return held;
   }
   Outcome*& made = own_outcomes_.emplace_back();
-  return made = state_.outcomes.acquire_own(like, state_.options.ports, state_.options.workers);
+  return made = state_.outcomes.acquire_own(like, state_.action_context);
 }
 
 std::vector<ChangeError> Draft::apply(std::span<const Change> changes) {

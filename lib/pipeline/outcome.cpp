@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "weir/act/outputs.h"
 #include "weir/act/sample.h"
-#include "weir/base/text.h"
 
 namespace weir {
 namespace {
@@ -20,14 +20,7 @@ size_t hash_treatment(const Treatment& treatment) {
 
 }  // namespace
 
-PortIndex require_port(std::span<const std::string> ports, std::string_view name) {
-  const auto found = std::find(ports.begin(), ports.end(), name);
-  if (found != ports.end()) return static_cast<PortIndex>(found - ports.begin());
-  const std::vector<std::string_view> names(ports.begin(), ports.end());
-  throw InputError("there is no port " + quote_for_message(name) + suggest(name, names));
-}
-
-Outcome::Outcome(const Treatment& from, std::span<const std::string> ports, StageKey jump_to)
+Outcome::Outcome(const Treatment& from, const ActionContext& context, StageKey jump_to)
     : jump(jump_to), treatment(from) {
   switch (from.verdict) {
     case Treatment::Kind::Drop:
@@ -39,8 +32,8 @@ Outcome::Outcome(const Treatment& from, std::span<const std::string> ports, Stag
       verdict = Verdict::Tx;
       break;
     case Treatment::Kind::Forward:
+    case Treatment::Kind::ForwardToOne:
       verdict = Verdict::Forward;
-      port = require_port(ports, from.target);
       break;
     case Treatment::Kind::Next:
     case Treatment::Kind::Goto:
@@ -53,26 +46,46 @@ Outcome::Outcome(const Treatment& from, std::span<const std::string> ports, Stag
     throw InputError(fmt::format("a rule may have at most {} actions", kMaxActions));
   for (const ActionSpec& action : from.actions) {
     const ActionType::Effect effect = action.type->effect();
-    rewrites = rewrites || effect == ActionType::Effect::Rewrites;
-    meters = meters || effect == ActionType::Effect::Meters;
-    if (effect != ActionType::Effect::Marks)
-      actions.push_back({action.type->create(action.argument), effect});
+    if (effect != ActionType::Effect::Marks) add_step(action.type->create(action.argument, context), effect);
     if (const uint32_t rate = weir::sample_rate(*action.type, action.argument); rate != 0) {
       if (sample_rate != 0) throw InputError("a rule may have only one sample action");
       sample_rate = rate;
     }
   }
+  if (from.forwards()) add_ways_out(context.ports);
   is_plain = is_final && actions.empty();
 }
 
-Outcome* OutcomePool::acquire(const Treatment& treatment, std::span<const std::string> ports, StageKey jump) {
+void Outcome::add_step(std::unique_ptr<Action> action, ActionType::Effect effect) {
+  using Effect = ActionType::Effect;
+  if (!actions.empty() && actions.back().effect == Effect::Wraps) {
+    actions.back().then_parse = true;
+    leaves_key_stale = false;
+  }
+  actions.push_back({std::move(action), effect, effect == Effect::Unwraps});
+  meters = meters || effect == Effect::Meters;
+  if (effect == Effect::Meters || effect == Effect::Directs) return;
+  rewrites = true;
+  leaves_key_stale = effect != Effect::Unwraps;
+}
+
+void Outcome::add_ways_out(std::span<const std::string> ports) {
+  std::vector<PortIndex> ways = find_ports(ports, treatment.target);
+  port = ways.front();
+  if (ways.size() == 1) return;
+  const bool to_all = treatment.verdict == Treatment::Kind::Forward;
+  add_step(to_all ? make_mirror({ways.begin() + 1, ways.end()}) : make_port_choice(std::move(ways)),
+           ActionType::Effect::Directs);
+}
+
+Outcome* OutcomePool::acquire(const Treatment& treatment, const ActionContext& context, StageKey jump) {
   const size_t hash = hash_treatment(treatment);
   const auto [begin, end] = outcomes_.equal_range(hash);
   auto found = std::find_if(begin, end, [&](const auto& held) {
     return held.second->jump == jump && held.second->treatment == treatment;
   });
   if (found == end) {
-    auto made = std::make_unique<Outcome>(treatment, ports, jump);
+    auto made = std::make_unique<Outcome>(treatment, context, jump);
     size_t& alike = users_by_sample_rate_[made->sample_rate];
     found = outcomes_.emplace(hash, std::move(made));
     ++alike;
@@ -81,10 +94,10 @@ Outcome* OutcomePool::acquire(const Treatment& treatment, std::span<const std::s
   return found->second.get();
 }
 
-Outcome* OutcomePool::acquire_own(const Outcome& like, std::span<const std::string> ports, unsigned workers) {
-  auto made = std::make_unique<Outcome>(like.treatment, ports, like.jump);
+Outcome* OutcomePool::acquire_own(const Outcome& like, const ActionContext& context) {
+  auto made = std::make_unique<Outcome>(like.treatment, context, like.jump);
   Outcome* const outcome = made.get();
-  outcome->excess = std::make_unique<Outcome::Excess[]>(workers);
+  outcome->excess = std::make_unique<Outcome::Excess[]>(context.workers);
   outcome->users = 1;
   size_t& alike = users_by_sample_rate_[outcome->sample_rate];
   own_.emplace(outcome, std::move(made));

@@ -20,6 +20,7 @@ struct Outcome {
   struct Step {
     std::unique_ptr<Action> action;
     ActionType::Effect effect;
+    bool then_parse = false;
   };
   struct alignas(64) Excess {
     TrafficCounter traffic;
@@ -31,6 +32,7 @@ struct Outcome {
   bool is_final = true;
   bool is_plain = true;  // final, and with no action to run
   bool rewrites = false;
+  bool leaves_key_stale = false;  // for a later stage
   bool meters = false;
   StageKey jump = 0;
   uint32_t sample_rate = 0;  // N of its `sample` action
@@ -41,15 +43,19 @@ struct Outcome {
 
   // Throws InputError if the treatment names an unknown port. `jump_to` is the key of the stage that it goes
   // to.
-  Outcome(const Treatment& from, std::span<const std::string> ports, StageKey jump_to);
+  Outcome(const Treatment& from, const ActionContext& context, StageKey jump_to);
+
+ private:
+  void add_step(std::unique_ptr<Action> action, ActionType::Effect effect);
+  void add_ways_out(std::span<const std::string> ports);
 };
 
 // The outcomes in use. Writer thread only.
 class OutcomePool {
  public:
   // Each counts one user more or less. An outcome with none is freed.
-  Outcome* acquire(const Treatment& treatment, std::span<const std::string> ports, StageKey jump);
-  Outcome* acquire_own(const Outcome& like, std::span<const std::string> ports, unsigned workers);
+  Outcome* acquire(const Treatment& treatment, const ActionContext& context, StageKey jump);
+  Outcome* acquire_own(const Outcome& like, const ActionContext& context);
   void release(Outcome* outcome) noexcept;
 
   // The lowest N of any `sample` action, or 0.
@@ -71,8 +77,5 @@ class OutcomePool {
   std::unordered_map<const Outcome*, std::unique_ptr<Outcome>> own_;  // each is one rule's
   std::map<uint32_t, size_t> users_by_sample_rate_;
 };
-
-// The place of `name` in `ports`. Throws InputError if it has none.
-PortIndex require_port(std::span<const std::string> ports, std::string_view name);
 
 }  // namespace weir

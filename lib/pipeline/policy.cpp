@@ -203,6 +203,7 @@ PolicyTotals Policy::totals() const {
     for (unsigned i = 0; i < kVerdictCount; ++i) sum.verdicts[i] += worker.verdicts[i].get();
     for (unsigned i = 0; i < kMalformedCauses; ++i) sum.malformed[i] += worker.malformed[i].get();
     for (unsigned i = 0; i < kDropCauses; ++i) sum.drops[i] += worker.drops[i].get();
+    sum.copies += worker.copies.get();
     sum.unmatched += worker.unmatched.get();
   }
   if (state_->offload != nullptr) state_->offload->add_totals(sum);

@@ -54,6 +54,7 @@ struct PolicyTotals {
   Traffic early;      // dropped before it reached a worker; part of the verdict `drop`
   std::array<Traffic, kMalformedCauses> malformed;
   std::array<Traffic, kDropCauses> drops;  // by actions
+  Traffic copies;  // made by `mirror` and by forwarding to several ports; no part of `received`
 };
 
 // The rules in force and their counters. One thread at a time, the writer, calls everything here. Workers

@@ -16,6 +16,7 @@ struct alignas(64) WorkerTotals {
   TrafficCounter unmatched;
   std::array<TrafficCounter, kMalformedCauses> malformed;
   std::array<TrafficCounter, kDropCauses> drops;
+  TrafficCounter copies;
 };
 
 // What a commit replaced, kept until no worker can be using it.
@@ -47,6 +48,7 @@ struct PolicyState {
 
   // The writer's. Each may refer to those above it.
   alignas(64) Version version = 0;
+  ActionContext action_context{.ports = options.ports, .workers = options.workers};
   sets::Catalog sets;
   Sampler sampler;
   Offload* offload = nullptr;

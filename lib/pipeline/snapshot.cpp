@@ -21,19 +21,22 @@ Routing::Scope scope_of(const StageSpec& stage, std::span<const std::string> por
 
 }  // namespace
 
-Routing::Routing(Layout from, std::span<const StageKey> keys, std::span<const std::string> ports)
-    : layout(std::move(from)), unmatched(layout.unmatched, ports, 0), malformed(layout.malformed, ports, 0) {
+Routing::Routing(Layout from, std::span<const StageKey> keys, const ActionContext& context)
+    : layout(std::move(from)),
+      unmatched(layout.unmatched, context, 0),
+      malformed(layout.malformed, context, 0) {
   if (!unmatched.is_final || !malformed.is_final || !layout.unmatched.actions.empty() ||
       !layout.malformed.actions.empty()) {
     throw InputError("`default` and `malformed` take drop, pass, tx or forward, and no actions");
   }
+  if (!malformed.is_plain) throw InputError("`malformed` can forward to only one port");
   for (size_t position = 0; position < layout.stages.size(); ++position) {
     const StageSpec& stage = layout.stages[position];
     require_valid_name("stage", stage.name);
     if (!position_of_name.emplace(stage.name, position).second) {
       throw InputError("two stages are named " + quote_for_message(stage.name));
     }
-    scopes.push_back(scope_of(stage, ports));
+    scopes.push_back(scope_of(stage, context.ports));
     if (keys[position] >= position_of_key.size()) position_of_key.resize(keys[position] + 1);
     position_of_key[keys[position]] = static_cast<uint16_t>(position);
   }

@@ -21,7 +21,7 @@ struct Routing {
   };
 
   // Throws InputError if the layout is bad. `keys` has one for each stage.
-  Routing(Layout from, std::span<const StageKey> keys, std::span<const std::string> ports);
+  Routing(Layout from, std::span<const StageKey> keys, const ActionContext& context);
 
   std::optional<size_t> find_stage(std::string_view name) const;
 

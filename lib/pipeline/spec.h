@@ -39,11 +39,15 @@ struct ActionSpec {
 
 // What a rule does with the packets it matches.
 struct Treatment {
-  enum class Kind : uint8_t { Drop, Pass, Tx, Forward, Next, Goto };
+  enum class Kind : uint8_t { Drop, Pass, Tx, Forward, Next, Goto, ForwardToOne };
 
   Kind verdict = Kind::Pass;
-  std::string target;  // the port of Forward, the stage of Goto
+  // The stage of Goto; the ports of Forward, which sends to all, and of ForwardToOne (see act/outputs.h).
+  std::string target;
   std::vector<ActionSpec> actions;
+
+  bool goes_on() const { return verdict == Kind::Next || verdict == Kind::Goto; }
+  bool forwards() const { return verdict == Kind::Forward || verdict == Kind::ForwardToOne; }
   bool operator==(const Treatment&) const = default;
 };
 

@@ -38,7 +38,11 @@ class Worker::Run {
         counting_(index.has_value()),
         index_(index.value_or(0)),
         observer_(observer),
-        picker_(index_) {}
+        picker_(index_) {
+    acting_.worker = index_;
+    acting_.trial = !counting_;
+    if (counting_ && index_ < state.totals.size()) acting_.copies = &totals().copies;
+  }
 
   void process(Burst& burst) {
     if (counting_) state_.grace.enter(index_);
@@ -47,6 +51,8 @@ class Worker::Run {
     jumped_ = 0;
     received_lengths_ = burst.key.word[kWordLength];
     followed_ = snapshot_->taps && counting_ ? picker_.begin(*snapshot_, burst) : 0;
+
+    if ((snapshot_->words_read & kNoteWords) != 0) clear_notes();
 
     const size_t end = snapshot_->steps.size();
     waiting_[0] = parse(burst.all());
@@ -72,6 +78,10 @@ class Worker::Run {
       for (const unsigned i : Bits(packets)) bytes += received_lengths_[i];
     }
     counter.add(std::popcount(packets), bytes);
+  }
+
+  void clear_notes() {
+    for (const unsigned word : Bits(kNoteWords)) std::fill_n(burst_->key.word[word], kMaxBurst, 0);
   }
 
   // Returns the packets that are well formed; the others get their verdict.
@@ -146,7 +156,7 @@ class Worker::Run {
     }
     for_each_outcome(outcome_of, unfinished, [&](const Outcome& outcome, PacketMask alike) {
       const PacketMask kept = run_actions(stage, outcome, alike);
-      if (!outcome.is_final) send_on(stage, outcome, outcome.rewrites ? parse(kept) : kept);
+      if (!outcome.is_final) send_on(stage, outcome, outcome.leaves_key_stale ? parse(kept) : kept);
     });
   }
 
@@ -172,30 +182,34 @@ class Worker::Run {
     for (const Outcome::Step& step : outcome.actions) {
       const bool meters = step.effect == ActionType::Effect::Meters;
       if (meters ? !counting_ : monitor) continue;
-      drops_.packets = 0;
-      step.action->apply(*burst_, packets, drops_);
-      if (drops_.packets == 0) continue;
-      packets &= ~drops_.packets;
-      if (meters) count(outcome.excess[index_].traffic, drops_.packets);
-      report_drops(stage);
-      if (!monitor) carry_out_drops();
+      acting_.drops.packets = 0;
+      step.action->apply(*burst_, packets, acting_);
+      if (acting_.drops.packets != 0) {
+        packets &= ~acting_.drops.packets;
+        if (meters) count(outcome.excess[index_].traffic, acting_.drops.packets);
+        report_drops(stage);
+        if (!monitor) carry_out_drops();
+      }
+      if (step.then_parse) packets = parse(packets);
+      if (packets == 0) break;
     }
     return packets;
   }
 
   void report_drops(size_t stage) {
-    if ((followed_ & drops_.packets) != 0) picker_.refused(stage, followed_ & drops_.packets, drops_);
+    if ((followed_ & acting_.drops.packets) != 0)
+      picker_.refused(stage, followed_ & acting_.drops.packets, acting_.drops);
     if (observer_ == nullptr) return;
-    for (const unsigned i : Bits(drops_.packets)) observer_->refused(i, stage, drops_.cause[i]);
+    for (const unsigned i : Bits(acting_.drops.packets)) observer_->refused(i, stage, acting_.drops.cause[i]);
   }
 
   void carry_out_drops() {
-    for (PacketMask left = drops_.packets; left != 0;) {
-      const DropCause cause = drops_.cause[*Bits(left)];
+    for (PacketMask left = acting_.drops.packets; left != 0;) {
+      const DropCause cause = acting_.drops.cause[*Bits(left)];
       PacketMask alike = 0;
       for (const unsigned i : Bits(left)) {
         burst_->verdict[i] = Verdict::Drop;
-        alike |= PacketMask{drops_.cause[i] == cause} << i;
+        alike |= PacketMask{acting_.drops.cause[i] == cause} << i;
       }
       if (counting_) count(totals().drops[static_cast<unsigned>(cause)], alike);
       left &= ~alike;
@@ -221,11 +235,14 @@ class Worker::Run {
   }
 
   void take_default(PacketMask packets) {
+    if (packets == 0) return;
     const Outcome& outcome = snapshot_->routing->unmatched;
     for (const unsigned i : Bits(packets)) {
       settle(*burst_, i, outcome.verdict, outcome.port);
       if (observer_ != nullptr) observer_->unmatched(i);
     }
+    // These only lead to several ports, and drop nothing.
+    for (const Outcome::Step& step : outcome.actions) step.action->apply(*burst_, packets, acting_);
     if ((followed_ & packets) != 0) picker_.undecided(followed_ & packets);
     if (counting_) count(totals().unmatched, packets);
   }
@@ -255,7 +272,7 @@ class Worker::Run {
   PacketMask followed_ = 0;                     // by the picker
   const uint32_t* received_lengths_ = nullptr;  // which counters go by: the burst's own until a rewrite
   uint32_t saved_lengths_[kMaxBurst] = {};
-  Drops drops_;
+  ActionRun acting_;
   Matches found_;
   PacketMask waiting_[kMaxStages + 1] = {};  // all zero between bursts
   Picker picker_;

@@ -22,7 +22,7 @@ static_assert(same_word(WEIR_WORD_TAG, kWordTag) && same_word(WEIR_WORD_PORTS, k
               same_word(WEIR_WORD_MPLS, kWordMpls) && same_word(WEIR_WORD_DST_MAC, kWordDstMac) &&
               same_word(WEIR_WORD_SRC_MAC, kWordSrcMac) && same_word(WEIR_WORD_MAC_TAILS, kWordMacTails) &&
               same_word(WEIR_WORD_IN_PORT, kWordInPort) && same_word(WEIR_WORD_LENGTH, kWordLength) &&
-              same_word(WEIR_WORDS, kKeyWords));
+              same_word(WEIR_WORDS, kWordMark));
 static_assert(WEIR_TAG_FRAGMENT == tag::kFragment && WEIR_TAG_FIRST_FRAGMENT == tag::kFirstFragment &&
               WEIR_TAG_IP == tag::kIp && WEIR_TAG_IPV6 == tag::kIpv6 && WEIR_TAG_PORTS == tag::kPorts &&
               WEIR_TAG_TCP == tag::kTcp && WEIR_TAG_ICMP == tag::kIcmp && WEIR_TAG_ARP == tag::kArp);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "weir/base/error.h"
 
@@ -32,11 +33,6 @@ PacketMask packets_with(const Byte (&column)[kMaxBurst], Byte wanted) {
 
 rte_mbuf* buffer_of(const Burst& burst, unsigned packet) {
   return static_cast<rte_mbuf*>(burst.buffer[packet]);
-}
-
-// A frame that spans several buffers is longer than any port's MTU, and AF_XDP must never be given one.
-bool is_whole(const Burst& burst, unsigned packet) {
-  return burst.length[packet] == burst.wire_length(packet);
 }
 
 // Another owner of a shared buffer may have its own bytes there.
@@ -64,6 +60,16 @@ Outlet::Outlet(Queue& queue, unsigned worker) : queue_(queue), worker_(worker) {
   if (!handover_) throw Error("cannot allocate a ring between two workers; give the EAL more memory");
 }
 
+// The MTU leaves out the Ethernet header and its VLAN tags. A frame that spans several buffers is longer than
+// any port's, and AF_XDP must never be given one.
+inline bool Outlet::may_leave(const Burst& burst, unsigned packet, uint32_t mtu) noexcept {
+  if (burst.length[packet] <= mtu + burst.offsets[packet].network && burst.is_whole(packet)) [[likely]] {
+    return true;
+  }
+  (mtu == 0 ? gone_ : too_big_).add(1);
+  return false;
+}
+
 void Outlet::send(const Burst& burst, PacketMask packets) noexcept {
   const uint32_t mtu = queue_.mtu_.load(std::memory_order_relaxed);
   rte_mbuf* buffers[kMaxBurst];
@@ -72,9 +78,7 @@ void Outlet::send(const Burst& burst, PacketMask packets) noexcept {
   for (const unsigned i : Bits(packets)) {
     rte_mbuf* buffer = buffer_of(burst, i);
     const uint32_t length = burst.length[i];
-    // The MTU leaves out the Ethernet header and its VLAN tags.
-    if (length > mtu + burst.offsets[i].network || !is_whole(burst, i)) [[unlikely]] {
-      (mtu == 0 ? gone_ : too_big_).add(1);
+    if (!may_leave(burst, i, mtu)) {
       rte_pktmbuf_free(buffer);
       continue;
     }
@@ -85,6 +89,31 @@ void Outlet::send(const Burst& burst, PacketMask packets) noexcept {
     buffers[count++] = buffer;
     bytes += length;
   }
+  hand_in(buffers, count, bytes);
+}
+
+void Outlet::send_copies(const Burst& burst, PacketMask packets) noexcept {
+  const uint32_t mtu = queue_.mtu_.load(std::memory_order_relaxed);
+  rte_mbuf* buffers[kMaxBurst];
+  unsigned count = 0;
+  uint64_t bytes = 0;
+  for (const unsigned i : Bits(packets)) {
+    if (!may_leave(burst, i, mtu)) continue;
+    rte_mbuf* const buffer = rte_pktmbuf_alloc(queue_.pool_);
+    void* const frame = buffer != nullptr ? rte_pktmbuf_append(buffer, burst.length[i]) : nullptr;
+    if (frame == nullptr) {
+      (buffer == nullptr ? full_ : too_big_).add(1);
+      rte_pktmbuf_free(buffer);
+      continue;
+    }
+    std::memcpy(frame, burst.data[i], burst.length[i]);
+    buffers[count++] = buffer;
+    bytes += burst.length[i];
+  }
+  hand_in(buffers, count, bytes);
+}
+
+void Outlet::hand_in(rte_mbuf** buffers, unsigned count, uint64_t bytes) noexcept {
   if (!handover_) return queue_.transmit(buffers, count, bytes);
   const unsigned taken =
       rte_ring_sp_enqueue_burst(handover_.get(), reinterpret_cast<void**>(buffers), count, nullptr);
@@ -118,6 +147,7 @@ void Queue::receive(Burst& burst) noexcept {
     return;
   }
   burst.find_headroom = headroom_in_mbuf;
+  burst.copies = this;
   const rte_mempool* pool = pool_;
   uint64_t bytes = 0;
   uint64_t unusual = 0;
@@ -151,6 +181,10 @@ void Queue::dispatch(Burst& burst) noexcept {
   if (leaving == all) return;
   if (const PacketMask passing = packets_with(burst.verdict, Verdict::Pass) & all) pass(burst, passing);
   release(burst, all & ~leaving);
+}
+
+void Queue::send_copies(const Burst& burst, PacketMask packets, PortIndex port) noexcept {
+  exits_[port]->send_copies(burst, packets);
 }
 
 void Queue::pass(const Burst& burst, PacketMask packets) noexcept {

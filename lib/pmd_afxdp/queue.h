@@ -26,12 +26,17 @@ class alignas(64) Outlet {
 
   // Takes the buffers of `packets`. Those that cannot be sent are counted and freed.
   void send(const Burst& burst, PacketMask packets) noexcept;
+  // The same for copies of them, in buffers from the pool.
+  void send_copies(const Burst& burst, PacketMask packets) noexcept;
 
  private:
   friend class Queue;
   struct FreeRing {
     void operator()(rte_ring* ring) const;
   };
+
+  bool may_leave(const Burst& burst, unsigned packet, uint32_t mtu) noexcept;
+  void hand_in(rte_mbuf** buffers, unsigned count, uint64_t bytes) noexcept;
 
   Queue& queue_;
   const unsigned worker_;
@@ -41,7 +46,7 @@ class alignas(64) Outlet {
   Counter gone_;
 };
 
-class alignas(64) Queue {
+class alignas(64) Queue final : public CopySink {
  public:
   Queue(PortIndex port, const QueueAddress& address, const std::atomic<uint32_t>& mtu, unsigned worker,
         rte_mempool* pool);
@@ -51,6 +56,7 @@ class alignas(64) Queue {
 
   void receive(Burst& burst) noexcept;
   void dispatch(Burst& burst) noexcept;
+  void send_copies(const Burst& burst, PacketMask packets, PortIndex port) noexcept override;
 
   // Sends what other workers handed over, and takes back the buffers that have been sent.
   void flush() noexcept;

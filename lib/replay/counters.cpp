@@ -93,6 +93,7 @@ std::string counters_json(const Policy& policy, const CounterOptions& options) {
   out += fmt::format(R"(,"default":{{{}}})", traffic_members(totals.unmatched));
   out += R"(,"malformed":)" + traffic_by_name(kMalformedNames, totals.malformed);
   out += R"(,"drops":)" + traffic_by_name(kDropCauseNames, totals.drops);
+  out += fmt::format(R"(,"copies":{{{}}})", traffic_members(totals.copies));
 
   const std::vector<StageSpec>& stages = policy.layout().stages;
   out += R"(,"stages":[)";
@@ -130,6 +131,7 @@ std::string counters_text(const Policy& policy, const CounterOptions& options) {
     if (totals.drops[i].packets > 0)
       out += counter_row(totals.drops[i], 0, fmt::format("dropped by an action: {}", kDropCauseNames[i]));
   }
+  if (totals.copies.packets > 0) out += counter_row(totals.copies, 0, "copies made");
   for (size_t i = 0; i < policy.layout().stages.size(); ++i) {
     const StageSpec& stage = policy.layout().stages[i];
     out +=

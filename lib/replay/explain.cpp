@@ -37,6 +37,7 @@ class Explanation {
       out += fmt::format("host: {} passes it to the kernel before any stage\n", host_entry());
     if (is_malformed()) out += fmt::format("malformed: {}\n", malformed_cause());
     for (const Step& step : journey_.steps) out += step_text(step);
+    for (const std::string_view port : copies()) out += fmt::format("copy: to {}\n", port);
 
     out += fmt::format("verdict: {}", verdict());
     if (leaves()) out += " to " + policy_.ports()[journey_.out_port];
@@ -67,6 +68,9 @@ class Explanation {
 
     const Step* const last = journey_.steps.empty() ? nullptr : &journey_.steps.back();
     const bool by_rule = last != nullptr && last->rule && !journey_.by_default && !is_malformed();
+    out += R"(],"copies":[)";
+    for (const std::string_view port : copies())
+      out.append(out.back() == '[' ? "" : ",").append(json_string(port));
     out += ']';
     if (is_refused()) out += fmt::format(R"(,"cause":"{}")", drop_cause());
     return out + fmt::format(R"(,"verdict":"{}","port":{},"stage":{},"rule":{}}})"
@@ -89,6 +93,14 @@ class Explanation {
       }
     }
     return found;
+  }
+
+  std::vector<std::string_view> copies() const {
+    std::vector<std::string_view> ports;
+    for (size_t port = 0; port < policy_.ports().size(); ++port) {
+      if (journey_.copied_to[port]) ports.emplace_back(policy_.ports()[port]);
+    }
+    return ports;
   }
 
   bool leaves() const { return journey_.verdict == Verdict::Forward || journey_.verdict == Verdict::Tx; }

@@ -9,7 +9,7 @@
 namespace weir {
 namespace {
 
-class StepRecorder final : public Observer {
+class StepRecorder final : public Observer, public CopySink {
  public:
   // With room for the longest journey, no step allocates.
   explicit StepRecorder(size_t stages) { looks.reserve(stages * (kMaxJumps + 2)); }
@@ -23,6 +23,9 @@ class StepRecorder final : public Observer {
   }
   void refused(unsigned /*packet*/, size_t /*stage*/, DropCause why) noexcept override { dropped = why; }
   void unmatched(unsigned /*packet*/) noexcept override { by_default = true; }
+  void send_copies(const Burst& /*burst*/, PacketMask /*packets*/, PortIndex port) noexcept override {
+    copied_to.set(port);
+  }
 
   struct Look {
     size_t stage;
@@ -33,13 +36,14 @@ class StepRecorder final : public Observer {
   Malformed cause = Malformed::No;
   DropCause dropped = DropCause::None;
   bool by_default = false;
+  std::bitset<kMaxPorts> copied_to;
 };
 
 std::vector<Term> fields_of_first(Burst& burst) {
   Malformed cause = Malformed::No;
   if (parse_burst(burst, 1, kAllWords, &cause) != 0) return {};
   std::vector<Term> fields;
-  for (unsigned index = 0; index < kFieldCount; ++index) {
+  for (unsigned index = 0; index < kFrameFields; ++index) {
     const auto term = field_value(burst, 0, static_cast<Field>(index));
     if (term && term->field != Field::InPort) fields.push_back(*term);
   }
@@ -88,9 +92,11 @@ Journey follow(Policy& policy, const HostSpec& host, const Probe& probe) {
     return journey;
   }
   StepRecorder recorder(policy.layout().stages.size());
+  burst->copies = &recorder;
   Worker::uncounted(policy, recorder).process(*burst);
   journey.malformed = recorder.cause;
   journey.steps = steps_of(policy, recorder);
+  journey.copied_to = recorder.copied_to;
   journey.by_default = recorder.by_default;
   journey.dropped = recorder.dropped;
   journey.verdict = burst->verdict[0];

@@ -1,6 +1,7 @@
 // What becomes of one packet, step by step.
 #pragma once
 
+#include <bitset>
 #include <optional>
 #include <vector>
 
@@ -30,6 +31,7 @@ struct Journey {
   DropCause dropped = DropCause::None;  // by an action of the last step's rule
   Verdict verdict = Verdict::Pass;
   PortIndex out_port = 0;  // for Tx and Forward
+  std::bitset<kMaxPorts> copied_to;
 };
 
 // Changes no counter, and takes the packet to be within every rate limit. Only the writer's thread may call

@@ -19,6 +19,10 @@ void require_single_values(ByteView match) {
   std::optional<Field> previous;
   Term term;
   for (TermReader reader(match); reader.next(term); previous = term.field) {
+    if (is_note(term.field)) {
+      throw InputError(fmt::format("{}: the stages work this out, so describe the packet as it arrives",
+                                   field_info(term.field).name));
+    }
     // The names of flags and classes come as masks.
     const bool named_bits =
         term.field == Field::TcpFlags || term.field == Field::IpFlags || term.field == Field::IpTos;

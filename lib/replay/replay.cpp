@@ -36,6 +36,11 @@ struct Rehearsal {
   std::optional<Verdict> instead;  // of the rule's verdict: a meter's, or one that the stage chose itself
 };
 
+struct SentCopy {
+  PortIndex port;
+  CapturedFrame frame;
+};
+
 std::string cause_member(DropCause cause) {
   if (cause == DropCause::None) return {};
   return fmt::format(R"(,"cause":"{}")", kDropCauseNames[static_cast<unsigned>(cause)]);
@@ -64,7 +69,7 @@ void require_distinct_files(const Config& config, const std::filesystem::path& c
 
 // A capture in the place of a worker's ports. Host traffic stays out of the bursts, but keeps its place in
 // the output.
-class CapturePorts final : public PacketIo, public Observer {
+class CapturePorts final : public PacketIo, public Observer, public CopySink {
  public:
   CapturePorts(Policy& policy, const Config& config, const std::filesystem::path& capture,
                const ReplayOptions& options)
@@ -127,6 +132,19 @@ class CapturePorts final : public PacketIo, public Observer {
   }
   void unmatched(unsigned packet) noexcept override { decisions_[slots_[packet]] = {}; }
 
+  void send_copies(const Burst& burst, PacketMask packets, PortIndex port) noexcept override {
+    try {
+      for (const unsigned i : Bits(packets)) {
+        CapturedFrame copy = frames_[slots_[i]];
+        copy.bytes.assign(reinterpret_cast<const char*>(burst.data[i]), burst.length[i]);
+        copy.wire_length = burst.wire_length(i);
+        copies_[slots_[i]].push_back({port, std::move(copy)});
+      }
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+  }
+
   ReplayResult finish() {
     if (failure_) std::rethrow_exception(failure_);
     if (files_) files_->close();
@@ -153,9 +171,11 @@ class CapturePorts final : public PacketIo, public Observer {
     burst.size = 0;
     burst.find_headroom = headroom_from_buffer;
     burst.nanoseconds = arrivals_;
+    burst.copies = this;
     for (unsigned slot = 0; slot < batch_size_; ++slot) {
       frames_[slot].bytes.insert(0, kOfflineHeadroom, '\0');
       rehearsals_[slot].clear();
+      copies_[slot].clear();
       append(burst, slot);
     }
     const PacketMask for_host = host_.select(burst);
@@ -184,14 +204,18 @@ class CapturePorts final : public PacketIo, public Observer {
     for (unsigned slot = 0; slot < batch_size_; ++slot) {
       const Decision& decision = decisions_[slot];
       ++packets_;
-      if (trace_) trace_->write(trace_line(decision, rehearsals_[slot]));
-      if (files_) files_->write(decision.verdict, decision.out_port, frames_[slot]);
+      if (trace_) trace_->write(trace_line(decision, rehearsals_[slot], copies_[slot]));
+      if (files_) {
+        for (const SentCopy& copy : copies_[slot]) files_->write(Verdict::Forward, copy.port, copy.frame);
+        files_->write(decision.verdict, decision.out_port, frames_[slot]);
+      }
       if (packets_ % kPacketsBetweenReports == 0 && options_.progress)
         options_.progress(packets_, reader_.progress());
     }
   }
 
-  std::string trace_line(const Decision& decision, std::span<const Rehearsal> rehearsals) const {
+  std::string trace_line(const Decision& decision, std::span<const Rehearsal> rehearsals,
+                         std::span<const SentCopy> copies) const {
     const bool leaves = decision.verdict == Verdict::Forward || decision.verdict == Verdict::Tx;
     const bool by_rule = decision.rule != kNoRule;
     std::string line = fmt::format(
@@ -205,6 +229,10 @@ class CapturePorts final : public PacketIo, public Observer {
       line += fmt::format(R"(,"malformed":"{}")", kMalformedNames[static_cast<unsigned>(decision.malformed)]);
     }
     line += cause_member(decision.cause);
+    for (const SentCopy& copy : copies)
+      line.append(&copy == copies.data() ? R"(,"copies":[)" : ",")
+          .append(json_string(policy_.ports()[copy.port]));
+    if (!copies.empty()) line += ']';
     for (const Rehearsal& rehearsal : rehearsals)
       line.append(&rehearsal == rehearsals.data() ? R"(,"monitor":[)" : ",")
           .append(rehearsal_json(rehearsal));
@@ -232,6 +260,7 @@ class CapturePorts final : public PacketIo, public Observer {
   unsigned batch_size_ = 0;
   CapturedFrame frames_[kMaxBurst];  // while they are in a burst, with headroom before them
   std::vector<Rehearsal> rehearsals_[kMaxBurst];
+  std::vector<SentCopy> copies_[kMaxBurst];
   CaptureClock clock_;
   uint64_t arrivals_[kMaxBurst] = {};  // for each packet of the burst
   Decision decisions_[kMaxBurst];

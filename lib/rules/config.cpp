@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "weir/act/outputs.h"
 #include "weir/base/text.h"
 #include "weir/cls/registry.h"
 #include "weir/rules/input_file.h"
@@ -108,9 +109,11 @@ class ConfigLoader {
 
   Treatment final_verdict(const Node& node, std::string_view key) const {
     Treatment treatment = parse_verdict(node, ports_);
-    if (treatment.verdict == Treatment::Kind::Next || treatment.verdict == Treatment::Kind::Goto) {
+    if (treatment.goes_on()) {
       node.fail(fmt::format("`{}` needs a final verdict: drop, pass, tx or {{forward: PORT}}", key));
     }
+    if (key == "malformed" && treatment.target.find(kPortSeparator) != std::string::npos)
+      node.fail("`malformed` can forward to only one port");
     return treatment;
   }
 

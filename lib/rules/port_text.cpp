@@ -69,6 +69,8 @@ Bytes parse_host_entry(const Node& entry, std::span<const std::string> ports) {
   if (entry.kind() != Node::Kind::Scalar) {
     Bytes match;
     parse_match(entry, ports, match);
+    if (reads_notes(match))
+      entry.fail("`host` comes before any stage, so it cannot match on mark, enc_key_id or ct_state");
     return match;
   }
   if (equals_ignoring_case(entry.text(), "arp")) return arp_match();

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "weir/act/action.h"
+#include "weir/act/outputs.h"
 #include "weir/base/text.h"
 #include "weir/rules/section.h"
 
@@ -17,7 +18,7 @@ constexpr std::string_view kVerdictWords[] = {"drop", "pass", "tx", "forward", "
 
 struct VerdictView {
   Treatment::Kind kind;
-  std::string_view target;
+  std::string target;
 };
 
 // A verdict or an action: `word` alone, or {word: argument}.
@@ -37,6 +38,21 @@ Member word_and_argument(const Node& node, std::string_view what, std::string_vi
   word.fail(fmt::format("unknown verdict {}{}", quote_for_message(text), advice));
 }
 
+VerdictView view_forward(const Node& argument, std::span<const std::string> ports) {
+  const bool chooses = argument.kind() == Node::Kind::Map;
+  const Node& list =
+      chooses ? Section(argument, "forward", {"one_of"}).require("one_of", "[lan, dmz]") : argument;
+  check_port_list(list, ports);
+  VerdictView view{chooses ? Treatment::Kind::ForwardToOne : Treatment::Kind::Forward, parse_port_list(list)};
+  // As much as the control socket carries.
+  if (view.target.size() > kMaxNameBytes) {
+    list.fail(
+        fmt::format("these ports' names take more than {} bytes together; shorten them, or mirror to some",
+                    kMaxNameBytes));
+  }
+  return view;
+}
+
 VerdictView view_verdict(const Node& verdict, std::span<const std::string> ports) {
   const Member parts = word_and_argument(verdict, "verdict", "drop or {forward: PORT}");
   const std::string_view text = parts.key.text();
@@ -50,11 +66,11 @@ VerdictView view_verdict(const Node& verdict, std::span<const std::string> ports
   const bool has_target = parts.value.kind() != Node::Kind::Empty;
   if (kind == Treatment::Kind::Forward) {
     if (!has_target) verdict.fail("forward needs a port; write {forward: PORT}");
-    return {kind, parse_port_reference(parts.value, ports)};
+    return view_forward(parts.value, ports);
   }
   if (kind == Treatment::Kind::Goto) {
     if (!has_target) verdict.fail("goto needs a stage; write {goto: STAGE}");
-    return {kind, parse_name(parts.value, "stage")};
+    return {kind, std::string(parse_name(parts.value, "stage"))};
   }
   if (has_target) parts.value.fail(fmt::format("{} takes no argument; write it alone", *word));
   return {kind, {}};
@@ -132,10 +148,10 @@ uint64_t stable_hash(ByteView bytes, uint64_t hash = 0xcbf29ce484222325) {
 
 Treatment parse_verdict(const Node& verdict, std::span<const std::string> ports) {
   const VerdictView view = view_verdict(verdict, ports);
-  return {.verdict = view.kind, .target = std::string(view.target)};
+  return {.verdict = view.kind, .target = view.target};
 }
 
-std::vector<ActionSpec> parse_actions(const Node& actions) {
+std::vector<ActionSpec> parse_actions(const Node& actions, const ActionContext* context) {
   std::vector<ActionSpec> specs;
   for (const Node& action : actions.one_or_more()) {
     if (specs.size() == kMaxActions)
@@ -143,6 +159,7 @@ std::vector<ActionSpec> parse_actions(const Node& actions) {
     const Member parts = word_and_argument(action, "action", "swap_mac");
     const ActionType& type = action_type_named(parts.key);
     specs.push_back({&type, type.parse(parts.value)});
+    if (context != nullptr) type.check_names(parts.value, *context);
   }
   return specs;
 }
@@ -174,7 +191,8 @@ const Treatment* RuleReader::read_treatment(const Node& verdict, const Node* act
                                             const RuleContext& context) {
   const VerdictView view = view_verdict(verdict, context.ports);
   std::vector<ActionSpec> specs;
-  if (actions != nullptr) specs = parse_actions(*actions);
+  const ActionContext names{.ports = context.ports};
+  if (actions != nullptr) specs = parse_actions(*actions, &names);
   if (last_treatment_ != nullptr && last_treatment_->verdict == view.kind &&
       last_treatment_->target == view.target && last_treatment_->actions == specs) {
     return last_treatment_;
@@ -189,7 +207,7 @@ const Treatment* RuleReader::read_treatment(const Node& verdict, const Node* act
   }
   const Treatment*& known = treatments_by_key_[treatment_key_];
   if (known == nullptr)
-    known = &treatments_.emplace_back(Treatment{view.kind, std::string(view.target), std::move(specs)});
+    known = &treatments_.emplace_back(Treatment{view.kind, view.target, std::move(specs)});
   return last_treatment_ = known;
 }
 
@@ -200,6 +218,11 @@ std::deque<Treatment> RuleReader::release_treatments() {
 }
 
 std::string print_verdict(const Treatment& treatment) {
+  if (treatment.forwards()) {
+    const std::string ports = print_port_list(treatment.target);
+    return treatment.verdict == Treatment::Kind::Forward ? "{forward: " + ports + '}'
+                                                         : "{forward: {one_of: " + ports + "}}";
+  }
   const std::string_view word = kVerdictWords[static_cast<unsigned>(treatment.verdict)];
   return treatment.target.empty() ? std::string(word)
                                   : fmt::format("{{{}: {}}}", word, yaml_scalar(treatment.target));

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "weir/act/action.h"
 #include "weir/cls/stage.h"
 #include "weir/pipeline/spec.h"
 
@@ -16,7 +17,8 @@ namespace weir {
 Treatment parse_verdict(const Node& verdict, std::span<const std::string> ports);
 
 // One action or a list of them, such as [swap_mac].
-std::vector<ActionSpec> parse_actions(const Node& actions);
+// Without a context, the names that they hold are checked at the commit.
+std::vector<ActionSpec> parse_actions(const Node& actions, const ActionContext* context = nullptr);
 
 // Reads rule after rule without allocating, once its buffers have grown. Belongs to one thread.
 class RuleReader {

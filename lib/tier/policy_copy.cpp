@@ -2,6 +2,7 @@
 
 #include "weir/act/sample.h"
 #include "weir/cls/flower/flower.h"
+#include "weir/packet/match.h"
 #include "weir/pipeline/rule_table.h"
 
 namespace weir::tier {
@@ -51,10 +52,12 @@ bool PolicyCopier::advance() {
       const std::optional<StageRule> rule = table.by_id(next_);
       if (!rule) continue;
       const Treatment& treatment = table.outcomes()[next_]->treatment;
-      const bool drops = !stage.spec.monitor && only_drops(treatment);
-      stage.rules.push_back({rule->order, stage.matches.size(), static_cast<uint32_t>(rule->match.size()),
-                             next_, drops ? own_rate(treatment) : 0, drops});
-      stage.matches += rule->match;
+      // XDP knows no notes. Without them the match is wider, which only sends more packets to the workers.
+      const ByteView match = frame_terms(rule->match);
+      const bool drops = !stage.spec.monitor && only_drops(treatment) && match.size() == rule->match.size();
+      stage.rules.push_back({rule->order, stage.matches.size(), static_cast<uint32_t>(match.size()), next_,
+                             drops ? own_rate(treatment) : 0, drops});
+      stage.matches += match;
     }
   }
   return true;

@@ -39,7 +39,7 @@ void Tier::rules_will_change(const RuleTable& table, const StageUpdate& update) 
   for (const std::span<const StageRule> rules : {update.removed, update.added}) {
     for (const StageRule& rule : rules) {
       const unsigned sides = sides_reaching({stage, rule.order});
-      if (sides != 0 && !kernel_.doubt(sides, rule.match)) mark_stale({stage, rule.order});
+      if (sides != 0 && !kernel_.doubt(sides, frame_terms(rule.match))) mark_stale({stage, rule.order});
     }
   }
 }

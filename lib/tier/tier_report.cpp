@@ -79,6 +79,8 @@ std::optional<Placement> Tier::placement(size_t stage, RuleId id) const {
     placement.why_not = fmt::format("it is a {} rule", layout.stages[stage].type->name());
   } else if (!only_drops(treatment)) {
     placement.why_not = "it has actions other than one `sample`";
+  } else if (!is_default && reads_notes(policy_.table(stage).by_id(id)->match)) {
+    placement.why_not = "it matches on a mark, a tunnel's key or a connection";
   } else if (seat < kUnplanned && rank_of_drop(seat) < current_->limit()) {
     placement.in_kernel = true;
   } else {

@@ -29,7 +29,7 @@ Term widened(Term term, std::mt19937_64& random) {
 
 Bytes match_meeting(const ParsedFrame& frame, unsigned first_field, std::mt19937_64& random) {
   Bytes match;
-  for (unsigned index = first_field; index < kFieldCount; ++index) {
+  for (unsigned index = first_field; index < kFrameFields; ++index) {
     const auto& term = frame.term(static_cast<Field>(index));
     if (term && random() % 2 == 0) append_term(match, widened(*term, random));
   }

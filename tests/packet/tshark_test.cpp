@@ -168,7 +168,7 @@ void expect_agreement(const CapturedFrame& captured, const Dissection& dissectio
   const ParsedFrame frame(captured.bytes, captured.wire_length);
   ASSERT_EQ(frame.malformed(), Malformed::No);
   const FieldValues expected = Expectation(dissection).values;
-  for (unsigned index = 0; index < kFieldCount; ++index) {
+  for (unsigned index = 0; index < kFrameFields; ++index) {
     const auto field = static_cast<Field>(index);
     if (expected.contains(field)) {
       EXPECT_TRUE(frame.term(field) && frame.term(field)->first == expected.at(field)) << kFields[index].name;

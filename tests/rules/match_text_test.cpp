@@ -114,7 +114,6 @@ TEST(MatchText, SaysWhereAndWhyAValueIsWrong) {
       {"tcp_flags: syn-ack", "1:13: tcp_flags: unknown name 'syn-ack'"},
       {"tcp_flags: +syn-syn", "1:13: tcp_flags: no packet can match"},
       {"icmp_type: echo-request", "1:13: icmp_type: ICMP and ICMPv6 number their types apart"},
-      {"ct_state: new", "1:2: the field ct_state is not supported"},
       {"ip_proto: icmp, dst_port: 80", "1:18: no packet can match this ip_proto together with this dst_port"},
       {"ip_proto: tcp, icmp_type: echo-request",
        "1:17: no packet can match this ip_proto together with this icmp_type"},

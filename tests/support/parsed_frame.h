@@ -22,7 +22,7 @@ class ParsedFrame {
     parse_burst(burst, 1, kAllWords, &malformed_);
     offsets_ = burst.offsets[0];
     if (malformed_ != Malformed::No) return;
-    for (unsigned index = 0; index < kFieldCount; ++index)
+    for (unsigned index = 0; index < kFrameFields; ++index)
       fields_[index] = field_value(burst, 0, static_cast<Field>(index));
   }
 

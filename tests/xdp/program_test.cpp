@@ -120,7 +120,7 @@ TEST_F(Xdp, AgreesWithUserSpaceOnWhatIsMalformed) {
 
 TEST_F(Xdp, AgreesWithUserSpaceOnEachField) {
   const std::vector<Sample> samples = random_samples(1500);
-  for (unsigned i = 0; i < kFieldCount; ++i) {
+  for (unsigned i = 0; i < kFrameFields; ++i) {
     SCOPED_TRACE(kFields[i].name);
     const auto field = static_cast<Field>(i);
     size_t hits = 0;
@@ -140,8 +140,8 @@ TEST_F(Xdp, AgreesWithUserSpaceOnFullListsOfRandomMatches) {
     while (spec.matches.size() < kMaxHostEntries) {
       const Sample& sample = one_with(Field::PktLen, samples);
       std::vector<Term> terms;
-      for (unsigned i = 0; i < kFieldCount; ++i) {
-        if (!sample.fields[i] || (random() % 3 == 0 && i != kFieldCount - 1)) continue;
+      for (unsigned i = 0; i < kFrameFields; ++i) {
+        if (!sample.fields[i] || (random() % 3 == 0 && i != kFrameFields - 1)) continue;
         do terms.push_back(term_near(sample, static_cast<Field>(i), random));
         while (random() % 3 == 0);
       }

@@ -128,7 +128,7 @@ Sample::Sample(Bytes bytes, PortIndex port) : frame(std::move(bytes)) {
   Malformed causes[kMaxBurst];
   malformed = parse_burst(*burst, 1, kAllWords, causes) != 0;
   const auto word = [&](KeyWord which) { return burst->key.word[which][0]; };
-  for (unsigned i = 0; i < kFieldCount && !malformed; ++i) {
+  for (unsigned i = 0; i < kFrameFields && !malformed; ++i) {
     const FieldInfo& info = kFields[i];
     if ((word(info.presence_word) & info.presence_bits) != info.presence_bits) continue;
     FieldReading& field = fields[i].emplace();

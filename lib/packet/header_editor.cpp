@@ -1,0 +1,108 @@
+#include "weir/packet/header_editor.h"
+
+#include <netinet/in.h>
+#include <nmmintrin.h>
+
+namespace weir {
+namespace {
+
+uint32_t crc32c(const uint8_t* bytes, size_t size) {
+  uint64_t crc = 0;
+  for (; size >= 8; size -= 8, bytes += 8) crc = _mm_crc32_u64(crc, load_unaligned<uint64_t>(bytes));
+  for (; size > 0; --size) crc = _mm_crc32_u8(static_cast<uint32_t>(crc), *bytes++);
+  return static_cast<uint32_t>(crc);
+}
+
+}  // namespace
+
+AddressWords HeaderEditor::address(Side side) const noexcept {
+  AddressWords words{};
+  for (unsigned part = 0; part < (is_ipv6() ? 4 : 1); ++part)
+    words[part] = burst_.key.word[kWordSrc0 + 2 * part + side][i_];
+  return words;
+}
+
+void HeaderEditor::set_address(Side side, const AddressWords& address) noexcept {
+  const unsigned parts = is_ipv6() ? 4 : 1;
+  uint8_t* const field = network_ + (is_ipv6() ? 8 + 16 * side : 12 + 4 * side);
+  Checksum changes;
+  for (unsigned part = 0; part < parts; ++part) {
+    changes.change(load_be32(field + 4 * part), address[part]);
+    store_be32(field + 4 * part, address[part]);
+    burst_.key.word[kWordSrc0 + 2 * part + side][i_] = address[part];
+  }
+  if (!is_ipv6()) changes.update(network_ + 10);
+  if (burst_.offsets[i_].transport == HeaderOffsets::kAbsent) return;
+  // ICMP has no pseudo-header, and under a source route the pseudo-header holds the last hop.
+  if (protocol() == IPPROTO_ICMP || (side == Destination && is_source_routed())) return;
+  update_transport_checksum(changes);
+}
+
+bool HeaderEditor::set_port(Side side, uint32_t port) noexcept {
+  uint8_t* const header = transport();
+  if (protocol() != IPPROTO_SCTP) [[likely]] {
+    set_transport_half(2 * side, port);
+  } else {
+    if (has(tag::kFragment) || !burst_.is_whole(i_)) return false;
+    // A CRC is linear, so the difference of two carries over, and a wrong one stays wrong.
+    const uint32_t before = crc32c(header, transport_size());
+    store_be16(header + 2 * side, port);
+    const uint32_t crc = load_unaligned<uint32_t>(header + 8) ^ before ^ crc32c(header, transport_size());
+    std::memcpy(header + 8, &crc, sizeof crc);
+  }
+  burst_.key.word[kWordPorts][i_] = load_be32(header);
+  return true;
+}
+
+void HeaderEditor::set_transport_half(unsigned offset, uint32_t value) noexcept {
+  uint8_t* const field = transport() + offset;
+  update_transport_checksum(Checksum().change(load_be16(field), value));
+  store_be16(field, value);
+}
+
+// As far as it may be read.
+uint32_t HeaderEditor::transport_size() const noexcept {
+  const HeaderOffsets& offsets = burst_.offsets[i_];
+  return std::min(burst_.length[i_], offsets.network + ip_size()) - offsets.transport;
+}
+
+void HeaderEditor::update_transport_checksum(const Checksum& changes) noexcept {
+  uint8_t* const header = transport();
+  if (protocol() == IPPROTO_TCP) return changes.update(header + 16);
+  if (protocol() == IPPROTO_UDP) return changes.update_for_udp(header + 6);
+  if (has(tag::kIcmp)) {
+    changes.update(header + 2);
+    // Only an ICMP message can be all zeros, whose checksum has the other form of zero.
+    if (load_be32(header) == 0 && !is_ipv6()) store_be16(header + 2, 0xffff);
+    return;
+  }
+  if (protocol() == IPPROTO_UDPLITE && transport_size() >= 8) return changes.update_for_udp(header + 6);
+  if (protocol() == IPPROTO_DCCP && transport_size() >= 8) changes.update(header + 6);
+}
+
+// Whether hops are left of an IPv4 source route or an IPv6 routing header. The parser has measured them all.
+bool HeaderEditor::is_source_routed() const noexcept {
+  const uint8_t* const end = transport();
+  if (is_ipv6()) {
+    unsigned type = network_[6];
+    for (const uint8_t* at = network_ + 40; at < end;) {
+      if (type == IPPROTO_ROUTING && at[3] != 0) return true;
+      const unsigned size = type == IPPROTO_FRAGMENT ? 8
+                            : type == IPPROTO_AH     ? (at[1] + 2) * 4
+                                                     : (at[1] + 1) * 8;
+      type = at[0];
+      at += size;
+    }
+    return false;
+  }
+  constexpr unsigned kPadding = 1;
+  constexpr unsigned kLooseRoute = 131;
+  constexpr unsigned kStrictRoute = 137;
+  for (const uint8_t* at = network_ + 20; at + 2 < end && at[0] != 0;) {
+    if (at[0] == kLooseRoute || at[0] == kStrictRoute) return at[2] <= at[1];
+    at += at[0] == kPadding ? 1 : std::max<unsigned>(at[1], 2);
+  }
+  return false;
+}
+
+}  // namespace weir

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+
+#include "weir/packet/burst.h"
+#include "weir/packet/checksum.h"
+
+namespace weir {
+
+// An address as the key holds it. IPv4 has only the first word.
+using AddressWords = std::array<uint32_t, 4>;
+
+// Changes the headers of one parsed packet in place. It keeps the checksums right, and the key's addresses
+// and ports. The caller makes sure that the packet has the header.
+class HeaderEditor {
+ public:
+  enum Side : unsigned { Source, Destination };
+
+  HeaderEditor(Burst& burst, unsigned packet) noexcept
+      : burst_(burst),
+        i_(packet),
+        tag_(burst.key.word[kWordTag][packet]),
+        network_(burst.data[packet] + burst.offsets[packet].network) {}
+
+  bool has(uint32_t tag_bits) const noexcept { return (tag_ & tag_bits) == tag_bits; }
+  bool is_ipv6() const noexcept { return has(tag::kIpv6); }
+  uint32_t protocol() const noexcept { return tag_ & tag::kProtocol; }
+  uint8_t* network() const noexcept { return network_; }
+  uint8_t* transport() const noexcept { return burst_.data[i_] + burst_.offsets[i_].transport; }
+  uint32_t ether_type() const noexcept { return load_be16(network_ - 2); }
+
+  // Of the IP packet with its header, and so without the frame's padding.
+  uint32_t ip_size() const noexcept {
+    const uint32_t stated = load_be16(network_ + (is_ipv6() ? 4 : 2));
+    const uint32_t rest = burst_.wire_length(i_) - burst_.offsets[i_].network;
+    // Segmentation offload leaves it at zero.
+    if (stated == 0 && rest > 1500) [[unlikely]]
+      return rest;
+    return is_ipv6() ? stated + 40 : stated;
+  }
+
+  uint32_t ttl() const noexcept { return network_[is_ipv6() ? 7 : 8]; }
+  void set_ttl(uint32_t ttl) noexcept {
+    if (is_ipv6()) {
+      network_[7] = static_cast<uint8_t>(ttl);
+    } else {
+      set_ipv4_half(8, ttl << 8 | network_[9]);
+    }
+  }
+
+  uint32_t tos() const noexcept { return is_ipv6() ? load_be16(network_) >> 4 & 0xff : network_[1]; }
+  void set_tos(uint32_t tos) noexcept {
+    if (is_ipv6()) {
+      store_be16(network_, (load_be16(network_) & 0xf00f) | tos << 4);
+    } else {
+      set_ipv4_half(0, network_[0] << 8 | tos);
+    }
+  }
+
+  AddressWords address(Side side) const noexcept;
+  void set_address(Side side, const AddressWords& address) noexcept;
+
+  // False, with nothing changed, for SCTP that is not all there: its CRC needs every byte.
+  [[nodiscard]] bool set_port(Side side, uint32_t port) noexcept;
+
+  // 16 bits at an even offset in a TCP, UDP or ICMP header.
+  void set_transport_half(unsigned offset, uint32_t value) noexcept;
+
+ private:
+  void set_ipv4_half(unsigned offset, uint32_t value) noexcept {
+    Checksum().change(load_be16(network_ + offset), value).update(network_ + 10);
+    store_be16(network_ + offset, value);
+  }
+  uint32_t transport_size() const noexcept;
+  void update_transport_checksum(const Checksum& changes) noexcept;
+  bool is_source_routed() const noexcept;
+
+  Burst& burst_;
+  const unsigned i_;
+  const uint32_t tag_;
+  uint8_t* const network_;
+};
+
+}  // namespace weir
