@@ -13,6 +13,7 @@
 #include "bench/options.h"
 #include "bench/xdp_filter.h"
 #include "weir/cls/sets/address_set.h"
+#include "weir/pmd_afxdp/bpf_options.h"
 #include "weir/pmd_afxdp/xdp_program.h"
 #include "weir/rules/install.h"
 #include "weir/tier/tier.h"
@@ -96,10 +97,10 @@ Bytes frame_with_address(const sets::AnyRange& address, Field field) {
 
 // By the kernel's clock, which is read once before and once after all the repeats.
 double nanoseconds_to_drop(int program, const Bytes& frame, uint32_t repeats) {
-  bpf_test_run_opts run{.sz = sizeof run,
-                        .data_in = frame.data(),
-                        .data_size_in = static_cast<uint32_t>(frame.size()),
-                        .repeat = static_cast<int>(repeats)};
+  BpfOptions<bpf_test_run_opts> run;
+  run.data_in = frame.data();
+  run.data_size_in = static_cast<uint32_t>(frame.size());
+  run.repeat = static_cast<int>(repeats);
   if (bpf_prog_test_run_opts(program, &run) != 0) throw_errno("running an XDP program");
   if (run.retval != XDP_DROP) throw Error("a listed address was not dropped");
   return run.duration;

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "weir/base/error.h"
+#include "weir/pmd_afxdp/bpf_options.h"
 #include "weir/pmd_afxdp/drop_image.h"
 
 namespace weir {
@@ -76,7 +77,8 @@ class MappedDrops final : public LoadedDrops {
 
 UniqueFd make_plan_slots() {
   const MappedArray shape("weir_plan", WEIR_PAGE_BYTES, 1, BPF_F_INNER_MAP);
-  bpf_map_create_opts options{.sz = sizeof options, .inner_map_fd = static_cast<uint32_t>(shape.fd())};
+  BpfOptions<bpf_map_create_opts> options;
+  options.inner_map_fd = static_cast<uint32_t>(shape.fd());
   return UniqueFd(bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "weir_plans", sizeof(uint32_t), sizeof(uint32_t),
                                  2, &options));
 }
@@ -85,7 +87,8 @@ UniqueFd make_plan_slots() {
 
 MappedArray::MappedArray(const char* name, size_t value_size, size_t count, uint32_t flags)
     : size_(value_size * count) {
-  bpf_map_create_opts options{.sz = sizeof options, .map_flags = flags | BPF_F_MMAPABLE};
+  BpfOptions<bpf_map_create_opts> options;
+  options.map_flags = flags | BPF_F_MMAPABLE;
   fd_ = UniqueFd(bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size, count, &options));
   void* const memory = fd_ ? mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, fd(), 0) : MAP_FAILED;
   if (memory == MAP_FAILED) throw_errno("cannot make a BPF map for early drop");

@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "weir/base/error.h"
+#include "weir/pmd_afxdp/bpf_options.h"
 #include "weir/pmd_afxdp/match_compiler.h"
 
 namespace weir {
@@ -44,7 +45,8 @@ bool is_host_map(uint32_t id) {
 
 HostFilter::HostFilter(const HostSpec& host, std::vector<std::string> ports) : ports_(std::move(ports)) {
   const UniqueFd shape = make_table_map();
-  bpf_map_create_opts options{.sz = sizeof options, .inner_map_fd = static_cast<uint32_t>(shape.get())};
+  BpfOptions<bpf_map_create_opts> options;
+  options.inner_map_fd = static_cast<uint32_t>(shape.get());
   slot_ = UniqueFd(bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, kHostMapName, sizeof(uint32_t),
                                   sizeof(uint32_t), 1, &options));
   if (!slot_) throw_errno("cannot make a BPF map for `host`");
@@ -74,10 +76,10 @@ void XdpProgram::Close::operator()(bpf_object* object) const { bpf_object__close
 
 XdpProgram::XdpProgram(const HostFilter& host, const DropMaps& drops, PortIndex port) {
   std::vector<char> log(kVerifierLogBytes);
-  bpf_object_open_opts options{.sz = sizeof options,
-                               .object_name = "weir",
-                               .kernel_log_buf = log.data(),
-                               .kernel_log_size = log.size()};
+  BpfOptions<bpf_object_open_opts> options;
+  options.object_name = "weir";
+  options.kernel_log_buf = log.data();
+  options.kernel_log_size = log.size();
   object_.reset(bpf_object__open_mem(xdp_object().data(), xdp_object().size(), &options));
   if (!object_) throw_errno("cannot open weir's XDP program");
 
@@ -106,7 +108,7 @@ int XdpProgram::fd() const {
 }
 
 int XdpProgram::attach(unsigned interface_index, Hook hook) {
-  bpf_link_create_opts options{.sz = sizeof options};
+  BpfOptions<bpf_link_create_opts> options;
   options.flags = hook == Hook::Native ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
   const int link = bpf_link_create(fd(), static_cast<int>(interface_index), BPF_XDP, &options);
   if (link < 0) return -link;
@@ -130,7 +132,7 @@ Traffic XdpProgram::host_traffic() const { return read_counter(WEIR_COUNT_HOST);
 Traffic XdpProgram::unfiltered_traffic() const { return read_counter(WEIR_COUNT_UNFILTERED); }
 
 std::optional<AttachedProgram> attached_program(unsigned interface_index) {
-  bpf_xdp_query_opts query{.sz = sizeof query};
+  BpfOptions<bpf_xdp_query_opts> query;
   if (bpf_xdp_query(static_cast<int>(interface_index), 0, &query) != 0)
     throw_errno("cannot ask for XDP programs");
   const uint32_t id = std::max({query.drv_prog_id, query.skb_prog_id, query.hw_prog_id});

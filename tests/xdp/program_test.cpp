@@ -9,6 +9,7 @@
 #include "tests/support/frames.h"
 #include "tests/xdp/samples.h"
 #include "weir/base/error.h"
+#include "weir/pmd_afxdp/bpf_options.h"
 #include "weir/pmd_afxdp/xdp_program.h"
 
 namespace weir::test {
@@ -43,8 +44,9 @@ class Xdp : public testing::Test {
   // With no socket to redirect to, both outcomes are XDP_PASS. The counters tell them apart.
   bool is_host(const Bytes& frame) {
     const uint64_t before = program->host_traffic().packets;
-    bpf_test_run_opts run{
-        .sz = sizeof run, .data_in = frame.data(), .data_size_in = static_cast<uint32_t>(frame.size())};
+    BpfOptions<bpf_test_run_opts> run;
+    run.data_in = frame.data();
+    run.data_size_in = static_cast<uint32_t>(frame.size());
     EXPECT_EQ(bpf_prog_test_run_opts(program->fd(), &run), 0);
     EXPECT_EQ(run.retval, XDP_PASS);
     return program->host_traffic().packets != before;

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "weir/pmd_afxdp/bpf_options.h"
 #include "weir/replay/counters.h"
 #include "weir/rules/address_list.h"
 #include "weir/rules/config.h"
@@ -86,8 +87,9 @@ void TierRig::settle() {
 }
 
 bool TierRig::drops_early(const Bytes& frame, PortIndex port) const {
-  bpf_test_run_opts run{
-      .sz = sizeof run, .data_in = frame.data(), .data_size_in = static_cast<uint32_t>(frame.size())};
+  BpfOptions<bpf_test_run_opts> run;
+  run.data_in = frame.data();
+  run.data_size_in = static_cast<uint32_t>(frame.size());
   EXPECT_EQ(bpf_prog_test_run_opts(programs_[port].fd(), &run), 0);
   return run.retval == XDP_DROP;
 }
