@@ -122,10 +122,12 @@ int run_live(int argc, char** argv) {
   const sigset_t held = hold_signals({SIGHUP, SIGINT, SIGTERM});
   ControlSocket socket(options.control, config.control.group);
   Ports ports(std::move(checked), config.host, options.eal, warn);
+  ports.set_run(config.control.run);
   Policy policy({.ports = config.port_names(), .workers = ports.workers()});
   Server server(std::move(socket), policy, std::move(config),
                 {.read_ports = [&] { return ports.report(); },
-                 .replace_host = [&](const HostSpec& host) { ports.replace_host(host); }});
+                 .replace_host = [&](const HostSpec& host) { ports.replace_host(host); },
+                 .set_run = [&](const RunSpec& run) { ports.set_run(run); }});
   std::optional<tier::Tier> tier;
   if (EarlyDropper* kernel = ports.early_dropper())
     tier.emplace(policy, *kernel, tier::TierOptions{.samples = &policy.early_samples()});

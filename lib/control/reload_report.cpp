@@ -23,7 +23,8 @@ std::vector<std::string_view> changed_settings(const Config& now, const Config& 
   if (now.layout.early_drop != next.layout.early_drop) names.emplace_back("early_drop");
   if (sets_change) names.emplace_back("sets");
   if (now.host != next.host) names.emplace_back("host");
-  if (now.control != next.control) names.emplace_back("control");
+  if (now.control.group != next.control.group) names.emplace_back("control");
+  if (now.control.run.idle != next.control.run.idle) names.emplace_back("idle");
   return names;
 }
 

@@ -224,11 +224,15 @@ void Reloader::commit_everything(const ReloadPlan& plan, SetPlan& sets, const Co
 }
 
 void Reloader::set_host_and_group(const Config& from, const Config& to) {
-  if (from.control != to.control) socket_.set_group(to.control.group);
+  const auto set_control = [&](const ControlSpec& control) {
+    if (from.control.group != to.control.group) socket_.set_group(control.group);
+    if (from.control.run != to.control.run && hooks_.set_run) hooks_.set_run(control.run);
+  };
   try {
+    set_control(to.control);
     if (from.host != to.host && hooks_.replace_host) hooks_.replace_host(to.host);
   } catch (...) {
-    if (from.control != to.control) socket_.set_group(from.control.group);
+    set_control(from.control);
     throw;
   }
 }

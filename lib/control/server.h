@@ -20,6 +20,8 @@ struct ServerHooks {
   std::function<PortsReport()> read_ports;
   // Puts a new `host` in force in one step, or throws and leaves the old one.
   std::function<void(const HostSpec&)> replace_host;
+  // Likewise for `idle` and `on_exit`.
+  std::function<void(const RunSpec&)> set_run;
   // Takes one line without its newline. If empty, lines go to stderr.
   std::function<void(std::string_view)> log;
 };

@@ -87,6 +87,7 @@ struct BufferReport {
 struct PortsReport {
   std::vector<PortReport> ports;  // in the rule file's order
   BufferReport buffers;
+  std::vector<unsigned> hung_lcores;  // of the workers that have stopped polling
 };
 
 }  // namespace weir

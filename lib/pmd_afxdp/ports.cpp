@@ -115,6 +115,8 @@ class Ports::State {
     warn_of_host(host);
   }
 
+  void set_run(const RunSpec& run) { idle_ = run.idle; }
+
   EarlyDropper* early_dropper() { return drops_ ? &*drops_ : nullptr; }
 
  private:
@@ -185,7 +187,7 @@ class Ports::State {
       addresses.push_back(port->start(pool_->get()));
       lent_.push_back(pool_->in_use() - before);
     }
-    for (unsigned i = 0; i < workers(); ++i) workers_.emplace_back(stopping_);
+    for (unsigned i = 0; i < workers(); ++i) workers_.emplace_back(stopping_, idle_);
     for (const PlannedQueue& planned : plan_.queues) {
       workers_[planned.worker].add(queues_.emplace_back(planned.port, addresses[planned.port][planned.place],
                                                         ports_[planned.port]->mtu(), planned.worker,
@@ -243,6 +245,7 @@ class Ports::State {
   std::deque<Queue> queues_;  // as in the plan
   std::deque<WorkerQueues> workers_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<Idle> idle_ = Idle::Spin;
   std::optional<PortsReport> last_report_;
 };
 
@@ -257,6 +260,8 @@ unsigned Ports::workers() const { return state_->workers(); }
 void Ports::run(const std::function<void(unsigned, PacketIo&)>& work, const std::function<void()>& control) {
   state_->run(work, control);
 }
+
+void Ports::set_run(const RunSpec& run) { state_->set_run(run); }
 
 PortsReport Ports::report() const { return state_->report(); }
 

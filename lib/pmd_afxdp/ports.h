@@ -8,6 +8,7 @@
 #include "weir/packet/early_drop.h"
 #include "weir/packet/packet_io.h"
 #include "weir/packet/port_report.h"
+#include "weir/packet/run_spec.h"
 #include "weir/pmd_afxdp/preflight.h"
 
 namespace weir {
@@ -30,6 +31,8 @@ class Ports {
   // made this.
   void run(const std::function<void(unsigned worker, PacketIo& ports)>& work,
            const std::function<void()>& control);
+
+  void set_run(const RunSpec& run);  // before run(), or for `control`; throws and keeps the old one
 
   // These two are for `control`, and report() also for after run(), when it gives the last reading.
   PortsReport report() const;

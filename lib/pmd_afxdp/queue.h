@@ -61,7 +61,9 @@ class alignas(64) Queue final : public CopySink {
   // Sends what other workers handed over, and takes back the buffers that have been sent.
   void flush() noexcept;
 
-  QueueReport report() const;  // for any thread
+  // Both for any thread.
+  QueueReport report() const;
+  uint64_t packets_moved() const noexcept { return received_.get().packets + sent_.get().packets; }
 
  private:
   friend class Outlet;

@@ -37,6 +37,14 @@ void require_known_version(const Node& root) {
                             quote_for_message(version->text()), kRuleFileVersion));
 }
 
+size_t parse_choice(const Node& node, std::string_view key, std::span<const std::string_view> names) {
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (equals_ignoring_case(node.text(), names[i])) return i;
+  }
+  node.fail(
+      fmt::format("`{}` cannot be {}{}", key, quote_for_message(node.text()), suggest(node.text(), names)));
+}
+
 class ConfigLoader {
  public:
   explicit ConfigLoader(const std::filesystem::path& file) {
@@ -71,9 +79,9 @@ class ConfigLoader {
         member.key.fail(fmt::format("`{}` is not supported by this version of weir", member.key.text()));
       }
     }
-    const Section file(
-        root, "a rule file",
-        {"version", "ports", "host", "sets", "control", "malformed", "early_drop", "stages", "default"});
+    const Section file(root, "a rule file",
+                       {"version", "ports", "host", "sets", "control", "malformed", "early_drop", "idle",
+                        "stages", "default"});
     config_.ports = parse_ports(file.require("ports", "[{name: wan, iface: eth0}]"));
     ports_ = config_.port_names();
     if (const Node* host = file.find("host")) {
@@ -85,6 +93,8 @@ class ConfigLoader {
       config_.control.group =
           parse_name(Section(*control, "control", {"group"}).require("group", "netdev"), "group");
     }
+    if (const Node* idle = file.find("idle"))
+      config_.control.run.idle = static_cast<Idle>(parse_choice(*idle, "idle", kIdleNames));
     if (const Node* malformed = file.find("malformed"))
       config_.layout.malformed = final_verdict(*malformed, "malformed");
     if (const Node* early = file.find("early_drop")) config_.layout.early_drop = parse_switch(*early);

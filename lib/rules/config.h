@@ -8,6 +8,7 @@
 
 #include "weir/base/error.h"
 #include "weir/packet/port_spec.h"
+#include "weir/packet/run_spec.h"
 #include "weir/pipeline/spec.h"
 #include "weir/rules/set_spec.h"
 
@@ -15,8 +16,10 @@ namespace weir {
 
 inline constexpr unsigned kRuleFileVersion = 1;
 
+// The daemon's own settings, as opposed to the policy's.
 struct ControlSpec {
   std::string group;  // who may use the socket beside its owner; empty for nobody
+  RunSpec run;
   bool operator==(const ControlSpec&) const = default;
 };
 

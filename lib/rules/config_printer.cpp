@@ -46,6 +46,7 @@ void ConfigPrinter::begin(std::span<const PortSpec> ports, const HostSpec& host,
   for (const PortSpec& port : ports) out_ += fmt::format("  - {}\n", print_port(port));
   if (!host.matches.empty()) out_ += fmt::format("host: {}\n", print_list(host.matches, print_host_entry));
   if (!control.group.empty()) out_ += fmt::format("control: {{group: {}}}\n", yaml_scalar(control.group));
+  if (control.run.idle != Idle::Spin) out_ += "idle: sleep\n";
 }
 
 void ConfigPrinter::set(const DeclaredSet& declared, std::string_view comment) {

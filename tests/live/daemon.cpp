@@ -43,7 +43,7 @@ std::string Json::rule(const std::string& name) const {
 }
 
 Daemon::Daemon(const Namespace& where, const std::string& rules, const DaemonOptions& options)
-    : process_(where, command(rules, options)) {}
+    : spin_(options.spin), process_(where, command(rules, options)) {}
 
 std::vector<std::string> Daemon::command(const std::string& rules, const DaemonOptions& options) const {
   std::vector<std::string> words = options.wrapper;
@@ -56,7 +56,10 @@ std::vector<std::string> Daemon::command(const std::string& rules, const DaemonO
 }
 
 std::string Daemon::write_rules(const std::string& rules) const {
-  std::filesystem::rename(files_.write("next.yaml", rules), files_.path("rules.yaml"));
+  const bool add_idle =
+      !spin_ && rules.starts_with("version: 1\n") && rules.find("\nidle:") == std::string::npos;
+  std::filesystem::rename(files_.write("next.yaml", add_idle ? rules + "\nidle: sleep\n" : rules),
+                          files_.path("rules.yaml"));
   return files_.path("rules.yaml");
 }
 

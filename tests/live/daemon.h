@@ -24,6 +24,7 @@ struct DaemonOptions {
   unsigned lcores = 2;
   std::vector<std::string> eal;      // beyond the lcores, --no-huge and --no-pci
   std::vector<std::string> wrapper;  // a command that runs the rest of its line, such as setpriv
+  bool spin = false;  // otherwise `idle: sleep` is added to rules that have `version: 1` first and no `idle`
 };
 
 // The real `weir` program on a rule file, with its own socket and files. It need not have started well.
@@ -50,6 +51,7 @@ class Daemon {
  private:
   std::vector<std::string> command(const std::string& rules, const DaemonOptions& options) const;
 
+  const bool spin_;
   ScratchDirectory files_;
   Process process_;
   std::optional<client::Client> client_;

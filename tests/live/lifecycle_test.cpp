@@ -79,6 +79,30 @@ TEST_F(Lifecycle, KillLeavesNoProgramAndARestartAtOnceWorks) {
   EXPECT_TRUE(ping(*left, middle->address));
 }
 
+TEST_F(Lifecycle, AnIdleWorkerSleepsOnlyIfAskedTo) {
+  const auto naps = [&] {
+    uint64_t sum = 0;
+    for (const auto& task :
+         std::filesystem::directory_iterator(fmt::format("/proc/{}/task", daemon->process().pid()))) {
+      const std::string status = read_file(task.path() / "status");
+      if (status.find("worker") < status.find('\n'))
+        sum += std::stoull(status.substr(status.find("\nvoluntary_ctxt_switches:") + 25));
+    }
+    return sum;
+  };
+  start(kBothPorts + kBridge, {.spin = true});
+  const uint64_t at_start = naps();
+  EXPECT_TRUE(ping(*left, right->address));
+  EXPECT_LT(naps(), at_start + 20);
+
+  const Outcome applied =
+      daemon->weirctl({"apply", daemon->write_rules(kBothPorts + kBridge + "idle: sleep\n")});
+  EXPECT_THAT(applied.out, HasSubstr("idle"));
+  EXPECT_THAT(daemon->weirctl({"rules"}).out, HasSubstr("\nidle: sleep\n"));
+  EXPECT_TRUE(eventually([&] { return naps() > at_start + 100; }));
+  expect_transfer(*left, *right, 5000, 100'000);
+}
+
 TEST_F(Lifecycle, ReportsTheModeObtained) {
   for (const auto& [asked, obtained] :
        {std::pair("auto", "native"), {"native", "native"}, {"generic", "generic"}}) {

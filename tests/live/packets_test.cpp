@@ -29,7 +29,7 @@ class Packets : public Lab {
 };
 
 TEST_F(Packets, PingAndTcpCross) {
-  start(kBothPorts + kBridge);
+  start(kBothPorts + kBridge, {.spin = true});
   EXPECT_TRUE(ping(*left, right->address));
   expect_transfer(*left, *right, 5001, 4 << 20);
   expect_transfer(*right, *left, 5002, 4 << 20);
@@ -174,7 +174,7 @@ TEST_F(Packets, PassFollowsAChangeOfAddress) {
 }
 
 TEST_F(Packets, EveryQueueIsBoundAndBuffersGoRound) {
-  start(kBothPorts + kBridge, {.lcores = 3});
+  start(kBothPorts + kBridge, {.lcores = 3, .spin = true});
   const Json status = daemon->status();
   EXPECT_EQ(status.number("/ports/0/queues/0/lcore"), 1);
   EXPECT_EQ(status.number("/ports/0/queues/1/lcore"), 2);

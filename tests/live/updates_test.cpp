@@ -75,7 +75,7 @@ TEST_F(Updates, AStreamAcrossAThousandSwapsSeesNoMixtureAndLosesNothing) {
 }
 
 TEST_F(Updates, EveryPacketAfterAnAcknowledgementObeysIt) {
-  start(kBothPorts + kBridge);
+  start(kBothPorts + kBridge, {.spin = true});
   const Wire in(left->space, "eth0");
   const Wire out(right->space, "eth0");
   client::Batch add;
