@@ -13,6 +13,7 @@
 #include "weir/base/error.h"
 #include "weir/base/heap.h"
 #include "weir/control/server.h"
+#include "weir/flows/flow_table.h"
 #include "weir/pipeline/worker.h"
 #include "weir/pmd_afxdp/ports.h"
 #include "weir/tier/tier.h"
@@ -131,6 +132,8 @@ int run_live(int argc, char** argv) {
   std::optional<tier::Tier> tier;
   if (EarlyDropper* kernel = ports.early_dropper())
     tier.emplace(policy, *kernel, tier::TierOptions{.samples = &policy.early_samples()});
+  std::optional<flows::FlowTable> flow_table;
+  if (tier) flow_table.emplace(policy, *ports.flow_maps(), *tier);
   std::deque<Worker> workers;
   for (unsigned i = 0; i < ports.workers(); ++i) workers.emplace_back(policy, i);
 

@@ -4,6 +4,7 @@
 
 #include "weir/base/table.h"
 #include "weir/base/text.h"
+#include "weir/control/flow_stats.h"
 #include "weir/replay/counters.h"
 
 namespace weir::control {
@@ -84,6 +85,7 @@ std::string stats_text(const Policy& policy, const PortsReport& ports, bool all_
   if (const uint64_t early = policy.totals().early.packets; early != 0)
     remarks += fmt::format("{} {} dropped in XDP, and never reached a queue\n", early,
                            early == 1 ? "packet was" : "packets were");
+  remarks += flow_stats_text(policy);
   const BufferReport& buffers = ports.buffers;
   return fmt::format("{}\n{}{}\nbuffers: {} in all, {} free, {} receiving, {} in flight\n", counters,
                      table.text(), remarks, buffers.total, buffers.free, buffers.receiving,
@@ -95,6 +97,7 @@ std::string stats_json(const Policy& policy, const PortsReport& ports) {
   const Traffic early = policy.totals().early;
   json += fmt::format(R"(,"xdp":{{"packets":{},"bytes":{},"settled":{}}})", early.packets, early.bytes,
                       policy.offload() == nullptr || policy.offload()->is_settled());
+  json += flow_stats_json(policy);
   json += fmt::format(R"(,"losses":{},"ports":[)", losses_json(total_losses(ports)));
   for (const PortReport& port : ports.ports) json += (json.back() == '[' ? "" : ",") + port_stats_json(port);
   const BufferReport& buffers = ports.buffers;

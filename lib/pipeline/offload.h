@@ -7,6 +7,7 @@
 
 #include "weir/base/counter.h"
 #include "weir/cls/stage.h"
+#include "weir/pipeline/flow_report.h"
 
 namespace weir {
 
@@ -30,6 +31,7 @@ class Offload {
   virtual void layout_will_change() noexcept = 0;
   virtual void rules_will_change(const RuleTable& table, const StageUpdate& update) noexcept = 0;
   virtual void sets_will_change(const sets::Catalog& before, const sets::Catalog& after) noexcept = 0;
+  virtual void tap_will_open() noexcept {}
 
   // Once they can. These ids, or this table's address, may come to stand for something else.
   virtual void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept = 0;
@@ -46,6 +48,7 @@ class Offload {
   virtual std::optional<Placement> placement(size_t stage, RuleId id) const = 0;
   // Whether the copy is as complete as it will get.
   virtual bool is_settled() const = 0;
+  virtual std::optional<FlowReport> flow_report() const { return std::nullopt; }
 };
 
 }  // namespace weir

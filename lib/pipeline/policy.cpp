@@ -189,11 +189,13 @@ std::unique_ptr<TapHandle> Policy::open_tap(const TapSpec& spec, std::shared_ptr
   auto tap = std::make_shared<Tap>(spec, state_->options.workers, std::move(sink));
   auto handle = std::make_unique<TapHandle>(tap);
   state_->sampler.add(std::move(tap));
+  if (state_->offload != nullptr) state_->offload->tap_will_open();
   Draft(*state_, nullptr).publish();
   return handle;
 }
 
 void Policy::drain_taps() { state_->sampler.drain(); }
+bool Policy::has_taps() const { return state_->sampler.is_active(); }
 bool Policy::has_sample_actions() const { return state_->outcomes.highest_sample_rate() != 0; }
 EarlySamples& Policy::early_samples() { return state_->sampler; }
 

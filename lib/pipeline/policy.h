@@ -104,6 +104,7 @@ class Policy {
   std::unique_ptr<TapHandle> open_tap(const TapSpec& spec, std::shared_ptr<SampleSink> sink);
   // Brings the sinks up to date, as maintain also does.
   void drain_taps();
+  bool has_taps() const;
   bool has_sample_actions() const;
   EarlySamples& early_samples();
 

@@ -76,12 +76,16 @@ struct StageSpec {
   bool operator==(const StageSpec&) const = default;
 };
 
+// Which busy flows the kernel may take over: none, those that end on this host, or also those that leave it.
+enum class FlowOffload : uint8_t { Off, Local, All };
+
 // Everything about a policy but its rules. The two treatments have a final verdict and no actions.
 struct Layout {
   std::vector<StageSpec> stages;
   Treatment unmatched{.verdict = Treatment::Kind::Pass};  // `default`
   Treatment malformed{.verdict = Treatment::Kind::Drop};
   bool early_drop = true;  // whether the kernel may drop ahead of the workers
+  FlowOffload flow_offload = FlowOffload::Local;
   bool operator==(const Layout&) const = default;
 };
 

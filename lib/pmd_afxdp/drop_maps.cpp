@@ -91,7 +91,7 @@ MappedArray::MappedArray(const char* name, size_t value_size, size_t count, uint
   options.map_flags = flags | BPF_F_MMAPABLE;
   fd_ = UniqueFd(bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size, count, &options));
   void* const memory = fd_ ? mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, fd(), 0) : MAP_FAILED;
-  if (memory == MAP_FAILED) throw_errno("cannot make a BPF map for early drop");
+  if (memory == MAP_FAILED) throw_errno("cannot make a BPF map for the XDP program");
   data_ = static_cast<char*>(memory);
 }
 

@@ -11,15 +11,15 @@ constexpr size_t kNetlinkReplyBytes = 64 << 10;
 
 }  // namespace
 
-NetlinkRequest::NetlinkRequest(uint16_t type, uint16_t flags)
-    : message_(mnl_nlmsg_put_header(buffer_.data())) {
+NetlinkRequest::NetlinkRequest(uint16_t type, uint16_t flags, int bus)
+    : message_(mnl_nlmsg_put_header(buffer_.data())), bus_(bus) {
   message_->nlmsg_type = type;
   message_->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
 }
 
 bool NetlinkRequest::send(std::function<void(const nlmsghdr&)> on_reply) {
-  const std::unique_ptr<mnl_socket, decltype(&mnl_socket_close)> socket(
-      mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC), mnl_socket_close);
+  const std::unique_ptr<mnl_socket, decltype(&mnl_socket_close)> socket(mnl_socket_open2(bus_, SOCK_CLOEXEC),
+                                                                        mnl_socket_close);
   if (!socket || mnl_socket_sendto(socket.get(), message_, message_->nlmsg_len) < 0) return false;
 
   const auto deliver = [](const nlmsghdr* reply, void* receiver) {

@@ -8,10 +8,10 @@
 
 namespace weir {
 
-// One small request to the kernel's routing socket. Attributes are added with libmnl's own functions.
+// One small request to the kernel over netlink. Attributes are added with libmnl's own functions.
 class NetlinkRequest {
  public:
-  NetlinkRequest(uint16_t type, uint16_t flags);
+  NetlinkRequest(uint16_t type, uint16_t flags, int bus = NETLINK_ROUTE);
   NetlinkRequest(const NetlinkRequest&) = delete;
   NetlinkRequest& operator=(const NetlinkRequest&) = delete;
 
@@ -29,6 +29,7 @@ class NetlinkRequest {
  private:
   alignas(nlmsghdr) std::array<char, 1024> buffer_{};
   nlmsghdr* message_;
+  int bus_;
 };
 
 }  // namespace weir

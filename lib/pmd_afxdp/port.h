@@ -13,6 +13,7 @@ struct rte_mempool;
 namespace weir {
 
 class DropMaps;
+class FlowMaps;
 class HostFilter;
 
 // Where DPDK has one of a port's queues.
@@ -60,6 +61,7 @@ struct PortContext {
   bool promiscuous;
   unsigned workers;  // at most
   Warn warn;
+  FlowMaps* flows = nullptr;  // for a port with XDP
 };
 
 // An AF_XDP queue keeps 2048 buffers in its fill ring, and may have as many again waiting to be sent and sent

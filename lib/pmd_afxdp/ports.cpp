@@ -118,6 +118,7 @@ class Ports::State {
   void set_run(const RunSpec& run) { idle_ = run.idle; }
 
   EarlyDropper* early_dropper() { return drops_ ? &*drops_ : nullptr; }
+  FlowMaps* flow_maps() { return flows_ ? &*flows_ : nullptr; }
 
  private:
   void make_ports(std::vector<CheckedPort> checked, const HostSpec& host, unsigned lcores) {
@@ -130,12 +131,14 @@ class Ports::State {
       for (const uint16_t queue : port.plan.queues()) bound.back().set(queue);
     }
     for (CheckedPort& port : checked) {
-      const PortContext context{eal_, static_cast<PortIndex>(ports_.size()),
-                                port.spec.promiscuous.value_or(checked.size() > 1), lcores, warn_};
+      PortContext context{eal_, static_cast<PortIndex>(ports_.size()),
+                          port.spec.promiscuous.value_or(checked.size() > 1), lcores, warn_};
       if (port.is_xdp() && !host_) {
         host_.emplace(host, names);
         drops_.emplace(names, bound);
+        flows_.emplace(bound);
       }
+      context.flows = flow_maps();
       ports_.push_back(port.is_xdp() ? make_xdp_port(std::move(port), *host_, *drops_, context)
                                      : make_device_port(port.spec, context));
     }
@@ -238,6 +241,7 @@ class Ports::State {
   std::optional<BufferPool> pool_;
   std::optional<HostFilter> host_;  // if any port has XDP
   std::optional<DropMaps> drops_;   // likewise
+  std::optional<FlowMaps> flows_;   // likewise
   std::vector<PortSpec> specs_;
   std::vector<std::unique_ptr<Port>> ports_;
   std::vector<uint64_t> lent_;  // by port: the buffers that starting it took from the pool
@@ -268,5 +272,7 @@ PortsReport Ports::report() const { return state_->report(); }
 void Ports::replace_host(const HostSpec& host) { state_->replace_host(host); }
 
 EarlyDropper* Ports::early_dropper() { return state_->early_dropper(); }
+
+FlowMaps* Ports::flow_maps() { return state_->flow_maps(); }
 
 }  // namespace weir

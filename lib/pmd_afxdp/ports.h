@@ -13,6 +13,8 @@
 
 namespace weir {
 
+class FlowMaps;
+
 // The live ports, with the EAL, their buffers and their workers' threads. A process can have them once.
 class Ports {
  public:
@@ -25,6 +27,7 @@ class Ports {
 
   unsigned workers() const;
   EarlyDropper* early_dropper();  // null if no port has XDP
+  FlowMaps* flow_maps();          // likewise
 
   // Binds every queue. Then runs `work` once for each worker, on its lcore, and `control` beside them. When
   // `control` ends, the workers' ports say stop, and the queues are closed. Once only, on the thread that

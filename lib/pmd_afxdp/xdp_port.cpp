@@ -12,6 +12,7 @@
 #include "weir/pmd_afxdp/host_tap.h"
 #include "weir/pmd_afxdp/nic_settings.h"
 #include "weir/pmd_afxdp/port.h"
+#include "weir/pmd_afxdp/xdp_features.h"
 #include "weir/pmd_afxdp/xdp_program.h"
 #include "weir/pmd_afxdp/xdp_socket.h"
 
@@ -33,7 +34,7 @@ class XdpPort final : public Port {
         queue_count_(plan_.queues().size()),
         tap_(nic_.link, queue_count_),
         settings_(nic_.link, context_.warn),
-        program_(host, drops, context_.index) {
+        program_(host, drops, context_.index, context_.flows) {
     mtu_ = nic_.link.mtu;
   }
   ~XdpPort() override { close(); }
@@ -56,6 +57,7 @@ class XdpPort final : public Port {
     if (context_.promiscuous) settings_.enter_promiscuous_mode();
     at_start_ = read_link(nic_.link.index).value_or(nic_.link);
     latest_ = at_start_;
+    tell_flow_table();
     // The program has run since before the queues were bound.
     unfiltered_at_start_ = program_.unfiltered_traffic();
     return addresses;
@@ -96,6 +98,7 @@ class XdpPort final : public Port {
   void refresh() override {
     const std::lock_guard lock(link_mutex_);
     read_latest();
+    tell_flow_table();
     if (!gone_) tap_.set_address(latest_.address);
   }
 
@@ -107,6 +110,12 @@ class XdpPort final : public Port {
     mtu_.store(link ? link->mtu : 0, std::memory_order_relaxed);
     if (!link) return warn("the interface is gone; restart weir once it is back");
     latest_ = *link;
+  }
+
+  void tell_flow_table() const {
+    const bool can_send = !gone_ && latest_.carrier && takes_xdp_frames(latest_.index);
+    context_.flows->set_port(context_.index, mode_ != XdpMode::Generic,
+                             {latest_.index, can_send ? latest_.mtu : 0});
   }
 
   void warn(std::string_view text) const { context_.warn(fmt::format("{}: {}", describe_port(spec_), text)); }

@@ -74,7 +74,7 @@ void HostFilter::replace(const HostSpec& host) {
 
 void XdpProgram::Close::operator()(bpf_object* object) const { bpf_object__close(object); }
 
-XdpProgram::XdpProgram(const HostFilter& host, const DropMaps& drops, PortIndex port) {
+XdpProgram::XdpProgram(const HostFilter& host, const DropMaps& drops, PortIndex port, const FlowMaps* flows) {
   std::vector<char> log(kVerifierLogBytes);
   BpfOptions<bpf_object_open_opts> options;
   options.object_name = "weir";
@@ -89,10 +89,14 @@ XdpProgram::XdpProgram(const HostFilter& host, const DropMaps& drops, PortIndex 
       bpf_map__reuse_fd(bpf_object__find_map_by_name(object_.get(), kHostMapName), host.fd()) != 0) {
     throw_errno("cannot set up weir's XDP program");
   }
-  for (const auto& [name, map] : drops.named()) {
-    if (bpf_map__reuse_fd(bpf_object__find_map_by_name(object_.get(), name), map) != 0)
-      throw_errno("cannot set up weir's XDP program");
-  }
+  const auto share = [this](const auto& maps) {
+    for (const auto& [name, map] : maps) {
+      if (bpf_map__reuse_fd(bpf_object__find_map_by_name(object_.get(), name), map) != 0)
+        throw_errno("cannot set up weir's XDP program");
+    }
+  };
+  share(drops.named());
+  if (flows != nullptr) share(flows->named());
   if (const int failure = bpf_object__load(object_.get()); failure != 0) {
     std::string_view said(log.data());
     said.remove_prefix(said.size() - std::min(said.size(), kVerifierLogShown));

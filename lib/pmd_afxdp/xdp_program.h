@@ -11,6 +11,7 @@
 #include "weir/packet/burst.h"
 #include "weir/packet/port_spec.h"
 #include "weir/pmd_afxdp/drop_maps.h"
+#include "weir/pmd_afxdp/flow_maps.h"
 
 struct bpf_object;
 
@@ -38,8 +39,8 @@ class XdpProgram {
  public:
   enum class Hook : uint8_t { Native, Generic };
 
-  XdpProgram(const HostFilter& host, const DropMaps& drops,
-             PortIndex port);  // loads it, and attaches nothing
+  // Loads it, and attaches nothing. Without `flows` its flow table stays empty.
+  XdpProgram(const HostFilter& host, const DropMaps& drops, PortIndex port, const FlowMaps* flows = nullptr);
 
   // Returns 0, or the errno of the refusal.
   [[nodiscard]] int attach(unsigned interface_index, Hook hook);

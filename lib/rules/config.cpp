@@ -45,6 +45,15 @@ size_t parse_choice(const Node& node, std::string_view key, std::span<const std:
       fmt::format("`{}` cannot be {}{}", key, quote_for_message(node.text()), suggest(node.text(), names)));
 }
 
+FlowOffload parse_flow_offload(const Node& node) {
+  if (equals_ignoring_case(node.text(), "all")) return FlowOffload::All;
+  try {
+    return parse_switch(node) ? FlowOffload::Local : FlowOffload::Off;
+  } catch (const InputError&) {
+    node.fail(fmt::format("found {}; expected true, false or all", quote_for_message(node.text())));
+  }
+}
+
 class ConfigLoader {
  public:
   explicit ConfigLoader(const std::filesystem::path& file) {
@@ -80,8 +89,8 @@ class ConfigLoader {
       }
     }
     const Section file(root, "a rule file",
-                       {"version", "ports", "host", "sets", "control", "malformed", "early_drop", "idle",
-                        "stages", "default"});
+                       {"version", "ports", "host", "sets", "control", "malformed", "early_drop",
+                        "flow_offload", "idle", "stages", "default"});
     config_.ports = parse_ports(file.require("ports", "[{name: wan, iface: eth0}]"));
     ports_ = config_.port_names();
     if (const Node* host = file.find("host")) {
@@ -98,6 +107,8 @@ class ConfigLoader {
     if (const Node* malformed = file.find("malformed"))
       config_.layout.malformed = final_verdict(*malformed, "malformed");
     if (const Node* early = file.find("early_drop")) config_.layout.early_drop = parse_switch(*early);
+    if (const Node* flows = file.find("flow_offload"))
+      config_.layout.flow_offload = parse_flow_offload(*flows);
     if (const Node* stages = file.find("stages")) read_stages(stages->items());
     const Node* unmatched = file.find("default");
     if (unmatched != nullptr) config_.layout.unmatched = final_verdict(*unmatched, "default");

@@ -18,6 +18,32 @@ class RandomPolicy {
     lay_out();
   }
 
+  // From now on rules also rewrite and send.
+  void add_rewrites() {
+    for (const char* actions :
+         {"dec_ttl", "swap_mac, dec_ttl", "{push_vlan: {id: 7, protocol: 802.1ad}}", "pop_vlan, pop_vlan",
+          "{mark: 1}", "{set: {src_mac: '02:00:00:00:00:09', vlan_prio: 3, dscp: 46}}",
+          "{set: {src_ip: 0.0.0.0, dst_port: 0}}", "{set: {dst_ip: '2001:db8::7', src_port: 7, ip_ttl: 2}}",
+          "{set: {dst_ip: 10.0.0.0/8, ip_tos: 1}}", "{set: {tcp_flags: 0x10}}", "{mirror: lan}"}) {
+      for (const char* verdict : {"pass", "next", "tx", "{forward: lan}"})
+        treatments_.push_back(treatment_of(std::string("actions: [") + actions + "], verdict: " + verdict));
+    }
+    drop_percent_ = 10;
+  }
+
+  // Sends each packet, and a twin that differs in one bit of its headers, in its length or in its port.
+  void send_twins() {
+    for (const ModelPacket& packet : packets_) {
+      Bytes twin = packet.frame;
+      const auto port = static_cast<PortIndex>(packet[Field::InPort].value_or(0));
+      rig_.send(twin, port);
+      char& byte = twin[model_.below(std::min<size_t>(twin.size(), 76))];
+      if (model_.chance(80)) byte = static_cast<char>(byte ^ 1 << model_.below(8));
+      if (model_.chance(20)) twin.append(model_.below(200), 'x');
+      rig_.send(twin, model_.chance(10) ? 1 - port : port);
+    }
+  }
+
   void change() {
     if (model_.chance(5)) return lay_out();
     if (model_.chance(20)) return change_set(model_.chance(50) ? "a" : "b");
@@ -29,7 +55,8 @@ class RandomPolicy {
       const auto old = rig_.policy.find_rule(rig_.policy.find_stage(stage).value(), change.rule.name);
       const bool only_moves = old && model_.chance(30);
       change.rule.match = texts.emplace_back(only_moves ? Bytes(old->spec.match) : match());
-      change.rule.treatment = &treatments_[model_.chance(55) ? 0 : model_.below(treatments_.size())];
+      change.rule.treatment =
+          &treatments_[model_.chance(drop_percent_) ? 0 : model_.below(treatments_.size())];
       change.rule.priority = model_.below(4);
       if (model_.chance(25)) change.kind = Change::Kind::DeleteIfExists;
       changes.push_back(change);
@@ -52,7 +79,8 @@ class RandomPolicy {
   const ModelPacket& any_packet() { return packets_[model_.below(packets_.size())]; }
 
   void lay_out() {
-    layout_ = {.unmatched = {model_.chance(30) ? Treatment::Kind::Drop : Treatment::Kind::Pass}};
+    layout_ = {.unmatched = {model_.chance(30) ? Treatment::Kind::Drop : Treatment::Kind::Pass},
+               .flow_offload = FlowOffload::All};
     for (const char* name : {"one", "two", "three", "target"}) {
       if (name != std::string_view("target") && model_.chance(20)) continue;
       StageSpec stage{name, &flower_type()};
@@ -127,7 +155,8 @@ class RandomPolicy {
   std::mt19937 damage_;
   std::vector<ModelPacket> packets_;
   Layout layout_;
-  const std::vector<Treatment> treatments_ = {
+  unsigned drop_percent_ = 55;
+  std::vector<Treatment> treatments_ = {
       treatment_of("verdict: drop"),
       treatment_of("verdict: pass"),
       treatment_of("verdict: next"),
@@ -170,6 +199,29 @@ void expect_agreement_under_changes(unsigned first_seed, const std::optional<Dro
 using TierRandom = TierTest;
 
 TEST_F(TierRandom, AgreesWithUserSpaceUnderChanges) { expect_agreement_under_changes(1, std::nullopt); }
+
+TEST_F(TierRandom, TheFlowTableAgreesOnVerdictsFramesAndCounters) {
+  std::array<Traffic, kVerdictCount> offloaded;
+  for (unsigned seed = 21; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    TierRig rig({.flows = kEagerFlows});
+    RandomPolicy random(rig, seed);
+    random.add_rewrites();
+    for (int step = 0; step < 40 && !HasFailure(); ++step) {
+      random.change();
+      if (random.chance(20)) rig.settle();
+      rig.learn();
+      random.send_all();
+      rig.learn();
+      random.send_twins();
+      rig.expect_equal_counters();
+    }
+    const FlowReport report = rig.learn();
+    for (unsigned i = 0; i < kVerdictCount; ++i) offloaded[i] += report.verdicts[i];
+  }
+  for (const Verdict verdict : {Verdict::Drop, Verdict::Pass, Verdict::Tx, Verdict::Forward})
+    EXPECT_GT(offloaded[static_cast<unsigned>(verdict)].packets, 50) << static_cast<unsigned>(verdict);
+}
 
 TEST_F(TierRandom, AgreesWithUserSpaceWithTinyMaps) {
   expect_agreement_under_changes(

@@ -34,8 +34,14 @@ class TierRig::Sink final : public SampleSink {
 };
 
 TierRig::TierRig(const TierRigOptions& options)
-    : maps_(kModelPorts, options.queues), tier_(policy, maps_, with_samples(options.tier, policy)) {
-  for (PortIndex port = 0; port < 2; ++port) programs_.emplace_back(host, maps_, port);
+    : flow_maps(options.queues),
+      maps_(kModelPorts, options.queues),
+      tier_(policy, maps_, with_samples(options.tier, policy)) {
+  for (PortIndex port = 0; port < 2; ++port) {
+    programs_.emplace_back(host, maps_, port, &flow_maps);
+    flow_maps.set_port(port, true, {1, 1500});
+  }
+  if (options.flows) flows_.emplace(policy, flow_maps, tier_, *options.flows);
 }
 
 void TierRig::commit(const Transaction& transaction) {
@@ -86,15 +92,30 @@ void TierRig::settle() {
   }
 }
 
-bool TierRig::drops_early(const Bytes& frame, PortIndex port) const {
+FlowReport TierRig::learn() {
+  policy.maintain();
+  return flows_.value().flow_report().value();
+}
+
+xdp_action TierRig::run_program(Bytes& frame, PortIndex port) const {
+  Bytes after(frame.size() + kOfflineHeadroom, 0);
   BpfOptions<bpf_test_run_opts> run;
   run.data_in = frame.data();
   run.data_size_in = static_cast<uint32_t>(frame.size());
+  run.data_out = after.data();
+  run.data_size_out = static_cast<uint32_t>(after.size());
   EXPECT_EQ(bpf_prog_test_run_opts(programs_[port].fd(), &run), 0);
-  return run.retval == XDP_DROP;
+  frame = after.substr(0, run.data_size_out);
+  return static_cast<xdp_action>(run.retval);
+}
+
+bool TierRig::drops_early(const Bytes& frame, PortIndex port) const {
+  Bytes copy = frame;
+  return run_program(copy, port) == XDP_DROP;
 }
 
 std::string TierRig::send(const Bytes& frame, PortIndex port) {
+  Bytes judged;
   const auto judge = [&](Worker& worker) {
     Bytes copy = Bytes(kOfflineHeadroom, 0) + frame;
     burst_->nanoseconds = &nanoseconds_;
@@ -105,12 +126,25 @@ std::string TierRig::send(const Bytes& frame, PortIndex port) {
     burst_->set_frame(0, reinterpret_cast<uint8_t*>(copy.data()) + kOfflineHeadroom, frame.size(),
                       frame.size());
     worker.process(*burst_);
+    judged.assign(reinterpret_cast<const char*>(burst_->data[0]), burst_->length[0]);
     return std::string(kVerdictNames[static_cast<unsigned>(burst_->verdict[0])]);
   };
+  const auto by_flows = [&] { return flows_ ? flows_->flow_report().value().traffic() : Traffic(); };
   nanoseconds_ += 1'000'000;
   const Traffic to_host = programs_[port].host_traffic();
-  const bool early = drops_early(frame, port);
+  const Traffic offloaded = by_flows();
+  Bytes after = frame;
+  const xdp_action action = run_program(after, port);
   if (programs_[port].host_traffic() != to_host) return "host";
+  if (by_flows() != offloaded) {
+    const std::string verdict = judge(lone_worker_);
+    const xdp_action sending = burst_->out_port[0] == port ? XDP_TX : XDP_REDIRECT;
+    EXPECT_EQ(action, verdict == "drop" ? XDP_DROP : verdict == "pass" ? XDP_PASS : sending);
+    EXPECT_EQ(after, action == XDP_DROP ? frame : judged);
+    return "flow " + verdict;
+  }
+  const bool early = action == XDP_DROP;
+  EXPECT_TRUE(early || (action == XDP_PASS && after == frame));  // there is no socket to go to
   const std::string verdict = early ? "drop" : judge(worker_);
   EXPECT_EQ(verdict, judge(lone_worker_)) << (early ? "XDP dropped it" : "");
   return early ? "early" : verdict;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <gmock/gmock.h>
+#include <linux/bpf.h>
 
 #include <deque>
 
 #include "tests/support/flower_model.h"
 #include "tests/support/frames.h"
 #include "weir/cls/sets/address_set.h"
+#include "weir/flows/flow_table.h"
 #include "weir/pipeline/tap.h"
 #include "weir/pipeline/worker.h"
 #include "weir/pmd_afxdp/xdp_program.h"
@@ -19,7 +21,16 @@ struct TierRigOptions {
   tier::TierOptions tier{.rest = 0};
   // The kernel's test runs arrive on queue 0.
   std::vector<QueueSet> queues = {QueueSet(0b11), QueueSet(0b11)};
+  std::optional<flows::FlowOptions> flows;  // if unset, there is no flow table
 };
+
+// One packet makes a flow busy, each maintain is a round, and no entry ages.
+inline constexpr flows::FlowOptions kEagerFlows = {.one_in = 1,
+                                                   .samples = 1,
+                                                   .samples_per_round = SIZE_MAX,
+                                                   .round = {},
+                                                   .term = std::chrono::hours(1),
+                                                   .lease = std::chrono::seconds(3)};
 
 class TierRig {
  public:
@@ -34,9 +45,11 @@ class TierRig {
   void put_set(const std::string& name, const std::vector<sets::AnyRange>& ranges);
 
   void settle();
+  // Has the flow table admit the flows that were sent since the last call.
+  FlowReport learn();
 
-  // "early" if XDP dropped the frame, "host" if it passed it, and otherwise the worker's verdict. It expects
-  // the other policy to agree.
+  // "early" if XDP dropped the frame, "host" if it passed it, such as "flow pass" if the flow table
+  // took it, and otherwise the worker's verdict. It expects the other policy to agree, also on the frame.
   std::string send(const Bytes& frame, PortIndex port = 0);
   bool drops_early(const Bytes& frame, PortIndex port = 0) const;
   void expect_equal_counters() const;
@@ -52,13 +65,19 @@ class TierRig {
   Policy alone{{kModelPorts}};
   Policy policy{{kModelPorts}};
   HostFilter host{{}, kModelPorts};
+  FlowMaps flow_maps;
+
+  void end_flow_table() { flows_.reset(); }
 
  private:
   class Sink;
 
+  xdp_action run_program(Bytes& frame, PortIndex port) const;
+
   DropMaps maps_;
   std::deque<XdpProgram> programs_;
   tier::Tier tier_;
+  std::optional<flows::FlowTable> flows_;
   Worker lone_worker_{alone, 0};
   Worker worker_{policy, 0};
   std::unique_ptr<Burst> burst_ = std::make_unique<Burst>();

@@ -1,9 +1,9 @@
-// weir's XDP program: `host` traffic goes to the kernel, what the drop plan names is dropped, and the rest
-// goes to the queue's AF_XDP socket.
+// weir's XDP program: `host` traffic goes to the kernel, what the drop plan names is dropped, busy flows
+// follow the flow table, and the rest goes to the queue's AF_XDP socket.
 //
 // libxdp, inside DPDK's driver, adopts a program instead of attaching its own if it is named xsk_def_prog,
 // has a map xsks_map, and declares xsk_prog_version.
-#include "shortcut.h"
+#include "flow.h"
 
 __uint(xsk_prog_version, 1) SEC("xdp_metadata");
 
@@ -93,6 +93,8 @@ int xsk_def_prog(struct xdp_md* ctx) {
       if (may_drop && drops_early(ctx, &walk.frame, the_switch)) return XDP_DROP;
     }
   }
+  const int action = flow_action(ctx, port_index);
+  if (action != FLOW_MISS) return action;
   // A queue without a socket is left to the kernel, as it was before weir started.
   if (bpf_redirect_map(&xsks_map, ctx->rx_queue_index, XDP_PASS) == XDP_REDIRECT) return XDP_REDIRECT;
   return pass_counted(WEIR_COUNT_UNFILTERED, length);

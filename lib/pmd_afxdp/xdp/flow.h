@@ -1,0 +1,199 @@
+// The flow table: repeats what the workers would do with the packets of a busy flow, and shows user space a
+// sample of the others.
+#pragma once
+
+#include "flow_format.h"
+#include "shortcut.h"
+
+// Both are shared by all ports.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(struct weir_flow_table));
+  __uint(max_entries, 1);
+  __uint(map_flags, BPF_F_MMAPABLE);
+} weir_flows SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, WEIR_FLOW_RING_BYTES);
+} weir_misses SEC(".maps");
+
+#define FLOW_MISS (-1)
+#define TCP_FIN_SYN_RST 0x07
+#define MACS_SIZE 12
+#define TAG_SIZE 4
+
+static __always_inline __u32 raw32(const __u8* from) { return *(const __u32*)from; }
+
+static __always_inline void copy_words(void* to, const void* from, int count) {
+#pragma unroll
+  for (int i = 0; i < count; ++i) ((__u32*)to)[i] = ((const __u32*)from)[i];
+}
+
+// The start and the end of a connection are always the workers'.
+static __always_inline bool read_flow_ports(const __u8* header, const __u8* end, __u32 protocol, __u32 room,
+                                            struct weir_flow_key* key) {
+  if (!is_plain_transport(header, end, protocol, room)) return false;
+  key->ports = raw32(header);
+  if (protocol == IPPROTO_UDP) return true;
+  if (header + 20 > end) return false;
+  key->kind |= WEIR_FLOW_TCP | (be16(header + 12) & WEIR_FLOW_TCP_FLAGS);
+  return !(key->kind & TCP_FIN_SYN_RST);
+}
+
+// Fills a zeroed key. Takes only frames that weir_parse finds well formed, without options, extensions or
+// fragments.
+__noinline int weir_read_flow(struct xdp_md* ctx, struct weir_flow_key* key) {
+  const __u8* at = (const __u8*)(long)ctx->data;
+  const __u8* end = (const __u8*)(long)ctx->data_end;
+  __u32 room = end - at;
+  if (!key || at + ETH_HLEN + 28 > end || room > 0xffff || ctx->rx_queue_index >= WEIR_MAX_QUEUES) return 0;
+  key->length = room;
+  key->queue = ctx->rx_queue_index;
+  copy_words(key->macs, at, 3);
+  at += MACS_SIZE;
+  room -= ETH_HLEN;
+  for (int tag = 0; tag < 2 && is_vlan_type(be16(at)); ++tag) {
+    key->tags[tag] = raw32(at);
+    at += TAG_SIZE;
+    room -= TAG_SIZE;
+  }
+  const __u32 type = be16(at);
+  const __u8* ip = at + 2;
+  if (ip + 28 > end) return 0;
+  if (type == ETH_P_IP) {
+    const __u32 total = be16(ip + 2);
+    if (ip[0] != 0x45 || be16(ip + 6) & 0x3fff || total < 20 || total > room) return 0;
+    key->tos = ip[1];
+    key->ttl = ip[8];
+    copy_words(key->addresses, ip + 12, 2);
+    return read_flow_ports(ip + 20, end, ip[9], total - 20, key);
+  }
+  if (type != ETH_P_IPV6 || ip + 48 > end || ip[0] >> 4 != 6 || 40 + be16(ip + 4) > room) return 0;
+  key->kind = WEIR_FLOW_IPV6;
+  key->tos = be16(ip) >> 4;
+  key->ttl = ip[7];
+  copy_words(key->addresses, ip + 8, 8);
+  return read_flow_ports(ip + 40, end, ip[6], be16(ip + 4), key);
+}
+
+// RFC 1624. Zero in UDP stands for no checksum.
+static __always_inline void add_to_checksum(__u8* field, __u32 change, bool udp) {
+  const __u16 old = *(__u16*)field;
+  if (change == 0 || (udp && old == 0)) return;
+  const __u32 sum = (__u16)~old + change;
+  const __u16 checksum = ~(sum + (sum >> 16));
+  *(__u16*)field = udp && checksum == 0 ? 0xffff : checksum;
+}
+
+static __always_inline void rewrite_ports(__u8* header, const __u8* end,
+                                          const struct weir_flow_decision* decision) {
+  *(__u32*)header = decision->after.ports;
+  if (!(decision->after.kind & WEIR_FLOW_TCP)) {
+    add_to_checksum(header + 6, decision->transport_sum, true);
+  } else if (header + 20 <= end) {
+    add_to_checksum(header + 16, decision->transport_sum, false);
+  }
+}
+
+// The frame has its new length already. It held the flow's key, so its bounds are tested only for the
+// verifier.
+__noinline int weir_rewrite_flow(struct xdp_md* ctx, const struct weir_flow_decision* decision) {
+  __u8* at = (__u8*)(long)ctx->data;
+  const __u8* end = (const __u8*)(long)ctx->data_end;
+  if (!decision || at + ETH_HLEN + 28 > end) return 0;
+  const struct weir_flow_key* after = &decision->after;
+  copy_words(at, after->macs, 3);
+  at += MACS_SIZE;
+  for (int tag = 0; tag < 2 && after->tags[tag] != 0; ++tag, at += TAG_SIZE) *(__u32*)at = after->tags[tag];
+  __u8* ip = at + 2;
+  if (after->kind & WEIR_FLOW_IPV6) {
+    if (ip + 48 > end) return 0;
+    *(__u16*)ip = bpf_htons((be16(ip) & 0xf00f) | after->tos << 4);
+    ip[7] = after->ttl;
+    copy_words(ip + 8, after->addresses, 8);
+    rewrite_ports(ip + 40, end, decision);
+  } else if (ip + 28 <= end) {
+    ip[1] = after->tos;
+    ip[8] = after->ttl;
+    copy_words(ip + 12, after->addresses, 2);
+    add_to_checksum(ip + 10, decision->ip_sum, false);
+    rewrite_ports(ip + 20, end, decision);
+  }
+  return 0;
+}
+
+static __always_inline bool is_same_flow(const struct weir_flow_key* one, const struct weir_flow_key* other) {
+  __u64 difference = 0;
+#pragma unroll
+  for (int i = 0; i < WEIR_FLOW_KEY_WORDS / 2; ++i)
+    difference |= ((const __u64*)one)[i] ^ ((const __u64*)other)[i];
+  return difference == 0;
+}
+
+static __always_inline struct weir_flow* find_flow(struct weir_flow_table* table,
+                                                   const struct weir_flow_key* key, __u64 state) {
+  const __u64 hash = weir_flow_hash(key, table->secret);
+  const __u32 mark = weir_flow_mark(hash, state);
+  __u64 slot = weir_flow_first_slot(hash);
+  const volatile __u32* marks = &table->marks[slot];
+  int way = 0;
+  while (marks[way] != mark) {
+    if (++way == WEIR_FLOW_WAYS) return 0;
+  }
+  slot += way;
+  asm volatile("" : "+r"(slot) : : "memory");  // the entry is read only after its mark
+  struct weir_flow* flow = &table->flows[slot % WEIR_FLOW_SLOTS];
+  return flow->state == state && is_same_flow(&flow->key, key) ? flow : 0;
+}
+
+// On a miss the frame is as it was, and nothing has been counted.
+static __always_inline int apply_flow(struct xdp_md* ctx, const struct weir_flow_table* table,
+                                      struct weir_flow* flow, __u32 length) {
+  // A lease that has ended wraps round. One from another clock, in a time namespace, is refused too.
+  if (table->lease_end - bpf_ktime_get_coarse_ns() > WEIR_LONGEST_LEASE) return FLOW_MISS;
+  const struct weir_flow_decision* decision = &flow->decision;
+  const struct weir_flow_exit* exit = &table->exits[decision->exit];
+  const __u32 action = decision->action;
+  if (action >= XDP_TX) {
+    // The kernel allows for one tag beside the MTU. The workers send or count what is longer.
+    const __u32 link_size = ETH_HLEN + (decision->after.tags[0] != 0 ? TAG_SIZE : 0);
+    if (length + decision->growth > exit->mtu + link_size) return FLOW_MISS;
+  }
+  if (decision->rewrites) {
+    if (decision->growth != 0 && bpf_xdp_adjust_head(ctx, -decision->growth) != 0) return FLOW_MISS;
+    weir_rewrite_flow(ctx, decision);
+  }
+  // In generic mode several CPUs may serve one queue.
+  __sync_fetch_and_add(&flow->traffic.packets, 1);
+  __sync_fetch_and_add(&flow->traffic.bytes, length);
+  return action == XDP_REDIRECT ? bpf_redirect(exit->ifindex, 0) : action;
+}
+
+__noinline int weir_follow_flow(struct xdp_md* ctx, struct weir_flow_table* table, __u64 state, __u32 port) {
+  struct weir_flow_key key = {.port = port};
+  if (!table || !weir_read_flow(ctx, &key)) return FLOW_MISS;
+  const __u32 length = key.length;
+  weir_flow_narrow(&key, state);
+  struct weir_flow* flow = find_flow(table, &key, state);
+  return flow ? apply_flow(ctx, table, flow, length) : FLOW_MISS;
+}
+
+__noinline int weir_sample_miss(struct xdp_md* ctx, __u32 port) {
+  struct weir_flow_key key = {.port = port};
+  if (weir_read_flow(ctx, &key)) bpf_ringbuf_output(&weir_misses, &key, sizeof key, BPF_RB_NO_WAKEUP);
+  return 0;
+}
+
+// An XDP action, or FLOW_MISS. An empty table costs a random number, and one that is off not even that.
+static __always_inline int flow_action(struct xdp_md* ctx, __u32 port) {
+  const __u32 zero = 0;
+  struct weir_flow_table* table = bpf_map_lookup_elem(&weir_flows, &zero);
+  if (!table) return FLOW_MISS;
+  const __u64 state = *(const volatile __u64*)&table->state;
+  const int action = state != 0 ? weir_follow_flow(ctx, table, state, port) : FLOW_MISS;
+  if (action == FLOW_MISS && table->sample_below != 0 && bpf_get_prandom_u32() < table->sample_below)
+    weir_sample_miss(ctx, port);
+  return action;
+}

@@ -1,0 +1,95 @@
+// Busy flows in XDP, as an operator meets them.
+#include <cstring>
+
+#include "tests/live/lab.h"
+
+namespace weir::test {
+namespace {
+
+class FlowOffloading : public Lab {
+ protected:
+  uint64_t figure(const std::string& place) { return daemon->stats().number(place); }
+
+  // Carries data until a whole transfer has all but missed the workers.
+  bool leaves_the_workers(const Connection& connection) {
+    return eventually([&] {
+      const uint64_t before = figure("/ports/0/rx/packets");
+      expect_to_carry(connection, 1 << 20);
+      return HasFailure() || figure("/ports/0/rx/packets") - before < 10;
+    });
+  }
+
+  // Sends 100 datagrams to the host, and returns how many more this counter then has.
+  uint64_t growth(const std::string& place) {
+    const uint64_t before = figure(place);
+    const Wire wire(left->space, "eth0");
+    for (int i = 0; i < 100; ++i) wire.send(datagram(*middle, 1024));
+    sent += 100;
+    return stats_after(sent).number(place) - before;
+  }
+  bool comes_to_offload(const std::string& verdict) {
+    return eventually([&] { return growth("/xdp_flows/verdicts/" + verdict + "/packets") == 100; });
+  }
+
+  uint64_t sent = 0;
+};
+
+TEST_F(FlowOffloading, ATransferToTheHostLeavesTheTapNearlyIdle) {
+  for (const std::string mode : {"native", "generic"}) {
+    SCOPED_TRACE(mode);
+    start("version: 1\nports: [{name: wan, iface: wan, mode: " + mode +
+          "}]\nhost: [arp, nd]\nstages: [{name: edge, rules: [{name: web, match: {ip_proto: tcp}, verdict: "
+          "pass}]}]\n"
+          "default: drop\n");
+    const Connection connection = connect_hosts(*left, *middle, mode == "native" ? 80 : 81);
+    EXPECT_TRUE(leaves_the_workers(connection));
+    EXPECT_TRUE(eventually([&] {
+      const Json stats = daemon->stats();
+      return stats.number("/rules/0/packets") ==
+             stats.number("/ports/0/rx/packets") + stats.number("/xdp_flows/verdicts/pass/packets");
+    }));
+    EXPECT_THAT(daemon->weirctl({"stats"}).out, HasSubstr("flows in XDP: "));
+    expect_clean_exit(daemon->stop(SIGTERM));
+  }
+}
+
+TEST_F(FlowOffloading, EveryPacketAfterAChangeObeysIt) {
+  const std::string rules =
+      "version: 1\nports: [{name: wan, iface: wan}]\nhost: [arp, nd]\nstages: [{name: edge}]\n";
+  start(rules);
+  for (int turn = 0; turn < 2; ++turn) {
+    ASSERT_TRUE(comes_to_offload("pass"));
+    EXPECT_EQ(daemon->weirctl({"add", "edge", "{name: ban, actions: [swap_mac], verdict: drop}"}).status, 0);
+    EXPECT_EQ(growth("/verdicts/drop/packets"), 100);
+    ASSERT_TRUE(comes_to_offload("drop"));
+    EXPECT_EQ(daemon->weirctl({"del", "edge", "ban"}).status, 0);
+    EXPECT_EQ(growth("/verdicts/drop/packets"), 0);
+  }
+  ASSERT_TRUE(comes_to_offload("pass"));
+  EXPECT_THAT(daemon->weirctl({"apply", daemon->write_rules(rules + "flow_offload: maybe")}).err,
+              HasSubstr("expected true, false or all"));
+  EXPECT_EQ(daemon->weirctl({"apply", daemon->write_rules(rules + "flow_offload: off")}).status, 0);
+  EXPECT_EQ(growth("/ports/0/rx/packets"), 100);
+  EXPECT_FALSE(daemon->stats().flag("/xdp_flows/active"));
+  EXPECT_THAT(daemon->weirctl({"rules"}).out, HasSubstr("flow_offload: false\n"));
+}
+
+TEST_F(FlowOffloading, ForwardsOnlyToAPeerThatTakesXdpFrames) {
+  right->space.run("ethtool -K eth0 gro off");
+  start(kBothPorts + kBridge + "flow_offload: all\n");
+  const Connection connection = connect_hosts(*left, *right, 80);
+  EXPECT_TRUE(eventually([&] {
+    expect_to_carry(connection, 1 << 20);
+    return HasFailure() || figure("/xdp_flows/declined/port") != 0;
+  }));
+  EXPECT_EQ(figure("/xdp_flows/packets"), 0);
+
+  right->space.run("ethtool -K eth0 gro on");
+  if (strverscmp(middle->space.run("uname -r").c_str(), "6.3") < 0)
+    GTEST_SKIP() << "Linux 6.3 is needed to forward in XDP";
+  EXPECT_TRUE(leaves_the_workers(connection));
+  EXPECT_GT(figure("/xdp_flows/verdicts/forward/packets"), 500);
+}
+
+}  // namespace
+}  // namespace weir::test
