@@ -48,6 +48,12 @@ struct Matches {
   bool trial = false;
 };
 
+// What a classifier's answer rests on, and what it costs.
+struct KeyUse {
+  KeyMask bits{};
+  size_t probes = 0;  // of hash tables and sets, for one packet
+};
+
 // Any number of workers use it at once. It must not lock, allocate, throw or log.
 class Classifier {
  public:
@@ -57,7 +63,10 @@ class Classifier {
   virtual void classify(const Burst& burst, PacketMask packets, Matches& found) const noexcept = 0;
 
   // The words of Burst::key that classify reads. The parser may leave the others out.
-  virtual WordSet words_read() const noexcept { return kAllWords; }
+  virtual WordSet words_read() const noexcept { return kAllWords & ~kNoteWords; }
+
+  // Nothing unless the key alone settles its answer, so that a cache may keep that.
+  virtual std::optional<KeyUse> key_use() const noexcept { return std::nullopt; }
 };
 
 // All the rules of a stage. Writer thread only.

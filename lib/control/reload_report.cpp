@@ -22,6 +22,7 @@ std::vector<std::string_view> changed_settings(const Config& now, const Config& 
   if (now.layout.malformed != next.layout.malformed) names.emplace_back("malformed");
   if (now.layout.early_drop != next.layout.early_drop) names.emplace_back("early_drop");
   if (now.layout.flow_offload != next.layout.flow_offload) names.emplace_back("flow_offload");
+  if (now.layout.flow_cache != next.layout.flow_cache) names.emplace_back("flow_cache");
   if (sets_change) names.emplace_back("sets");
   if (now.host != next.host) names.emplace_back("host");
   if (now.control.group != next.control.group) names.emplace_back("control");

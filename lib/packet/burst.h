@@ -1,13 +1,11 @@
 #pragma once
 
-#include <emmintrin.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <string_view>
 
-#include "weir/packet/key.h"
+#include "weir/packet/columns.h"
 
 namespace weir {
 
@@ -21,7 +19,7 @@ inline constexpr unsigned kVerdictCount = 5;
 inline constexpr std::string_view kVerdictNames[kVerdictCount] = {"drop", "pass", "tx", "forward", "aborted"};
 
 // Where each header starts, from the first byte of the frame.
-struct HeaderOffsets {
+struct alignas(8) HeaderOffsets {
   static constexpr uint16_t kAbsent = 0xffff;
   uint16_t network;    // behind any VLAN tags
   uint16_t transport;  // behind IP options and extension headers; absent in later fragments and without IP
@@ -79,15 +77,7 @@ struct alignas(64) Burst {
   }
   uint32_t wire_length(unsigned i) const noexcept { return key.word[kWordLength][i]; }
   PacketMask all() const noexcept { return size == kMaxBurst ? ~PacketMask{0} : (PacketMask{1} << size) - 1; }
-  PacketMask with_verdict(Verdict wanted) const noexcept {
-    PacketMask packets = 0;
-    for (unsigned at = 0; at < kMaxBurst; at += 16) {
-      const __m128i same = _mm_cmpeq_epi8(_mm_loadu_si128(reinterpret_cast<const __m128i*>(verdict + at)),
-                                          _mm_set1_epi8(static_cast<char>(wanted)));
-      packets |= static_cast<PacketMask>(_mm_movemask_epi8(same)) << at;
-    }
-    return packets & all();
-  }
+  PacketMask with_verdict(Verdict wanted) const noexcept { return packets_with(verdict, wanted) & all(); }
 };
 
 // Burst::find_headroom for frames in plain memory, where `buffer` is the first byte that may be written.

@@ -2,6 +2,7 @@
 // vector load takes the same word of eight packets.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace weir {
@@ -46,6 +47,9 @@ using WordSet = uint32_t;
 inline constexpr WordSet kAllWords = (1U << kKeyWords) - 1;
 
 inline constexpr WordSet kNoteWords = 1U << kWordMark | 1U << kWordTunnelKey | 1U << kWordNotes;
+
+// Some bits of each word.
+using KeyMask = std::array<uint32_t, kKeyWords>;
 
 namespace tag {
 inline constexpr uint32_t kProtocol = 0xff;

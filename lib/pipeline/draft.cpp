@@ -257,6 +257,17 @@ Retirement::Part Draft::prepare(StageEdits& edits) {
   return part;
 }
 
+std::vector<CacheChain> Draft::plan_chains(std::span<const Retirement::Part> prepared) const {
+  const CacheMode mode = routing_->layout.flow_cache;
+  if (mode == CacheMode::Off) return {};
+  std::vector<const Classifier*> classifiers;
+  for (size_t stage = 0; stage < tables().size(); ++stage) {
+    const size_t edits = edits_index_[stage];
+    classifiers.push_back((edits != 0 ? prepared[edits - 1].classifier : tables()[stage]->classifier).get());
+  }
+  return find_cache_chains(classifiers, state_.version + 1, mode == CacheMode::Auto);
+}
+
 void Draft::publish() {
   constexpr size_t kCachedRules = 8192;
   Offload* const offload = state_.offload;
@@ -268,6 +279,7 @@ void Draft::publish() {
   auto snapshot = std::make_unique<Snapshot>(Snapshot{.routing = routing_});
   snapshot->steps.reserve(tables().size());
   snapshot->taps = state_.sampler.plan(routing_->layout, tables(), state_.outcomes.highest_sample_rate());
+  snapshot->chains = plan_chains(retirement.parts);
 
   // Nothing below can fail.
   if (new_sets_) state_.sets.swap(*new_sets_);
@@ -282,6 +294,11 @@ void Draft::publish() {
     snapshot->steps.push_back({table->classifier.get(), &table->outcomes(), table->counters(), monitor,
                                table->size() > kCachedRules, table.get()});
     snapshot->words_read |= table->classifier->words_read();
+  }
+  for (const CacheChain& chain : snapshot->chains) {
+    for (size_t place = 0; place < chain.classifiers.size(); ++place)
+      snapshot->steps[chain.first_stage + place].chain = &chain;
+    for (const CacheChain::Word& word : chain.words) snapshot->words_read |= 1U << word.word;
   }
   state_.published.store(snapshot.get());
   state_.sampler.plan_published();

@@ -57,6 +57,7 @@ class Draft {
   void apply_one(const Change& change, size_t stage, uint32_t hash);
   void put(const RuleSpec& rule, RuleRecord* old, uint32_t hash, StageEdits& edits);
   Retirement::Part prepare(StageEdits& edits);
+  std::vector<CacheChain> plan_chains(std::span<const Retirement::Part> prepared) const;
   static void undo(StageEdits& edits) noexcept;
   const std::vector<std::shared_ptr<RuleTable>>& tables() const {
     return new_layout_ ? new_tables_ : state_.tables;

@@ -55,6 +55,8 @@ struct PolicyTotals {
   std::array<Traffic, kMalformedCauses> malformed;
   std::array<Traffic, kDropCauses> drops;  // by actions
   Traffic copies;  // made by `mirror` and by forwarding to several ports; no part of `received`
+  uint64_t cache_hits = 0;
+  uint64_t cache_misses = 0;
 };
 
 // The rules in force and their counters. One thread at a time, the writer, calls everything here. Workers

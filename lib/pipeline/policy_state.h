@@ -3,6 +3,7 @@
 #include <atomic>
 #include <list>
 
+#include "weir/pipeline/flow_cache.h"
 #include "weir/pipeline/grace.h"
 #include "weir/pipeline/policy.h"
 #include "weir/pipeline/sampler.h"
@@ -17,6 +18,7 @@ struct alignas(64) WorkerTotals {
   std::array<TrafficCounter, kMalformedCauses> malformed;
   std::array<TrafficCounter, kDropCauses> drops;
   TrafficCounter copies;
+  CacheCounters cache;
 };
 
 // What a commit replaced, kept until no worker can be using it.

@@ -3,6 +3,7 @@
 #include <bitset>
 
 #include "weir/packet/port_spec.h"
+#include "weir/pipeline/cache_chain.h"
 #include "weir/pipeline/rule_table.h"
 #include "weir/pipeline/tap_plan.h"
 
@@ -42,11 +43,13 @@ struct Snapshot {
     bool monitor;
     bool is_large;           // its counters and outcomes are worth prefetching
     const RuleTable* table;  // for the writer, which names the rules of samples
+    const CacheChain* chain = nullptr;
   };
 
   std::shared_ptr<const Routing> routing;
   std::vector<Step> steps;
   WordSet words_read = 0;
+  std::vector<CacheChain> chains;
   std::unique_ptr<const TapPlan> taps;  // null while nobody listens
 };
 

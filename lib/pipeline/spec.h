@@ -78,6 +78,8 @@ struct StageSpec {
 
 // Which busy flows the kernel may take over: none, those that end on this host, or also those that leave it.
 enum class FlowOffload : uint8_t { Off, Local, All };
+enum class CacheMode : uint8_t { Auto, On, Off };
+inline constexpr std::string_view kCacheModeNames[] = {"auto", "on", "off"};
 
 // Everything about a policy but its rules. The two treatments have a final verdict and no actions.
 struct Layout {
@@ -86,6 +88,7 @@ struct Layout {
   Treatment malformed{.verdict = Treatment::Kind::Drop};
   bool early_drop = true;  // whether the kernel may drop ahead of the workers
   FlowOffload flow_offload = FlowOffload::Local;
+  CacheMode flow_cache = CacheMode::Auto;
   bool operator==(const Layout&) const = default;
 };
 

@@ -1,7 +1,10 @@
 #include "weir/pipeline/worker.h"
 
+#include <x86intrin.h>
+
 #include <algorithm>
 
+#include "weir/pipeline/cache_governor.h"
 #include "weir/pipeline/picker.h"
 #include "weir/pipeline/policy_state.h"
 
@@ -13,6 +16,27 @@ PacketMask only(unsigned packet) { return PacketMask{1} << packet; }
 void settle(Burst& burst, unsigned packet, Verdict verdict, PortIndex forward_to = 0) {
   burst.verdict[packet] = verdict;
   burst.out_port[packet] = verdict == Verdict::Forward ? forward_to : burst.in_port;
+}
+
+void settle_all(Burst& burst, PacketMask packets, const Outcome& outcome) {
+  if (packets == burst.all()) {
+    std::fill_n(burst.verdict, kMaxBurst, outcome.verdict);
+    std::fill_n(burst.out_port, kMaxBurst,
+                outcome.verdict == Verdict::Forward ? outcome.port : burst.in_port);
+  } else {
+    for (const unsigned i : Bits(packets)) settle(burst, i, outcome.verdict, outcome.port);
+  }
+}
+
+uint64_t sum_of(const uint32_t* lengths, unsigned size) {
+  uint64_t bytes = 0;
+  // With a fixed count the compiler uses vectors.
+  if (size == kMaxBurst) {
+    for (unsigned i = 0; i < kMaxBurst; ++i) bytes += lengths[i];
+  } else {
+    for (unsigned i = 0; i < size; ++i) bytes += lengths[i];
+  }
+  return bytes;
 }
 
 // An action is called once for all the packets that share an outcome.
@@ -41,7 +65,9 @@ class Worker::Run {
         picker_(index_) {
     acting_.worker = index_;
     acting_.trial = !counting_;
-    if (counting_ && index_ < state.totals.size()) acting_.copies = &totals().copies;
+    if (!counting_ || index_ >= state.totals.size()) return;
+    acting_.copies = &totals().copies;
+    cache_.emplace(totals().cache);
   }
 
   void process(Burst& burst) {
@@ -50,18 +76,13 @@ class Worker::Run {
     burst_ = &burst;
     jumped_ = 0;
     received_lengths_ = burst.key.word[kWordLength];
+    received_bytes_ = sum_of(received_lengths_, burst.size);
     followed_ = snapshot_->taps && counting_ ? picker_.begin(*snapshot_, burst) : 0;
 
     if ((snapshot_->words_read & kNoteWords) != 0) clear_notes();
 
-    const size_t end = snapshot_->steps.size();
     waiting_[0] = parse(burst.all());
-    for (size_t stage = 0; stage < end;) {
-      resume_ = stage + 1;
-      if (waiting_[stage] != 0) run_stage(stage, std::exchange(waiting_[stage], 0));
-      stage = resume_;
-    }
-    take_default(std::exchange(waiting_[end], 0));
+    snapshot_->chains.empty() || !counting_ ? run_stages() : run_stages_with_cache();
 
     if (!counting_) return;
     if (followed_ != 0) picker_.finish(burst, followed_, received_lengths_);
@@ -70,14 +91,34 @@ class Worker::Run {
   }
 
  private:
-  void count(TrafficCounter& counter, PacketMask packets) const {
-    uint64_t bytes = 0;
-    if (packets == burst_->all()) {
-      for (unsigned i = 0; i < burst_->size; ++i) bytes += received_lengths_[i];
-    } else {
-      for (const unsigned i : Bits(packets)) bytes += received_lengths_[i];
+  void run_stages() {
+    const size_t end = snapshot_->steps.size();
+    for (size_t stage = 0; stage < end;) {
+      resume_ = stage + 1;
+      if (waiting_[stage] != 0) run_stage(stage, std::exchange(waiting_[stage], 0));
+      stage = resume_;
     }
-    counter.add(std::popcount(packets), bytes);
+    take_default(std::exchange(waiting_[end], 0));
+  }
+
+  void run_stages_with_cache() {
+    const bool forced = snapshot_->routing->layout.flow_cache == CacheMode::On;
+    caching_ = forced || governor_.uses_cache();
+    cache_->begin(forced || governor_.admits());
+    const bool timing = governor_.is_timing();
+    const uint64_t start = timing ? __rdtsc() : 0;
+    run_stages();
+    governor_.record(burst_->size, timing ? __rdtsc() - start : 0);
+    caching_ = false;
+  }
+
+  void count(TrafficCounter& counter, PacketMask packets) const {
+    // Whichever are fewer are added up: these packets, or the others.
+    const PacketMask others = burst_->all() & ~packets;
+    const bool are_most = std::popcount(packets) > std::popcount(others);
+    uint64_t bytes = 0;
+    for (const unsigned i : Bits(are_most ? others : packets)) bytes += received_lengths_[i];
+    counter.add(std::popcount(packets), are_most ? received_bytes_ - bytes : bytes);
   }
 
   void clear_notes() {
@@ -107,11 +148,17 @@ class Worker::Run {
     const Snapshot::Step& step = snapshot_->steps[stage];
     found_.decided = 0;
     found_.trial = !counting_;
-    step.classifier->classify(burst, packets, found_);
+    if (caching_ && step.chain != nullptr) {
+      cache_->classify(*step.chain, stage, burst, packets, found_);
+    } else {
+      step.classifier->classify(burst, packets, found_);
+    }
 
-    PacketMask matched = 0;
-    for (const unsigned i : Bits(packets)) matched |= PacketMask{found_.rule[i] != kNoRule} << i;
-    if (step.is_large) fetch_rules(step, matched);
+    const PacketMask matched = packets & ~packets_with(found_.rule, kNoRule);
+    // Floods and plain forwarding often bring a whole burst to one rule.
+    const RuleId first = matched != 0 ? found_.rule[*Bits(matched)] : kNoRule;
+    const bool one_rule = matched != 0 && (matched & ~packets_with(found_.rule, first)) == 0;
+    if (step.is_large && !one_rule) fetch_rules(step, matched);
     if (observer_ != nullptr) {
       for (const unsigned i : Bits(packets)) observer_->looked(i, stage, found_.rule[i]);
       for (const unsigned i : Bits(found_.decided & packets)) observer_->decided(i, stage, found_.verdict[i]);
@@ -127,10 +174,17 @@ class Worker::Run {
       if ((followed_ & decided) != 0) picker_.undecided(followed_ & decided & ~matched);
       for (const unsigned i : Bits(decided)) settle(burst, i, found_.verdict[i]);
       waiting_[stage + 1] |= packets & ~matched & ~decided;
-      follow_rules(stage, *step.outcomes, matched & ~decided);
+      if (one_rule) {
+        follow_rule(stage, *(*step.outcomes)[first], matched & ~decided);
+      } else {
+        follow_rules(stage, *step.outcomes, matched & ~decided);
+      }
     }
     // Last, so that the counters have had time to arrive.
-    if (counting_) count_rules(step.counters[index_], packets, matched);
+    if (!counting_) return;
+    StageCounters& counters = step.counters[index_];
+    count(counters.entered, packets);
+    one_rule ? count(counters.by_rule[first], matched) : count_rules(counters, matched);
   }
 
   void fetch_rules(const Snapshot::Step& step, PacketMask matched) const {
@@ -140,10 +194,21 @@ class Worker::Run {
     for (const unsigned i : Bits(matched)) prefetch_for_write(&counters[found_.rule[i]]);
   }
 
-  void count_rules(StageCounters& counters, PacketMask entered, PacketMask matched) {
-    count(counters.entered, entered);
+  void count_rules(StageCounters& counters, PacketMask matched) {
     const uint32_t* const lengths = received_lengths_;
     for (const unsigned i : Bits(matched)) counters.by_rule[found_.rule[i]].add(1, lengths[i]);
+  }
+
+  void follow_rule(size_t stage, const Outcome& outcome, PacketMask packets) {
+    settle_all(*burst_, packets, outcome);
+    if (!outcome.is_plain) finish_outcome(stage, outcome, packets);
+  }
+
+  void finish_outcome(size_t stage, const Outcome& outcome, PacketMask packets) {
+    const PacketMask kept = run_actions(stage, outcome, packets);
+    if (outcome.is_final) return;
+    if (caching_ && !outcome.actions.empty()) cache_->forget(kept);
+    send_on(stage, outcome, outcome.leaves_key_stale ? parse(kept) : kept);
   }
 
   void follow_rules(size_t stage, const SegmentedArray<Outcome*>& outcomes, PacketMask matched) {
@@ -155,8 +220,7 @@ class Worker::Run {
       unfinished |= PacketMask{!outcome->is_plain} << i;
     }
     for_each_outcome(outcome_of, unfinished, [&](const Outcome& outcome, PacketMask alike) {
-      const PacketMask kept = run_actions(stage, outcome, alike);
-      if (!outcome.is_final) send_on(stage, outcome, outcome.leaves_key_stale ? parse(kept) : kept);
+      finish_outcome(stage, outcome, alike);
     });
   }
 
@@ -237,10 +301,8 @@ class Worker::Run {
   void take_default(PacketMask packets) {
     if (packets == 0) return;
     const Outcome& outcome = snapshot_->routing->unmatched;
-    for (const unsigned i : Bits(packets)) {
-      settle(*burst_, i, outcome.verdict, outcome.port);
-      if (observer_ != nullptr) observer_->unmatched(i);
-    }
+    settle_all(*burst_, packets, outcome);
+    for (const unsigned i : Bits(observer_ != nullptr ? packets : 0)) observer_->unmatched(i);
     // These only lead to several ports, and drop nothing.
     for (const Outcome::Step& step : outcome.actions) step.action->apply(*burst_, packets, acting_);
     if ((followed_ & packets) != 0) picker_.undecided(followed_ & packets);
@@ -271,11 +333,15 @@ class Worker::Run {
   uint8_t jumps_[kMaxBurst] = {};               // valid for the packets in jumped_
   PacketMask followed_ = 0;                     // by the picker
   const uint32_t* received_lengths_ = nullptr;  // which counters go by: the burst's own until a rewrite
+  uint64_t received_bytes_ = 0;
+  bool caching_ = false;
   uint32_t saved_lengths_[kMaxBurst] = {};
   ActionRun acting_;
   Matches found_;
   PacketMask waiting_[kMaxStages + 1] = {};  // all zero between bursts
   Picker picker_;
+  std::optional<FlowCache> cache_;  // if it counts
+  CacheGovernor governor_;
 };
 
 Worker::Worker(std::unique_ptr<Run> run) : run_(std::move(run)) {}

@@ -1,6 +1,5 @@
 #include "weir/pmd_afxdp/queue.h"
 
-#include <emmintrin.h>
 #include <fmt/core.h>
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
@@ -17,19 +16,6 @@ namespace {
 
 // A card may finish sending long after it was asked, so an idle queue looks now and then.
 constexpr unsigned kIdlePollsPerReap = 64;
-
-// The packets whose byte in a column of the burst equals `wanted`.
-template <class Byte>
-PacketMask packets_with(const Byte (&column)[kMaxBurst], Byte wanted) {
-  static_assert(sizeof(Byte) == 1);
-  const __m128i pattern = _mm_set1_epi8(static_cast<char>(wanted));
-  PacketMask found = 0;
-  for (unsigned i = 0; i < kMaxBurst; i += 16) {
-    const __m128i part = _mm_loadu_si128(reinterpret_cast<const __m128i*>(column + i));
-    found |= static_cast<PacketMask>(_mm_movemask_epi8(_mm_cmpeq_epi8(part, pattern))) << i;
-  }
-  return found;
-}
 
 rte_mbuf* buffer_of(const Burst& burst, unsigned packet) {
   return static_cast<rte_mbuf*>(burst.buffer[packet]);

@@ -94,6 +94,7 @@ std::string counters_json(const Policy& policy, const CounterOptions& options) {
   out += R"(,"malformed":)" + traffic_by_name(kMalformedNames, totals.malformed);
   out += R"(,"drops":)" + traffic_by_name(kDropCauseNames, totals.drops);
   out += fmt::format(R"(,"copies":{{{}}})", traffic_members(totals.copies));
+  out += fmt::format(R"(,"flow_cache":{{"hits":{},"misses":{}}})", totals.cache_hits, totals.cache_misses);
 
   const std::vector<StageSpec>& stages = policy.layout().stages;
   out += R"(,"stages":[)";

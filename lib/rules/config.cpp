@@ -90,7 +90,7 @@ class ConfigLoader {
     }
     const Section file(root, "a rule file",
                        {"version", "ports", "host", "sets", "control", "malformed", "early_drop",
-                        "flow_offload", "idle", "stages", "default"});
+                        "flow_offload", "idle", "flow_cache", "stages", "default"});
     config_.ports = parse_ports(file.require("ports", "[{name: wan, iface: eth0}]"));
     ports_ = config_.port_names();
     if (const Node* host = file.find("host")) {
@@ -109,6 +109,8 @@ class ConfigLoader {
     if (const Node* early = file.find("early_drop")) config_.layout.early_drop = parse_switch(*early);
     if (const Node* flows = file.find("flow_offload"))
       config_.layout.flow_offload = parse_flow_offload(*flows);
+    if (const Node* cache = file.find("flow_cache"))
+      config_.layout.flow_cache = static_cast<CacheMode>(parse_choice(*cache, "flow_cache", kCacheModeNames));
     if (const Node* stages = file.find("stages")) read_stages(stages->items());
     const Node* unmatched = file.find("default");
     if (unmatched != nullptr) config_.layout.unmatched = final_verdict(*unmatched, "default");

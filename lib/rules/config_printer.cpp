@@ -79,6 +79,10 @@ void ConfigPrinter::end(const Layout& layout) {
   if (!layout.early_drop) out_ += "early_drop: false\n";
   if (layout.flow_offload != FlowOffload::Local)
     out_ += layout.flow_offload == FlowOffload::All ? "flow_offload: all\n" : "flow_offload: false\n";
+  if (layout.flow_cache != CacheMode::Auto)
+    out_.append("flow_cache: ")
+        .append(kCacheModeNames[static_cast<unsigned>(layout.flow_cache)])
+        .append("\n");
   if (layout.malformed != Layout().malformed)
     out_ += fmt::format("malformed: {}\n", print_verdict(layout.malformed));
   out_ += fmt::format("default: {}\n", print_verdict(layout.unmatched));

@@ -44,8 +44,7 @@ class EngineRig final : public engine::EngineStage, public StageRules {
   }
   Version version() const { return version_; }
 
-  std::vector<RuleId> lookup(engine::View view, engine::Simd simd, const KeyColumns& keys,
-                             PacketMask packets) const {
+  std::vector<RuleId> lookup(engine::View view, Simd simd, const KeyColumns& keys, PacketMask packets) const {
     struct Checker final : engine::Verifier {
       Checker(const EngineRig& owner, const KeyColumns& columns) : rig(owner), keys(columns) {}
       bool holds(RuleId rule, unsigned packet) noexcept override {
@@ -60,9 +59,9 @@ class EngineRig final : public engine::EngineStage, public StageRules {
     return winners;
   }
 
-  static std::vector<engine::Simd> every_simd() {
-    if (engine::best_simd() == engine::Simd::Scalar) return {engine::Simd::Scalar};
-    return {engine::Simd::Scalar, engine::Simd::Avx2};
+  static std::vector<Simd> every_simd() {
+    if (best_simd() == Simd::Scalar) return {Simd::Scalar};
+    return {Simd::Scalar, Simd::Avx2};
   }
 
   size_t size() const override { return size_; }

@@ -24,7 +24,7 @@ void expect_first_matches(const EngineRig& rig, const engine::View& view, const 
       const size_t winner = bench::linear_search(set.rules, header);
       answers.push_back(winner == set.rules.size() ? kNoRule : static_cast<RuleId>(winner));
     }
-    for (const engine::Simd simd : EngineRig::every_simd()) {
+    for (const Simd simd : EngineRig::every_simd()) {
       ASSERT_EQ(rig.lookup(view, simd, keys, ~PacketMask{0}), answers) << set.name;
     }
   }

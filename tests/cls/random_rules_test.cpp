@@ -55,7 +55,7 @@ class RandomRules : public testing::TestWithParam<int> {
   }
 
   void expect_answers(const engine::View& view, const std::vector<RuleId>& answers) {
-    for (const engine::Simd simd : EngineRig::every_simd()) {
+    for (const Simd simd : EngineRig::every_simd()) {
       for (size_t burst = 0; burst < bursts_.size(); ++burst) {
         const PacketMask asked =
             burst % 2 == 0 ? ~PacketMask{0} : model_.below(~uint64_t{0}) >> model_.below(64);

@@ -185,5 +185,42 @@ TEST(Parser, StaysInsideMutatedFrames) {
   EXPECT_GE(causes.size(), kMalformedCauses - 1);
 }
 
+// A frame alone never takes the short cut for eight at a time.
+TEST(Parser, ABurstReadsAsItsFramesDoAlone) {
+  std::mt19937_64 random(5);
+  std::vector<Bytes> models = frame_zoo();
+  for (const size_t size : {6, 7, 30}) {
+    models.insert(models.end(), 200, ethernet(ipv4(udp(1, 2, Bytes(size, 'x')))));
+    models.insert(models.end(), 200, ethernet(ipv4(tcp(3, 4, 0x12, Bytes(size - 6, 'x')), {.tos = 3})));
+  }
+  for (unsigned round = 0; round < 400; ++round) {
+    const auto burst = std::make_unique<Burst>();
+    std::vector<std::vector<uint8_t>> frames(round % 4 == 0 ? 1 + random() % kMaxBurst : kMaxBurst);
+    for (std::vector<uint8_t>& frame : frames) {
+      const Bytes& model = models[random() % models.size()];
+      frame.assign(model.begin(), model.end() - (random() % 40 == 0 ? random() % 9 : 0));
+      while (random() % 2 == 0) frame[random() % std::min<size_t>(frame.size(), 48)] ^= 1U << random() % 8;
+      const auto size = static_cast<uint32_t>(frame.size());
+      burst->set_frame(burst->size++, frame.data(), size, size + (random() % 40 == 0 ? 9 : 0));
+    }
+    Malformed causes[kMaxBurst];
+    const PacketMask malformed = parse_burst(*burst, burst->all(), kAllWords, causes);
+    for (unsigned i = 0; i < burst->size; ++i) {
+      const ParsedFrame alone({reinterpret_cast<const char*>(frames[i].data()), frames[i].size()},
+                              burst->wire_length(i));
+      ASSERT_EQ((malformed >> i & 1) != 0 ? causes[i] : Malformed::No, alone.malformed());
+      if (alone.malformed() != Malformed::No) continue;
+      const auto tied = [](HeaderOffsets at) { return std::tuple(at.network, at.transport, at.payload); };
+      ASSERT_EQ(tied(burst->offsets[i]), tied(alone.offsets()));
+      for (unsigned index = 0; index < kFrameFields; ++index) {
+        const std::optional<Term> term = field_value(*burst, i, static_cast<Field>(index));
+        ASSERT_EQ(term ? std::optional<uint64_t>(term->first) : std::nullopt,
+                  alone[static_cast<Field>(index)])
+            << kFields[index].name;
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace weir::test

@@ -72,7 +72,7 @@ TEST_F(Explain, GivesJson) {
       R"("eth_type":"lldp","pkt_len":60},"sets":[],)"
       R"("host":null,"malformed":null,"steps":[{"stage":"inside","skipped":false,)"
       R"("rule":"out","file":"f.yaml","line":4,"priority":1000,"actions":[],"verdict":"{forward: wan}"}],)"
-      R"("verdict":"forward","port":"wan","stage":"inside","rule":"out"})"
+      R"("copies":[],"verdict":"forward","port":"wan","stage":"inside","rule":"out"})"
       "\n");
 }
 

@@ -41,7 +41,9 @@ TEST(Manual, ExampleFilesAreFlawless) {
 }
 
 TEST(Manual, RuleExamplesAreFlawless) {
-  for (const std::string& block : code_blocks("docs/rules.md", "yaml")) {
+  std::vector<std::string> blocks = code_blocks("docs/rules.md", "yaml");
+  for (std::string& block : code_blocks("docs/switching.md", "yaml")) blocks.push_back(std::move(block));
+  for (const std::string& block : blocks) {
     SCOPED_TRACE(block);
     // A block is a whole file, or else a list of rules.
     const std::string around =

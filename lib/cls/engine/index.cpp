@@ -173,11 +173,13 @@ void Index::prefetch(std::span<const Entry> entries) const {
 void Index::insert(std::span<const Entry> entries) {
   prefetch(entries);
   for (const Entry& entry : entries) insert_one(entry);
+  few_.insert(entries);
 }
 
 void Index::erase(std::span<const Entry> entries) {
   prefetch(entries);
   for (const Entry& entry : entries) erase_one(entry);
+  few_.erase(entries);
 }
 
 void Index::insert_one(const Entry& entry) {
@@ -188,6 +190,7 @@ void Index::insert_one(const Entry& entry) {
     editor(state).insert(chain, Row(state.table, entry, level_of(entry.order)), hash);
     state.used_slots += was_empty ? 1 : 0;
   });
+  entry.pattern.add_bits_read(bits_read_);
   if (entry.pattern.partial) state.table.is_plain = false;
   ++state.rows;
   ++drift_.entries;
@@ -220,6 +223,7 @@ void Index::erase_one(const Entry& entry) {
 void Index::begin(Version version) {
   tables_before_ = tables_;
   drift_before_ = drift_;
+  few_before_ = few_;
   versions_.begin(version);
 }
 
@@ -230,6 +234,7 @@ void Index::abort() noexcept {
   // Added tables stay, empty, since their slots cannot be given back.
   drift_before_.added_tables = drift_.added_tables;
   drift_ = drift_before_;
+  std::swap(few_, few_before_);
   for (size_t i = 0; i < tables_.size(); ++i) {
     tables_[i].rows = i < tables_before_.size() ? tables_before_[i].rows : 0;
     tables_[i].used_slots = i < tables_before_.size() ? tables_before_[i].used_slots : 0;
@@ -238,7 +243,9 @@ void Index::abort() noexcept {
 
 View Index::view(Version version) const {
   View view{.arena = arena_.block(),
+            .rows = few_.rows(),
             .version = version,
+            .bits_read = bits_read_,
             .words_read = 1U << kWordTag | 1U << kWordPorts,
             .is_large = drift_.entries > kCachedEntries};
   view.tables.reserve(tables_.size());

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "weir/cls/engine/chain.h"
+#include "weir/cls/engine/few_entries.h"
 #include "weir/cls/engine/plan.h"
 #include "weir/cls/engine/versions.h"
 #include "weir/cls/engine/view.h"
@@ -69,8 +70,11 @@ class Index {
   std::array<Order, kLevels> level_starts_;
   std::vector<TableState> tables_;
   Drift drift_;
+  FewEntries few_;
+  KeyMask bits_read_{};                    // by any entry that was ever inserted
   std::vector<TableState> tables_before_;  // the open transaction
   Drift drift_before_;
+  FewEntries few_before_;
 };
 
 }  // namespace weir::engine

@@ -4,24 +4,12 @@
 #include <immintrin.h>
 
 #include "weir/cls/engine/view.h"
-
-// By function and not by compiler flag, so that no inline function of a shared header gets AVX2 in it.
-#define WEIR_AVX2 __attribute__((target("avx2,bmi,bmi2")))
-#define WEIR_AVX2_INLINE __attribute__((target("avx2,bmi,bmi2"), always_inline)) inline
+#include "weir/packet/lanes.h"
 
 namespace weir::engine {
 namespace {
 
-constexpr unsigned kLanes = 8;
-
-WEIR_AVX2_INLINE __m256i load8(const void* from) {
-  return _mm256_loadu_si256(static_cast<const __m256i*>(from));
-}
-WEIR_AVX2_INLINE void store8(void* to, __m256i value) {
-  _mm256_storeu_si256(static_cast<__m256i*>(to), value);
-}
-WEIR_AVX2_INLINE __m256i spread(uint32_t value) { return _mm256_set1_epi32(static_cast<int>(value)); }
-WEIR_AVX2_INLINE unsigned top_bits(__m256i lanes) { return _mm256_movemask_ps(_mm256_castsi256_ps(lanes)); }
+using namespace lanes;
 
 // The writer may be storing to either. Each aligned load is atomic, which C++ has no way to say of a vector.
 WEIR_AVX2_INLINE __m128 load_pair(const Slot& low, const Slot& high) {

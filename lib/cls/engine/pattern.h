@@ -7,8 +7,6 @@
 
 namespace weir::engine {
 
-using KeyMask = std::array<uint32_t, kKeyWords>;
-
 // What the engine can test: a value under a mask for each word of a key. The engine gives the words no
 // meaning, but two are special, and cost nothing to test: kWordTag has only 16 bits, and each half of
 // kWordPorts can be held to a range. Rules that use no words but these, kWordSrc0 and kWordDst0 are the
@@ -33,6 +31,13 @@ struct Pattern {
     high &= ~(uint32_t{static_cast<uint16_t>(~to)} << shift);
     const uint32_t shared = 0xffffU << std::bit_width(static_cast<uint32_t>(from ^ to)) & 0xffff;
     return fix(kWordPorts, uint32_t{from} << shift, shared << shift);
+  }
+
+  void add_bits_read(KeyMask& bits) const {
+    for (unsigned word = 0; word < kKeyWords; ++word) bits[word] |= mask[word];
+    // A range that is not the whole of its half may hang on any bit of it.
+    const uint32_t bounded = low | ~high;
+    bits[kWordPorts] |= (bounded >> 16 != 0 ? 0xffff0000 : 0) | ((bounded & 0xffff) != 0 ? 0xffff : 0);
   }
 
  private:

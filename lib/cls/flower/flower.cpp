@@ -27,6 +27,13 @@ class FlowerClassifier final : public Classifier {
     constexpr WordSet kTagAndAddresses = 1U << kWordTag | 0xffU << kWordSrc0;
     return sets_.empty() ? words : (words | kTagAndAddresses) & ~(1U << flower::kSetWord);
   }
+  std::optional<KeyUse> key_use() const noexcept override {
+    KeyUse use{view_.bits_read, (view_.rows.empty() ? view_.tables.size() : 1) + sets_.size()};
+    for (const unsigned word : Bits(checked_words_)) use.bits[word] = ~0U;
+    if (!sets_.empty()) sets_.add_bits_read(use.bits);
+    use.bits[flower::kSetWord] &= (1U << flower::kFirstSetBit) - 1;
+    return use;
+  }
 
  private:
   class CheckRunner final : public engine::Verifier {

@@ -26,6 +26,14 @@ class SetMarker {
   explicit SetMarker(std::vector<Test> tests) : tests_(std::move(tests)) {}
 
   bool empty() const noexcept { return tests_.empty(); }
+  size_t size() const noexcept { return tests_.size(); }
+  void add_bits_read(KeyMask& bits) const noexcept {
+    bits[kWordTag] |= tag::kIp | tag::kIpv6;
+    for (const Test& test : tests_) {
+      const unsigned first = test.side == sets::Side::Source ? kWordSrc0 : kWordDst0;
+      for (unsigned part = 0; part < 4; ++part) bits[first + 2 * part] = ~0U;
+    }
+  }
   // Writes all of kSetWord, the port included.
   void mark(const Burst& burst, PacketMask packets) const noexcept;
 

@@ -1,8 +1,9 @@
-#include "weir/cls/engine/view.h"
+#include "weir/base/simd.h"
 
 #include <cstdlib>
+#include <string_view>
 
-namespace weir::engine {
+namespace weir {
 
 Simd best_simd() {
   static const Simd best = [] {
@@ -15,4 +16,4 @@ Simd best_simd() {
   return best;
 }
 
-}  // namespace weir::engine
+}  // namespace weir

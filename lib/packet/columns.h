@@ -1,0 +1,38 @@
+// Turns a column of a burst into a mask. Entries behind the burst's end are stale, and get their bits too.
+#pragma once
+
+#include <emmintrin.h>
+
+#include "weir/packet/key.h"
+
+namespace weir {
+
+template <class Byte>
+  requires(sizeof(Byte) == 1)
+PacketMask packets_with(const Byte (&column)[kMaxBurst], Byte wanted) noexcept {
+  const __m128i pattern = _mm_set1_epi8(static_cast<char>(wanted));
+  PacketMask found = 0;
+#pragma GCC unroll 4
+  for (unsigned at = 0; at < kMaxBurst; at += 16) {
+    const __m128i part = _mm_loadu_si128(reinterpret_cast<const __m128i*>(column + at));
+    found |= static_cast<PacketMask>(_mm_movemask_epi8(_mm_cmpeq_epi8(part, pattern))) << at;
+  }
+  return found;
+}
+
+inline PacketMask packets_with(const uint32_t (&column)[kMaxBurst], uint32_t wanted) noexcept {
+  const __m128i pattern = _mm_set1_epi32(static_cast<int>(wanted));
+  const auto same = [&](unsigned at) {
+    return _mm_cmpeq_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(column + at)), pattern);
+  };
+  PacketMask found = 0;
+#pragma GCC unroll 4
+  for (unsigned at = 0; at < kMaxBurst; at += 16) {
+    const __m128i bytes = _mm_packs_epi16(_mm_packs_epi32(same(at), same(at + 4)),
+                                          _mm_packs_epi32(same(at + 8), same(at + 12)));
+    found |= static_cast<PacketMask>(_mm_movemask_epi8(bytes)) << at;
+  }
+  return found;
+}
+
+}  // namespace weir

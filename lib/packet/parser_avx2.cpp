@@ -1,0 +1,121 @@
+#include "weir/packet/parser_avx2.h"
+
+#include <netinet/in.h>
+
+#include "weir/packet/ether.h"
+#include "weir/packet/lanes.h"
+
+namespace weir {
+namespace {
+
+using namespace lanes;
+
+constexpr uint32_t kPlainTransportAt = 34;
+constexpr uint32_t kPlainBytesRead = 48;  // up to TCP's flags
+
+constexpr WordSet kMacWords = 1U << kWordDstMac | 1U << kWordSrcMac | 1U << kWordMacTails;
+constexpr WordSet kMinorWords = 1U << kWordIp | 1U << kWordTransport | 1U << kWordLink | 1U << kWordInPort;
+
+// Four words of each of eight frames, in host byte order.
+struct FourColumns {
+  __m256i word[4];
+};
+
+WEIR_AVX2_INLINE __m256i load_rows(const uint8_t* const* frames, unsigned row, unsigned offset) {
+  return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(frames[row + 4] + offset),
+                             reinterpret_cast<const __m128i*>(frames[row] + offset));
+}
+
+WEIR_AVX2_INLINE FourColumns transposed(__m256i a, __m256i b, __m256i c, __m256i d) {
+  const __m256i swap =
+      _mm256_broadcastsi128_si256(_mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12));
+  const __m256i ab_low = _mm256_unpacklo_epi32(a, b);
+  const __m256i ab_high = _mm256_unpackhi_epi32(a, b);
+  const __m256i cd_low = _mm256_unpacklo_epi32(c, d);
+  const __m256i cd_high = _mm256_unpackhi_epi32(c, d);
+  return {{_mm256_shuffle_epi8(_mm256_unpacklo_epi64(ab_low, cd_low), swap),
+           _mm256_shuffle_epi8(_mm256_unpackhi_epi64(ab_low, cd_low), swap),
+           _mm256_shuffle_epi8(_mm256_unpacklo_epi64(ab_high, cd_high), swap),
+           _mm256_shuffle_epi8(_mm256_unpackhi_epi64(ab_high, cd_high), swap)}};
+}
+
+WEIR_AVX2_INLINE FourColumns columns_at(const uint8_t* const* frames, unsigned offset) {
+  return transposed(load_rows(frames, 0, offset), load_rows(frames, 1, offset), load_rows(frames, 2, offset),
+                    load_rows(frames, 3, offset));
+}
+
+// The addresses, the ports, and the word that ends in TCP's header length and flags.
+WEIR_AVX2_INLINE __m256i load_flow_rows(const uint8_t* const* frames, unsigned row) {
+  return _mm256_blend_epi32(load_rows(frames, row, 26), load_rows(frames, row, kPlainBytesRead - 16), 0x88);
+}
+
+WEIR_AVX2_INLINE void store_plain_offsets(HeaderOffsets* offsets, __m256i payload) {
+  static_assert(sizeof(HeaderOffsets) == 8);
+  const __m256i fixed = spread(kPlainTransportAt << 16 | ether::kHeaderSize);
+  auto* const pairs = reinterpret_cast<__m128i*>(offsets);
+  _mm256_storeu2_m128i(pairs + 2, pairs, _mm256_unpacklo_epi32(fixed, payload));
+  _mm256_storeu2_m128i(pairs + 3, pairs + 1, _mm256_unpackhi_epi32(fixed, payload));
+}
+
+WEIR_AVX2_INLINE void store_macs(Burst& burst, unsigned at) {
+  const FourColumns link = columns_at(burst.data + at, 0);
+  store8(burst.key.word[kWordDstMac] + at, link.word[0]);
+  store8(burst.key.word[kWordSrcMac] + at,
+         _mm256_slli_epi32(link.word[1], 16) | _mm256_srli_epi32(link.word[2], 16));
+  store8(burst.key.word[kWordMacTails] + at, _mm256_blend_epi16(link.word[1], link.word[2], 0x55));
+}
+
+WEIR_AVX2_INLINE unsigned parse_eight(Burst& burst, unsigned at, WordSet wanted) {
+  const __m256i length = load8(burst.length + at);
+  if (top_bits(_mm256_cmpgt_epi32(spread(kPlainBytesRead), length)) != 0) return 0;
+  const uint8_t* const* const frames = burst.data + at;
+  const FourColumns ip = columns_at(frames, 12);
+  const __m256i is_ipv4 = equals(_mm256_srli_epi32(ip.word[0], 8), ether::kIpv4 << 8 | 0x45);
+  if (top_bits(is_ipv4) == 0) return 0;
+  const FourColumns flow = transposed(load_flow_rows(frames, 0), load_flow_rows(frames, 1),
+                                      load_flow_rows(frames, 2), load_flow_rows(frames, 3));
+
+  const __m256i fragment_and_protocol = ip.word[2] & spread(0x3fff00ff);
+  const __m256i is_tcp = equals(fragment_and_protocol, IPPROTO_TCP);
+  const __m256i is_udp = equals(fragment_and_protocol, IPPROTO_UDP);
+  const __m256i header_size =
+      _mm256_blendv_epi8(spread(8), _mm256_srli_epi32(flow.word[3], 10) & spread(0x3c), is_tcp);
+  const __m256i least_size = (is_tcp & spread(20 ^ 8)) ^ spread(8);
+  const __m256i segment_size = _mm256_sub_epi32(_mm256_srli_epi32(ip.word[1], 16), spread(20));
+  const __m256i too_short =
+      _mm256_cmpgt_epi32(least_size, _mm256_min_epi32(header_size, segment_size)) |
+      _mm256_cmpgt_epi32(_mm256_add_epi32(segment_size, spread(kPlainTransportAt)), length);
+
+  auto& words = burst.key.word;
+  store8(words[kWordTag] + at,
+         fragment_and_protocol | spread(tag::kIp | tag::kPorts) | (is_tcp & spread(tag::kTcp)));
+  store8(words[kWordSrc0] + at, flow.word[0]);
+  store8(words[kWordDst0] + at, flow.word[1]);
+  store8(words[kWordPorts] + at, flow.word[2]);
+  store_plain_offsets(burst.offsets + at, _mm256_add_epi32(header_size, spread(kPlainTransportAt)));
+  if ((wanted & kMinorWords) != 0) {
+    store8(words[kWordIp] + at, _mm256_slli_epi32(ip.word[0] & spread(0xff), 8) |
+                                    (_mm256_srli_epi32(ip.word[2], 8) & spread(0xff)));
+    store8(words[kWordTransport] + at, flow.word[3] & spread(0xfff));
+    store8(words[kWordLink] + at, spread(link::kHasType | ether::kIpv4));
+    store8(words[kWordInPort] + at, spread(burst.in_port));
+  }
+  if ((wanted & kMacWords) != 0) store_macs(burst, at);
+  return top_bits(_mm256_andnot_si256(too_short, is_ipv4 & (is_tcp | is_udp)));
+}
+
+WEIR_AVX2 PacketMask parse_full_groups(Burst& burst, PacketMask packets, WordSet wanted) {
+  PacketMask parsed = 0;
+  for (unsigned at = 0; at < kMaxBurst && packets >> at != 0; at += kLanes) {
+    if ((packets >> at & 0xff) == 0xff) parsed |= PacketMask{parse_eight(burst, at, wanted)} << at;
+  }
+  return parsed;
+}
+
+}  // namespace
+
+PacketMask parse_plain_avx2(Burst& burst, PacketMask packets, WordSet wanted) noexcept {
+  return parse_full_groups(burst, packets, wanted);
+}
+
+}  // namespace weir

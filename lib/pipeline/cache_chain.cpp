@@ -1,0 +1,57 @@
+#include "weir/pipeline/cache_chain.h"
+
+#include "weir/pipeline/spec.h"
+
+namespace weir {
+namespace {
+
+// A hit costs about as much as two.
+constexpr size_t kFewestProbesWorthCaching = 4;
+
+CacheChain::Word cached_word(KeyWord word, uint32_t mask) {
+  if (word >= kWordSrc1 && word <= kWordDst3) return {word, kWordTag, tag::kIpv6, mask};
+  switch (word) {
+    case kWordSrc0:
+    case kWordDst0:
+    case kWordIp:
+      return {word, kWordTag, word == kWordIp ? tag::kIp : tag::kIp | tag::kArp, mask};
+    case kWordPorts:
+      return {word, kWordTag, tag::kPorts, mask};
+    case kWordTransport:
+      return {word, kWordTag, tag::kTcp | tag::kIcmp | tag::kArp, mask};
+    case kWordVlans:
+    case kWordMpls:
+      return {word, kWordLink, word == kWordVlans ? link::kVlan : link::kMpls, mask};
+    default:
+      return {word, word, 0, mask};
+  }
+}
+
+}  // namespace
+
+std::vector<CacheChain> find_cache_chains(std::span<const Classifier* const> stages, Version version,
+                                          bool only_costly) {
+  std::vector<CacheChain> chains;
+  for (size_t first = 0; first < stages.size();) {
+    KeyUse all;
+    size_t end = first;
+    for (; end < stages.size() && end - first < CacheChain::kMostStages; ++end) {
+      const std::optional<KeyUse> use = stages[end] != nullptr ? stages[end]->key_use() : std::nullopt;
+      if (!use) break;
+      for (unsigned word = 0; word < kKeyWords; ++word) all.bits[word] |= use->bits[word];
+      all.probes += use->probes;
+    }
+    if (end > first && (!only_costly || all.probes >= kFewestProbesWorthCaching)) {
+      CacheChain& chain = chains.emplace_back(
+          CacheChain{version * kMaxStages + first, first, {stages.begin() + first, stages.begin() + end}});
+      for (unsigned word = 0; word < kKeyWords; ++word) {
+        if (all.bits[word] != 0)
+          chain.words.push_back(cached_word(static_cast<KeyWord>(word), all.bits[word]));
+      }
+    }
+    first = std::max(end, first + 1);
+  }
+  return chains;
+}
+
+}  // namespace weir

@@ -1,0 +1,49 @@
+#include "weir/pipeline/cache_governor.h"
+
+#include <algorithm>
+
+namespace weir {
+namespace {
+
+// All in packets. A trial of a cache that does not pay is under 1% of the longest rest.
+constexpr int64_t kWarmingPackets = 64 << 10;
+constexpr int64_t kTimedPackets = 16 << 10;
+constexpr int64_t kShortestRest = 512 << 10;
+constexpr int64_t kLongestRest = 16 << 20;
+constexpr uint64_t kTimingWindow = 2 << 10;
+
+}  // namespace
+
+// The cheapest window counts, since an interrupt can only add time.
+void CacheGovernor::add_time(unsigned packets, uint64_t ticks) noexcept {
+  window_ticks_ += ticks;
+  if ((window_packets_ += packets) < kTimingWindow) return;
+  uint64_t& least = least_cost_[phase_ == Phase::TimeWith ? 0 : 1];
+  least = std::min(least, window_ticks_ * kTimingWindow / window_packets_);
+  window_ticks_ = window_packets_ = 0;
+}
+
+void CacheGovernor::advance() noexcept {
+  window_ticks_ = window_packets_ = 0;
+  switch (phase_) {
+    case Phase::Rest:
+      phase_ = Phase::Warm;
+      packets_left_ = kWarmingPackets;
+      least_cost_[0] = least_cost_[1] = UINT64_MAX;
+      return;
+    case Phase::Warm:
+    case Phase::TimeWith:
+      phase_ = phase_ == Phase::Warm ? Phase::TimeWith : Phase::TimeWithout;
+      packets_left_ = kTimedPackets;
+      return;
+    case Phase::TimeWithout:
+      pays_ = least_cost_[0] < least_cost_[1];
+      // A cache that is on is checked often, because a flood may make it a burden at any time.
+      rest_ = pays_ ? kShortestRest : std::clamp(4 * rest_, kShortestRest, kLongestRest);
+      phase_ = Phase::Rest;
+      packets_left_ = rest_;
+      return;
+  }
+}
+
+}  // namespace weir

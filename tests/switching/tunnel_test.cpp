@@ -1,0 +1,180 @@
+#include <fmt/core.h>
+
+#include <random>
+#include <set>
+
+#include "tests/defence/rig.h"
+#include "tests/support/frame_zoo.h"
+#include "tests/support/parsed_frame.h"
+
+namespace weir::test {
+namespace {
+
+struct TunnelCase {
+  const char* push;  // up to its addresses
+  const char* seen_by_tshark;
+  std::optional<uint32_t> key;
+};
+constexpr TunnelCase kTunnelCases[] = {
+    {"push_vxlan: {vni: 70000", "vxlan.vni == 70000 && udp.dstport == 4789", 70000},
+    {"push_vxlan: {vni: 0, checksum: true, df: false", "vxlan.vni == 0 && udp.checksum.status#1 == 1", 0},
+    {"push_geneve: {vni: 5, dscp: inherit", "geneve.vni == 5 && udp.dstport == 6081", 5},
+    {"push_gre: {ttl: 9", "gre.proto == 0x6558 && !gre.key"},
+    {"push_gre: {key: 0xfffffffe, payload: ip", "gre.proto != 0x6558 && gre.key == 0xfffffffe", 0xfffffffe},
+    {"push_ipip: {dscp: 8", "frame.protocols matches \":ip(v6)?:ip(v6)?:\""},
+    {"push_gue: {dst_port: 6080", "udp.dstport == 6080"}};
+
+std::vector<std::string> pushes_of(const TunnelCase& tunnel) {
+  return {fmt::format("{{{}, src_ip: 10.0.0.1, dst_ip: 10.0.0.2}}}}", tunnel.push),
+          fmt::format("{{{}, src_ip: 'fd00::1', dst_ip: 'fd00::2'}}}}", tunnel.push)};
+}
+
+const std::vector<Bytes> kCarried = {ethernet(ipv4(tcp(1024, 9, 0x02, "odd"), {.tos = 0x22})),
+                                     ethernet(ipv4(udp(1024, 9, Bytes(1400, 'x'))), {.vlans = {7}}),
+                                     ethernet(ipv6(udp(1024, 9, "even")), {.vlans = {7, 8}}),
+                                     ethernet(ipv6(tcp(1024, 9))),
+                                     ethernet(ipv4(icmp(8))),
+                                     ethernet(ipv6(icmpv6(128)))};
+
+Bytes after_actions(const std::string& actions, const Bytes& frame) {
+  InForce rules(acting(actions));
+  return Feeder(rules.policy).send(frame).second;
+}
+
+TEST(Tunnel, TsharkFindsEveryChangedPacketValid) {
+  if (!is_installed("tshark")) GTEST_SKIP() << "tshark is not installed";
+  std::vector<Bytes> frames;
+  std::string expected;
+  const auto add = [&](const std::string& actions, std::string_view shown, const std::vector<Bytes>& inputs) {
+    const size_t first = frames.size() + 1;
+    for (const Bytes& frame : inputs) frames.push_back(after_actions(actions, frame));
+    expected += fmt::format(" || (frame.number in {{{}..{}}} && {})", first, frames.size(), shown);
+  };
+  for (const TunnelCase& tunnel : kTunnelCases) {
+    for (const std::string& push : pushes_of(tunnel)) add(push, tunnel.seen_by_tshark, kCarried);
+  }
+  add("{push_mpls: 100}", "mpls.label == 100 && (ip || ipv6)", kCarried);
+  add("{set: {src_ip: 10.9.9.9, src_port: 7777, dscp: 46}}, {set: {src_ip: 'fd00::9'}}, dec_ttl",
+      "((ip.src == 10.9.9.9 && ip.ttl == 63 && ip.dsfield.dscp == 46) || ipv6.src == fd00::9)", kCarried);
+  // A COOKIE ACK, with its right CRC.
+  add("{set: {dst_port: 9}}", "sctp.dstport == 9 && sctp.checksum.status == 1",
+      {ethernet(ipv4({132, from_hex("0001000200000001a9bc98e30b000004")}))});
+
+  const ScratchDirectory scratch;
+  const Outcome shown =
+      run({"tshark", "-r", scratch.write("all.pcap", pcap_file(frames)), "-o", "ip.check_checksum:true", "-o",
+           "udp.check_checksum:true", "-o", "tcp.check_checksum:true", "-o", "sctp.checksum:CRC 32c", "-Y",
+           "!(" + expected.substr(4) +
+               ") || _ws.malformed || _ws.expert.severity == error || ip.checksum.status == 0 || "
+               "udp.checksum.status == 0 || tcp.checksum.status == 0 || icmp.checksum.status == 0 || "
+               "icmpv6.checksum.status == 0"});
+  EXPECT_EQ(shown.status, 0) << shown.err;
+  EXPECT_EQ(shown.out, "");
+}
+
+TEST(Tunnel, APopUndoesAPushAndLaterStagesSeeTheInside) {
+  for (const TunnelCase& tunnel : kTunnelCases) {
+    for (const std::string& push : pushes_of(tunnel)) {
+      InForce rules(two_ports(fmt::format(R"(stages:
+- {{name: a, rules: [{{match: {{enc_key_id: 0-0xffffffff}}, verdict: drop}}, {{actions: [pop_tunnel], verdict: next}}]}}
+- {{name: b, rules: [{{match: {{enc_key_id: {}, src_ip: [192.0.2.1, '2001:db8::1']}}, verdict: tx}}]}})",
+                                          tunnel.key.value_or(0))));
+      Feeder feeder(rules.policy);
+      for (const Bytes& frame : kCarried) {
+        EXPECT_EQ(feeder.send(after_actions(push, frame) + "padding"),
+                  std::pair(std::string_view(tunnel.key ? "tx" : "pass"), frame))
+            << push;
+      }
+    }
+  }
+}
+
+TEST(Tunnel, TheOuterPortVariesByFlowAlone) {
+  InForce rules(acting(pushes_of(kTunnelCases[0])[0]));
+  Feeder feeder(rules.policy);
+  const auto outer_port = [&](const Layer& layer) {
+    return *ParsedFrame(feeder.send(ethernet(layer)).second)[Field::SrcPort];
+  };
+  std::set<uint64_t> ports;
+  for (uint16_t port = 0; port < 500; ++port) {
+    ports.insert(outer_port(ipv4(udp(port, 53))));
+    ASSERT_EQ(outer_port(ipv4(udp(port, 53))), outer_port(ipv4(udp(port, 53, "more"), {.ttl = 3})));
+  }
+  EXPECT_GT(ports.size(), 470);
+  EXPECT_GE(*ports.begin(), 49152);
+  EXPECT_EQ(outer_port(ipv4(udp(1, 2), {.fragment = 0x2000})), outer_port(ipv4(udp(3, 4), {.fragment = 9})));
+}
+
+TEST(Tunnel, TooLittleRoomIsANamedDropOfTheUnchangedFrame) {
+  InForce rules(acting("{push_ipip: {src_ip: 10.0.0.1, dst_ip: 10.0.0.2, mtu: 1500}}"));
+  Feeder feeder(rules.policy);
+  const std::string_view drop = "drop";
+  const Bytes fits = frame_from("192.0.2.1", 14 + 1480);
+  const Bytes big = frame_from("192.0.2.1", 14 + 1481);
+  EXPECT_EQ(feeder.send(fits, 20).second.size(), 14 + 1500);
+  EXPECT_EQ(feeder.send(fits, 19), std::pair(drop, fits));
+  EXPECT_EQ(feeder.send(big), std::pair(drop, big));
+  EXPECT_EQ(feeder.send(ethernet(arp(1))).first, drop);
+  for (const DropCause cause : {DropCause::NoHeadroom, DropCause::TooBig, DropCause::NotIp})
+    EXPECT_EQ(rules.dropped_for(cause), 1);
+}
+
+TEST(Tunnel, APopReadsOtherSendersHeadersAndRefusesBadOnes) {
+  const Bytes inner = kCarried[0];
+  const auto over_udp = [&](uint16_t port, const char* header) {
+    return udp(1, port, from_hex(header) + inner);
+  };
+  const Layer vxlan = over_udp(4789, "0800000000000100");
+  const std::pair<Layer, DropCause> cases[] = {
+      {ipv4(over_udp(6081, "02006558000001000102030100000000"), {.options = Bytes(4, '\1')}),
+       DropCause::None},
+      {ipv6(extension(60, {47, from_hex("300065580000000100000002") + inner})), DropCause::None},
+      {ipv4(udp(1, 6080, inner.substr(14))), DropCause::None},
+      {ipv4(udp(1, 53, inner)), DropCause::NotTunnel},
+      {arp(1), DropCause::NotTunnel},
+      {ipv4(vxlan, {.fragment = 0x2000}), DropCause::BadTunnel},
+      {ipv4(over_udp(4789, "0000000000000100")), DropCause::BadTunnel},
+      {ipv4(over_udp(6081, "0040655800000100")), DropCause::BadTunnel},
+      {ipv4(over_udp(6081, "3f00655800000100")), DropCause::BadTunnel},
+      {ipv4({47, from_hex("8000655812340000") + inner}), DropCause::BadTunnel},
+      {{0x0800, ipv4(vxlan).bytes.replace(60, 1, "!")}, DropCause::BadTunnel},
+      {ipv4({4, ipv4(udp(1, 2)).bytes}, {.tos = 3}), DropCause::Congested}};
+  for (const auto& [layer, cause] : cases) {
+    InForce rules(acting("pop_tunnel"));
+    const Bytes left = Feeder(rules.policy).send(ethernet(layer)).second;
+    EXPECT_TRUE(cause == DropCause::None ? left == inner : rules.dropped_for(cause) == 1)
+        << testing::PrintToString(layer.bytes);
+  }
+  EXPECT_EQ(after_actions("{pop_tunnel: vxlan}", ethernet(ipv4(over_udp(8472, "0800000000000100")))), inner);
+  EXPECT_EQ(after_actions("pop_tunnel", ethernet(ipv4(vxlan, {.tos = 3}))),
+            ethernet(ipv4(tcp(1024, 9, 0x02, "odd"), {.tos = 0x23})));
+
+  InForce rules(acting("pop_tunnel, dec_ttl"));
+  EXPECT_EQ(Feeder(rules.policy).send(ethernet(ipv4({4, "E"}))).first, "drop");
+  EXPECT_EQ(rules.policy.totals().malformed[static_cast<unsigned>(Malformed::ShortIp)].packets, 1);
+}
+
+// Under the sanitizers this finds any reach outside a frame.
+TEST(Tunnel, DamagedFramesStayInsideTheirBuffers) {
+  std::vector<Bytes> frames = frame_zoo();
+  for (const TunnelCase& tunnel : kTunnelCases)
+    frames.insert(frames.end(), 9, after_actions(pushes_of(tunnel)[0], kCarried[3]));
+  std::mt19937 random(2);
+  for (const std::string& actions :
+       {std::string("pop_tunnel, pop_mpls, dec_ttl"), pushes_of(kTunnelCases[1])[1] + ", pop_tunnel",
+        pushes_of(kTunnelCases[6])[1],
+        std::string("{set: {dst_ip: 1.1.1.1, dst_port: 1, icmp_code: 1, arp_tip: 1.1.1.1}}, {set: {dst_ip: "
+                    "'::1'}}")}) {
+    InForce rules(acting(actions));
+    Feeder feeder(rules.policy);
+    for (unsigned round = 0; round < 4000; ++round) {
+      Bytes frame = frames[random() % frames.size()];
+      while (random() % 2 == 0) frame[random() % frame.size()] = static_cast<char>(random());
+      if (random() % 4 == 0) frame.resize(random() % frame.size());
+      ASSERT_LE(feeder.send(frame).second.size(), frame.size() + 70);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace weir::test
