@@ -56,8 +56,9 @@ bool HeaderEditor::set_port(Side side, uint32_t port) noexcept {
 
 void HeaderEditor::set_transport_half(unsigned offset, uint32_t value) noexcept {
   uint8_t* const field = transport() + offset;
-  update_transport_checksum(Checksum().change(load_be16(field), value));
+  const uint32_t before = load_be16(field);
   store_be16(field, value);
+  update_transport_checksum(Checksum().change(before, value));
 }
 
 // As far as it may be read.

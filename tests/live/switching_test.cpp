@@ -17,6 +17,7 @@ TEST_F(Switching, TcpCrossesToTheKernelsVxlanDevice) {
   left->space.run("ip address add 198.51.100.1/24 dev eth0");
   left->space.run("ip address del 192.0.2.1/24 dev eth0");
   right->space.run("ip link set eth0 mtu 1400");
+  uint16_t port = 5001;
   for (const auto& [kernel, weir] : {std::pair("198.51.100.1", "198.51.100.2"), {"fd00::1", "fd00::2"}}) {
     left->space.run(fmt::format("ip neighbour add {} lladdr {} dev eth0", weir, print_mac(middle->mac)));
     left->space.run(fmt::format(
@@ -35,8 +36,8 @@ stages:
   - {{name: inner, rules: [{{match: {{enc_key_id: 42}}, verdict: {{forward: lan}}}}]}}
 default: drop)",
                                    kernel, weir, print_mac(middle->mac), print_mac(left->mac)));
-    expect_transfer(*left, *right, 5001, 1 << 20);
-    expect_transfer(*right, *left, 5002, 1 << 20);
+    expect_transfer(*left, *right, port++, 1 << 20);
+    expect_transfer(*right, *left, port++, 1 << 20);
     expect_clean_exit(daemon->stop(SIGTERM));
     daemon.reset();
     left->space.run("ip link del tunnel");
