@@ -1,5 +1,5 @@
-// weir-bench xdp: what the kernel spends on a listed packet, beside xdp-filter, and what the tier costs a
-// commit. The kernel runs the programs on frames in memory, so no interface is involved.
+// weir-bench xdp: what the kernel spends on a listed packet, beside xdp-filter, and on the flow table,
+// and what both cost a commit. The kernel runs the programs on frames in memory, so no interface is involved.
 #include <bpf/bpf.h>
 #include <fmt/core.h>
 
@@ -13,6 +13,7 @@
 #include "bench/options.h"
 #include "bench/xdp_filter.h"
 #include "weir/cls/sets/address_set.h"
+#include "weir/flows/flow_table.h"
 #include "weir/pmd_afxdp/bpf_options.h"
 #include "weir/pmd_afxdp/xdp_program.h"
 #include "weir/rules/install.h"
@@ -61,13 +62,15 @@ class EarlyDropRig {
   int fd() const { return program_.fd(); }
 
   Policy policy{{.ports = {"wan"}}};
+  FlowMaps flow_maps{{QueueSet(1)}};
 
  private:
   Config config_;
   HostFilter host_{{}, {"wan"}};
   DropMaps maps_{{"wan"}, {QueueSet(1)}};
-  XdpProgram program_{host_, maps_, 0};
+  XdpProgram program_{host_, maps_, 0, &flow_maps};
   tier::Tier tier_{policy, maps_, {.samples = &policy.early_samples()}};
+  flows::FlowTable flows_{policy, flow_maps, tier_};
 };
 
 std::vector<sets::AnyRange> scattered_addresses(size_t count, bool ipv6) {
@@ -96,13 +99,13 @@ Bytes frame_with_address(const sets::AnyRange& address, Field field) {
 }
 
 // By the kernel's clock, which is read once before and once after all the repeats.
-double nanoseconds_to_drop(int program, const Bytes& frame, uint32_t repeats) {
+double nanoseconds_to(xdp_action action, int program, const Bytes& frame, uint32_t repeats) {
   BpfOptions<bpf_test_run_opts> run;
   run.data_in = frame.data();
   run.data_size_in = static_cast<uint32_t>(frame.size());
   run.repeat = static_cast<int>(repeats);
   if (bpf_prog_test_run_opts(program, &run) != 0) throw_errno("running an XDP program");
-  if (run.retval != XDP_DROP) throw Error("a listed address was not dropped");
+  if (run.retval != action) throw Error("the XDP program gave a packet the wrong verdict");
   return run.duration;
 }
 
@@ -132,7 +135,7 @@ void measure_drops(size_t size, bool ipv6, const XdpOptions& options, Figures& f
       for (const unsigned side : {round % 2, 1 - round % 2}) {
         double sum = 0;
         for (const Bytes& frame : frames)
-          sum += nanoseconds_to_drop(side == 0 ? rig.fd() : peer.fd(), frame, repeats);
+          sum += nanoseconds_to(XDP_DROP, side == 0 ? rig.fd() : peer.fd(), frame, repeats);
         costs[side].push_back(sum / count);
       }
       ratios.push_back(costs[0].back() / costs[1].back());
@@ -147,6 +150,46 @@ void measure_drops(size_t size, bool ipv6, const XdpOptions& options, Figures& f
   rig.set_host("[arp, nd, {ip_proto: tcp, dst_port: 22}]");
   compare("host", "one address, behind `host` for ARP, ND and ssh", 1, kRepeatsOfOneAddress, std::nullopt);
   if (rig.policy.totals().early.packets != sent_to_weir) throw Error("weir's counters missed some drops");
+}
+
+// There is no socket, so a miss is passed too, and its figure leaves out the far greater cost of the way
+// there.
+void measure_flows(const XdpOptions& options, Figures& figures) {
+  EarlyDropRig off("flow_offload: false");
+  EarlyDropRig empty("");
+  EarlyDropRig used("");
+  const Bytes busy = clash_frame({0xc0000201, 0xc0000202, 1024, 9}, 64);
+  const Bytes other = clash_frame({0xc0000201, 0xc0000202, 1025, 9}, 64);
+  const auto offloaded = [&] { return used.policy.offload()->flow_report().value().traffic().packets; };
+  for (const Stopwatch watch; offloaded() == 0; used.policy.maintain()) {
+    if (watch.seconds() > 60) throw Error("the flow did not reach the kernel");
+    nanoseconds_to(XDP_PASS, used.fd(), busy, 1000);
+  }
+  empty.policy.maintain();
+
+  struct Case {
+    const char* key;
+    const char* label;
+    EarlyDropRig* rig;
+    const Bytes* frame;
+    std::vector<double> costs;
+  };
+  Case cases[] = {{"off_ns", "ns a packet with `flow_offload: false`", &off, &other},
+                  {"empty_ns", "ns a packet while the table is empty", &empty, &other},
+                  {"miss_ns", "ns for a miss", &used, &other},
+                  {"hit_ns", "ns for a hit", &used, &busy}};
+  const uint64_t before = offloaded();
+  for (unsigned round = 0; round < options.rounds; ++round) {
+    for (Case& each : cases) {
+      each.rig->flow_maps.take_samples();
+      each.rig->flow_maps.renew(std::chrono::seconds(3));
+      each.costs.push_back(nanoseconds_to(XDP_PASS, each.rig->fd(), *each.frame, kRepeatsOfOneAddress));
+    }
+  }
+  if (offloaded() - before != uint64_t{options.rounds} * kRepeatsOfOneAddress)
+    throw Error("the flow table's counters are wrong");
+  figures.begin("flow table", 0);
+  for (const Case& each : cases) figures.add({each.key, each.label, median(each.costs), 1});
 }
 
 // Moves rules to new addresses, as a stream of bans does, and lets the policy work in between as the daemon
@@ -174,7 +217,7 @@ double change_drops(EarlyDropRig& rig, uint32_t& next, uint32_t batch, double se
 
 void measure_commits(const XdpOptions& options, Figures& figures) {
   EarlyDropRig with("stages: [{name: edge}]");
-  EarlyDropRig without("early_drop: false\nstages: [{name: edge}]");
+  EarlyDropRig without("early_drop: false\nflow_offload: false\nstages: [{name: edge}]");
   EarlyDropRig* const rigs[] = {&with, &without};
   uint32_t next[2] = {};
   for (const unsigned side : {0, 1}) {
@@ -194,8 +237,8 @@ void measure_commits(const XdpOptions& options, Figures& figures) {
     }
     const std::string key = fmt::format("batch_{}", batch);
     figures.add({key + "_rate", fmt::format("changes a second, {} to a commit", batch), median(rates[0])});
-    figures.add(
-        {key + "_share", "of the rate with `early_drop: false`", median(shares), 2, kTargetCommitShare});
+    figures.add({key + "_share", "of the rate without early drop and flow offload", median(shares), 2,
+                 kTargetCommitShare});
   }
 }
 
@@ -210,7 +253,7 @@ int run_xdp(int argc, char** argv) {
   auto add = options.add_options();
   add("size", po::value(&chosen.sizes), "addresses in the list; may be repeated (100, 10000 and 1000000)");
   add("destination", po::bool_switch(&chosen.by_destination), "list destinations instead of sources");
-  add("only", po::value(&only), "drops or commits");
+  add("only", po::value(&only), "drops, flows or commits");
   add("xdp-filter", po::value(&chosen.object), "xdp-filter's xdpfilt_alw_ip.o, if it is in an unusual place");
   add("rounds", po::value(&chosen.rounds)->default_value(chosen.rounds), "turns that each side gets");
   add("json", po::bool_switch(&json), "print JSON");
@@ -220,10 +263,11 @@ int run_xdp(int argc, char** argv) {
     if (size == 0 || size > 2'000'000) throw InputError("weir-bench: --size takes 1 to 2000000 addresses");
   }
   if (chosen.rounds == 0 || chosen.rounds > 100) throw InputError("weir-bench: --rounds takes 1 to 100");
-  if (!only.empty() && only != "drops" && only != "commits")
-    throw InputError("weir-bench: --only takes drops or commits");
+  if (!only.empty() && only != "drops" && only != "flows" && only != "commits")
+    throw InputError("weir-bench: --only takes drops, flows or commits");
+  const auto wants = [&](std::string_view part) { return only.empty() || only == part; };
   if (geteuid() != 0) throw Error("loading XDP programs needs root");
-  if (only != "commits" && chosen.object.empty())
+  if (wants("drops") && chosen.object.empty())
     throw Error("xdp-filter is not installed; Debian has it in xdp-tools");
 
   silence_bpf_libraries();
@@ -232,10 +276,11 @@ int run_xdp(int argc, char** argv) {
   Figures figures(table);
   for (const bool ipv6 : {false, true}) {
     for (const size_t size : chosen.sizes) {
-      if (only != "commits") measure_drops(size, ipv6, chosen, figures);
+      if (wants("drops")) measure_drops(size, ipv6, chosen, figures);
     }
   }
-  if (only != "drops") measure_commits(chosen, figures);
+  if (wants("flows")) measure_flows(chosen, figures);
+  if (wants("commits")) measure_commits(chosen, figures);
   fmt::print(table, "targets missed: {}\n", figures.missed());
   if (json) fmt::print("{}", figures.json());
   return 0;

@@ -54,8 +54,8 @@ bool FlowMaps::can_send(PortIndex port) const {
 }
 
 void FlowMaps::sample(uint32_t one_in) noexcept {
-  const uint32_t below = one_in != 0 ? UINT32_MAX / one_in : 0;
-  if (table().sample_below != below) __atomic_store_n(&table().sample_below, below, __ATOMIC_RELAXED);
+  const uint32_t step = one_in != 0 ? WEIR_FULL_PURSE / (2 * one_in - 1) : 0;
+  if (table().sample_step != step) __atomic_store_n(&table().sample_step, step, __ATOMIC_RELAXED);
 }
 
 int FlowMaps::on_sample(void* self, void* data, size_t /*size*/) {

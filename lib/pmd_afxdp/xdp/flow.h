@@ -44,11 +44,11 @@ static __always_inline bool read_flow_ports(const __u8* header, const __u8* end,
 
 // Fills a zeroed key. Takes only frames that weir_parse finds well formed, without options, extensions or
 // fragments.
-__noinline int weir_read_flow(struct xdp_md* ctx, struct weir_flow_key* key) {
+static __always_inline bool read_flow(struct xdp_md* ctx, struct weir_flow_key* key) {
   const __u8* at = (const __u8*)(long)ctx->data;
   const __u8* end = (const __u8*)(long)ctx->data_end;
   __u32 room = end - at;
-  if (!key || at + ETH_HLEN + 28 > end || room > 0xffff || ctx->rx_queue_index >= WEIR_MAX_QUEUES) return 0;
+  if (at + ETH_HLEN + 28 > end || room > 0xffff || ctx->rx_queue_index >= WEIR_MAX_QUEUES) return false;
   key->length = room;
   key->queue = ctx->rx_queue_index;
   copy_words(key->macs, at, 3);
@@ -61,16 +61,16 @@ __noinline int weir_read_flow(struct xdp_md* ctx, struct weir_flow_key* key) {
   }
   const __u32 type = be16(at);
   const __u8* ip = at + 2;
-  if (ip + 28 > end) return 0;
+  if (ip + 28 > end) return false;
   if (type == ETH_P_IP) {
     const __u32 total = be16(ip + 2);
-    if (ip[0] != 0x45 || be16(ip + 6) & 0x3fff || total < 20 || total > room) return 0;
+    if (ip[0] != 0x45 || be16(ip + 6) & 0x3fff || total < 20 || total > room) return false;
     key->tos = ip[1];
     key->ttl = ip[8];
     copy_words(key->addresses, ip + 12, 2);
     return read_flow_ports(ip + 20, end, ip[9], total - 20, key);
   }
-  if (type != ETH_P_IPV6 || ip + 48 > end || ip[0] >> 4 != 6 || 40 + be16(ip + 4) > room) return 0;
+  if (type != ETH_P_IPV6 || ip + 48 > end || ip[0] >> 4 != 6 || 40 + be16(ip + 4) > room) return false;
   key->kind = WEIR_FLOW_IPV6;
   key->tos = be16(ip) >> 4;
   key->ttl = ip[7];
@@ -173,7 +173,7 @@ static __always_inline int apply_flow(struct xdp_md* ctx, const struct weir_flow
 
 __noinline int weir_follow_flow(struct xdp_md* ctx, struct weir_flow_table* table, __u64 state, __u32 port) {
   struct weir_flow_key key = {.port = port};
-  if (!table || !weir_read_flow(ctx, &key)) return FLOW_MISS;
+  if (!table || !read_flow(ctx, &key)) return FLOW_MISS;
   const __u32 length = key.length;
   weir_flow_narrow(&key, state);
   struct weir_flow* flow = find_flow(table, &key, state);
@@ -182,18 +182,25 @@ __noinline int weir_follow_flow(struct xdp_md* ctx, struct weir_flow_table* tabl
 
 __noinline int weir_sample_miss(struct xdp_md* ctx, __u32 port) {
   struct weir_flow_key key = {.port = port};
-  if (weir_read_flow(ctx, &key)) bpf_ringbuf_output(&weir_misses, &key, sizeof key, BPF_RB_NO_WAKEUP);
+  if (read_flow(ctx, &key)) bpf_ringbuf_output(&weir_misses, &key, sizeof key, BPF_RB_NO_WAKEUP);
   return 0;
 }
 
-// An XDP action, or FLOW_MISS. An empty table costs a random number, and one that is off not even that.
+// An XDP action, or FLOW_MISS. An empty table costs a subtraction.
 static __always_inline int flow_action(struct xdp_md* ctx, __u32 port) {
   const __u32 zero = 0;
   struct weir_flow_table* table = bpf_map_lookup_elem(&weir_flows, &zero);
   if (!table) return FLOW_MISS;
   const __u64 state = *(const volatile __u64*)&table->state;
   const int action = state != 0 ? weir_follow_flow(ctx, table, state, port) : FLOW_MISS;
-  if (action == FLOW_MISS && table->sample_below != 0 && bpf_get_prandom_u32() < table->sample_below)
+  if (action != FLOW_MISS) return action;
+  __u32* purse = &table->purses[(port * 64 + ctx->rx_queue_index) % WEIR_PURSES].left;
+  const __u32 step = table->sample_step;
+  if (*purse >= step) {
+    *purse -= step;
+  } else {
+    *purse = bpf_get_prandom_u32() % WEIR_FULL_PURSE;
     weir_sample_miss(ctx, port);
-  return action;
+  }
+  return FLOW_MISS;
 }

@@ -12,6 +12,7 @@
 
 // Bits of a key's `kind`.
 #define WEIR_FLOW_TCP_FLAGS 0x0fff
+#define WEIR_FLOW_ACK 0x0010
 #define WEIR_FLOW_TCP 0x1000  // or else UDP
 #define WEIR_FLOW_IPV6 0x2000
 
@@ -50,7 +51,7 @@ struct weir_flow {
 };
 
 // The low half of a state is a generation. The length and the TCP flags vary within a flow, so they are in
-// keys only if rules read them.
+// keys only if rules read them. ACK always is, since connection tracking reads it.
 #define WEIR_FLOWS_BY_LENGTH (1ULL << 32)
 #define WEIR_FLOWS_BY_FLAGS (1ULL << 33)
 
@@ -59,27 +60,39 @@ struct weir_flow_exit {
   __u32 mtu;  // 0 while XDP cannot send there
 };
 
+// Each miss takes a step from its queue's purse. The one that cannot is sampled, and refills the purse with a
+// random amount below WEIR_FULL_PURSE. That is far cheaper than a random number for each.
+#define WEIR_FULL_PURSE 0x80000000U
+#define WEIR_PURSES 1024
+struct weir_purse {
+  __u32 left;
+  __u32 unused[15];
+};
+
 struct weir_flow_table {
-  __u64 state;         // 0 if no entry is in force
-  __u64 lease_end;     // on the monotonic clock
-  __u32 sample_below;  // a miss is sampled if a random number is lower
+  __u64 state;        // 0 if no entry is in force
+  __u64 lease_end;    // on the monotonic clock
+  __u32 sample_step;  // 0 to sample nothing
   __u32 unused[11];
   __u32 secret[WEIR_FLOW_KEY_WORDS];
   struct weir_flow_exit exits[WEIR_MAX_PORTS];
+  struct weir_purse purses[WEIR_PURSES];
   __u32 marks[WEIR_FLOW_SLOTS];  // 0 for a slot that packets must not look at
   struct weir_flow flows[WEIR_FLOW_SLOTS];
 };
 
 static inline void weir_flow_narrow(struct weir_flow_key* key, __u64 state) {
   if (!(state & WEIR_FLOWS_BY_LENGTH)) key->length = 0;
-  if (!(state & WEIR_FLOWS_BY_FLAGS)) key->kind &= ~WEIR_FLOW_TCP_FLAGS;
+  if (!(state & WEIR_FLOWS_BY_FLAGS)) key->kind &= ~WEIR_FLOW_TCP_FLAGS | WEIR_FLOW_ACK;
 }
+
+// The program reads a key a word at a time, as it wrote it. A wider load would wait for the stores.
+typedef __u32 __attribute__((may_alias)) weir_flow_word;
 
 // NH, as in UMAC, and then a mix.
 static inline __attribute__((always_inline)) __u64 weir_flow_hash(const struct weir_flow_key* key,
                                                                   const __u32* secret) {
-  __u32 words[WEIR_FLOW_KEY_WORDS];
-  __builtin_memcpy(words, key, sizeof words);
+  const weir_flow_word* words = (const weir_flow_word*)key;
   __u64 sum = 0;
   for (int i = 0; i < WEIR_FLOW_KEY_WORDS; i += 2)
     sum += (__u64)(words[i] + secret[i]) * (words[i + 1] + secret[i + 1]);
