@@ -38,7 +38,8 @@ std::vector<Flow> scattered_flows(size_t count) {
 std::string clash_rule_file(std::string_view type, const std::vector<Flow>& flows, std::string_view port) {
   // XDP would take the flower rules, and the stage would not be measured.
   std::string text = fmt::format(
-      "version: 1\nports: [{}]\nearly_drop: false\nflow_cache: off\nstages:\n- name: clash\n  type: {}\n  "
+      "version: 1\nports: [{}]\nearly_drop: false\nflow_cache: off\nflow_offload: false\nstages:\n- name: "
+      "clash\n  type: {}\n  "
       "rules:\n",
       port, type);
   for (size_t n = 0; n < flows.size(); ++n) {

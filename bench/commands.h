@@ -4,6 +4,8 @@
 namespace weir::bench {
 
 int run_lookup(int argc, char** argv);
+int run_pipeline(int argc, char** argv);
+int run_switch(int argc, char** argv);
 int run_updates(int argc, char** argv);
 int run_clash(int argc, char** argv);
 int run_sets(int argc, char** argv);

@@ -16,6 +16,8 @@ struct Command {
 
 constexpr Command kCommands[] = {
     {"lookup", weir::bench::run_lookup, "the lookup engine beside rte_acl"},
+    {"pipeline", weir::bench::run_pipeline, "the real weir beside dpdk-testpmd, in memory"},
+    {"switch", weir::bench::run_switch, "what rewrites and tunnels cost, and what the flow cache saves"},
     {"updates", weir::bench::run_updates, "rule changes through the control socket, beside tc, nft and OVS"},
     {"clash", weir::bench::run_clash, "the three stage types against the number of rules, and beside tc"},
     {"sets", weir::bench::run_sets, "loading and looking up block lists, beside rte_fib"},

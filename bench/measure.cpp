@@ -35,7 +35,7 @@ size_t resident_bytes() {
   return resident * ::sysconf(_SC_PAGESIZE);
 }
 
-void pin_to_core(unsigned nth) {
+int core_number(unsigned nth) {
   static const std::vector<int> cores = [] {
     cpu_set_t allowed;
     if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) throw_errno("reading the allowed cores");
@@ -45,9 +45,14 @@ void pin_to_core(unsigned nth) {
     }
     return numbers;
   }();
+  return cores[nth % cores.size()];
+}
+
+void pin_to_core(unsigned nth) {
   cpu_set_t one;
   CPU_ZERO(&one);
-  CPU_SET(cores[nth % cores.size()], &one);
+  const int core = core_number(nth);
+  CPU_SET(core, &one);
   if (::sched_setaffinity(0, sizeof one, &one) != 0) throw_errno("choosing a core");
 }
 

@@ -26,6 +26,7 @@ size_t resident_bytes();
 
 // Binds the calling thread to the nth core of those that the process started with, counting round.
 void pin_to_core(unsigned nth);
+int core_number(unsigned nth);
 
 // How long a cache line takes from the first core to the second and back. It leaves the thread on the first.
 double round_trip_nanoseconds();

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -38,6 +39,8 @@ class Child {
 
   // Returns the seconds for which it ran. Throws Error, with what it said, unless it exits with 0.
   double wait();
+
+  void signal(int number) const { kill(pid_, number); }
 
   // The start of what it has said so far.
   std::string output() const;

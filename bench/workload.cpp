@@ -8,6 +8,7 @@
 
 #include "weir/base/error.h"
 #include "weir/packet/match.h"
+#include "weir/packet/match_text.h"
 
 namespace weir::bench {
 namespace {
@@ -150,6 +151,33 @@ Bytes five_tuple_match(const ClassBenchRule& rule, bool ipv6) {
   append_term(match, {Field::SrcPort, Term::Form::Range, false, rule.src_port_low, rule.src_port_high});
   append_term(match, {Field::DstPort, Term::Form::Range, false, rule.dst_port_low, rule.dst_port_high});
   return match;
+}
+
+std::string stage_text(std::string_view name, std::span<const ClassBenchRule> rules,
+                       std::string_view treatment) {
+  std::string text = "- name: " + std::string(name) + "\n  rules:\n";
+  for (size_t n = 0; n < rules.size(); ++n) {
+    Bytes match;
+    append_match(match, rules[n]);
+    text.append("  - {name: r").append(std::to_string(n)).append(", match: ");
+    text.append(print_match(match)).append(", ").append(treatment).append("}\n");
+  }
+  return text;
+}
+
+RuleSet exact_rule_set(size_t count) {
+  std::mt19937 random(1);
+  RuleSet set{"exact", std::vector<ClassBenchRule>(count)};
+  for (ClassBenchRule& rule : set.rules) {
+    rule.src = random();
+    rule.dst = random();
+    rule.src_length = rule.dst_length = 32;
+    rule.src_port_low = rule.src_port_high = random();
+    rule.dst_port_low = rule.dst_port_high = random();
+    rule.protocol = IPPROTO_UDP;
+    rule.protocol_mask = 0xff;
+  }
+  return set;
 }
 
 }  // namespace weir::bench

@@ -49,4 +49,11 @@ constexpr unsigned widen_length(unsigned length) { return length / 8 * 32 + leng
 // The rule as a plain five-tuple, with its ports whatever its protocol.
 Bytes five_tuple_match(const ClassBenchRule& rule, bool ipv6);
 
+// An entry of `stages` whose rules all end in `treatment`, such as "verdict: drop".
+std::string stage_text(std::string_view name, std::span<const ClassBenchRule> rules,
+                       std::string_view treatment);
+
+// Each matches one UDP five-tuple.
+RuleSet exact_rule_set(size_t count);
+
 }  // namespace weir::bench
