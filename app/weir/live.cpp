@@ -16,17 +16,21 @@
 #include "weir/flows/flow_table.h"
 #include "weir/pipeline/worker.h"
 #include "weir/pmd_afxdp/ports.h"
+#include "weir/state/directory.h"
 #include "weir/tier/tier.h"
 
 namespace weir {
 namespace {
 
-constexpr const char* kLiveUsage = R"(usage: weir [EAL ARGUMENTS] -- --config FILE [--control SOCKET]
+constexpr const char* kLiveUsage =
+    R"(usage: weir [EAL ARGUMENTS] -- --config FILE [--control SOCKET] [--state DIR]
+
 
 Classifies the traffic of the ports in FILE until SIGINT or SIGTERM. SIGHUP reloads FILE.
 
   --config FILE      the rule file
   --control SOCKET   where weirctl connects (default {})
+  --state DIR        save the changes made at run time here, and restore them at the start
 
 The EAL arguments are DPDK's. With `-l 0-2`, lcore 0 serves weirctl and lcores 1 and 2 poll the queues.
 )";
@@ -35,6 +39,7 @@ struct LiveOptions {
   std::vector<std::string> eal;
   std::string config;
   std::string control = kDefaultControlSocket;
+  std::optional<std::string> state;
   bool help = false;
 };
 
@@ -54,6 +59,10 @@ LiveOptions parse_live_options(const std::vector<std::string>& words) {
   po::options_description known;
   known.add_options()("config", po::value(&options.config));
   known.add_options()("control", po::value(&options.control));
+  known.add_options()("state", po::value<std::string>()->notifier([&](const std::string& directory) {
+    if (directory.empty()) throw refuse("--state names no directory");
+    options.state = directory;
+  }));
   known.add_options()("help,h", po::bool_switch(&options.help));
   try {
     po::variables_map values;
@@ -122,13 +131,16 @@ int run_live(int argc, char** argv) {
 
   const sigset_t held = hold_signals({SIGHUP, SIGINT, SIGTERM});
   ControlSocket socket(options.control, config.control.group);
+  std::optional<state::Directory> saved;
+  if (options.state) saved.emplace(*options.state);
   Ports ports(std::move(checked), config.host, options.eal, warn);
   ports.set_run(config.control.run);
   Policy policy({.ports = config.port_names(), .workers = ports.workers()});
   Server server(std::move(socket), policy, std::move(config),
                 {.read_ports = [&] { return ports.report(); },
                  .replace_host = [&](const HostSpec& host) { ports.replace_host(host); },
-                 .set_run = [&](const RunSpec& run) { ports.set_run(run); }});
+                 .set_run = [&](const RunSpec& run) { ports.set_run(run); },
+                 .state = saved ? &*saved : nullptr});
   std::optional<tier::Tier> tier;
   if (EarlyDropper* kernel = ports.early_dropper())
     tier.emplace(policy, *kernel, tier::TierOptions{.samples = &policy.early_samples()});

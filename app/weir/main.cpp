@@ -19,7 +19,7 @@ std::vector<Command> commands() {
 
 std::string overview() {
   std::string text =
-      "usage: weir [EAL arguments] -- --config FILE [--control SOCKET]\n"
+      "usage: weir [EAL arguments] -- --config FILE [--control SOCKET] [--state DIR]\n"
       "       weir COMMAND [arguments]\n\n"
       "The first form classifies live traffic; `weir -- --help` describes it.\n"
       "The commands need no root and no NIC; each has its own --help:\n\n";

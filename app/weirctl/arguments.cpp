@@ -20,6 +20,7 @@ using weir::InputError;
 constexpr Option kCommonOptions[] = {
     {"control", "SOCKET", "the daemon's socket (default /run/weir/control.sock)"},
     {"timeout", "DURATION", "give up when the daemon is silent this long (default 60s; none for changes)"},
+    {"no-sync", "", "do not wait until a change is saved, where the daemon has --state"},
     {"help", "", "show this help, or a command's"},
     {"version", "", "show weirctl's version"},
 };

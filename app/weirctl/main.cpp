@@ -16,7 +16,7 @@ weir::client::Client connect(const Arguments& arguments, std::chrono::millisecon
 int run(int argc, char** argv) {
   std::vector<Command> commands;
   for (const auto group : {show_commands, apply_commands, edit_commands, batch_commands, explain_commands,
-                           set_commands, map_commands, capture_commands}) {
+                           set_commands, map_commands, capture_commands, state_commands}) {
     for (Command& command : group()) commands.push_back(std::move(command));
   }
   const std::optional<Arguments> arguments = parse_arguments(argc, argv, commands);
@@ -28,7 +28,11 @@ int run(int argc, char** argv) {
 weir::client::Client connect_to_read(const Arguments& arguments) {
   return connect(arguments, std::chrono::seconds(60));
 }
-weir::client::Client connect_to_change(const Arguments& arguments) { return connect(arguments, {}); }
+weir::client::Client connect_to_change(const Arguments& arguments) {
+  weir::client::Client client = connect(arguments, {});
+  if (!arguments.has("no-sync")) client.always_wait_until_saved();
+  return client;
+}
 
 void print_answer(const weir::client::Answer& answer) {
   for (const std::string& note : answer.notes) remark(note);

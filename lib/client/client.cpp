@@ -19,6 +19,7 @@ struct Client::Reply {
   std::string message;
   Result result;
   Answer answer;
+  bool daemon_saves = false;
 
   void read(const wire::Record& record) {
     wire::Reader body(record.body);
@@ -38,6 +39,9 @@ struct Client::Reply {
         break;
       case wire::Tag::Note:
         answer.notes.emplace_back(record.body);
+        break;
+      case wire::Tag::Saves:
+        daemon_saves = true;
         break;
       default:  // a newer daemon may say more
         break;
@@ -98,6 +102,7 @@ Result Client::finish(const Batch& batch, uint8_t flags) {
   send(batch.bytes(), {last_frame, sizeof last_frame});
   Reply reply = receive();
   if (reply.result.ok()) reply.require_ok();
+  if (reply.result.ok() && flags == 0 && reply.daemon_saves && waits_until_saved_) wait_until_saved();
   reply.result.notes = std::move(reply.answer.notes);
   return std::move(reply.result);
 }
@@ -114,7 +119,23 @@ Answer Client::command(std::string_view name, const Arguments& arguments) {
   send(request, {});
   Reply reply = receive();
   reply.require_ok();
+  const auto is_dry_run = [](const auto& argument) {
+    return argument.first == "dry_run" && argument.second == "1";
+  };
+  if (reply.daemon_saves && waits_until_saved_ &&
+      std::none_of(arguments.begin(), arguments.end(), is_dry_run))
+    wait_until_saved();
   return std::move(reply.answer);
+}
+
+void Client::wait_until_saved() {
+  try {
+    command("sync");
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    throw Error(fmt::format("the change was put in force, but is NOT SAVED: {}", error.what()));
+  }
 }
 
 // False if the daemon has hung up, in which case its reason may be waiting to be read.

@@ -58,6 +58,13 @@ class Client {
   using Arguments = std::vector<std::pair<std::string_view, std::string_view>>;
   Answer command(std::string_view name, const Arguments& arguments = {});
 
+  // Returns once every change that the daemon has acknowledged so far is on its disk. Throws Error if they
+  // are in force but cannot be saved, and InputError if the daemon runs without --state.
+  void wait_until_saved();
+
+  // From now on, each commit and command ends with wait_until_saved if the daemon runs with --state.
+  void always_wait_until_saved() noexcept { waits_until_saved_ = true; }
+
   // False once the connection has failed: make a new client.
   bool connected() const noexcept { return static_cast<bool>(socket_); }
 
@@ -75,6 +82,7 @@ class Client {
   UniqueFd socket_;
   int timeout_ms_;  // as poll takes it
   bool in_transaction_ = false;
+  bool waits_until_saved_ = false;
   Bytes inbox_;
   size_t inbox_start_ = 0;
   size_t inbox_end_ = 0;

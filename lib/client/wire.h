@@ -61,6 +61,7 @@ enum class Tag : uint8_t {
   ChangeError = 97,
   Output = 98,
   Note = 99,
+  Saves = 100,
 };
 inline constexpr size_t kRecordHeaderBytes = 4;
 

@@ -26,18 +26,6 @@ static_assert(same_number(client::Verdict::Drop, Treatment::Kind::Drop) &&
               same_number(client::Verdict::ForwardToOne, Treatment::Kind::ForwardToOne));
 static_assert(client::Rule{}.priority == kRuntimePriority);
 
-Treatment make_sent_treatment(uint8_t verdict, std::string_view target, std::string_view actions) {
-  Treatment made{static_cast<Treatment::Kind>(verdict), std::string(target)};
-  if (made.verdict > Treatment::Kind::ForwardToOne)
-    throw InputError(fmt::format("the verdict {} is unknown", verdict));
-  const bool aims = made.forwards() || made.verdict == Treatment::Kind::Goto;
-  if (aims == target.empty()) {
-    throw InputError(aims ? "forward and goto need a target" : "only forward and goto take a target");
-  }
-  if (!actions.empty()) made.actions = parse_actions(YamlDocument(actions).root());
-  return made;
-}
-
 [[noreturn]] void refuse_unknown_stage(const Policy& policy, std::string_view name) {
   std::vector<std::string_view> names;
   for (const StageSpec& stage : policy.layout().stages) names.push_back(stage.name);
@@ -54,6 +42,18 @@ void prefer_huge_pages(std::vector<Change>& changes) {
 }
 
 }  // namespace
+
+Treatment make_sent_treatment(uint8_t verdict, std::string_view target, std::string_view actions) {
+  Treatment made{static_cast<Treatment::Kind>(verdict), std::string(target)};
+  if (made.verdict > Treatment::Kind::ForwardToOne)
+    throw InputError(fmt::format("the verdict {} is unknown", verdict));
+  const bool aims = made.forwards() || made.verdict == Treatment::Kind::Goto;
+  if (aims == target.empty()) {
+    throw InputError(aims ? "forward and goto need a target" : "only forward and goto take a target");
+  }
+  if (!actions.empty()) made.actions = parse_actions(YamlDocument(actions).root());
+  return made;
+}
 
 DecodedBatch::DecodedBatch(const Request& request, const Policy& policy, std::vector<Change>& changes,
                            size_t most_bytes)

@@ -10,6 +10,9 @@
 
 namespace weir::control {
 
+// From the fields of a Treatment record. Throws InputError.
+Treatment make_sent_treatment(uint8_t verdict, std::string_view target, std::string_view actions);
+
 // A batch as the policy takes it. Binary changes are views into the request, so it must outlive this.
 class DecodedBatch {
  public:
@@ -27,6 +30,7 @@ class DecodedBatch {
   std::span<const Change> changes() const { return changes_; }
   bool has_refusals() const { return !refusals_.empty(); }
   bool has_ttl() const { return has_ttl_; }
+  bool has_text() const { return text_reader_.has_value(); }
   bool made_up_name() const { return made_up_name_; }
 
   // Its own refusals and the policy's errors, by rising index.

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "weir/base/unique_fd.h"
+#include "weir/control/caller.h"
 #include "weir/control/listener.h"
 #include "weir/control/request.h"
 
@@ -44,6 +45,7 @@ class Connection {
 
   uint32_t watched_events = 0;  // what epoll has been told
   Listener listener;
+  Caller caller;
 
  private:
   bool read_some();

@@ -90,6 +90,7 @@ void Expiry::expire(Deadline now) {
   if (!changes.empty()) {
     const std::vector<ChangeError> errors = policy_.commit({.changes = changes});
     if (!errors.empty()) throw Error(errors.front().message);
+    if (on_expired) on_expired(changes);
   }
   expired_ += changes.size();
   reminders_ -= count;

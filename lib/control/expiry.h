@@ -25,6 +25,9 @@ class Expiry {
   // Deletes a slice of the rules that are due. If it throws, the next call tries them again.
   void expire(Deadline now);
 
+  // Hears of the deletions once they are made, and must not throw.
+  std::function<void(std::span<const Change>)> on_expired;
+
   size_t reminders() const { return reminders_; }
   uint64_t expired() const { return expired_; }
 

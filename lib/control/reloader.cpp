@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "weir/base/duration.h"
 #include "weir/base/text.h"
+#include "weir/control/event_log.h"
 #include "weir/control/reload_report.h"
 
 namespace weir::control {
@@ -55,7 +55,7 @@ std::string shown_name(const std::filesystem::path& file) {
   return file.filename() == "<stdin>" ? "<stdin>" : file.native();
 }
 
-Reloader::Reloader(Policy& policy, Config config, const ControlSocket& socket, const ServerHooks& hooks,
+Reloader::Reloader(Policy& policy, Config& config, const ControlSocket& socket, const ServerHooks& hooks,
                    Expiry& expiry, SetStore& sets)
     : policy_(policy), socket_(socket), hooks_(hooks), expiry_(expiry), sets_(sets) {
   socket_.set_group(config.control.group);
@@ -104,6 +104,7 @@ void Reloader::try_apply(Config next, const ApplyOptions& options, const Preview
   if (before) before->roll_back_at = std::chrono::steady_clock::now() + options.confirm_within;
   unconfirmed_ = std::move(before);
   log(std::move(line));
+  if (on_event) on_event(Event::Applied, next);
 }
 
 void Reloader::reload() noexcept {
@@ -125,6 +126,7 @@ void Reloader::confirm() {
   std::string line = "confirmed " + shown_name(settings_.file);
   unconfirmed_.reset();
   log(std::move(line));
+  if (on_event) on_event(Event::Confirmed, settings_);
 }
 
 void Reloader::roll_back(std::string_view reason) {
@@ -144,6 +146,7 @@ void Reloader::roll_back(std::string_view reason) {
   adopt_settings(before);
   unconfirmed_.reset();
   log(std::move(line));
+  if (on_event) on_event(Event::RolledBack, settings_);
 }
 
 std::optional<Deadline> Reloader::roll_back_at() const {
@@ -172,6 +175,7 @@ void Reloader::roll_back_rules_alone() noexcept {
     SetPlan sets = sets_.plan_return(unconfirmed_->sets);
     commit_rules(plan, sets, before, false);
     settings_.layout = std::move(layout);
+    if (on_event) on_event(Event::RolledBack, settings_);
   } catch (const std::exception&) {
     // The next try comes soon.
   }
@@ -246,18 +250,8 @@ void Reloader::adopt_settings(Config& next) noexcept {
 }
 
 void Reloader::log(std::string line) noexcept {
-  last_event_ = std::move(line);
-  std::replace_if(
-      last_event_.begin(), last_event_.end(), [](unsigned char c) { return c < ' '; }, ' ');
-  if (!hooks_.log) {
-    std::fprintf(stderr, "weir: %s\n", last_event_.c_str());
-    return;
-  }
-  try {
-    hooks_.log(last_event_);
-  } catch (const std::exception&) {
-    // The event has happened all the same, and status shows it.
-  }
+  last_event_ = on_one_line(std::move(line));
+  hooks_.log(last_event_);  // the service's, which does not throw
 }
 
 void Reloader::log_failure(std::string_view doing, const std::filesystem::path& file,

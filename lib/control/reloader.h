@@ -27,7 +27,10 @@ class Reloader {
   using Preview =
       std::function<void(const ReloadPlan&, const Config& next, std::span<const std::string_view> settings)>;
 
-  Reloader(Policy& policy, Config config, const ControlSocket& socket, const ServerHooks& hooks,
+  enum class Event : uint8_t { Applied, Confirmed, RolledBack };
+
+  // Takes the settings out of `config`, and leaves its rules.
+  Reloader(Policy& policy, Config& config, const ControlSocket& socket, const ServerHooks& hooks,
            Expiry& expiry, SetStore& sets);
 
   // `load` reads the file, so that its failure is logged like any other.
@@ -51,6 +54,15 @@ class Reloader {
   const std::filesystem::path& start_file() const { return start_file_; }
   // The log's last line on a reload or a roll-back; empty if there has been none.
   const std::string& last_event() const { return last_event_; }
+
+  // While a change waits to be confirmed, what a roll-back would bring back; otherwise null and empty.
+  const Config* config_before() const { return unconfirmed_ ? &unconfirmed_->before : nullptr; }
+  std::span<const LiveSet> sets_before() const {
+    return unconfirmed_ ? std::span(unconfirmed_->sets) : std::span<const LiveSet>();
+  }
+
+  // Hears of each once it is in force, and must not throw. With Applied, the Config has the file's rules.
+  std::function<void(Event, const Config&)> on_event;
 
  private:
   struct Unconfirmed {

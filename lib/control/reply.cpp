@@ -33,6 +33,11 @@ void Reply::note(std::string_view line) {
   keep_room();
 }
 
+void Reply::saves() {
+  writer_.record(wire::Tag::Saves, {});
+  keep_room();
+}
+
 void Reply::change_error(size_t index, Position position, std::string_view message) {
   char head[3 * sizeof(uint32_t)];
   wire::put(wire::put(wire::put(head, static_cast<uint32_t>(index)), position.line), position.column);

@@ -17,6 +17,7 @@ class Reply {
   // Moves `text` out once it is long, so that a listing is in memory only once.
   void output_if_long(std::string& text);
   void note(std::string_view line);
+  void saves();  // tells the client that the daemon has a state directory
   void change_error(size_t index, Position position, std::string_view message);
   void done(wire::Status status, uint64_t version, std::string_view message = {});
 

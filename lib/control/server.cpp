@@ -39,6 +39,7 @@ class Server::Loop {
   void receive(Connection& client) noexcept;
   void answer(Connection& client) noexcept;
   void answer_waiting() noexcept;
+  void answer_deferred() noexcept;
   void update_watches() noexcept;
   void make_room_for_request(const Connection& asking, size_t cost);
   void make_room_for_reply() noexcept;
@@ -89,7 +90,8 @@ void Server::Loop::run() {
     update_watches();
     for (const Connection& client : clients_) {
       if (client.has_read_ahead()) wait = {};
-      if (client.state() == State::Ready) wait = std::min(wait, milliseconds(service_.congested() ? 1 : 0));
+      if (client.state() == State::Ready)
+        wait = std::min(wait, milliseconds(client.caller.wait || service_.congested() ? 1 : 0));
     }
 
     epoll_event events[64];
@@ -102,6 +104,8 @@ void Server::Loop::run() {
     }
     answer_waiting();
   }
+  service_.finish();
+  answer_deferred();
   for (Connection& client : clients_)
     client.hang_up(wire::Status::Failed, "weir is shutting down; nothing was changed");
   update_watches();
@@ -144,6 +148,7 @@ void Server::Loop::accept_client() noexcept {
   try {
     Connection& kept = clients_.emplace_back(std::move(client));
     kept.watched_events = EPOLLIN;
+    kept.caller.peer = control::Peer::of(kept.fd());
     if (!watch(EPOLL_CTL_ADD, kept.fd(), EPOLLIN, &kept))
       kept.hang_up(wire::Status::Failed, control::kOutOfMemory);
   } catch (const std::bad_alloc&) {
@@ -162,12 +167,23 @@ void Server::Loop::receive(Connection& client) noexcept {
   } catch (const std::bad_alloc&) {
     client.hang_up(wire::Status::Failed, control::kOutOfMemory);
   }
-  if (client.state() == State::Ready && !control::Service::commits(client.request())) answer(client);
+  if (client.state() != State::Ready) return;
+  client.caller.wait = service_.begin_wait(client.request());
+  if (!client.caller.wait && !control::Service::commits(client.request())) answer(client);
+}
+
+void Server::Loop::answer_deferred() noexcept {
+  for (Connection& client : clients_) {
+    if (client.state() == State::Ready && client.caller.wait && service_.is_over(*client.caller.wait))
+      answer(client);
+  }
 }
 
 // One commit a turn, the oldest first: timers, upkeep and other clients get their turn in between.
 void Server::Loop::answer_waiting() noexcept {
-  Connection* oldest = longest_stuck([](const Connection& client) { return client.state() == State::Ready; });
+  answer_deferred();
+  Connection* oldest = longest_stuck(
+      [](const Connection& client) { return client.state() == State::Ready && !client.caller.wait; });
   if (oldest != nullptr && !service_.congested()) answer(*oldest);
 }
 
@@ -176,10 +192,10 @@ void Server::Loop::answer(Connection& client) noexcept {
   control::ClientCounts counts;
   for (const Connection& other : clients_) {
     counts.connected += other.state() != State::Closed;
-    counts.waiting += other.state() == State::Ready && &other != &client;
+    counts.waiting += other.state() == State::Ready && !other.caller.wait && &other != &client;
   }
   try {
-    service_.answer(client.request(), counts, client.listener, client.reply());
+    service_.answer(client.request(), counts, client.caller, client.listener, client.reply());
   } catch (const std::bad_alloc&) {
     return client.hang_up(wire::Status::Failed, control::kOutOfMemory);
   }

@@ -13,6 +13,10 @@
 
 namespace weir {
 
+namespace state {
+class Directory;
+}
+
 // How the server reaches the rest of the daemon. Each is called on the server's thread, and may be left
 // empty.
 struct ServerHooks {
@@ -24,6 +28,10 @@ struct ServerHooks {
   std::function<void(const RunSpec&)> set_run;
   // Takes one line without its newline. If empty, lines go to stderr.
   std::function<void(std::string_view)> log;
+  // For each worker, the seconds that it has spent on packets.
+  std::function<std::vector<double>()> read_busy_seconds;
+  // Where run-time changes are saved, and restored from. It outlives the server.
+  const state::Directory* state = nullptr;
 };
 
 // What clients may cost the daemon.
@@ -36,6 +44,10 @@ struct ServerLimits {
   std::chrono::milliseconds stall{10'000};
   // Past this much unread, the client that has read nothing for longest is dropped.
   size_t reply_bytes = size_t{256} << 20;
+  // Past this much that waits for the disk, saving pauses and the changes go on.
+  size_t unsaved_bytes = size_t{256} << 20;
+  // The journal is compacted once it is this much longer than three times its size when new.
+  size_t journal_slack_bytes = size_t{32} << 20;
 };
 
 class Server {

@@ -7,6 +7,7 @@
 #include "weir/base/duration.h"
 #include "weir/base/text.h"
 #include "weir/control/batch_decoder.h"
+#include "weir/control/command_log.h"
 #include "weir/control/map_command.h"
 #include "weir/control/reload_report.h"
 #include "weir/control/rule_listing.h"
@@ -20,11 +21,26 @@ namespace weir::control {
 Service::Service(Policy& policy, Config config, const ControlSocket& socket, ServerHooks hooks,
                  const ServerLimits& limits)
     : policy_(policy),
-      hooks_(std::move(hooks)),
+      log_(hooks.log),
+      hooks_(with_own_log(std::move(hooks))),
       most_request_bytes_(limits.request_bytes),
       expiry_(policy),
       sets_(policy),
-      reloader_(policy, std::move(config), socket, hooks_, expiry_, sets_) {}
+      reloader_(policy, config, socket, hooks_, expiry_, sets_) {
+  if (hooks_.state != nullptr) {
+    saver_.emplace(*hooks_.state, FileRules(policy.layout(), config),
+                   Saver::Parts{policy, sets_, expiry_, reloader_, log_}, limits);
+  }
+  expiry_.on_expired = [this](std::span<const Change> deletions) {
+    log_.rules_changed(policy_.version(), deletions);
+    if (saver_) saver_->rules_expired(deletions);
+  };
+}
+
+ServerHooks Service::with_own_log(ServerHooks hooks) {
+  hooks.log = [this](std::string_view line) { log_.event(policy_.version(), line); };
+  return hooks;
+}
 
 bool Service::commits(const Request& request) noexcept {
   if (request.type == wire::Type::Batch) return true;
@@ -32,12 +48,18 @@ bool Service::commits(const Request& request) noexcept {
   return name == "apply" || name == "rollback" || name == "set";
 }
 
-void Service::answer(const Request& request, const ClientCounts& clients, Listener& listener, Bytes& out) {
+void Service::answer(const Request& request, const ClientCounts& clients, const Caller& caller,
+                     Listener& listener, Bytes& out) {
+  log_.act_for(caller.peer);
   try {
     Reply reply(out);
+    if (saver_ && !caller.wait) reply.saves();
     if (request.type == wire::Type::Command) {
       const Command command(request);
-      if (!listener.answer(command, policy_, reply)) run_command(command, clients, reply);
+      if (!listener.answer(command, policy_, reply) && !run_watch_command(command, clients, caller, reply))
+        run_command(command, clients, reply);
+      if (is_logged_change(command))
+        log_.changed(policy_.version(), [&command] { return describe_command(command); });
       reply.done(wire::Status::Ok, policy_.version());
     } else if (run_batch(request, reply)) {
       reply.done(wire::Status::Ok, policy_.version());
@@ -65,6 +87,10 @@ bool Service::run_batch(const Request& request, Reply& reply) {
   }
   std::vector<ChangeError> errors;
   if (!batch.changes().empty()) errors = policy_.commit({.changes = batch.changes(), .dry_run = dry_run});
+  if (errors.empty() && !dry_run && !batch.changes().empty()) {
+    if (saver_) saver_->batch_made(request, batch.changes(), batch.has_text());
+    log_.rules_changed(policy_.version(), batch.changes());
+  }
   if (errors.empty() && !batch.has_refusals()) return true;
   for (const DecodedBatch::Refusal& refusal : batch.merge_refusals(std::move(errors))) {
     reply.change_error(refusal.index, refusal.position, refusal.message);
@@ -76,7 +102,8 @@ void Service::run_command(const Command& command, const ClientCounts& clients, R
   const std::string_view name = command.name();
   if (name == "status") {
     command.takes({"format"});
-    const DaemonState state{policy_, reloader_, read_ports(), clients, started_, congested()};
+    const DaemonState state{
+        policy_, reloader_, read_ports(), clients, started_, congested(), saver_ ? &*saver_ : nullptr};
     reply.output(command.wants_json() ? status_json(state) : status_text(state));
     for (const PortReport& port : state.ports.ports) {
       if (!port.gone) continue;
@@ -156,6 +183,7 @@ void Service::run_explain(const Command& command, Reply& reply) {
 
 std::chrono::milliseconds Service::keep_house() noexcept {
   using std::chrono::milliseconds;
+  log_.act_for({});
   try {
     const Deadline now = std::chrono::steady_clock::now();
     const auto is_due = [&](std::optional<Deadline> time) { return time && *time <= now; };
@@ -165,14 +193,19 @@ std::chrono::milliseconds Service::keep_house() noexcept {
       reloader_.reload();
     }
     if (is_due(expiry_.next()) && !congested()) expiry_.expire(now);
-    if (is_due(sets_.next_expiry()) && !congested()) sets_.expire(now);
+    if (is_due(sets_.next_expiry()) && !congested()) {
+      const Version before = policy_.version();
+      sets_.expire(now);
+      if (policy_.version() != before) log_.changed(policy_.version(), [] { return "set entries expired"; });
+    }
     expiry_.tidy();
 
     milliseconds wait = policy_.maintain();
+    if (saver_) wait = std::min(wait, saver_->keep_house());
     if (congested()) return milliseconds(1);
     if (reload_wanted_) return milliseconds(0);
     for (const std::optional<Deadline>& time :
-         {reloader_.roll_back_at(), expiry_.next(), sets_.next_expiry()}) {
+         {reloader_.roll_back_at(), expiry_.next(), sets_.next_expiry(), log_.sum_up()}) {
       if (time) wait = std::min(wait, time_left(*time));
     }
     return wait;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include "weir/control/caller.h"
 #include "weir/control/command.h"
 #include "weir/control/listener.h"
 #include "weir/control/reloader.h"
 #include "weir/control/reply.h"
+#include "weir/control/saver.h"
 #include "weir/control/status.h"
 
 namespace weir::control {
@@ -21,7 +23,15 @@ class Service {
 
   // Writes the reply, which may be a refusal. Throws std::bad_alloc, with nothing changed, if even that
   // fails.
-  void answer(const Request& request, const ClientCounts& clients, Listener& listener, Bytes& out);
+  void answer(const Request& request, const ClientCounts& clients, const Caller& caller, Listener& listener,
+              Bytes& out);
+
+  // Starts the background work that the request needs, if any. Answer it once that is over.
+  std::optional<Caller::Wait> begin_wait(const Request& request) noexcept;
+  bool is_over(const Caller::Wait& wait) const noexcept;
+
+  // Saves and logs what is left, before the daemon exits.
+  void finish() noexcept;
 
   void request_reload() noexcept { reload_wanted_ = true; }
 
@@ -37,15 +47,22 @@ class Service {
   void run_command(const Command& command, const ClientCounts& clients, Reply& reply);
   void run_apply(const Command& command, Reply& reply);
   void run_explain(const Command& command, Reply& reply);
+  // False if the command is none of those about saving and monitoring.
+  bool run_watch_command(const Command& command, const ClientCounts& clients, const Caller& caller,
+                         Reply& reply);
+  void run_state(const Command& command, Reply& reply);
+  ServerHooks with_own_log(ServerHooks hooks);
   PortsReport read_ports() const { return hooks_.read_ports ? hooks_.read_ports() : PortsReport(); }
 
   Policy& policy_;
+  EventLog log_;
   const ServerHooks hooks_;
   const size_t most_request_bytes_;
   const Deadline started_ = std::chrono::steady_clock::now();
   Expiry expiry_;
   SetStore sets_;
   Reloader reloader_;
+  std::optional<Saver> saver_;
   std::vector<Change> changes_;
   bool reload_wanted_ = false;
 };

@@ -43,6 +43,12 @@ class SetEdits {
     sets::Addresses forget_expired(Deadline now);
     void keep() noexcept;
 
+    // Each key that it has put or forgotten, until it is kept.
+    template <class Visit>
+    void for_each_key(Visit visit) const {
+      for (const Undo& undo : journal_) visit(undo.key);
+    }
+
    private:
     struct Undo {
       Key key;

@@ -119,6 +119,18 @@ void SetStore::load(std::string_view name, AddressList list) {
   ++set.loads;
   set.loaded.reset();
   (shared->source == set.declared.file.native() ? set.declared.list : set.loaded) = std::move(shared);
+  if (on_load) on_load(set);
+}
+
+void SetStore::restore(std::string_view name, std::span<const SetEdits::Entry> edits,
+                       std::shared_ptr<const AddressList> list) {
+  LiveSet& set = sets_[&find(name) - sets_.data()];
+  SetEdits::Session session(*set.edits);
+  for (const auto& [key, edit] : edits)
+    session.put(sets::Addresses::of({&key.prefix, 1}), key.in, edit.expires);
+  commit(set.declared.name, set.edits->over(list ? list->set : set.list().set));
+  session.keep();
+  if (list) set.loaded = std::move(list);
 }
 
 void SetStore::commit_edits(const LiveSet& set, SetEdits::Session& session, sets::AddressView region) {
@@ -126,6 +138,7 @@ void SetStore::commit_edits(const LiveSet& set, SetEdits::Session& session, sets
   const sets::Addresses wanted = set.edits->over(*set.list().set, region);
   if (wanted != now.within(region))
     commit(set.declared.name, std::make_shared<sets::AddressSet>(now.with(region, wanted)));
+  if (on_edit) on_edit(set, session);
   session.keep();
 }
 

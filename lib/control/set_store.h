@@ -53,9 +53,17 @@ class SetStore {
   // Forgets the edits inside `addresses`, and tells how many there were.
   size_t reset(std::string_view name, sets::AddressView addresses);
 
+  // Brings back saved edits, the lowest rank first, and a loaded list unless that is null.
+  void restore(std::string_view name, std::span<const SetEdits::Entry> edits,
+               std::shared_ptr<const AddressList> list);
+
   std::optional<Deadline> next_expiry() const;
   // Ends a slice of the edits that are due.
   void expire(Deadline now);
+
+  // These hear of each load and each edit once it is in force, and must not throw.
+  std::function<void(const LiveSet&)> on_load;
+  std::function<void(const LiveSet&, const SetEdits::Session&)> on_edit;
 
  private:
   const LiveSet* look_up(std::string_view name) const;

@@ -8,6 +8,7 @@
 #include "weir/base/duration.h"
 #include "weir/base/table.h"
 #include "weir/base/text.h"
+#include "weir/control/saver.h"
 #include "weir/rules/rule_text.h"
 
 namespace weir::control {
@@ -62,6 +63,7 @@ std::string status_text(const DaemonState& state) {
       "weir {} is running: pid {}, up {}\nrule file:   {}\npolicy:      version {}, default {}\n",
       WEIR_VERSION, getpid(), print_duration(time_between(state.started, now)),
       shown_name(state.reloader.settings().file), policy.version(), print_verdict(policy.layout().unmatched));
+  if (state.saver != nullptr) text += state.saver->text(false);
   if (!state.reloader.last_event().empty()) text += "last event:  " + state.reloader.last_event() + "\n";
   if (const std::optional<Deadline> time = state.reloader.roll_back_at()) {
     text += fmt::format("UNCONFIRMED: rolls back in {} unless you run `weirctl confirm`\n",
@@ -99,7 +101,7 @@ std::string status_json(const DaemonState& state) {
     json += fmt::format(R"({}{{"name":{}{}}})", json.back() == '[' ? "" : ",", json_string(name),
                         port != nullptr ? port_status_json(*port) : "");
   }
-  json += R"(],"stages":[)";
+  json += R"(],"state":)" + (state.saver != nullptr ? state.saver->json(false) : "null") + R"(,"stages":[)";
   for (size_t index = 0; index < policy.layout().stages.size(); ++index) {
     const StageSpec& stage = policy.layout().stages[index];
     json += fmt::format(R"({}{{"name":{},"type":{},"rules":{}}})", index == 0 ? "" : ",",

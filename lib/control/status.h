@@ -7,6 +7,8 @@
 
 namespace weir::control {
 
+class Saver;
+
 struct ClientCounts {
   size_t connected = 0;
   size_t waiting = 0;  // with a whole request that is held back
@@ -19,6 +21,7 @@ struct DaemonState {
   ClientCounts clients;
   Deadline started;
   bool congested = false;
+  const Saver* saver = nullptr;
 };
 
 std::string status_text(const DaemonState& state);

@@ -49,8 +49,9 @@ Daemon::Daemon(const std::string& rules, const DaemonOptions& options)
                     .log =
                         [this](std::string_view line) {
                           const std::lock_guard lock(mutex_);
-                          log_.emplace_back(line);
+                          (line.starts_with("change: ") ? changes_ : log_).emplace_back(line);
                         }};
+  if (!options.state.empty()) hooks.state = &state_.emplace(options.state);
   server_ =
       std::make_unique<Server>(ControlSocket(socket()), policy_, std::move(config), hooks, options.limits);
   thread_ = std::thread([this] {
@@ -116,6 +117,11 @@ std::string Daemon::status(std::string_view key) const {
 std::vector<std::string> Daemon::log() const {
   const std::lock_guard lock(mutex_);
   return log_;
+}
+
+std::vector<std::string> Daemon::changes() const {
+  const std::lock_guard lock(mutex_);
+  return changes_;
 }
 
 HostSpec Daemon::host() const {

@@ -12,6 +12,7 @@
 #include "weir/client/client.h"
 #include "weir/control/server.h"
 #include "weir/pipeline/worker.h"
+#include "weir/state/directory.h"
 
 namespace weir::test {
 
@@ -32,6 +33,7 @@ struct DaemonOptions {
   size_t max_retired_bytes = PolicyOptions().max_retired_bytes;
   PortsReport ports;
   std::function<void(Config&)> amend;  // for what no rule file can say
+  std::string state;                   // a directory
 };
 
 class Daemon {
@@ -62,16 +64,19 @@ class Daemon {
   std::map<std::string, uint64_t> rule_packets() const;
   std::string status(std::string_view key) const;
 
-  std::vector<std::string> log() const;
+  std::vector<std::string> log() const;      // without the changes
+  std::vector<std::string> changes() const;  // the log's lines on those
   HostSpec host() const;
   std::atomic<bool> refuse_host = false;
 
  private:
   ScratchDirectory scratch_;
+  std::optional<state::Directory> state_;
   Policy policy_;
   Worker worker_{policy_, 0};
   mutable std::mutex mutex_;
   std::vector<std::string> log_;
+  std::vector<std::string> changes_;
   HostSpec host_;
   std::unique_ptr<Server> server_;
   std::thread thread_;

@@ -1,0 +1,359 @@
+#include "weir/control/saver.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "weir/base/text.h"
+#include "weir/control/event_log.h"
+
+namespace weir::control {
+namespace {
+
+constexpr std::chrono::seconds kRetrySavingAfter{5};
+constexpr size_t kMostQueuedForImage = size_t{32} << 20;
+
+bool is_text_rule(wire::Tag tag) { return tag >= wire::Tag::AddText && tag <= wire::Tag::PutText; }
+
+// The reader of a journal tells rules apart by name without parsing them.
+void copy_with_identities(ByteView records, std::span<const Change>& changes, state::EntryWriter& entry) {
+  for (wire::Reader reader(records); !reader.empty();) {
+    const ByteView rest = reader.rest();
+    const wire::Tag tag = reader.record().tag;
+    if (is_text_rule(tag)) entry.identity(changes.front().rule.name, changes.front().rule.priority);
+    if (wire::is_change(tag)) changes = changes.subspan(1);
+    entry.records(rest.substr(0, rest.size() - reader.rest().size()));
+  }
+}
+
+}  // namespace
+
+template <class Work>
+void Saver::save(Work work) noexcept {
+  if (!stale_) {
+    try {
+      if (journal_.progress().queued_bytes > most_queued_bytes_)
+        throw Error("the disk does not keep up with the changes");
+      work();
+    } catch (const std::exception& error) {
+      fail(error);
+    }
+  }
+  last_change_ = stale_ ? ++ticket_ : ticket_;
+}
+
+Saver::Saver(const state::Directory& directory, FileRules file, const Parts& parts,
+             const ServerLimits& limits)
+    : directory_(directory),
+      parts_(parts),
+      slack_bytes_(limits.journal_slack_bytes),
+      most_queued_bytes_(limits.unsaved_bytes),
+      journal_(directory),
+      file_(std::move(file)) {
+  if (directory.has_journal()) restore();
+  miss_change();
+  parts.reloader.on_event = [this](Reloader::Event event, const Config& next) { reloaded(event, next); };
+  parts.sets.on_load = [this](const LiveSet& set) { save([&] { push(list_job(Step::Change, set)); }); };
+  parts.sets.on_edit = [this](const LiveSet& set, const SetEdits::Session& session) {
+    save([&] {
+      LiveEntry entry;
+      entry.set(set.declared.name);
+      session.for_each_key([&](const SetEdits::Key& key) {
+        const auto held = set.edits->all().find(key);
+        entry.live_edit(key, held != set.edits->all().end() ? &held->second : nullptr);
+      });
+      push(Step::Change, entry.take());
+    });
+  };
+}
+
+void Saver::restore() {
+  const Bytes journal = directory_.read_journal();
+  const state::SavedState saved = state::read_state(journal, state::wall_time());
+  if (saved.flaw != state::SavedState::Flaw::None) report_flaw(saved, journal);
+  Restorer restorer(parts_.policy, parts_.sets, parts_.expiry);
+  restorer.restore(saved.in_force, saved.rule_file == file_.fingerprint);
+  restorer.restore(saved.aside, false);
+  adopt(restorer);
+}
+
+void Saver::report_flaw(const state::SavedState& saved, ByteView journal) {
+  using Flaw = state::SavedState::Flaw;
+  const std::string kept =
+      directory_.keep_journal_as(fmt::format("journal.kept-{:08x}", state::checksum(journal) >> 32));
+  const size_t lost = journal.size() - saved.sound_bytes;
+  const std::string what =
+      saved.flaw == Flaw::CutOff
+          ? fmt::format("ends in a write that was cut off, so its last {} bytes are left out", lost)
+      : saved.flaw == Flaw::Damaged
+          ? fmt::format("is damaged at byte {}, so its last {} bytes are left out", saved.sound_bytes, lost)
+      : saved.flaw == Flaw::Newer
+          ? fmt::format("is of format {} and this weir reads format {}, so nothing is restored",
+                        saved.version, state::kFormatVersion)
+          : "is not weir's, so nothing is restored";
+  flaw_ = fmt::format("the journal {}; it is kept as {}", what, kept);
+  parts_.log.notice("state: " + flaw_);
+}
+
+void Saver::adopt(Restorer& restorer) {
+  constexpr size_t kMostLogged = 10;
+  const size_t before = aside_.count;
+  aside_ = restorer.take_aside();
+  if (const std::string summary = restorer.summary(); !summary.empty())
+    parts_.log.event(parts_.policy.version(), "state: " + summary);
+  if (aside_.count == 0 || aside_.count == before) return;
+  for (const std::string& reason :
+       std::span(aside_.reasons).first(std::min(aside_.reasons.size(), kMostLogged)))
+    parts_.log.notice("state: kept aside: " + reason);
+  parts_.log.notice(fmt::format("state: not in force until the rule file has room: {}; see `weirctl state`",
+                                count_of(aside_.count, "saved change")));
+}
+
+void Saver::retry_aside() {
+  Bytes journal = state::file_header();
+  for (Bytes& entry : aside_.entries) {
+    state::seal(entry);
+    journal += entry;
+  }
+  Restorer restorer(parts_.policy, parts_.sets, parts_.expiry);
+  restorer.restore(state::read_state(journal, state::wall_time()).aside, false);
+  adopt(restorer);
+}
+
+size_t Saver::forget_aside() {
+  miss_change();
+  flaw_.clear();
+  return std::exchange(aside_, {}).count;
+}
+
+void Saver::reloaded(Reloader::Event event, const Config& next) noexcept {
+  using Event = Reloader::Event;
+  miss_change();
+  try {
+    if (event == Event::Applied) {
+      file_before_ = std::exchange(file_, {});
+      file_ = FileRules(parts_.policy.layout(), next);
+    } else if (event == Event::RolledBack) {
+      file_ = {};
+      file_ = file_before_;
+    }
+    // What came back into a stage that a roll-back then took away would be lost.
+    if (parts_.reloader.roll_back_at()) return;
+    file_before_ = {};
+    if (aside_.count != 0) retry_aside();
+  } catch (const std::exception&) {
+    // Out of memory. With no fingerprint, the file's rules win at the next start.
+  }
+}
+
+void Saver::batch_made(const Request& request, std::span<const Change> changes, bool has_text) noexcept {
+  save([&] {
+    size_t bytes = 0;
+    for (const Request::Frame& frame : request.frames) bytes += wire::kRecordHeaderBytes + frame.size;
+    state::EntryWriter entry(state::wall_time(), bytes);
+    std::span<const Change> rest = changes;
+    for (const Request::Frame& frame : request.frames) {
+      entry.frame();
+      has_text ? copy_with_identities(frame.records(), rest, entry) : entry.records(frame.records());
+    }
+    push(Step::Change, entry.take());
+    if (!image_) return;
+    if (image_->is_spoilt()) return miss_change();
+    LiveEntry replaced;
+    image_->add_replaced(changes, replaced);
+    if (replaced.size() > sizeof(state::EntryHeader)) push(Step::Image, replaced.take());
+  });
+}
+
+// Saved although the deadlines are, since a rule that comes again after its end takes a new place.
+void Saver::rules_expired(std::span<const Change> deletions) noexcept {
+  save([&] {
+    state::EntryWriter entry;
+    std::string_view stage;
+    for (const Change& change : deletions) {
+      if (std::exchange(stage, change.stage) != change.stage) entry.stage(stage);
+      entry.deletion(change.rule.name);
+    }
+    push(Step::Change, entry.take());
+  });
+}
+
+void Saver::push(state::Journal::Job job) {
+  job.ticket = ++ticket_;
+  journal_.push(std::move(job));
+}
+
+void Saver::miss_change() noexcept {
+  stale_ = true;
+  last_change_ = ++ticket_;
+  images_abandoned_ += image_ ? 1 : 0;
+  image_.reset();
+}
+
+void Saver::fail(const std::exception& error) noexcept {
+  miss_change();
+  failed_ = ticket_;
+  images_abandoned_ = 0;
+  retry_at_ = std::chrono::steady_clock::now() + kRetrySavingAfter;
+  try {
+    failure_ = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of memory" : error.what();
+  } catch (const std::bad_alloc&) {
+    failure_ = "out of memory";  // short enough to need none
+  }
+}
+
+void Saver::begin_image() {
+  push(stale_ ? Step::Restart : Step::Compact);
+  state::EntryWriter first;
+  first.rule_file(file_.fingerprint);
+  push(Step::Image, first.take());
+  for (const Bytes& entry : aside_.entries) push(Step::Image, entry);
+  push_displaced();
+  for (const LiveSet& set : parts_.sets.all()) {
+    if (set.loaded) push(list_job(Step::Image, set));
+  }
+  image_.emplace(parts_.policy, parts_.sets, file_);
+  stale_ = false;
+}
+
+// What an unconfirmed apply has taken away must outlast a crash, as it would a roll-back.
+void Saver::push_displaced() {
+  const Config* const before = parts_.reloader.config_before();
+  if (before == nullptr) return;
+  LiveEntry entry;
+  entry.aside();
+  for (size_t stage = 0; stage < before->rules.size(); ++stage) {
+    entry.stage(before->layout.stages[stage].name);
+    for (const RuleSpec& rule : before->rules[stage]) {
+      if (rule.origin == Origin::Runtime) entry.live_rule(rule, *before->layout.stages[stage].type);
+    }
+  }
+  for (const LiveSet& set : parts_.reloader.sets_before()) {
+    if (parts_.policy.sets().contains(set.declared.name)) continue;
+    entry.set(set.declared.name);
+    for (const auto& [key, edit] : set.edits->all()) entry.live_edit(key, &edit);
+    if (set.loaded) push(list_job(Step::Image, set, true));
+  }
+  push(Step::Image, entry.take());
+}
+
+void Saver::continue_image() {
+  if (image_->is_spoilt()) return miss_change();
+  LiveEntry entry;
+  const bool more = image_->add_slice(entry);
+  push(Step::Image, entry.take());
+  if (more) return;
+  push(Step::Promote);
+  journal_.hurry();
+  last_image_ = ticket_;
+  image_.reset();
+  images_abandoned_ = 0;
+}
+
+std::chrono::milliseconds Saver::keep_house() noexcept {
+  using std::chrono::milliseconds;
+  const state::Journal::Progress progress = journal_.progress();
+  const bool has_room = progress.queued_bytes <= kMostQueuedForImage;
+  try {
+    if (!image_ && progress.done >= last_image_) {
+      if (!stale_ && progress.saved >= failed_) failure_.clear();
+      const bool has_problem = progress.has_problem || !failure_.empty();
+      if (has_problem != problem_logged_) report_problem();
+      const Deadline now = std::chrono::steady_clock::now();
+      const bool is_long = progress.file_bytes > 3 * progress.promoted_bytes + slack_bytes_;
+      if (has_room && (has_problem ? now >= retry_at_ : stale_ || is_long)) {
+        retry_at_ = now + kRetrySavingAfter;
+        begin_image();
+      }
+    }
+    if (image_ && has_room) continue_image();
+    // Reloads in quick succession must not keep it from ever ending.
+    while (image_ && images_abandoned_ > 1) continue_image();
+  } catch (const std::exception& error) {
+    fail(error);
+  }
+  if (image_) return milliseconds(has_room ? 0 : 1);
+  return milliseconds(stale_ && failure_.empty() && !progress.has_problem ? 1 : 100);
+}
+
+void Saver::report_problem() {
+  problem_logged_ = !problem_logged_;
+  parts_.log.notice(problem_logged_ ? "state: " + problem() + "; changes stay in force, and weir keeps trying"
+                                    : "state: every change is saved again");
+}
+
+void Saver::finish() noexcept {
+  try {
+    journal_.flush();
+    if (journal_.progress().saved >= last_change_) return;
+    miss_change();
+    begin_image();
+    while (image_) continue_image();
+    journal_.flush();
+    require_saved(last_change_);
+  } catch (const std::exception& error) {
+    fail(error);
+    parts_.log.notice("state: the latest changes could not be saved, and are lost");
+    parts_.log.notice(failure_);
+  }
+}
+
+state::Ticket Saver::hurry() noexcept {
+  const state::Journal::Progress progress = journal_.progress();
+  if (progress.saved >= last_change_) return last_change_;
+  journal_.hurry();
+  if (!progress.has_problem && failure_.empty()) return last_change_;
+  // The answer is that of a new try, and not of one from before room was made.
+  retry_at_ = {};
+  if (image_) return ticket_;
+  miss_change();
+  return last_change_;
+}
+
+bool Saver::is_settled(state::Ticket ticket) const noexcept {
+  const state::Journal::Progress progress = journal_.progress();
+  return std::max({progress.saved, progress.failed, failed_}) >= ticket;
+}
+
+void Saver::require_saved(state::Ticket ticket) const {
+  if (journal_.progress().saved >= ticket) return;
+  throw Error(problem().empty() ? "the disk has not taken it yet" : problem());
+}
+
+std::string Saver::problem() const { return failure_.empty() ? journal_.problem() : failure_; }
+
+std::string Saver::text(bool all) const {
+  const state::Journal::Progress progress = journal_.progress();
+  const bool saved = progress.saved >= last_change_;
+  std::string out = fmt::format("state:       {}, {} bytes, {}\n", directory_.path().native(),
+                                progress.file_bytes, saved ? "all saved" : "not all saved yet");
+  if (const std::string cause = problem(); !cause.empty())
+    out += (saved ? "NOT TIDIED:  " : "NOT SAVED:   ") + cause + "\n";
+  if (!flaw_.empty()) out += "AT START:    " + flaw_ + "\n";
+  if (aside_.count != 0) {
+    out += fmt::format("KEPT ASIDE:  {}, for which the rule file has no room{}\n",
+                       count_of(aside_.count, "saved change"), all ? ":" : "; see `weirctl state`");
+  }
+  for (const std::string& reason : std::span(aside_.reasons).first(all ? aside_.reasons.size() : 0))
+    out += "  " + reason + "\n";
+  return out;
+}
+
+std::string Saver::json(bool all) const {
+  const state::Journal::Progress progress = journal_.progress();
+  const auto or_null = [](const std::string& line) { return line.empty() ? "null" : json_string(line); };
+  const std::string cause = problem();
+  std::string out = fmt::format(
+      R"({{"directory":{},"saved":{},"failing":{},"problem":{},"flaw":{},"journal_bytes":{},"queued_bytes":{},)"
+      R"("rewrites":{},"aside":{})",
+      json_string(directory_.path().native()), progress.saved >= last_change_, !cause.empty(), or_null(cause),
+      or_null(flaw_), progress.file_bytes, progress.queued_bytes, progress.promotions, aside_.count);
+  if (!all) return out + "}";
+  out += R"(,"reasons":[)";
+  for (const std::string& reason : aside_.reasons)
+    out += (out.back() == '[' ? "" : ",") + json_string(reason);
+  return out + "]}";
+}
+
+}  // namespace weir::control

@@ -1,0 +1,61 @@
+// The part of the service that saves, and that shows itself to monitors.
+#include <fmt/core.h>
+
+#include "weir/base/text.h"
+#include "weir/control/service.h"
+
+namespace weir::control {
+namespace {
+
+constexpr std::chrono::seconds kLongestDeferral{30};
+constexpr const char* kNoState = "weir runs without --state, so it saves nothing";
+
+}  // namespace
+
+std::optional<Caller::Wait> Service::begin_wait(const Request& request) noexcept {
+  if (request.type != wire::Type::Command) return std::nullopt;
+  const std::string_view name = Command::name_in(request);
+  const Deadline give_up = std::chrono::steady_clock::now() + kLongestDeferral;
+  if (name == "sync" && saver_) return Caller::Wait{Caller::Wait::For::Saving, saver_->hurry(), give_up};
+  return std::nullopt;
+}
+
+bool Service::is_over(const Caller::Wait& wait) const noexcept {
+  if (std::chrono::steady_clock::now() >= wait.give_up) return true;
+  return saver_->is_settled(wait.number);
+}
+
+void Service::finish() noexcept {
+  log_.act_for({});
+  if (saver_) saver_->finish();
+  log_.sum_up(true);
+}
+
+bool Service::run_watch_command(const Command& command, const ClientCounts& /*clients*/, const Caller& caller,
+                                Reply& reply) {
+  if (command.name() == "sync") {
+    command.takes({});
+    if (!saver_) throw InputError(kNoState);
+    saver_->require_saved(caller.wait.value().number);
+  } else if (command.name() == "state") {
+    run_state(command, reply);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Service::run_state(const Command& command, Reply& reply) {
+  command.takes({"format", "op"});
+  if (!saver_) throw InputError(kNoState);
+  const std::string_view op = command.text("op");
+  if (op == "forget") {
+    reply.note(fmt::format("forgot {} kept aside", count_of(saver_->forget_aside(), "change")));
+  } else if (op.empty()) {
+    reply.output(command.wants_json() ? saver_->json(true) + "\n" : saver_->text(true));
+  } else {
+    throw InputError(fmt::format("state has no {}; expected forget, or nothing", quote_for_message(op)));
+  }
+}
+
+}  // namespace weir::control

@@ -1,0 +1,51 @@
+// The journal's format; docs/state.md is its reference. Every later release must read what this one writes,
+// so add numbers and never reuse one. Anything that an older release would misread needs a new version.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+#include "weir/base/bytes.h"
+
+namespace weir::state {
+
+inline constexpr std::string_view kMagic = "WEIRSTAT";
+inline constexpr uint32_t kFormatVersion = 1;
+
+// An entry is this and `size` bytes of records. It counts whole or not at all.
+struct EntryHeader {
+  uint64_t checksum = 0;  // of the rest of the header, and the records
+  uint64_t size = 0;
+  uint64_t time_ms = 0;  // since 1970; times to live count from here
+};
+
+// Beside the records of a batch (wire::Tag), which an entry holds as the client sent them.
+enum class Tag : uint8_t {
+  Frame = 128,
+  Identity = 129,
+  Place = 130,
+  Gone = 131,
+  RuleFile = 132,
+  Aside = 133,
+  Set = 144,
+  Edit = 145,
+  List = 146,
+  ListLines = 147,
+  NoList = 148,
+};
+
+// The flags of an Edit, and of a line of a list.
+inline constexpr uint8_t kIpv6 = 1;
+inline constexpr uint8_t kIn = 2;
+inline constexpr uint8_t kTimed = 4;
+
+using WallTime = std::chrono::milliseconds;  // since 1970
+WallTime wall_time();
+
+Bytes file_header();
+uint64_t checksum(ByteView bytes, uint64_t seed = 0);
+
+// Fills in the size and checksum of an entry.
+void seal(Bytes& entry);
+
+}  // namespace weir::state
