@@ -14,6 +14,7 @@ std::vector<Command> edit_commands();
 std::vector<Command> batch_commands();
 std::vector<Command> explain_commands();
 std::vector<Command> set_commands();
+std::vector<Command> conntrack_commands();
 std::vector<Command> map_commands();
 std::vector<Command> capture_commands();
 std::vector<Command> state_commands();

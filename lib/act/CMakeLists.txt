@@ -1,1 +1,2 @@
-weir_library(act PUBLIC weir_packet)
+add_subdirectory(conntrack)
+weir_library(act PUBLIC weir_packet weir_conntrack)

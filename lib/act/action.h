@@ -13,6 +13,10 @@
 
 namespace weir {
 
+namespace conntrack {
+class Tracker;
+}
+
 // Why an action dropped a packet.
 enum class DropCause : uint8_t {
   Policed,
@@ -24,6 +28,9 @@ enum class DropCause : uint8_t {
   TooBig,
   NotTunnel,
   BadTunnel,
+  ConntrackFull,
+  NoNatPort,
+  NatInvalid,
   Congested,
   None
 };
@@ -38,6 +45,9 @@ inline constexpr std::string_view kDropCauseNames[] = {
     "too_big",         //
     "not_tunnel",      //
     "bad_tunnel",      //
+    "conntrack_full",  //
+    "no_nat_port",     //
+    "nat_invalid",     //
     "congested",       //
 };
 static_assert(std::size(kDropCauseNames) == kDropCauses);
@@ -57,7 +67,8 @@ struct Drops {
 // What a worker lends to the actions that it runs. Belongs to that worker.
 struct ActionRun {
   unsigned worker = 0;
-  bool trial = false;  // the packets are only being explained, and must leave no trace
+  bool trial = false;                     // the packets are only being explained, and must leave no trace
+  conntrack::Tracker* tracker = nullptr;  // null unless the policy tracks connections
   Drops drops;
   TrafficCounter* copies = nullptr;  // null in a trial
 };
@@ -97,6 +108,7 @@ class ActionType {
   virtual ~ActionType() = default;
   virtual std::string_view name() const = 0;
   virtual Effect effect() const { return Effect::Rewrites; }
+  virtual bool needs_connections() const { return false; }  // and so ActionRun::tracker
 
   // Encodes the argument of `{name: argument}`. For a bare name it is an Empty node. Throws InputError.
   virtual Bytes parse(const Node& argument) const = 0;

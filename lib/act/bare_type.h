@@ -6,7 +6,7 @@ namespace weir {
 
 // The type of an action that takes no argument.
 template <class Made>
-class BareActionType final : public ActionType {
+class BareActionType : public ActionType {
  public:
   explicit BareActionType(std::string_view name) : name_(name) {}
 

@@ -3,6 +3,7 @@
 #include "weir/act/action.h"
 #include "weir/act/dec_ttl.h"
 #include "weir/act/mpls.h"
+#include "weir/act/nat.h"
 #include "weir/act/outputs.h"
 #include "weir/act/police.h"
 #include "weir/act/sample.h"
@@ -16,7 +17,9 @@ namespace {
 
 auto action_types() {
   return std::array{
+      &ct_commit_type(),                      //
       &dec_ttl_type(),                        //
+      &dnat_type(),                           //
       &mark_type(),                           //
       &mirror_type(),                         //
       &police_type(),                         //
@@ -32,6 +35,7 @@ auto action_types() {
       &push_vlan_type(),                      //
       &sample_type(),                         //
       &set_field_type(),                      //
+      &snat_type(),                           //
       &swap_mac_type(),                       //
   };
 }

@@ -102,6 +102,9 @@ class Stage {
   // InputError to refuse it.
   virtual void admit(RuleId id, ByteView match) = 0;
 
+  // Whether a match that admit took reads `ct_state`.
+  virtual bool reads_connections(ByteView /*match*/) const noexcept { return false; }
+
   // No worker can see this admitted rule any more, or ever will.
   virtual void forget(RuleId /*id*/) noexcept {}
 

@@ -18,6 +18,7 @@ constexpr std::string_view kDifferenceNames[Difference::kKinds] = {"added", "rem
 std::vector<std::string_view> changed_settings(const Config& now, const Config& next, bool sets_change) {
   std::vector<std::string_view> names;
   if (now.layout.stages != next.layout.stages) names.emplace_back("stages");
+  if (now.layout.connections != next.layout.connections) names.emplace_back("conntrack");
   if (now.layout.unmatched != next.layout.unmatched) names.emplace_back("default");
   if (now.layout.malformed != next.layout.malformed) names.emplace_back("malformed");
   if (now.layout.early_drop != next.layout.early_drop) names.emplace_back("early_drop");

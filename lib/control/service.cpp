@@ -8,6 +8,7 @@
 #include "weir/base/text.h"
 #include "weir/control/batch_decoder.h"
 #include "weir/control/command_log.h"
+#include "weir/control/conntrack_command.h"
 #include "weir/control/map_command.h"
 #include "weir/control/reload_report.h"
 #include "weir/control/rule_listing.h"
@@ -130,6 +131,8 @@ void Service::run_command(const Command& command, const ClientCounts& clients, R
     run_set_command(sets_, reloader_.settings().host, command, reply);
   } else if (name == "sets") {
     run_sets_command(sets_, command, reply);
+  } else if (name == "conntrack") {
+    run_conntrack_command(policy_, command, reply);
   } else if (name == "map") {
     run_map_command(policy_, command, reply);
   } else if (name == "explain") {

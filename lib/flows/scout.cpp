@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "weir/act/conntrack/connections.h"
 #include "weir/act/outputs.h"
 #include "weir/flows/flow_frame.h"
 #include "weir/pipeline/rule_table.h"
@@ -71,6 +72,9 @@ const Journey& Scout::follow(const FlowKey& key) {
   worker_.process(*burst_);
   journey_.verdict = burst_->verdict[0];
 
+  // Whichever stages it meets, a flow that is looked up keeps its connection alive, and may be translated.
+  if (policy_.connections() != nullptr && !policy_.connections()->trial_tracker().passages().empty())
+    journey_.obstacle = FlowObstacle::Connection;
   for (const Journey::Visit& visit : journey_.visits) {
     if (journey_.obstacle == FlowObstacle::None) journey_.obstacle = obstacle_at(visit);
   }

@@ -53,6 +53,7 @@ enum class Syntax : uint8_t {
   TcpFlags,
   IcmpType,
   ArpOperation,
+  ConnectionState,
 };
 
 // `bits` bits of a key word, `shift` bits up from its low end.
@@ -100,7 +101,7 @@ inline constexpr FieldInfo kFields[] = {
     {"pkt_len",    Syntax::Number,        32, kWordTag,  0,                {{{kWordLength, 0, 32}}}},
     {"mark",       Syntax::Number,        32, kWordTag,  0,                {{{kWordMark, 0, 32}}}},
     {"enc_key_id", Syntax::Number,        32, kWordNotes, note::kTunnelKey, {{{kWordTunnelKey, 0, 32}}}},
-    {"ct_state",   Syntax::Number,         8, kWordTag,  0,                {{{kWordNotes, 0, 8}}}},
+    {"ct_state",   Syntax::ConnectionState, 8, kWordTag, 0,                {{{kWordNotes, 0, 8}}}},
 };
 // clang-format on
 

@@ -5,6 +5,7 @@
 
 #include "weir/base/text.h"
 #include "weir/packet/address_text.h"
+#include "weir/packet/ct_state.h"
 #include "weir/packet/term_text.h"
 #include "weir/packet/value_names.h"
 
@@ -53,6 +54,8 @@ class TermParser {
     } else if (const NamedValue* named = find_name(names(), text_); named != nullptr && !is_tcp_flags()) {
       term_.first = named->value;
       if (named->mask != 0) set_mask(named->mask);
+    } else if (info_.syntax == Syntax::ConnectionState && (text_[0] == '+' || text_[0] == '-')) {
+      connection_flags();
     } else if (is_tcp_flags() && !is_digit(text_[0])) {
       named_tcp_flags();
     } else if (const size_t dash = find_range_dash(text_); dash != kNowhere && is_range(dash)) {
@@ -175,6 +178,14 @@ class TermParser {
     if ((set & clear) != 0) fail(fmt::format("no packet can match {}", quote_for_message(text_)));
     term_.first = set;
     set_mask(set | clear);
+  }
+
+  void connection_flags() {
+    try {
+      term_ = parse_ct_flags(text_);
+    } catch (const InputError& error) {
+      fail(error.what());
+    }
   }
 
   const NamedValue& known_name(std::string_view name) const {

@@ -2,6 +2,7 @@
 
 #include "weir/base/text.h"
 #include "weir/packet/address_text.h"
+#include "weir/packet/ct_state.h"
 #include "weir/packet/term_text.h"
 #include "weir/packet/value_names.h"
 
@@ -34,7 +35,8 @@ std::string_view name_of_term(const Term& term) {
     if (exact && term.first == kFlagFragment) return "frag/nofirstfrag";
     if (exact && term.first == (kFlagFragment | kFlagFirstFragment)) return "frag/firstfrag";
     if (exact && term.first == 0) return "nofrag/nofirstfrag";
-  } else if (syntax != Syntax::EtherType && syntax != Syntax::Protocol && syntax != Syntax::ArpOperation) {
+  } else if (syntax != Syntax::EtherType && syntax != Syntax::Protocol && syntax != Syntax::ArpOperation &&
+             syntax != Syntax::ConnectionState) {
     return {};
   }
   for (const NamedValue& known : value_names(syntax)) {
@@ -53,6 +55,11 @@ std::string print_term(const Term& term) {
   if (const std::string_view name = name_of_term(term); !name.empty()) return std::string(name);
 
   const Syntax syntax = field_info(term.field).syntax;
+  if (syntax == Syntax::ConnectionState && term.form != Term::Form::Range) {
+    const FieldValue mask = term.form == Term::Form::Masked ? term.second : low_bits(term.bits());
+    std::string flags = print_ct_flags(static_cast<uint32_t>(term.first), static_cast<uint32_t>(mask));
+    if (!flags.empty()) return flags;
+  }
   std::string text = print_operand(term, term.first);
   if (term.form == Term::Form::Range) {
     text.append("-").append(print_operand(term, term.second));

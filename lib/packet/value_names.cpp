@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "weir/packet/ct_state.h"
+
 namespace weir {
 namespace {
 
@@ -62,6 +64,11 @@ constexpr NamedValue kIcmpv6TypeNames[] = {
     {"redirect", 137}, {"mld2-report", 143}};
 
 constexpr NamedValue kArpOperationNames[] = {{"request", 1}, {"reply", 2}};
+
+constexpr NamedValue kConnectionStateNames[] = {
+    {"new", ct::kNew, ct::kNew}, {"established", ct::kEstablished, ct::kEstablished},
+    {"related", ct::kRelated, ct::kRelated}, {"invalid", ct::kInvalid, ct::kInvalid},
+    {"reply", ct::kReply, ct::kReply}, {"untracked", 0, ct::kTracked}};
 // clang-format on
 
 bool is_same_letter(char known, char written) {
@@ -91,6 +98,8 @@ std::span<const NamedValue> value_names(Syntax syntax) {
       return kIcmpTypeNames;
     case Syntax::ArpOperation:
       return kArpOperationNames;
+    case Syntax::ConnectionState:
+      return kConnectionStateNames;
     default:
       return {};
   }

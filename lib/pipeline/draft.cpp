@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "weir/act/conntrack/connections.h"
 #include "weir/base/text.h"
 #include "weir/cls/sets/address_set.h"
 
@@ -201,6 +202,8 @@ void Draft::put(const RuleSpec& rule, RuleRecord* old, uint32_t hash, StageEdits
   } else {
     edits.table->enrol(*record, outcome);
   }
+  record->needs_connections =
+      outcome->needs_connections || edits.table->stage().reads_connections(rule.match);
   edits.next_sequence = std::max(edits.next_sequence, sequence + 1);
   edits.table->relink(hash, old, record.get());
   edits.journal.emplace_back(old, record.release(), hash, stage_must_know);
@@ -268,6 +271,25 @@ std::vector<CacheChain> Draft::plan_chains(std::span<const Retirement::Part> pre
   return find_cache_chains(classifiers, state_.version + 1, mode == CacheMode::Auto);
 }
 
+// The table lasts for as long as some rule needs it.
+void Draft::plan_tracking(Snapshot& next) const {
+  const auto first = std::find_if(tables().begin(), tables().end(),
+                                  [](const auto& table) { return table->needs_connections(); });
+  if (first != tables().end()) {
+    next.tracks_connections = true;
+    next.first_tracking_stage = first - tables().begin();
+    next.words_read |= 1U << kWordNotes;
+    const conntrack::Settings& settings = routing_->layout.connections;
+    const std::shared_ptr<conntrack::Connections>& before = state_.snapshot->connections;
+    next.connections = before && before->fits(settings)
+                           ? before
+                           : std::make_shared<conntrack::Connections>(settings, state_.options.workers);
+    if (before && before != next.connections) next.connections->succeed(*before);
+  }
+  if (state_.offload != nullptr && next.first_tracking_stage != state_.snapshot->first_tracking_stage)
+    state_.offload->layout_will_change();
+}
+
 void Draft::publish() {
   constexpr size_t kCachedRules = 8192;
   Offload* const offload = state_.offload;
@@ -278,6 +300,7 @@ void Draft::publish() {
   for (StageEdits& edits : edits_) retirement.parts.push_back(prepare(edits));
   auto snapshot = std::make_unique<Snapshot>(Snapshot{.routing = routing_});
   snapshot->steps.reserve(tables().size());
+  plan_tracking(*snapshot);
   snapshot->taps = state_.sampler.plan(routing_->layout, tables(), state_.outcomes.highest_sample_rate());
   snapshot->chains = plan_chains(retirement.parts);
 

@@ -37,6 +37,10 @@ class Offload {
   virtual void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept = 0;
   virtual void stage_left(const RuleTable& table) noexcept = 0;
 
+  // Some tracked connections have just been forgotten. When tracking begins, ends or moves to another stage,
+  // layout_will_change is called instead.
+  virtual void connections_flushed() noexcept {}
+
   // As Policy::maintain.
   virtual std::chrono::milliseconds maintain() noexcept = 0;
 

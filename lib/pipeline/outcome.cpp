@@ -46,6 +46,7 @@ Outcome::Outcome(const Treatment& from, const ActionContext& context, StageKey j
     throw InputError(fmt::format("a rule may have at most {} actions", kMaxActions));
   for (const ActionSpec& action : from.actions) {
     const ActionType::Effect effect = action.type->effect();
+    needs_connections = needs_connections || action.type->needs_connections();
     if (effect != ActionType::Effect::Marks) add_step(action.type->create(action.argument, context), effect);
     if (const uint32_t rate = weir::sample_rate(*action.type, action.argument); rate != 0) {
       if (sample_rate != 0) throw InputError("a rule may have only one sample action");

@@ -53,7 +53,8 @@ void Picker::matched(size_t stage, PacketMask packets, const Matches& found) noe
 
 void Picker::refused(size_t stage, PacketMask packets, const Drops& drops) noexcept {
   for (const unsigned i : Bits(packets)) {
-    RuleHit& hit = (snapshot_->steps[stage].monitor ? monitor_ : decider_)[i];
+    RuleHit& hit =
+        (stage < snapshot_->steps.size() && snapshot_->steps[stage].monitor ? monitor_ : decider_)[i];
     for (size_t tap = 0; tap < snapshot_->taps->entries.size(); ++tap) {
       if (choices_[tap].via[i] == hit) choices_[tap].via[i].cause = drops.cause[i];
     }

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "weir/act/conntrack/connections.h"
 #include "weir/pipeline/draft.h"
 
 namespace weir {
@@ -17,6 +18,10 @@ void reclaim(PolicyState& state) noexcept {
   while (!state.retirements.empty() && state.grace.has_passed(state.retirements.front().token)) {
     Retirement& retirement = state.retirements.front();
     if (retirement.snapshot && retirement.snapshot->taps) state.sampler.drain();
+    if (const auto& now = state.snapshot->connections; now && retirement.snapshot) {
+      const auto& before = retirement.snapshot->connections;
+      if (before && before != now && before.use_count() == 1) now->catch_up(*before);
+    }
     for (Retirement::Part& part : retirement.parts) {
       part.classifier.reset();
       for_each_ahead(
@@ -106,6 +111,7 @@ bool Policy::congested() {
 }
 
 std::chrono::milliseconds Policy::maintain() {
+  if (connections() != nullptr) connections()->maintain();
   const std::chrono::milliseconds pause = maintain_stages();
   return state_->offload != nullptr ? std::min(pause, state_->offload->maintain()) : pause;
 }
@@ -213,6 +219,15 @@ PolicyTotals Policy::totals() const {
   if (state_->offload != nullptr) state_->offload->add_totals(sum);
   for (const Traffic& traffic : sum.verdicts) sum.received += traffic;
   return sum;
+}
+
+conntrack::Connections* Policy::connections() const { return state_->snapshot->connections.get(); }
+size_t Policy::first_tracking_stage() const { return state_->snapshot->first_tracking_stage; }
+
+size_t Policy::flush_connections(const std::function<bool(const conntrack::Connection&)>& filter) {
+  const size_t count = connections() != nullptr ? connections()->flush(filter) : 0;
+  if (count != 0 && state_->offload != nullptr) state_->offload->connections_flushed();
+  return count;
 }
 
 void Policy::offload_to(Offload* offload) { state_->offload = offload; }

@@ -15,6 +15,11 @@
 
 namespace weir {
 
+namespace conntrack {
+class Connections;
+struct Connection;
+}  // namespace conntrack
+
 class EarlySamples;
 class SampleSink;
 class TapHandle;
@@ -109,6 +114,11 @@ class Policy {
   bool has_taps() const;
   bool has_sample_actions() const;
   EarlySamples& early_samples();
+
+  // Null unless some rule needs them (see act/conntrack/connections.h). It lasts until the next commit.
+  conntrack::Connections* connections() const;
+  size_t first_tracking_stage() const;  // SIZE_MAX if there is none
+  size_t flush_connections(const std::function<bool(const conntrack::Connection&)>& filter);
 
   // From now on `offload`, which may be null, hears of every change and is part of every counter.
   void offload_to(Offload* offload);

@@ -17,9 +17,10 @@ struct RuleRecord {
   uint32_t match_size;
   uint8_t name_size;
   Origin origin;
+  bool needs_connections;  // for its match or for an action
   // For the open transaction.
-  bool unseen_by_stage;
-  bool superseded;
+  bool unseen_by_stage : 1;
+  bool superseded : 1;
 
   std::string_view name() const { return {reinterpret_cast<const char*>(this + 1), name_size}; }
   ByteView match() const { return {name().data() + name_size, match_size}; }

@@ -137,11 +137,13 @@ void RuleTable::relink(uint32_t hash, RuleRecord* old, RuleRecord* record) noexc
     names_.erase(hash, old->id);
     records_[old->id] = nullptr;
     --size_;
+    rules_needing_connections_ -= old->needs_connections ? 1 : 0;
   }
   if (record != nullptr) {
     names_.insert(hash, record->id);
     records_[record->id] = record;
     ++size_;
+    rules_needing_connections_ += record->needs_connections ? 1 : 0;
   }
 }
 

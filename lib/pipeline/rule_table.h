@@ -50,6 +50,7 @@ class RuleTable final : public StageRules {
   // Puts `record` in the place of `old`. Either may be null. The table owns the records that are linked.
   void relink(uint32_t hash, RuleRecord* old, RuleRecord* record) noexcept;
 
+  bool needs_connections() const { return rules_needing_connections_ != 0; }
   RecordPool& memory() { return memory_; }
   Stage& stage() const { return *stage_; }
   StageKey key() const { return key_; }
@@ -73,6 +74,7 @@ class RuleTable final : public StageRules {
   std::vector<RuleId> free_ids_;  // always has room for every id
   RuleId id_limit_ = 0;
   size_t size_ = 0;
+  size_t rules_needing_connections_ = 0;
 };
 
 }  // namespace weir

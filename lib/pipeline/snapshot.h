@@ -4,6 +4,7 @@
 
 #include "weir/packet/port_spec.h"
 #include "weir/pipeline/cache_chain.h"
+#include "weir/pipeline/policy.h"
 #include "weir/pipeline/rule_table.h"
 #include "weir/pipeline/tap_plan.h"
 
@@ -50,6 +51,10 @@ struct Snapshot {
   std::vector<Step> steps;
   WordSet words_read = 0;
   std::vector<CacheChain> chains;
+  // If so, every packet that is not dropped must pass a conntrack::Tracker, whichever stages it meets.
+  bool tracks_connections = false;
+  size_t first_tracking_stage = SIZE_MAX;  // from which on packets have been looked up
+  std::shared_ptr<conntrack::Connections> connections;
   std::unique_ptr<const TapPlan> taps;  // null while nobody listens
 };
 

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "weir/act/conntrack/settings.h"
 #include "weir/base/bytes.h"
 
 namespace weir {
@@ -89,6 +90,7 @@ struct Layout {
   bool early_drop = true;  // whether the kernel may drop ahead of the workers
   FlowOffload flow_offload = FlowOffload::Local;
   CacheMode flow_cache = CacheMode::Auto;
+  conntrack::Settings connections;
   bool operator==(const Layout&) const = default;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "weir/act/conntrack/connections.h"
 #include "weir/pipeline/cache_governor.h"
 #include "weir/pipeline/picker.h"
 #include "weir/pipeline/policy_state.h"
@@ -80,9 +81,11 @@ class Worker::Run {
     followed_ = snapshot_->taps && counting_ ? picker_.begin(*snapshot_, burst) : 0;
 
     if ((snapshot_->words_read & kNoteWords) != 0) clear_notes();
+    acting_.tracker = snapshot_->tracks_connections ? &begin_tracking() : nullptr;
 
     waiting_[0] = parse(burst.all());
     snapshot_->chains.empty() || !counting_ ? run_stages() : run_stages_with_cache();
+    if (acting_.tracker != nullptr) finish_tracking();
 
     if (!counting_) return;
     if (followed_ != 0) picker_.finish(burst, followed_, received_lengths_);
@@ -125,10 +128,30 @@ class Worker::Run {
     for (const unsigned word : Bits(kNoteWords)) std::fill_n(burst_->key.word[word], kMaxBurst, 0);
   }
 
+  conntrack::Tracker& begin_tracking() const {
+    conntrack::Connections& connections = *snapshot_->connections;
+    conntrack::Tracker& tracker = counting_ ? connections.tracker(index_) : connections.trial_tracker();
+    tracker.begin(*burst_, snapshot_->routing->layout.connections);
+    return tracker;
+  }
+
+  void look_up_connections(PacketMask packets) {
+    const PacketMask changed = acting_.tracker->look_up(packets);
+    if (caching_) cache_->forget(changed);
+  }
+
+  void finish_tracking() {
+    acting_.drops.packets = 0;
+    acting_.tracker->finish(acting_.drops);
+    report_drops(snapshot_->steps.size());
+    carry_out_drops();
+  }
+
   // Returns the packets that are well formed; the others get their verdict.
   PacketMask parse(PacketMask packets) {
     Malformed causes[kMaxBurst];
     const PacketMask malformed = parse_burst(*burst_, packets, snapshot_->words_read, causes);
+    if (acting_.tracker != nullptr) acting_.tracker->parsed(packets, malformed);
     const Outcome& outcome = snapshot_->routing->malformed;
     for (const unsigned i : Bits(malformed)) {
       settle(*burst_, i, outcome.verdict, outcome.port);
@@ -141,6 +164,7 @@ class Worker::Run {
 
   void run_stage(size_t stage, PacketMask packets) {
     Burst& burst = *burst_;
+    if (stage >= snapshot_->first_tracking_stage) look_up_connections(packets);
     if (!snapshot_->routing->scopes[stage].covers(burst)) {
       waiting_[stage + 1] |= packets;
       return;
@@ -246,6 +270,9 @@ class Worker::Run {
     for (const Outcome::Step& step : outcome.actions) {
       const bool meters = step.effect == ActionType::Effect::Meters;
       if (meters ? !counting_ : monitor) continue;
+      if (acting_.tracker != nullptr)
+        acting_.tracker->before_action(packets, step.effect,
+                                       outcome.is_final && outcome.verdict != Verdict::Drop);
       acting_.drops.packets = 0;
       step.action->apply(*burst_, packets, acting_);
       if (acting_.drops.packets != 0) {
@@ -303,6 +330,7 @@ class Worker::Run {
     const Outcome& outcome = snapshot_->routing->unmatched;
     settle_all(*burst_, packets, outcome);
     for (const unsigned i : Bits(observer_ != nullptr ? packets : 0)) observer_->unmatched(i);
+    if (acting_.tracker != nullptr && !outcome.actions.empty()) acting_.tracker->complete(packets);
     // These only lead to several ports, and drop nothing.
     for (const Outcome::Step& step : outcome.actions) step.action->apply(*burst_, packets, acting_);
     if ((followed_ & packets) != 0) picker_.undecided(followed_ & packets);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "weir/base/text.h"
+#include "weir/replay/connection_report.h"
 #include "weir/rules/rule_text.h"
 
 namespace weir {
@@ -95,6 +96,7 @@ std::string counters_json(const Policy& policy, const CounterOptions& options) {
   out += R"(,"drops":)" + traffic_by_name(kDropCauseNames, totals.drops);
   out += fmt::format(R"(,"copies":{{{}}})", traffic_members(totals.copies));
   out += fmt::format(R"(,"flow_cache":{{"hits":{},"misses":{}}})", totals.cache_hits, totals.cache_misses);
+  out += connection_figures_json(policy);
 
   const std::vector<StageSpec>& stages = policy.layout().stages;
   out += R"(,"stages":[)";
@@ -139,7 +141,7 @@ std::string counters_text(const Policy& policy, const CounterOptions& options) {
         counter_row(policy.stage_traffic(i), 0, "stage " + stage.name + (stage.monitor ? " (monitor)" : ""));
     out += rule_rows(policy, i, options.most_rules);
   }
-  return out + counter_row(totals.unmatched, 0, "default");
+  return out + counter_row(totals.unmatched, 0, "default") + connection_figures_text(policy);
 }
 
 }  // namespace weir

@@ -8,6 +8,7 @@
 #include "weir/base/text.h"
 #include "weir/cls/sets/address_set.h"
 #include "weir/packet/term_text.h"
+#include "weir/replay/connection_report.h"
 #include "weir/replay/journey.h"
 #include "weir/rules/config_printer.h"
 #include "weir/rules/rule_text.h"
@@ -36,6 +37,7 @@ class Explanation {
     if (journey_.host_entry)
       out += fmt::format("host: {} passes it to the kernel before any stage\n", host_entry());
     if (is_malformed()) out += fmt::format("malformed: {}\n", malformed_cause());
+    if (!journey_.host_entry) out += trial_connections_text(policy_);
     for (const Step& step : journey_.steps) out += step_text(step);
     for (const std::string_view port : copies()) out += fmt::format("copy: to {}\n", port);
 
@@ -72,6 +74,7 @@ class Explanation {
     for (const std::string_view port : copies())
       out.append(out.back() == '[' ? "" : ",").append(json_string(port));
     out += ']';
+    if (!journey_.host_entry) out += trial_connections_json(policy_);
     if (is_refused()) out += fmt::format(R"(,"cause":"{}")", drop_cause());
     return out + fmt::format(R"(,"verdict":"{}","port":{},"stage":{},"rule":{}}})"
                              "\n",

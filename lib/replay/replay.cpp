@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "weir/act/conntrack/connections.h"
 #include "weir/base/text.h"
 #include "weir/replay/capture_clock.h"
 #include "weir/replay/in_port.h"
@@ -153,12 +154,21 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
   }
 
  private:
-  bool is_monitor(size_t stage) const { return policy_.layout().stages[stage].monitor; }
+  bool is_monitor(size_t stage) const {
+    return stage < policy_.layout().stages.size() && policy_.layout().stages[stage].monitor;
+  }
+
+  uint32_t longest_timeout() const {
+    const auto& seconds = policy_.layout().connections.seconds;
+    return policy_.connections() != nullptr ? *std::max_element(seconds.begin(), seconds.end()) : 0;
+  }
 
   void read_batch() {
+    // A capture holds both directions, and an answer must find what the packet before it has recorded.
+    const unsigned most = policy_.connections() != nullptr ? 1 : kMaxBurst;
     batch_size_ = 0;
     try {
-      while (batch_size_ < kMaxBurst && result_.damage.empty() && reader_.next(frames_[batch_size_]))
+      while (batch_size_ < most && result_.damage.empty() && reader_.next(frames_[batch_size_]))
         ++batch_size_;
     } catch (const InputError& error) {
       result_.damage = error.what();
@@ -261,7 +271,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
   CapturedFrame frames_[kMaxBurst];  // while they are in a burst, with headroom before them
   std::vector<Rehearsal> rehearsals_[kMaxBurst];
   std::vector<SentCopy> copies_[kMaxBurst];
-  CaptureClock clock_;
+  CaptureClock clock_{longest_timeout()};
   uint64_t arrivals_[kMaxBurst] = {};  // for each packet of the burst
   Decision decisions_[kMaxBurst];
   unsigned slots_[kMaxBurst] = {};  // for each packet of the burst, its place in the batch
@@ -279,6 +289,7 @@ ReplayResult replay(Policy& policy, const Config& config, const std::filesystem:
   CapturePorts ports(policy, config, capture, options);
   const auto burst = std::make_unique<Burst>();
   Worker(policy, 0, &ports).run(ports, *burst);
+  if (policy.connections() != nullptr) policy.connections()->expire_all();
   return ports.finish();
 }
 

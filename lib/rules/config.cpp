@@ -8,6 +8,7 @@
 #include "weir/act/outputs.h"
 #include "weir/base/text.h"
 #include "weir/cls/registry.h"
+#include "weir/rules/conntrack_text.h"
 #include "weir/rules/input_file.h"
 #include "weir/rules/lockout.h"
 #include "weir/rules/odd_masks.h"
@@ -89,7 +90,7 @@ class ConfigLoader {
       }
     }
     const Section file(root, "a rule file",
-                       {"version", "ports", "host", "sets", "control", "malformed", "early_drop",
+                       {"version", "ports", "host", "sets", "conntrack", "control", "malformed", "early_drop",
                         "flow_offload", "idle", "flow_cache", "stages", "default"});
     config_.ports = parse_ports(file.require("ports", "[{name: wan, iface: eth0}]"));
     ports_ = config_.port_names();
@@ -98,6 +99,8 @@ class ConfigLoader {
       for (const Node& entry : host->one_or_more()) warn_of_odd_masks(entry, config_);
     }
     if (const Node* sets = file.find("sets")) read_sets(*sets);
+    if (const Node* tracking = file.find("conntrack"))
+      config_.layout.connections = parse_conntrack(*tracking);
     if (const Node* control = file.find("control")) {
       config_.control.group =
           parse_name(Section(*control, "control", {"group"}).require("group", "netdev"), "group");

@@ -6,6 +6,7 @@
 
 #include "weir/base/text.h"
 #include "weir/packet/match_text.h"
+#include "weir/rules/conntrack_text.h"
 #include "weir/rules/port_text.h"
 #include "weir/rules/rule_text.h"
 #include "weir/rules/set_text.h"
@@ -76,6 +77,8 @@ void ConfigPrinter::rule(const RuleSpec& rule, std::string_view comment) {
 }
 
 void ConfigPrinter::end(const Layout& layout) {
+  if (layout.connections != conntrack::Settings())
+    out_ += fmt::format("conntrack: {}\n", print_conntrack(layout.connections));
   if (!layout.early_drop) out_ += "early_drop: false\n";
   if (layout.flow_offload != FlowOffload::Local)
     out_ += layout.flow_offload == FlowOffload::All ? "flow_offload: all\n" : "flow_offload: false\n";

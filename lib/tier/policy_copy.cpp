@@ -28,12 +28,14 @@ bool is_readable(const StageSpec& stage) { return stage.type == &flower_type(); 
 PolicyCopier::PolicyCopier(const Policy& policy)
     : policy_(policy),
       copy_{.ports = policy.ports(),
-            .drops_unmatched = only_drops(policy.layout().unmatched),
+            .drops_unmatched = only_drops(policy.layout().unmatched) && policy.connections() == nullptr,
             .sets = policy.sets()} {
   size_t rules = 0;
   for (const StageSpec& spec : policy.layout().stages) {
     const RuleTable& table = policy.table(copy_.stages.size());
-    const bool copied = is_readable(spec) && rules + table.size() <= kMostCopiedRules;
+    // XDP cannot know which packets a worker would have translated by then.
+    const bool tracked = copy_.stages.size() >= policy.first_tracking_stage();
+    const bool copied = !tracked && is_readable(spec) && rules + table.size() <= kMostCopiedRules;
     // A plug-in is called even without rules, and may then abort a packet.
     const bool idle = table.size() == 0 && spec.type->plugin_file().empty();
     copy_.stages.push_back({spec, !copied && !idle, copied ? table.id_limit() : 0});

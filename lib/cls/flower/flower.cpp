@@ -3,6 +3,7 @@
 #include "weir/base/segmented_array.h"
 #include "weir/cls/engine/engine_stage.h"
 #include "weir/cls/flower/lowering.h"
+#include "weir/packet/ct_state.h"
 #include "weir/packet/match_text.h"
 #include "weir/packet/satisfiable.h"
 
@@ -75,6 +76,8 @@ class FlowerStage final : public engine::EngineStage {
       throw;
     }
   }
+
+  bool reads_connections(ByteView match) const noexcept override { return reads_ct_state(match); }
 
   void offer_sets(const sets::Catalog& catalog) noexcept override { lowering_.set_bits().offer(catalog); }
   bool reads_set(std::string_view name) const noexcept override { return lowering_.set_bits().reads(name); }

@@ -1,0 +1,1 @@
+weir_library(conntrack PUBLIC weir_packet)
