@@ -4,10 +4,14 @@ function(weir_library name)
   add_library(weir_${name} STATIC ${sources})
   target_include_directories(weir_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
   target_link_libraries(weir_${name} ${ARGN})
+  if(WEIR_FUZZ)
+    target_compile_options(weir_${name} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
 endfunction()
 
 # weir_test(NAME LABEL LIBRARY...): every .cpp file of this folder, as the test program NAME_test.
-# LABEL is `unit` (needs no privilege, and runs under the sanitizers) or `live` (needs root).
+# LABEL is `unit` (needs no privilege, and runs under the sanitizers), `plain` (the same, but not under
+# them) or `live` (needs root).
 function(weir_test name label)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_test ${sources})

@@ -8,15 +8,16 @@ source scripts/packages.sh
 install_packages "${lint_packages[@]}"
 scripts/build.sh
 
-folders=(app bench config examples lib scripts tests)
-find "${folders[@]}" -name '*.sh' -print0 | xargs -0 shellcheck --external-sources .ci/run
+folders=(app bench config examples lib packaging scripts tests)
+find "${folders[@]}" -name '*.sh' -print0 | xargs -0 shellcheck --external-sources .ci/run \
+  packaging/completion.bash packaging/debian/{postinst,prerm,postrm}
 find "${folders[@]}" \( -name '*.cpp' -o -name '*.h' -o -name '*.c' \) -print0 |
-  xargs -0 clang-format-16 --dry-run --Werror
+  xargs -0 "clang-format-$llvm_version" --dry-run --Werror
 
 # The build compiles each folder as one file, so the large headers are read once for each.
-run-clang-tidy-16 -p build -quiet -j "$(nproc)"
+"run-clang-tidy-$llvm_version" -p build -quiet -j "$(nproc)"
 find examples -name '*.cpp' -print0 |
-  xargs -0 -P "$(nproc)" -I FILE clang-tidy-16 --quiet FILE -- -std=c++20 -Ibuild/include
+  xargs -0 -P "$(nproc)" -I FILE "clang-tidy-$llvm_version" --quiet FILE -- -std=c++20 -Ibuild/include
 find "${folders[@]}" -name '*.c' -print0 |
-  xargs -0 -P "$(nproc)" -I FILE clang-tidy-16 --quiet FILE -- -target bpf -Ibuild/include \
+  xargs -0 -P "$(nproc)" -I FILE "clang-tidy-$llvm_version" --quiet FILE -- -target bpf -Ibuild/include \
     -I"/usr/include/$(gcc -print-multiarch)"

@@ -9,8 +9,15 @@ build_packages=(
   libgtest-dev libgmock-dev
 )
 demo_packages=(iproute2 ethtool iputils-ping)
+packaging_packages=(dpkg-dev)
 test_packages=("${demo_packages[@]}" tshark tcpdump)
-lint_packages=(clang-format-16 clang-tidy-16 shellcheck)
+test_packages+=("${packaging_packages[@]}" mandoc python3-jsonschema systemd yq)
+
+# Debian 12 has LLVM 16, and Debian 13 does not.
+llvm_version=16
+! grep -qs '^VERSION_CODENAME=trixie' /etc/os-release || llvm_version=19
+lint_packages=("clang-format-$llvm_version" "clang-tidy-$llvm_version" shellcheck)
+sanitizer_packages=({clang,lld,llvm}-"$llvm_version" "libclang-rt-$llvm_version-dev")
 
 # Installs whichever of the named packages are missing.
 install_packages() {
