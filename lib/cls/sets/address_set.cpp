@@ -61,7 +61,7 @@ PacketMask AddressSet::members(const KeyColumns& keys, Side side, PacketMask ipv
   if (ipv6 == 0 || (base_->ipv6.ranges().empty() && flipped().ipv6.empty())) return found;
 
   FieldValue addresses[kMaxBurst];
-  for (unsigned i = 0; i < std::bit_width(ipv6); ++i) {
+  for (unsigned i = 0; i < static_cast<unsigned>(std::bit_width(ipv6)); ++i) {
     addresses[i] = FieldValue{uint64_t{words[0][i]} << 32 | words[2][i]} << 64 |
                    (uint64_t{words[4][i]} << 32 | words[6][i]);
   }
