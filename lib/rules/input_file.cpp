@@ -22,6 +22,14 @@ uintmax_t size_or_zero(const std::filesystem::path& file) {
   return error ? 0 : size;
 }
 
+// Doubles in steps that end at the limit. The string's own steps could end at almost twice that.
+void grow_towards_limit(std::string& content, size_t needed, size_t limit) {
+  while (limit / 2 >= needed) limit /= 2;
+  std::string larger;
+  larger.reserve(limit);
+  content.swap(larger.append(content));
+}
+
 }  // namespace
 
 InputFile::InputFile(const std::filesystem::path& file) : stream_(gzopen(file.c_str(), "rbe"), gzclose) {
@@ -57,13 +65,17 @@ std::string read_whole_file(const std::filesystem::path& file, size_t most_bytes
   require_fit(expected);
   std::string content;
   content.reserve(expected + kReadChunk);
-  for (size_t got = kReadChunk; got == kReadChunk;) {
+  while (content.size() < most_bytes) {
     const size_t start = content.size();
-    content.resize(start + kReadChunk);
-    got = input.read(content.data() + start, kReadChunk);
-    content.resize(start + got);
-    require_fit(content.size());
+    const size_t wanted = std::min<size_t>(kReadChunk, most_bytes - start);
+    if (start + wanted > content.capacity()) grow_towards_limit(content, start + wanted, most_bytes);
+    content.resize(start + wanted);
+    content.resize(start + input.read(content.data() + start, wanted));
+    if (content.size() < start + wanted) return content;
   }
+  // Read apart, since one byte more would double the string's memory.
+  char beyond = 0;
+  require_fit(content.size() + input.read(&beyond, 1));
   return content;
 }
 
