@@ -3,6 +3,7 @@ project(weir VERSION 0.1.0 DESCRIPTION "A packet classifier on DPDK and AF_XDP" 
 
 option(WEIR_TESTS "Build the tests" ON)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
+option(WEIR_FUZZ "Instrument the libraries for libFuzzer, and build weir-fuzz; needs clang" OFF)
 set(WEIR_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 include(GNUInstallDirs)
@@ -16,6 +17,7 @@ foreach(folder sdk base packet mempool pmd_afxdp cls act pipeline tier flows rul
 endforeach()
 add_subdirectory(app)
 add_subdirectory(bench)
+add_subdirectory(packaging)
 
 if(WEIR_TESTS)
   enable_testing()
@@ -23,4 +25,4 @@ if(WEIR_TESTS)
 endif()
 
 add_custom_target(programs)
-add_dependencies(programs weir weirctl weir-bench)
+add_dependencies(programs weir weirctl weir-bench man_pages)

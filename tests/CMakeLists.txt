@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_custom_target(unit_tests)
+add_custom_target(plain_tests)
 add_custom_target(live_tests)
 
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)

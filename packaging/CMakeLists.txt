@@ -1,0 +1,31 @@
+# What is installed beside the programs and the library.
+add_custom_target(man_pages ALL)
+foreach(page weir.8 weirctl.8 weir-bench.1)
+  get_filename_component(program ${page} NAME_WE)
+  string(REGEX MATCH ".$" section ${page})
+  add_custom_command(
+    OUTPUT ${page}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/man-page.sh $<TARGET_FILE:${program}> ${PROJECT_VERSION} ${page}
+    DEPENDS ${program} man-page.sh man-page.awk ${page}.in VERBATIM)
+  target_sources(man_pages PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${page})
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+  install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ${program})
+endforeach()
+
+install(FILES weir.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/weir)
+install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/fastnetmon-notify.sh DESTINATION ${CMAKE_INSTALL_DATADIR}/weir)
+# Laid out as in the source, so that the manual's links hold.
+install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+foreach(folder config docs examples)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/${folder} TYPE DOC)
+endforeach()
+
+# The unit names the programs by their paths, and `cmake --install --prefix` may still change those.
+install(CODE "
+  set(bin ${CMAKE_INSTALL_BINDIR})
+  get_filename_component(prefix \"\${CMAKE_INSTALL_PREFIX}/\" ABSOLUTE)
+  cmake_path(ABSOLUTE_PATH bin BASE_DIRECTORY \"\${prefix}\")
+  set(units \"\$ENV{DESTDIR}\${prefix}/lib/systemd/system\")
+  message(STATUS \"Installing: \${units}/weir.service\")
+  configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/weir.service.in\" \"\${units}/weir.service\" @ONLY NO_SOURCE_PERMISSIONS)
+  list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${prefix}/lib/systemd/system/weir.service\")")
