@@ -66,19 +66,8 @@ size_t eal_heap_bytes() {
 
 AclLookup::AclLookup(std::span<const ClassBenchRule> rules, std::span<const Header> trace, bool ipv6,
                      Tries tries)
-    : context_(nullptr, rte_acl_free), tries_(tries) {
-  const unsigned address_words = ipv6 ? 4 : 1;
-  for (const Header& header : trace) {
-    records_.push_back(header.protocol);
-    for (const uint32_t address : {header.src, header.dst}) {
-      for (unsigned word = 0; word < address_words; ++word)
-        records_.push_back(htonl(ipv6 ? widen_address(address)[word] : address));
-    }
-    records_.push_back(htonl(header.src_port << 16 | header.dst_port));
-  }
-  for (size_t at = 0; at < records_.size(); at += 2 + 2 * address_words) {
-    pointers_.push_back(reinterpret_cast<const uint8_t*>(&records_[at]));
-  }
+    : context_(nullptr, rte_acl_free), tries_(tries), ipv6_(ipv6) {
+  load(trace);
 
   // A name that is in use would give the old context back.
   static unsigned contexts = 0;
@@ -92,13 +81,30 @@ AclLookup::AclLookup(std::span<const ClassBenchRule> rules, std::span<const Head
                                      parameters.max_rule_num) != 0) {
     throw Error("rte_acl has no memory for the rules");
   }
-  const rte_acl_config config = acl_config(address_words, tries);
+  const rte_acl_config config = acl_config(ipv6 ? 4 : 1, tries);
   const size_t before = eal_heap_bytes();
   const Stopwatch watch;
   errno = -rte_acl_build(context_.get(), &config);
   if (errno != 0) throw_errno("rte_acl_build");
   build_seconds = watch.seconds();
   table_bytes = eal_heap_bytes() - before;
+}
+
+void AclLookup::load(std::span<const Header> trace) {
+  records_.clear();
+  pointers_.clear();
+  const unsigned address_words = ipv6_ ? 4 : 1;
+  for (const Header& header : trace) {
+    records_.push_back(header.protocol);
+    for (const uint32_t address : {header.src, header.dst}) {
+      for (unsigned word = 0; word < address_words; ++word)
+        records_.push_back(htonl(ipv6_ ? widen_address(address)[word] : address));
+    }
+    records_.push_back(htonl(header.src_port << 16 | header.dst_port));
+  }
+  for (size_t at = 0; at < records_.size(); at += 2 + 2 * address_words) {
+    pointers_.push_back(reinterpret_cast<const uint8_t*>(&records_[at]));
+  }
 }
 
 double AclLookup::choose_fastest(std::span<uint32_t> answers) {

@@ -18,6 +18,8 @@ class AclLookup {
   // Throws Error if rte_acl cannot build the rules.
   AclLookup(std::span<const ClassBenchRule> rules, std::span<const Header> trace, bool ipv6, Tries tries);
 
+  void load(std::span<const Header> trace);  // in place of the last
+
   // Times every method that this processor has, at two burst sizes, and keeps the fastest. Returns its time.
   double choose_fastest(std::span<uint32_t> answers);
 
@@ -31,6 +33,7 @@ class AclLookup {
  private:
   std::unique_ptr<rte_acl_ctx, void (*)(rte_acl_ctx*)> context_;
   Tries tries_;
+  bool ipv6_;
   std::vector<uint32_t> records_;
   std::vector<const uint8_t*> pointers_;
   size_t burst_ = 64;

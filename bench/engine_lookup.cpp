@@ -1,22 +1,21 @@
 #include "bench/engine_lookup.h"
 
 #include "bench/measure.h"
-#include "weir/cls/flower/flower.h"
 
 namespace weir::bench {
 
-EngineLookup::EngineLookup(std::span<const ClassBenchRule> rules, std::span<const Header> trace, bool ipv6)
-    : matches_(rules.size()), words_((ipv6 ? kWordDst3 : kWordDst0) + 1), keys_(trace.size() * words_) {
-  for (size_t i = 0; i < trace.size(); ++i) {
-    const Header& header = trace[i];
-    uint32_t* const key = &keys_[i / kMaxBurst * kMaxBurst * words_ + i % kMaxBurst];
-    key[kWordTag * kMaxBurst] = header.protocol | tag::kIp | (ipv6 ? tag::kIpv6 : 0) | tag::kPorts;
-    key[kWordPorts * kMaxBurst] = header.src_port << 16 | header.dst_port;
-    for (unsigned part = 0; part < (ipv6 ? 4 : 1); ++part) {
-      key[(kWordSrc0 + 2 * part) * kMaxBurst] = ipv6 ? widen_address(header.src)[part] : header.src;
-      key[(kWordDst0 + 2 * part) * kMaxBurst] = ipv6 ? widen_address(header.dst)[part] : header.dst;
-    }
+void write_key(const Header& header, bool ipv6, uint32_t* key, size_t stride) {
+  key[kWordTag * stride] = header.protocol | tag::kIp | (ipv6 ? tag::kIpv6 : 0) | tag::kPorts;
+  key[kWordPorts * stride] = header.src_port << 16 | header.dst_port;
+  for (unsigned part = 0; part < (ipv6 ? 4 : 1); ++part) {
+    key[(kWordSrc0 + 2 * part) * stride] = ipv6 ? widen_address(header.src)[part] : header.src;
+    key[(kWordDst0 + 2 * part) * stride] = ipv6 ? widen_address(header.dst)[part] : header.dst;
   }
+}
+
+EngineLookup::EngineLookup(std::span<const ClassBenchRule> rules, std::span<const Header> trace, bool ipv6)
+    : matches_(rules.size()), ipv6_(ipv6), words_((ipv6 ? kWordDst3 : kWordDst0) + 1) {
+  load(trace);
   std::vector<StageRule> added;
   for (RuleId id = 0; id < rules.size(); ++id) {
     matches_[id] = five_tuple_match(rules[id], ipv6);
@@ -32,6 +31,12 @@ EngineLookup::EngineLookup(std::span<const ClassBenchRule> rules, std::span<cons
   stage_->commit();
   build_seconds = watch.seconds();
   table_bytes = std::max(resident_bytes(), before) - before;
+}
+
+void EngineLookup::load(std::span<const Header> trace) {
+  keys_.resize(trace.size() * words_);
+  for (size_t i = 0; i < trace.size(); ++i)
+    write_key(trace[i], ipv6_, &keys_[i / kMaxBurst * kMaxBurst * words_ + i % kMaxBurst], kMaxBurst);
 }
 
 void EngineLookup::run(std::span<uint32_t> answers) {

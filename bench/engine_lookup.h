@@ -1,15 +1,21 @@
 #pragma once
 
 #include "bench/workload.h"
-#include "weir/cls/stage.h"
+#include "weir/cls/flower/flower.h"
 
 namespace weir::bench {
+
+// As the parser would, with `stride` between one word of the key and the next.
+void write_key(const Header& header, bool ipv6, uint32_t* key, size_t stride);
 
 // A flower stage on its own, with a trace laid out as the parser leaves it.
 class EngineLookup final : StageRules {
  public:
   // The trace is a whole number of bursts.
   EngineLookup(std::span<const ClassBenchRule> rules, std::span<const Header> trace, bool ipv6);
+
+  void load(std::span<const Header> trace);  // in place of the last
+  const engine::View& view() const { return flower_view(*classifier_); }
 
   // Looks the whole trace up, and leaves each header's rule index, or kNoRule, in `answers`.
   void run(std::span<uint32_t> answers);
@@ -25,6 +31,7 @@ class EngineLookup final : StageRules {
   std::vector<Bytes> matches_;
   std::unique_ptr<Stage> stage_;
   std::unique_ptr<Classifier> classifier_;
+  bool ipv6_;
   unsigned words_;              // how many key words the trace has
   std::vector<uint32_t> keys_;  // burst by burst, word by word
   std::unique_ptr<Burst> burst_ = std::make_unique<Burst>();

@@ -3,6 +3,7 @@
 
 #include "bench/commands.h"
 #include "bench/lookup_trial.h"
+#include "bench/lookup_worst.h"
 #include "bench/measure.h"
 #include "bench/options.h"
 #include "weir/base/text.h"
@@ -68,6 +69,7 @@ int run_lookup(int argc, char** argv) {
   add("generate", po::value(&sizes), "generate three sets of this many rules; may be repeated");
   add("seed", po::value(&trial.seed)->default_value(trial.seed), "for generated rules and for traces");
   add("ipv6", po::bool_switch(&trial.ipv6), "stretch the rules and traces to IPv6");
+  add("worst", po::bool_switch(&trial.aimed), "also measure traffic aimed at the longest paths");
   add("rounds", po::value(&trial.rounds)->default_value(trial.rounds), "turns that each side gets");
   add("acl-limit", po::value(&trial.acl_build_limit)->default_value(trial.acl_build_limit),
       "seconds for a build of rte_acl");
@@ -77,10 +79,15 @@ int run_lookup(int argc, char** argv) {
   if (trial.rounds == 0) throw InputError("weir-bench: --rounds must be at least 1");
   trial.with_acl = !alone;
 
+  if (trial.aimed && files.empty() && sizes.empty()) sizes = {1000};  // the search takes seconds a set
   const std::vector<RuleSet> sets = choose_rule_sets(files, sizes, trial.seed);
   const HugePages pages(alone ? 0 : kAclMemory);
   if (!pages.available())
     fmt::print(stderr, "rte_acl gets no huge pages, and is slower for it. Run as root.\n");
+  if (trial.aimed) {
+    report_worst_cases(sets, trial, pages, json);
+    return 0;
+  }
 
   std::FILE* const table = json ? stderr : stdout;
   fmt::print(table, "{:<24}{:>8}{:>9}{:>9}{:>8}{:>9}{:>9}{:>8}{:>7}\n", "set", "rules", "weir M/s", "build s",

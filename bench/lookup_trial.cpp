@@ -5,12 +5,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <utility>
 
 #include "bench/acl_lookup.h"
 #include "bench/engine_lookup.h"
+#include "bench/lookup_aim.h"
 #include "bench/measure.h"
 
 namespace weir::bench {
@@ -71,31 +73,70 @@ std::unique_ptr<AclLookup> fastest_acl(const RuleSet& set, std::span<const Heade
   return fastest;
 }
 
-void measure_set(const RuleSet& set, const TrialOptions& options, unsigned acl_builds, Report& report) {
-  const std::vector<Header> trace = make_trace(set.rules, kTraceHeaders, options.seed);
-  EngineLookup weir(set.rules, trace, options.ipv6);
-  const std::unique_ptr<AclLookup> acl = fastest_acl(set, trace, options, acl_builds, report);
-
-  std::vector<uint32_t> weir_answers(trace.size());
-  std::vector<uint32_t> acl_answers(trace.size());
+struct TraceRun {
+  std::vector<Header> trace;
+  std::vector<uint32_t> weir_answers = std::vector<uint32_t>(trace.size());
+  std::vector<uint32_t> acl_answers = std::vector<uint32_t>(trace.size());
   std::vector<double> weir_rates;
   std::vector<double> acl_rates;
-  for (unsigned round = 0; round < options.rounds; ++round) {
-    weir_rates.push_back(time_round(weir, weir_answers));
-    if (acl) acl_rates.push_back(time_round(*acl, acl_answers));
+};
+
+void check_answers(const RuleSet& set, const TraceRun& run) {
+  for (size_t i = 0; i < run.trace.size(); ++i) {
+    const bool missed = run.weir_answers[i] == kNoRule;
+    const bool agree = run.acl_rates.empty() || run.acl_answers[i] == (missed ? 0 : run.weir_answers[i] + 1);
+    if (agree && i >= kHeadersSearchedLinearly) continue;
+    const size_t right = linear_search(set.rules, run.trace[i]);
+    const bool weir_is_right = right == (missed ? set.rules.size() : run.weir_answers[i]);
+    if (agree && weir_is_right) continue;
+    throw Error(fmt::format("{} is wrong on header {}, which {} matches first",
+                            weir_is_right ? "rte_acl" : "weir", i,
+                            right == set.rules.size() ? "no rule" : fmt::format("rule {}", right + 1)));
+  }
+}
+
+TraceResult describe_trace(const engine::View& view, const TraceRun& run, bool ipv6) {
+  TraceResult result{median(run.weir_rates), median(run.acl_rates)};
+  for (size_t i = 0; i < run.trace.size(); ++i) {
+    const LookupPath path = follow_path(view, run.trace[i], ipv6);
+    if (path.winner != run.weir_answers[i])
+      throw Error("the search does not read the tables as the engine does");
+    result.mean_leaves += path.leaves / static_cast<double>(run.trace.size());
+    result.most_leaves = std::max(result.most_leaves, path.leaves);
+  }
+  std::vector<Header> sorted = run.trace;
+  std::sort(sorted.begin(), sorted.end());
+  result.distinct_headers = std::unique(sorted.begin(), sorted.end()) - sorted.begin();
+  return result;
+}
+
+void measure_set(const RuleSet& set, const TrialOptions& options, unsigned acl_builds, Report& report) {
+  std::vector<TraceRun> runs = {{make_trace(set.rules, kTraceHeaders, options.seed)}};
+  EngineLookup weir(set.rules, runs[0].trace, options.ipv6);
+  const std::unique_ptr<AclLookup> acl = fastest_acl(set, runs[0].trace, options, acl_builds, report);
+  if (options.aimed) {
+    for (std::vector<Header>& trace : aim_traces(weir.view(), runs[0].trace, options.ipv6, options.seed))
+      runs.push_back({std::move(trace)});
   }
 
-  for (size_t i = 0; i < trace.size(); ++i) {
-    const bool agree = !acl || acl_answers[i] == weir_answers[i] + 1;
-    if (agree && i >= kHeadersSearchedLinearly) continue;
-    const size_t right = linear_search(set.rules, trace[i]);
-    if (agree && weir_answers[i] == right) continue;
-    throw Error(fmt::format("{} is wrong on header {}, which rule {} matches first",
-                            weir_answers[i] == right ? "rte_acl" : "weir", i, right + 1));
+  for (unsigned round = 0; round < options.rounds; ++round) {
+    for (TraceRun& run : runs) {
+      weir.load(run.trace);
+      run.weir_rates.push_back(time_round(weir, run.weir_answers));
+      if (!acl) continue;
+      acl->load(run.trace);
+      run.acl_rates.push_back(time_round(*acl, run.acl_answers));
+    }
   }
-  report.result.weir = {median(weir_rates), weir.build_seconds, weir.table_bytes};
+
+  for (size_t i = 0; i < runs.size(); ++i) {
+    check_answers(set, runs[i]);
+    if (options.aimed) report.result.traces[i] = describe_trace(weir.view(), runs[i], options.ipv6);
+  }
+  report.result.tables = weir.view().tables.size();
+  report.result.weir = {median(runs[0].weir_rates), weir.build_seconds, weir.table_bytes};
   if (!acl) return;
-  report.result.acl = {median(acl_rates), acl->build_seconds, acl->table_bytes};
+  report.result.acl = {median(runs[0].acl_rates), acl->build_seconds, acl->table_bytes};
   set_text(report.result.acl_note, acl->settings);
 }
 

@@ -8,9 +8,20 @@ namespace weir::bench {
 struct TrialOptions {
   bool ipv6 = false;
   bool with_acl = true;
+  bool aimed = false;              // also run the traces of lookup_aim.h
   unsigned acl_build_limit = 120;  // seconds
   unsigned rounds = 9;
   uint64_t seed = 1;
+};
+
+inline constexpr unsigned kTraces = 3;
+
+struct TraceResult {
+  double weir_mpps = 0;
+  double acl_mpps = 0;  // zero if it did not run
+  size_t distinct_headers = 0;
+  double mean_leaves = 0;
+  unsigned most_leaves = 0;
 };
 
 struct TrialResult {
@@ -21,7 +32,9 @@ struct TrialResult {
   };
   Side weir;
   Side acl;
-  char acl_note[128] = {};  // its settings, or why it did not run
+  size_t tables = 0;
+  std::array<TraceResult, kTraces> traces;  // with `aimed`: the ordinary one, and those of aim_traces
+  char acl_note[128] = {};                  // its settings, or why it did not run
 };
 
 // Builds one rule set on both sides, checks their answers, and times them in turn. It runs in a child

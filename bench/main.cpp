@@ -20,6 +20,7 @@ constexpr Command kCommands[] = {
     {"switch", weir::bench::run_switch, "what rewrites and tunnels cost, and what the flow cache saves"},
     {"updates", weir::bench::run_updates, "rule changes through the control socket, beside tc, nft and OVS"},
     {"clash", weir::bench::run_clash, "the three stage types against the number of rules, and beside tc"},
+    {"design", weir::bench::run_design, "what each choice in the data path buys"},
     {"sets", weir::bench::run_sets, "loading and looking up block lists, beside rte_fib"},
     {"sample", weir::bench::run_sample, "what a capture of one packet in 1,000 costs the pipeline"},
     {"xdp", weir::bench::run_xdp, "early drop beside xdp-filter, and what it costs a commit"},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,6 +32,7 @@ struct Header {
   uint16_t src_port;
   uint16_t dst_port;
   uint8_t protocol;
+  auto operator<=>(const Header&) const = default;
 };
 
 bool has_ports(uint8_t protocol);

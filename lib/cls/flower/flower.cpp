@@ -35,6 +35,7 @@ class FlowerClassifier final : public Classifier {
     use.bits[flower::kSetWord] &= (1U << flower::kFirstSetBit) - 1;
     return use;
   }
+  const engine::View& view() const { return view_; }
 
  private:
   class CheckRunner final : public engine::Verifier {
@@ -128,6 +129,10 @@ class FlowerType final : public StageType {
 };
 
 }  // namespace
+
+const engine::View& flower_view(const Classifier& classifier) {
+  return dynamic_cast<const FlowerClassifier&>(classifier).view();
+}
 
 const StageType& flower_type() {
   static const FlowerType type;
