@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "console.h"
+#include "weir/act/balance/watch/live_lookout.h"
 #include "weir/base/error.h"
 #include "weir/base/heap.h"
 #include "weir/control/server.h"
@@ -136,6 +137,8 @@ int run_live(int argc, char** argv) {
   Ports ports(std::move(checked), config.host, options.eal, warn);
   ports.set_run(config.control.run);
   Policy policy({.ports = config.port_names(), .workers = ports.workers()});
+  balance::LiveLookout lookout(policy.balancer(), config.ports,
+                               [](const std::string& text) { app::print_note("weir: " + text); });
   Server server(std::move(socket), policy, std::move(config),
                 {.read_ports = [&] { return ports.report(); },
                  .replace_host = [&](const HostSpec& host) { ports.replace_host(host); },
@@ -158,6 +161,7 @@ int run_live(int argc, char** argv) {
         const SignalRelay relay(held, server);
         announce(ports.report(), options.control);
         server.run();
+        lookout.bow_out();
       });
 
   app::print_data(server.summary());

@@ -16,6 +16,7 @@ std::vector<Command> explain_commands();
 std::vector<Command> set_commands();
 std::vector<Command> conntrack_commands();
 std::vector<Command> map_commands();
+std::vector<Command> service_commands();
 std::vector<Command> capture_commands();
 std::vector<Command> state_commands();
 

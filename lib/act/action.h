@@ -32,6 +32,8 @@ enum class DropCause : uint8_t {
   NoNatPort,
   NatInvalid,
   Congested,
+  NoBackend,
+  Fragment,
   None
 };
 inline constexpr unsigned kDropCauses = static_cast<unsigned>(DropCause::None);
@@ -49,6 +51,8 @@ inline constexpr std::string_view kDropCauseNames[] = {
     "no_nat_port",     //
     "nat_invalid",     //
     "congested",       //
+    "no_backend",      //
+    "fragment",        //
 };
 static_assert(std::size(kDropCauseNames) == kDropCauses);
 
@@ -70,13 +74,18 @@ struct ActionRun {
   bool trial = false;                     // the packets are only being explained, and must leave no trace
   conntrack::Tracker* tracker = nullptr;  // null unless the policy tracks connections
   Drops drops;
+  PacketMask settled = 0;  // the action has set their verdict itself, and they get no further action
   TrafficCounter* copies = nullptr;  // null in a trial
 };
+
+class ServiceDirectory;
 
 // What actions may refer to. It lasts as long as they do.
 struct ActionContext {
   std::span<const std::string> ports;
   unsigned workers = 1;
+  const std::vector<std::string_view>* service_names = nullptr;  // null if only a commit can tell
+  ServiceDirectory* services = nullptr;
 };
 
 // The place of `name` in `ports`. Throws InputError if it has none.

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "weir/act/action.h"
+#include "weir/act/balance_type.h"
 #include "weir/act/dec_ttl.h"
 #include "weir/act/mpls.h"
 #include "weir/act/nat.h"
@@ -17,6 +18,7 @@ namespace {
 
 auto action_types() {
   return std::array{
+      &balance_type(),                        //
       &ct_commit_type(),                      //
       &dec_ttl_type(),                        //
       &dnat_type(),                           //

@@ -25,6 +25,8 @@ std::vector<std::string_view> changed_settings(const Config& now, const Config& 
   if (now.layout.flow_offload != next.layout.flow_offload) names.emplace_back("flow_offload");
   if (now.layout.flow_cache != next.layout.flow_cache) names.emplace_back("flow_cache");
   if (sets_change) names.emplace_back("sets");
+  if (now.layout.balancer.services != next.layout.balancer.services) names.emplace_back("services");
+  if (now.layout.balancer.settings != next.layout.balancer.settings) names.emplace_back("balancer");
   if (now.host != next.host) names.emplace_back("host");
   if (now.control.group != next.control.group) names.emplace_back("control");
   if (now.control.run.idle != next.control.run.idle) names.emplace_back("idle");

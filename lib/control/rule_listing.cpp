@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "weir/act/balance/balancer.h"
 #include "weir/base/duration.h"
 #include "weir/base/text.h"
 #include "weir/rules/config_printer.h"
 #include "weir/rules/rule_text.h"
+#include "weir/rules/service_text.h"
 
 namespace weir::control {
 namespace {
@@ -43,6 +45,7 @@ void list_rules_yaml(const Policy& policy, const Config& settings, const SetStor
   printer.begin(settings.ports, settings.host, settings.control);
   for (const LiveSet& set : sets.all())
     printer.set(set.declared, set.has_runtime_changes() ? "changed at run time; see `weirctl set list`" : "");
+  text += print_balancer(policy.balancer().in_force());
   for (size_t stage = 0; stage < policy.layout().stages.size(); ++stage) {
     printer.stage(policy.layout().stages[stage]);
     policy.for_each_rule(stage, [&](const RuleInfo& rule) {

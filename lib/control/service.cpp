@@ -12,6 +12,7 @@
 #include "weir/control/map_command.h"
 #include "weir/control/reload_report.h"
 #include "weir/control/rule_listing.h"
+#include "weir/control/service_command.h"
 #include "weir/control/set_command.h"
 #include "weir/control/stats.h"
 #include "weir/replay/explain.h"
@@ -133,6 +134,8 @@ void Service::run_command(const Command& command, const ClientCounts& clients, R
     run_sets_command(sets_, command, reply);
   } else if (name == "conntrack") {
     run_conntrack_command(policy_, command, reply);
+  } else if (name == "service") {
+    run_service_command(policy_, command, reply);
   } else if (name == "map") {
     run_map_command(policy_, command, reply);
   } else if (name == "explain") {

@@ -20,9 +20,12 @@ Draft::Draft(PolicyState& state, const Layout* layout) : state_(state) {
   for (size_t stage = 0; new_layout_ && stage < new_tables_.size(); ++stage) {
     if (!new_tables_[stage]->classifier) touch(stage);
   }
+  // Last, since only the destructor undoes it.
+  if (layout != nullptr) state_.balancer.prepare(layout->balancer);
 }
 
 Draft::~Draft() {
+  if (new_layout_) state_.balancer.abort();
   for (StageEdits& edits : edits_) undo(edits);
   for (const auto& [treatment, outcome] : outcomes_) {
     if (outcome != nullptr) state_.outcomes.release(outcome);
@@ -93,6 +96,10 @@ Outcome* Draft::outcome_for(const Treatment* treatment) {
   if (recent.first == treatment) return recent.second;
   Outcome*& outcome = outcomes_[treatment];
   if (outcome == nullptr) {
+    // The pool may still hold an outcome whose service is gone.
+    for (const ActionSpec& action : treatment->actions) {
+      if (action.type == &balance_type()) state_.balancer.require(action.argument);
+    }
     const bool jumps = treatment->verdict == Treatment::Kind::Goto;
     const StageKey jump = jumps ? tables()[require_stage(treatment->target)]->key() : 0;
     outcome = state_.outcomes.acquire(*treatment, state_.action_context, jump);
@@ -237,6 +244,28 @@ void Draft::require_jump_targets() const {
   }
 }
 
+void Draft::require_services() const {
+  const auto lost_service = [&](const Outcome& outcome) -> const Bytes* {
+    for (const ActionSpec& action : outcome.treatment.actions) {
+      if (action.type == &balance_type() && !state_.balancer.has(action.argument)) return &action.argument;
+    }
+    return nullptr;
+  };
+  if (!new_layout_ || !state_.outcomes.any_of(lost_service)) return;
+  for (size_t stage = 0; stage < new_tables_.size(); ++stage) {
+    const RuleTable& table = *new_tables_[stage];
+    for (RuleId id = 0; id < table.id_limit(); ++id) {
+      const Bytes* const service =
+          table.record(id) != nullptr ? lost_service(*table.outcomes()[id]) : nullptr;
+      if (service == nullptr) continue;
+      throw InputError(fmt::format(
+          "rule {} of stage {} balances to the service {}, which would be gone; delete the rule first",
+          quote_for_message(table.record(id)->name()), quote_for_message(routing_->layout.stages[stage].name),
+          quote_for_message(*service)));
+    }
+  }
+}
+
 // The part holds the new classifier for now, and will swap it for the old.
 Retirement::Part Draft::prepare(StageEdits& edits) {
   Retirement::Part part{edits.table};
@@ -305,6 +334,7 @@ void Draft::publish() {
   snapshot->chains = plan_chains(retirement.parts);
 
   // Nothing below can fail.
+  if (new_layout_) state_.balancer.commit();
   if (new_sets_) state_.sets.swap(*new_sets_);
   retirement.bytes += replaced_set_bytes_;
   for (Retirement::Part& part : retirement.parts) {

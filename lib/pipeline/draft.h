@@ -27,6 +27,9 @@ class Draft {
   // Throws InputError if a rule goes to a stage that the new layout lacks.
   void require_jump_targets() const;
 
+  // The same for a service.
+  void require_services() const;
+
   void publish();
 
  private:

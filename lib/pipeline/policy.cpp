@@ -99,6 +99,7 @@ std::vector<ChangeError> Policy::commit(const Transaction& transaction) {
   std::vector<ChangeError> errors = draft.apply(transaction.changes);
   if (!errors.empty()) return errors;
   draft.require_jump_targets();
+  draft.require_services();
   if (!transaction.dry_run) draft.publish();
   return errors;
 }
@@ -112,7 +113,7 @@ bool Policy::congested() {
 
 std::chrono::milliseconds Policy::maintain() {
   if (connections() != nullptr) connections()->maintain();
-  const std::chrono::milliseconds pause = maintain_stages();
+  const std::chrono::milliseconds pause = std::min(maintain_stages(), state_->balancer.maintain());
   return state_->offload != nullptr ? std::min(pause, state_->offload->maintain()) : pause;
 }
 
@@ -150,6 +151,8 @@ const std::vector<std::string>& Policy::ports() const { return state_->options.p
 const Layout& Policy::layout() const { return state_->snapshot->routing->layout; }
 
 const sets::Catalog& Policy::sets() const { return state_->sets; }
+
+balance::Balancer& Policy::balancer() const { return state_->balancer; }
 
 size_t Policy::retired_bytes() const {
   size_t bytes = state_->retired_bytes;

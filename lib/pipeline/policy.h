@@ -20,6 +20,9 @@ class Connections;
 struct Connection;
 }  // namespace conntrack
 
+namespace balance {
+class Balancer;
+}
 class EarlySamples;
 class SampleSink;
 class TapHandle;
@@ -92,6 +95,9 @@ class Policy {
 
   // The sets in force. A copy of the catalog, or of one of its pointers, may go to any thread.
   const sets::Catalog& sets() const;
+
+  // The services of the layout, and their state.
+  balance::Balancer& balancer() const;
 
   // A stage goes by its place in layout().stages.
   std::optional<size_t> find_stage(std::string_view name) const;

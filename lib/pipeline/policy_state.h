@@ -3,6 +3,7 @@
 #include <atomic>
 #include <list>
 
+#include "weir/act/balance/balancer.h"
 #include "weir/pipeline/flow_cache.h"
 #include "weir/pipeline/grace.h"
 #include "weir/pipeline/policy.h"
@@ -50,7 +51,10 @@ struct PolicyState {
 
   // The writer's. Each may refer to those above it.
   alignas(64) Version version = 0;
-  ActionContext action_context{.ports = options.ports, .workers = options.workers};
+  balance::Balancer balancer{
+      options.workers,
+      {[this] { return grace.start(); }, [this](uint64_t token) { return grace.has_passed(token); }}};
+  ActionContext action_context{.ports = options.ports, .workers = options.workers, .services = &balancer};
   sets::Catalog sets;
   Sampler sampler;
   Offload* offload = nullptr;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "weir/act/balance/spec.h"
 #include "weir/act/conntrack/settings.h"
 #include "weir/base/bytes.h"
 
@@ -91,6 +92,7 @@ struct Layout {
   FlowOffload flow_offload = FlowOffload::Local;
   CacheMode flow_cache = CacheMode::Auto;
   conntrack::Settings connections;
+  balance::BalancerSpec balancer;
   bool operator==(const Layout&) const = default;
 };
 

@@ -281,6 +281,7 @@ class Worker::Run {
         report_drops(stage);
         if (!monitor) carry_out_drops();
       }
+      if (acting_.settled != 0) packets &= ~std::exchange(acting_.settled, 0);
       if (step.then_parse) packets = parse(packets);
       if (packets == 0) break;
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "weir/act/balance/balancer.h"
 #include "weir/base/text.h"
 #include "weir/replay/connection_report.h"
 #include "weir/rules/rule_text.h"
@@ -115,6 +116,8 @@ std::string counters_json(const Policy& policy, const CounterOptions& options) {
     });
   }
   out += ']';
+  if (const auto services = policy.balancer().report(); !services.empty())
+    out += R"(,"services":)" + balance::services_json(services);
   return out;
 }
 
@@ -141,7 +144,10 @@ std::string counters_text(const Policy& policy, const CounterOptions& options) {
         counter_row(policy.stage_traffic(i), 0, "stage " + stage.name + (stage.monitor ? " (monitor)" : ""));
     out += rule_rows(policy, i, options.most_rules);
   }
-  return out + counter_row(totals.unmatched, 0, "default") + connection_figures_text(policy);
+  out += counter_row(totals.unmatched, 0, "default") + connection_figures_text(policy);
+  if (const auto services = policy.balancer().report(); !services.empty())
+    out += '\n' + balance::services_text(services, options.most_rules);
+  return out;
 }
 
 }  // namespace weir

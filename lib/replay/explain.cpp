@@ -39,6 +39,7 @@ class Explanation {
     if (is_malformed()) out += fmt::format("malformed: {}\n", malformed_cause());
     if (!journey_.host_entry) out += trial_connections_text(policy_);
     for (const Step& step : journey_.steps) out += step_text(step);
+    if (journey_.balanced) out += journey_.balanced->text() + '\n';
     for (const std::string_view port : copies()) out += fmt::format("copy: to {}\n", port);
 
     out += fmt::format("verdict: {}", verdict());
@@ -75,6 +76,7 @@ class Explanation {
       out.append(out.back() == '[' ? "" : ",").append(json_string(port));
     out += ']';
     if (!journey_.host_entry) out += trial_connections_json(policy_);
+    if (journey_.balanced) out += R"(,"balance":)" + journey_.balanced->json();
     if (is_refused()) out += fmt::format(R"(,"cause":"{}")", drop_cause());
     return out + fmt::format(R"(,"verdict":"{}","port":{},"stage":{},"rule":{}}})"
                              "\n",

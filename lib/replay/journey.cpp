@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/act/balance/balancer.h"
 #include "weir/packet/field_value.h"
 #include "weir/replay/in_port.h"
 #include "weir/replay/offline_host.h"
@@ -99,6 +100,7 @@ Journey follow(Policy& policy, const HostSpec& host, const Probe& probe) {
   journey.copied_to = recorder.copied_to;
   journey.by_default = recorder.by_default;
   journey.dropped = recorder.dropped;
+  journey.balanced = policy.balancer().take_trial();
   journey.verdict = burst->verdict[0];
   journey.out_port = burst->out_port[0];
   return journey;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "weir/act/balance/choice.h"
 #include "weir/packet/match.h"
 #include "weir/packet/port_spec.h"
 #include "weir/pipeline/policy.h"
@@ -29,6 +30,7 @@ struct Journey {
   std::vector<Step> steps;
   bool by_default = false;
   DropCause dropped = DropCause::None;  // by an action of the last step's rule
+  std::optional<balance::Choice> balanced;
   Verdict verdict = Verdict::Pass;
   PortIndex out_port = 0;  // for Tx and Forward
   std::bitset<kMaxPorts> copied_to;

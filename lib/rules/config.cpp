@@ -15,6 +15,7 @@
 #include "weir/rules/port_text.h"
 #include "weir/rules/rule_text.h"
 #include "weir/rules/section.h"
+#include "weir/rules/service_text.h"
 #include "weir/rules/set_text.h"
 #include "weir/rules/stage_type_text.h"
 #include "weir/rules/yaml.h"
@@ -36,14 +37,6 @@ void require_known_version(const Node& root) {
     return;
   version->fail(fmt::format("unknown version {}; this weir reads `version: {}`",
                             quote_for_message(version->text()), kRuleFileVersion));
-}
-
-size_t parse_choice(const Node& node, std::string_view key, std::span<const std::string_view> names) {
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (equals_ignoring_case(node.text(), names[i])) return i;
-  }
-  node.fail(
-      fmt::format("`{}` cannot be {}{}", key, quote_for_message(node.text()), suggest(node.text(), names)));
 }
 
 FlowOffload parse_flow_offload(const Node& node) {
@@ -82,16 +75,11 @@ class ConfigLoader {
   void read_file(const Node& root) {
     if (root.kind() == Node::Kind::Empty)
       root.fail("the file is empty; a rule file has `version: 1`, `ports` and `stages`");
-    if (root.kind() == Node::Kind::Map) {
-      require_known_version(root);
-      for (const Member& member : root.members()) {
-        if (member.key.text() != "services") continue;
-        member.key.fail(fmt::format("`{}` is not supported by this version of weir", member.key.text()));
-      }
-    }
-    const Section file(root, "a rule file",
-                       {"version", "ports", "host", "sets", "conntrack", "control", "malformed", "early_drop",
-                        "flow_offload", "idle", "flow_cache", "stages", "default"});
+    if (root.kind() == Node::Kind::Map) require_known_version(root);
+    const Section file(
+        root, "a rule file",
+        {"version", "ports", "host", "sets", "services", "balancer", "conntrack", "control", "malformed",
+         "early_drop", "flow_offload", "idle", "flow_cache", "stages", "default"});
     config_.ports = parse_ports(file.require("ports", "[{name: wan, iface: eth0}]"));
     ports_ = config_.port_names();
     if (const Node* host = file.find("host")) {
@@ -101,6 +89,10 @@ class ConfigLoader {
     if (const Node* sets = file.find("sets")) read_sets(*sets);
     if (const Node* tracking = file.find("conntrack"))
       config_.layout.connections = parse_conntrack(*tracking);
+    if (const Node* balancer = file.find("balancer"))
+      config_.layout.balancer.settings = read_balancer_settings(*balancer);
+    if (const Node* services = file.find("services")) read_services(*services);
+    reader_.know_services(service_names_);
     if (const Node* control = file.find("control")) {
       config_.control.group =
           parse_name(Section(*control, "control", {"group"}).require("group", "netdev"), "group");
@@ -131,6 +123,18 @@ class ConfigLoader {
         note(error);
       }
     }
+  }
+
+  void read_services(const Node& services) {
+    for (const Member& member : service_declarations(services)) {
+      service_names_.push_back(member.key.text());
+      try {
+        if (mistake_count_ < kMostMistakes) config_.layout.balancer.services.push_back(read_service(member));
+      } catch (const InputError& error) {
+        note(error);
+      }
+    }
+    finish_services(services, config_.layout.balancer);
   }
 
   Treatment final_verdict(const Node& node, std::string_view key) const {
@@ -238,6 +242,7 @@ class ConfigLoader {
   std::vector<std::string> ports_;
   std::vector<std::string_view> stage_names_;
   std::vector<std::string_view> set_names_;
+  std::vector<std::string_view> service_names_;
   RuleReader reader_;
   std::string mistakes_;
   size_t mistake_count_ = 0;

@@ -9,6 +9,7 @@
 #include "weir/rules/conntrack_text.h"
 #include "weir/rules/port_text.h"
 #include "weir/rules/rule_text.h"
+#include "weir/rules/service_text.h"
 #include "weir/rules/set_text.h"
 
 namespace weir {
@@ -96,6 +97,7 @@ std::string print_config(const Config& config) {
   ConfigPrinter printer(out);
   printer.begin(config.ports, config.host, config.control);
   for (const DeclaredSet& set : config.sets) printer.set(set);
+  out += print_balancer(config.layout.balancer);
   for (size_t stage = 0; stage < config.rules.size(); ++stage) {
     printer.stage(config.layout.stages[stage]);
     for (const RuleSpec& rule : config.rules[stage]) printer.rule(rule);

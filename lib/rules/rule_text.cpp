@@ -191,7 +191,7 @@ const Treatment* RuleReader::read_treatment(const Node& verdict, const Node* act
                                             const RuleContext& context) {
   const VerdictView view = view_verdict(verdict, context.ports);
   std::vector<ActionSpec> specs;
-  const ActionContext names{.ports = context.ports};
+  const ActionContext names{.ports = context.ports, .service_names = service_names_};
   if (actions != nullptr) specs = parse_actions(*actions, &names);
   if (last_treatment_ != nullptr && last_treatment_->verdict == view.kind &&
       last_treatment_->target == view.target && last_treatment_->actions == specs) {

@@ -29,12 +29,16 @@ class RuleReader {
   RuleSpec read(const Node& rule, const StageType& type, const RuleContext& context,
                 uint32_t default_priority);
 
+  // From now on, a rule may name only these services. They must outlast the reading.
+  void know_services(const std::vector<std::string_view>& names) { service_names_ = &names; }
+
   // Hands over every treatment read so far, at unchanged addresses.
   std::deque<Treatment> release_treatments();
 
  private:
   const Treatment* read_treatment(const Node& verdict, const Node* actions, const RuleContext& context);
 
+  const std::vector<std::string_view>* service_names_ = nullptr;
   Bytes match_;
   std::string made_name_;
   Bytes treatment_key_;

@@ -64,6 +64,14 @@ std::string_view parse_port_reference(const Node& node, std::span<const std::str
   node.fail(fmt::format("unknown port {}{}", quote_for_message(name), suggest(name, choices)));
 }
 
+size_t parse_choice(const Node& node, std::string_view key, std::span<const std::string_view> names) {
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (equals_ignoring_case(node.text(), names[i])) return i;
+  }
+  node.fail(
+      fmt::format("`{}` cannot be {}{}", key, quote_for_message(node.text()), suggest(node.text(), names)));
+}
+
 std::vector<uint16_t> parse_queues(const Node& node) {
   // Taken for a number when a count was meant, it would leave the other queues unfiltered.
   if (node.kind() == Node::Kind::Scalar && parse_number(node.text())) {

@@ -34,6 +34,9 @@ class Section {
 std::string_view parse_name(const Node& node, std::string_view what);
 std::string_view parse_port_reference(const Node& node, std::span<const std::string> ports);
 
+// The place in `names` of the value of `key`.
+size_t parse_choice(const Node& node, std::string_view key, std::span<const std::string_view> names);
+
 // Numbers and ranges, returned rising.
 std::vector<uint16_t> parse_queues(const Node& node);
 

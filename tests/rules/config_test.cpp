@@ -157,7 +157,7 @@ TEST(Config, SaysWhereAndWhyTheFileIsWrong) {
       {head + "defualt: drop", "f:3:1: unknown key 'defualt' in a rule file; did you mean 'default'?"},
       {head + "default:", "f:3:1: the key 'default' is empty"},
       {head + "default: next", "f:3:10: `default` needs a final verdict"},
-      {head + "services: {}", "f:3:1: `services` is not supported"},
+      {head + "services: {web: {}}", "f:3:17: a service needs `source`"},
       {head + "host: [ssh]", "f:3:8: unknown host entry 'ssh'"},
       {head + "host: [arp, {src_port: &a [1, 2, 3, 4], dst_port: *a, ip_ttl: *a, ip_tos: *a}]",
        "f:3:13: host holds more than 256"},

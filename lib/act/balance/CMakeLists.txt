@@ -1,0 +1,2 @@
+weir_library(balance PUBLIC weir_act)
+add_subdirectory(watch)

@@ -1,0 +1,90 @@
+// What names a flow, and its two hashes.
+#pragma once
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <optional>
+#include <string_view>
+
+#include "weir/packet/header_editor.h"
+
+namespace weir::balance {
+
+// As the client's packets have it.
+struct FlowKey {
+  AddressWords source{};
+  AddressWords destination{};
+  uint32_t ports = 0;  // source << 16 | destination
+  uint32_t kind = 0;   // the protocol, and tag::kIpv6
+
+  bool is_ipv6() const noexcept { return (kind & tag::kIpv6) != 0; }
+  uint64_t ipv4_pair() const noexcept { return uint64_t{source[0]} << 32 | destination[0]; }
+  uint64_t rest() const noexcept { return uint64_t{ports} << 32 | kind; }
+  FlowKey addresses_alone() const noexcept { return {source, destination, 0, kind & tag::kIpv6}; }
+};
+
+// Of an IP packet. The ports are stale if it has none.
+[[gnu::always_inline]] inline FlowKey flow_of(const Burst& burst, unsigned i) noexcept {
+  const auto& word = burst.key.word;
+  FlowKey flow{{word[kWordSrc0][i]},
+               {word[kWordDst0][i]},
+               word[kWordPorts][i],
+               word[kWordTag][i] & (tag::kProtocol | tag::kIpv6)};
+  if (flow.is_ipv6()) {
+    flow.source = {word[kWordSrc0][i], word[kWordSrc1][i], word[kWordSrc2][i], word[kWordSrc3][i]};
+    flow.destination = {word[kWordDst0][i], word[kWordDst1][i], word[kWordDst2][i], word[kWordDst3][i]};
+  }
+  return flow;
+}
+
+bool is_icmp_error(const Burst& burst, unsigned i) noexcept;
+
+// The flow whose reply an ICMP error quotes, with its addresses alone if the quote has no ports. Nothing if
+// the quote is too short, or is not of a packet from the address that the error is sent to.
+std::optional<FlowKey> quoted_flow(const Burst& burst, unsigned i) noexcept;
+
+// Picks a flow's slot. It is the same on every machine with this key, and must stay so from release to
+// release. Any thread may use it.
+class FleetHash {
+ public:
+  explicit FleetHash(std::string_view key);
+
+  [[gnu::always_inline]] uint64_t operator()(const FlowKey& flow) const noexcept {
+    if (flow.is_ipv6()) return of_ipv6(flow);
+    const uint64_t words[] = {flow.ipv4_pair(), flow.rest()};
+    return XXH3_64bits_withSecret(words, sizeof words, secret_.data(), sizeof secret_);
+  }
+
+ private:
+  uint64_t of_ipv6(FlowKey flow) const noexcept;
+
+  std::array<uint64_t, XXH3_SECRET_SIZE_MIN / 8> secret_{};
+};
+
+// Places a flow in the flow tables. Its secret is this process's own, so flows outlast a change of the
+// fleet's key, and a key that is public gives nobody a way to crowd one bucket. Any thread may use it.
+class PrivateHash {
+ public:
+  PrivateHash();
+
+  [[gnu::always_inline]] uint64_t operator()(const FlowKey& flow) const noexcept {
+    uint64_t addresses = flow.ipv4_pair();
+    if (flow.is_ipv6()) addresses = fold_address(flow.source, 2) + fold_address(flow.destination, 4);
+    return fold(addresses ^ secret_[0], flow.rest() ^ secret_[1]);
+  }
+
+ private:
+  static uint64_t fold(uint64_t left, uint64_t right) noexcept {
+    __extension__ const auto product = static_cast<unsigned __int128>(left) * right;
+    return static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
+  }
+  uint64_t fold_address(const AddressWords& words, unsigned first) const noexcept {
+    return fold((uint64_t{words[0]} << 32 | words[1]) ^ secret_[first],
+                (uint64_t{words[2]} << 32 | words[3]) ^ secret_[first + 1]);
+  }
+
+  std::array<uint64_t, 6> secret_{};
+};
+
+}  // namespace weir::balance
