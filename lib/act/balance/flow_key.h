@@ -2,6 +2,7 @@
 #pragma once
 
 #define XXH_INLINE_ALL
+#define XXH_FORCE_MEMORY_ACCESS 0  // by memcpy, so that it may read keys of any type
 #include <xxhash.h>
 
 #include <optional>
