@@ -88,4 +88,18 @@ void read_rewrite(const FlowKey& key, const uint8_t* frame, FlowDecision& decisi
   decision.rewrites = sums_change || std::memcmp(&after, &key, sizeof key) != 0 ? 1 : 0;
 }
 
+conntrack::Tuple tuple_of(const FlowKey& key) {
+  const Places at(key);
+  const unsigned parts = at.ipv6 ? 4 : 1;
+  AddressWords source{};
+  AddressWords destination{};
+  for (unsigned part = 0; part < parts; ++part) {
+    source[part] = ntohl(key.addresses[part]);
+    destination[part] = ntohl(key.addresses[parts + part]);
+  }
+  const uint32_t ports = ntohl(key.ports);
+  return conntrack::make_tuple(at.ipv6, at.tcp ? IPPROTO_TCP : IPPROTO_UDP, source, ports >> 16, destination,
+                               ports & 0xffff);
+}
+
 }  // namespace weir::flows

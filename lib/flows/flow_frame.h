@@ -1,6 +1,7 @@
 // Between a flow's key and a frame of that flow.
 #pragma once
 
+#include "weir/act/conntrack/tuple.h"
 #include "weir/pmd_afxdp/flow_maps.h"
 
 namespace weir::flows {
@@ -11,5 +12,7 @@ void write_headers(const FlowKey& key, uint8_t* frame);
 
 // Sets the part of `decision` that turns the headers of `key` into those that `frame` has now.
 void read_rewrite(const FlowKey& key, const uint8_t* frame, FlowDecision& decision);
+
+conntrack::Tuple tuple_of(const FlowKey& key);
 
 }  // namespace weir::flows

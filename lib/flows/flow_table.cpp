@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "weir/act/conntrack/connections.h"
+
 namespace weir::flows {
 namespace {
 
@@ -70,7 +72,7 @@ bool FlowTable::run_round(Clock::time_point now) {
   const bool sampled = take_samples(now);
   if (report_.entries == 0) maps_.void_all();  // so that packets do not search an empty table
   release_withdrawn();
-  return sampled || !draining_.empty();
+  return sampled || report_.entries != 0 || !draining_.empty();
 }
 
 bool FlowTable::take_samples(Clock::time_point now) {
@@ -105,7 +107,11 @@ void FlowTable::admit(const FlowKey& key, uint64_t hash, Clock::time_point now) 
   if (journey.obstacle != FlowObstacle::None) return decline(journey.obstacle);
 
   std::list<Entry> made;
-  ledger_.post(made.emplace_back(maps_, *slot, now + options_.term).posting, journey, policy_);
+  Entry& entry = made.emplace_back(maps_, *slot);
+  entry.connection = journey.connection;
+  entry.due = now + options_.check;
+  entry.term_ends = now + options_.term;
+  ledger_.post(entry.posting, journey, policy_);
   maps_.install(*slot, key, journey.decision);
   installed_.splice(installed_.end(), made);
   ++report_.installed;
@@ -118,9 +124,8 @@ void FlowTable::review(Clock::time_point now) {
     const FlowSlot slot = entry.posting.slot();
     if (maps_.is_in_force(slot)) {
       if (now < entry.due) return;
-      const uint64_t before = std::exchange(entry.packets, maps_.traffic(slot).packets);
-      if (entry.packets - before >= options_.packets_to_stay) {
-        entry.due = now + options_.term;
+      if (may_stay(entry, now)) {
+        entry.due = now + options_.check;
         installed_.splice(installed_.end(), installed_, installed_.begin());
         continue;
       }
@@ -130,6 +135,21 @@ void FlowTable::review(Clock::time_point now) {
     maps_.withdraw(slot);
     withdrawn_.splice(withdrawn_.end(), installed_, installed_.begin());
   }
+}
+
+bool FlowTable::may_stay(Entry& entry, Clock::time_point now) {
+  const uint64_t packets = maps_.traffic(entry.posting.slot()).packets;
+  const bool was_used = std::exchange(entry.packets_at_check, packets) != packets;
+  if (entry.connection) {
+    // Had tracking ended, the entry would be void.
+    conntrack::Connections& connections = *policy_.connections();
+    const bool holds = was_used ? connections.keep_alive(*entry.connection, policy_.layout().connections)
+                                : connections.is_established_and_untranslated(*entry.connection);
+    if (!holds) return false;
+  }
+  if (now < entry.term_ends) return true;
+  entry.term_ends = now + options_.term;
+  return packets - std::exchange(entry.packets_before_term, packets) >= options_.packets_to_stay;
 }
 
 void FlowTable::release_withdrawn() {

@@ -21,6 +21,7 @@ struct FlowOptions {
   uint32_t samples = 8;
   size_t samples_per_round = 256;  // beyond which sampling thins out
   std::chrono::milliseconds round{10};
+  std::chrono::milliseconds check{100};  // between two looks at an entry and at its connection
   // An entry goes if it has fewer than `packets_to_stay` in such a term.
   std::chrono::milliseconds term{2000};
   uint64_t packets_to_stay = 64;
@@ -41,6 +42,7 @@ class FlowTable final : public Offload {
   void rules_will_change(const RuleTable& table, const StageUpdate& update) noexcept override;
   void sets_will_change(const sets::Catalog& before, const sets::Catalog& after) noexcept override;
   void tap_will_open() noexcept override;
+  void connections_flushed() noexcept override;
   void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept override;
   void stage_left(const RuleTable& table) noexcept override;
   std::chrono::milliseconds maintain() noexcept override;
@@ -55,12 +57,14 @@ class FlowTable final : public Offload {
  private:
   using Clock = std::chrono::steady_clock;
   struct Entry {
-    Entry(const FlowMaps& maps, FlowSlot slot, Clock::time_point first_due)
-        : posting(maps, slot), due(first_due) {}
+    Entry(const FlowMaps& maps, FlowSlot slot) : posting(maps, slot) {}
 
     Ledger::Posting posting;
-    Clock::time_point due;
-    uint64_t packets = 0;  // when its term began
+    std::optional<conntrack::Tuple> connection;
+    Clock::time_point due;  // for its next check
+    Clock::time_point term_ends;
+    uint64_t packets_at_check = 0;
+    uint64_t packets_before_term = 0;
   };
 
   bool is_active() const;
@@ -69,6 +73,7 @@ class FlowTable final : public Offload {
   bool take_samples(Clock::time_point now);
   void admit(const FlowKey& key, uint64_t hash, Clock::time_point now);
   void review(Clock::time_point now);
+  bool may_stay(Entry& entry, Clock::time_point now);
   void release_withdrawn();
 
   Policy& policy_;

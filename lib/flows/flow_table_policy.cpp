@@ -23,6 +23,11 @@ void FlowTable::tap_will_open() noexcept {
   early_drop_.tap_will_open();
 }
 
+void FlowTable::connections_flushed() noexcept {
+  void_entries();
+  early_drop_.connections_flushed();
+}
+
 void FlowTable::rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept {
   ledger_.rules_left(table, ids);
   early_drop_.rules_left(table, ids);

@@ -16,23 +16,30 @@ namespace {
 // Each visit costs an entry some memory for its counters.
 constexpr size_t kMostVisits = 64;
 
+// The tracker may see a packet after it was given these, and would take it for another connection's.
+bool is_in_tuple(Field field) {
+  return field == Field::SrcIp || field == Field::DstIp || field == Field::SrcPort || field == Field::DstPort;
+}
+
 // Whether it gives all the packets of a key the same headers, and does nothing else.
-bool is_repeatable(const ActionSpec& action) {
-  constexpr std::string_view kRepeatable[] = {"dec_ttl", "mark", "pop_vlan", "push_vlan", "swap_mac"};
+bool is_repeatable(const ActionSpec& action, bool tracking) {
+  constexpr std::string_view kRepeatable[] = {"ct_commit", "dec_ttl",   "mark",
+                                              "pop_vlan",  "push_vlan", "swap_mac"};
   const std::string_view name = action.type->name();
   if (name != "set") return std::ranges::count(kRepeatable, name) != 0;
   TermReader reader(action.argument);
   for (Term term; reader.next(term);) {
-    if (term.field == Field::TcpFlags) return false;
+    if (term.field == Field::TcpFlags || (tracking && is_in_tuple(term.field))) return false;
   }
   return true;
 }
 
-bool is_repeatable(const Treatment& treatment) {
+bool is_repeatable(const Treatment& treatment, const Policy& policy) {
   const bool copies = treatment.verdict == Treatment::Kind::Forward &&
                       treatment.target.find(kPortSeparator) != std::string::npos;
-  return !copies && std::ranges::all_of(treatment.actions,
-                                        [](const ActionSpec& action) { return is_repeatable(action); });
+  return !copies && std::ranges::all_of(treatment.actions, [&](const ActionSpec& action) {
+    return is_repeatable(action, policy.connections() != nullptr);
+  });
 }
 
 }  // namespace
@@ -64,6 +71,9 @@ const Journey& Scout::follow(const FlowKey& key) {
   journey_.visits.clear();
   journey_.unmatched = false;
   journey_.cause = DropCause::None;
+  journey_.connection.reset();
+  // Asked first, since a worker may establish it at any moment.
+  const bool established = is_established(key);
   uint8_t* const frame = buffer_.data() + kOfflineHeadroom;
   write_headers(key, frame);
   burst_->in_port = key.port;
@@ -72,14 +82,27 @@ const Journey& Scout::follow(const FlowKey& key) {
   worker_.process(*burst_);
   journey_.verdict = burst_->verdict[0];
 
-  // Whichever stages it meets, a flow that is looked up keeps its connection alive, and may be translated.
-  if (policy_.connections() != nullptr && !policy_.connections()->trial_tracker().passages().empty())
-    journey_.obstacle = FlowObstacle::Connection;
   for (const Journey::Visit& visit : journey_.visits) {
     if (journey_.obstacle == FlowObstacle::None) journey_.obstacle = obstacle_at(visit);
   }
   if (journey_.obstacle == FlowObstacle::None) journey_.obstacle = decide(key);
+  if (journey_.obstacle == FlowObstacle::None && depends_on_connection()) {
+    // Dropped packets must not keep it alive.
+    if (!established || journey_.verdict == Verdict::Drop) journey_.obstacle = FlowObstacle::Connection;
+    journey_.connection = tuple_of(key);
+  }
   return journey_;
+}
+
+bool Scout::is_established(const FlowKey& key) const {
+  const bool is_invalid = (key.kind & (WEIR_FLOW_TCP | WEIR_FLOW_ACK)) == WEIR_FLOW_TCP;
+  const conntrack::Connections* const connections = policy_.connections();
+  return connections != nullptr && !is_invalid && connections->is_established_and_untranslated(tuple_of(key));
+}
+
+// The tracker sees every packet but those that are dropped before its first stage.
+bool Scout::depends_on_connection() const {
+  return policy_.connections() != nullptr && !policy_.connections()->trial_tracker().passages().empty();
 }
 
 FlowObstacle Scout::obstacle_at(Journey::Visit visit) const {
@@ -87,15 +110,15 @@ FlowObstacle Scout::obstacle_at(Journey::Visit visit) const {
   const RuleTable& table = policy_.table(visit.stage);
   if (!tier::is_readable(stage))
     return table.size() == 0 && stage.type->plugin_file().empty() ? FlowObstacle::None : FlowObstacle::Stage;
-  if ((table.classifier->words_read() >> kWordNotes & 1) != 0) return FlowObstacle::Connection;
   if (visit.rule == kNoRule) return FlowObstacle::None;
   if (stage.monitor) return FlowObstacle::Stage;
-  return is_repeatable(table.outcomes()[visit.rule]->treatment) ? FlowObstacle::None : FlowObstacle::Action;
+  return is_repeatable(table.outcomes()[visit.rule]->treatment, policy_) ? FlowObstacle::None
+                                                                         : FlowObstacle::Action;
 }
 
 FlowObstacle Scout::decide(const FlowKey& key) {
   const Layout& layout = policy_.layout();
-  if (journey_.unmatched && !is_repeatable(layout.unmatched)) return FlowObstacle::Action;
+  if (journey_.unmatched && !is_repeatable(layout.unmatched, policy_)) return FlowObstacle::Action;
   const Verdict verdict = journey_.verdict;
   FlowDecision& decision = journey_.decision;
   decision = {.action = XDP_DROP};

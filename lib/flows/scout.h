@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "weir/act/conntrack/tuple.h"
 #include "weir/pipeline/worker.h"
 #include "weir/pmd_afxdp/flow_maps.h"
 
@@ -21,6 +23,7 @@ struct Journey {
   DropCause cause = DropCause::None;
   Verdict verdict = Verdict::Drop;
   FlowDecision decision{};
+  std::optional<conntrack::Tuple> connection;  // if set, all this holds only while it is established
 };
 
 // Finds a flow's journey by sending a packet of it through the workers' own code. Writer thread only.
@@ -41,6 +44,8 @@ class Scout final : private Observer {
   void unmatched(unsigned packet) noexcept override;
 
   FlowObstacle obstacle_at(Journey::Visit visit) const;
+  bool is_established(const FlowKey& key) const;
+  bool depends_on_connection() const;
   FlowObstacle decide(const FlowKey& key);
 
   Policy& policy_;

@@ -1,4 +1,6 @@
 // Busy flows in XDP, as an operator meets them.
+#include <sys/socket.h>
+
 #include <cstring>
 
 #include "tests/live/lab.h"
@@ -51,6 +53,27 @@ TEST_F(FlowOffloading, ATransferToTheHostLeavesTheTapNearlyIdle) {
     EXPECT_THAT(daemon->weirctl({"stats"}).out, HasSubstr("flows in XDP: "));
     expect_clean_exit(daemon->stop(SIGTERM));
   }
+}
+
+TEST_F(FlowOffloading, AStatefulFirewallHandsOverItsConnectionsUntilTheyAreFlushed) {
+  start(R"(version: 1
+ports: [{name: wan, iface: wan}]
+host: [arp, nd]
+conntrack: {tcp_pickup: false}
+stages:
+  - name: edge
+    rules:
+      - {name: known, match: {ct_state: +est}, verdict: pass}
+      - {name: web, match: {ct_state: +new, ip_proto: tcp, dst_port: 80}, verdict: pass}
+      - {name: invalid, match: {ct_state: +inv}, verdict: drop}
+default: drop
+)");
+  const Connection connection = connect_hosts(*left, *middle, 80);
+  EXPECT_TRUE(leaves_the_workers(connection));
+  EXPECT_EQ(daemon->weirctl({"conntrack", "flush"}).status, 0);
+  EXPECT_EQ(send(connection.sender.get(), "x", 1, MSG_NOSIGNAL), 1);
+  EXPECT_TRUE(eventually([&] { return figure("/rules/2/packets") != 0; }));
+  EXPECT_FALSE(is_readable(connection.receiver.get(), {}));
 }
 
 TEST_F(FlowOffloading, EveryPacketAfterAChangeObeysIt) {

@@ -1,7 +1,9 @@
 // What the flow table takes, what it leaves to the workers, and how entries come and go.
+#include <random>
 #include <thread>
 
 #include "tests/xdp/tier_rig.h"
+#include "weir/act/conntrack/connections.h"
 
 namespace weir::test {
 namespace {
@@ -154,6 +156,63 @@ TEST_F(Flows, ChangesAndCapturesVoidItAtOnce) {
   EXPECT_EQ(busy(), "pass");
   EXPECT_EQ(rig->take_samples().size(), 2);
   EXPECT_EQ(rig->learn().voided, 4);
+}
+
+constexpr const char* kStatefulRules =
+    "{name: known, match: {ct_state: +est}, verdict: pass}, {name: hidden, match: {ct_state: +new, dst_port: "
+    "81},"
+    " actions: [{snat: 203.0.113.1}], verdict: pass}, {name: open, match: {ct_state: +new, dst_port: 80}, "
+    "verdict: pass}";
+
+TEST_F(Flows, TakesOnlyEstablishedConnectionsThatAreNotTranslated) {
+  start(kStatefulRules, "default: drop\nconntrack: {tcp_pickup: false}");
+  EXPECT_EQ(busy(), "drop");
+  EXPECT_EQ(rig->send(flow_segment(0x02)), "pass");
+  EXPECT_EQ(busy(), "flow pass");
+  EXPECT_EQ(busy(flow_segment(0)), "drop");
+  for (Policy* each : {&rig->alone, &rig->policy}) each->flush_connections([](const auto&) { return true; });
+  EXPECT_EQ(rig->send(flow_segment()), "drop");
+
+  EXPECT_EQ(busy(datagram_from("192.0.2.1", 1024, 80)), "pass");
+  for (const uint16_t flags : {0x02, 0x10}) EXPECT_EQ(busy(ethernet(ipv4(tcp(1024, 81, flags)))), "pass");
+  EXPECT_EQ(rig->learn().entries, 0);
+}
+
+TEST_F(Flows, KeepsItsConnectionsAliveOnlyWhileTheyTalk) {
+  start(kStatefulRules, "default: drop\nconntrack: {tcp_pickup: false, timeouts: {tcp_established: 1s}}");
+  const auto wait = [&](std::chrono::milliseconds time) {
+    rig->pass_time(time);
+    rig->send(ethernet(arp(1)));  // the workers' packets move the tracker's clock
+  };
+  rig->send(flow_segment(0x02));
+  EXPECT_EQ(busy(), "flow pass");
+  for (int turn = 0; turn < 10; ++turn) {
+    wait(500ms);
+    EXPECT_EQ(busy(), "flow pass");
+    rig->learn();
+  }
+  for (int turn = 0; turn < 3; ++turn) {
+    wait(500ms);
+    rig->learn();
+  }
+  EXPECT_EQ(rig->send(flow_segment()), "drop");
+}
+
+TEST_F(Flows, AgreesWithTheTrackerOnRandomSegments) {
+  start(kStatefulRules, "default: drop");
+  std::mt19937 random(5);
+  constexpr uint16_t kFlags[] = {0x02, 0x12, 0x11, 0x04, 0, 0x18};
+  for (int step = 0; step < 2000 && !HasFailure(); ++step) {
+    const auto client = static_cast<uint16_t>(1024 + step / 40 + random() % 2);
+    const bool reply = random() % 2 == 0;
+    const uint16_t flags = random() % 6 == 0 ? kFlags[random() % std::size(kFlags)] : 0x10;
+    const Layer segment = reply ? tcp(80, client, flags) : tcp(client, 80, flags);
+    const char* const ends[] = {"2001:db8::1", "2001:db8::2"};
+    rig->send(ethernet(ipv6(segment, {.src = ends[reply ? 1 : 0], .dst = ends[reply ? 0 : 1]})),
+              reply ? 1 : 0);
+    rig->learn();
+  }
+  EXPECT_GT(rig->learn().traffic().packets, 200);
 }
 
 TEST_F(Flows, SendsOnlyWhatThePortCanTake) {

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "weir/act/conntrack/connections.h"
 #include "weir/pmd_afxdp/bpf_options.h"
 #include "weir/replay/counters.h"
 #include "weir/rules/address_list.h"
@@ -20,6 +21,14 @@ Config config_of(const std::string& text) {
 tier::TierOptions with_samples(tier::TierOptions options, Policy& policy) {
   options.samples = &policy.early_samples();
   return options;
+}
+
+// The workers' cache sees only what reaches them, and only one of the policies is maintained.
+std::string comparable_counters(const Policy& policy) {
+  if (policy.connections() != nullptr) policy.connections()->expire_all();
+  std::string json = counters_json(policy);
+  const size_t cache = json.find(R"("flow_cache":)");
+  return json.erase(cache, json.find('}', cache) - cache);
 }
 
 }  // namespace
@@ -150,7 +159,9 @@ std::string TierRig::send(const Bytes& frame, PortIndex port) {
   return early ? "early" : verdict;
 }
 
-void TierRig::expect_equal_counters() const { EXPECT_EQ(counters_json(policy), counters_json(alone)); }
+void TierRig::expect_equal_counters() const {
+  EXPECT_EQ(comparable_counters(policy), comparable_counters(alone));
+}
 
 void TierRig::open_tap(const TapSpec& spec) {
   sink_ = std::make_shared<Sink>();

@@ -29,6 +29,7 @@ inline constexpr flows::FlowOptions kEagerFlows = {.one_in = 1,
                                                    .samples = 1,
                                                    .samples_per_round = SIZE_MAX,
                                                    .round = {},
+                                                   .check = {},
                                                    .term = std::chrono::hours(1),
                                                    .lease = std::chrono::seconds(3)};
 
@@ -67,6 +68,7 @@ class TierRig {
   HostFilter host{{}, kModelPorts};
   FlowMaps flow_maps;
 
+  void pass_time(std::chrono::nanoseconds time) { nanoseconds_ += time.count(); }
   void end_flow_table() { flows_.reset(); }
 
  private:
