@@ -1,2 +1,3 @@
 weir_library(rules PUBLIC weir_pipeline PRIVATE PkgConfig::YAML ZLIB::ZLIB)
 add_subdirectory(tc)
+add_subdirectory(ovs)

@@ -1,0 +1,1 @@
+weir_test(ovs unit weir_ovs weir_tc)
