@@ -1,16 +1,14 @@
 #include "bench/clash_live.h"
 
 #include <fmt/core.h>
-#include <sched.h>
-#include <sys/mount.h>
 
-#include <fstream>
 #include <thread>
 
 #include "bench/clash_link.h"
 #include "bench/measure.h"
 #include "bench/updates_process.h"
-#include "weir/client/client.h"
+#include "bench/veth_peer.h"
+#include "weir/base/error.h"
 
 namespace weir::bench {
 namespace {
@@ -65,12 +63,6 @@ std::string tc_bpf_list(const std::vector<Flow>& flows) {
   return script;
 }
 
-uint64_t number_after(const std::string& text, std::string_view mark) {
-  const size_t at = text.find(mark);
-  if (at == std::string::npos) throw Error(fmt::format("found no {} among the counters", mark));
-  return std::stoull(text.substr(at + mark.size(), 20));
-}
-
 class LiveTrial {
  public:
   LiveTrial(LiveResult& result, double seconds)
@@ -91,37 +83,13 @@ class LiveTrial {
   }
 
   void run_weir(std::string_view type) {
-    const TemporaryDirectory home;
-    std::ofstream(home.path("rules.yaml")) << clash_rule_file(type, rules_, "{name: wan, iface: wan}");
     link_.on_receiver([&] {
-      // weir reads of its interface in /sys, which must show this namespace. Only this thread sees the mount.
-      if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
-          mount("sysfs", "/sys", "sysfs", 0, nullptr) != 0) {
-        throw_errno("mounting /sys");
-      }
-      const Child weir({"weir", fmt::format("--lcores=0@{}", sched_getcpu()), "--no-huge", "--no-pci", "--",
-                        "--config", home.path("rules.yaml"), "--control", home.path("control")},
-                       {}, {"RUNTIME_DIRECTORY=" + home.path()});
-      client::Client client = connect(home.path("control"), weir);
-      measure([&] {
-        return number_after(client.command("stats", {{"format", "json"}}).output, R"("drop":{"packets":)");
-      });
+      const auto weir = start_weir(clash_rule_file(type, rules_, "{name: wan, iface: wan}"));
+      measure([&] { return weir->dropped(); });
     });
   }
 
  private:
-  static client::Client connect(const std::string& socket, const Child& weir) {
-    for (const Stopwatch patience;; std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
-      try {
-        client::Client client(socket, std::chrono::seconds(20));
-        client.command("status");
-        return client;
-      } catch (const Error&) {
-        if (patience.seconds() > 20) throw Error("weir did not start: " + weir.output());
-      }
-    }
-  }
-
   void measure(const std::function<uint64_t()>& dropped) {
     const std::vector<Flow> flows(rules_.end() - static_cast<ptrdiff_t>(result_.flows), rules_.end());
     // A new link sends only once the kernel has noticed its carrier.

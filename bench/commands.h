@@ -12,5 +12,7 @@ int run_design(int argc, char** argv);
 int run_sets(int argc, char** argv);
 int run_sample(int argc, char** argv);
 int run_xdp(int argc, char** argv);
+int run_ovs(int argc, char** argv);
+int run_veth(int argc, char** argv);
 
 }  // namespace weir::bench

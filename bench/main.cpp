@@ -24,6 +24,8 @@ constexpr Command kCommands[] = {
     {"sets", weir::bench::run_sets, "loading and looking up block lists, beside rte_fib"},
     {"sample", weir::bench::run_sample, "what a capture of one packet in 1,000 costs the pipeline"},
     {"xdp", weir::bench::run_xdp, "early drop beside xdp-filter, and what it costs a commit"},
+    {"ovs", weir::bench::run_ovs, "forwarding on veth, beside Open vSwitch with AF_XDP"},
+    {"veth", weir::bench::run_veth, "rates and latency on veth, beside dpdk-testpmd with AF_XDP"},
 };
 
 int print_usage(std::FILE* out, int status) {

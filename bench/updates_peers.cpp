@@ -6,6 +6,7 @@
 #include <future>
 #include <iterator>
 
+#include "bench/ovs_daemons.h"
 #include "bench/updates_process.h"
 #include "weir/base/error.h"
 
@@ -62,29 +63,11 @@ double time_nft(ExactRules rules, std::string& note) {
   return Child({"nft", "-f", "-"}, script).wait();
 }
 
-// Its daemons keep their database and sockets in a directory of their own, apart from any that the host runs.
 double time_ovs(ExactRules rules, std::string& note) {
   note = "flows of a user-space bridge";
-  const TemporaryDirectory home;
-  std::vector<std::string> environment;
-  for (const char* name : {"OVS_RUNDIR=", "OVS_DBDIR=", "OVS_LOGDIR=", "OVS_SYSCONFDIR="}) {
-    environment.push_back(name + home.path());
-  }
-  const std::string database = "unix:" + home.path("db.sock");
-  Child({"ovsdb-tool", "create", home.path("conf.db")}, {}, environment).wait();
-  const Child store({"ovsdb-server", home.path("conf.db"), "--remote=p" + database}, {}, environment);
-  Child({"ovs-vsctl", "--db=" + database, "--retry", "--timeout=20", "--no-wait", "init"}, {}, environment)
-      .wait();
-  const Child bridge({"ovs-vswitchd", database, "--disable-system"}, {}, environment);
-  Child({"ovs-vsctl", "--db=" + database, "--timeout=20", "add-br", "bench", "--", "set", "bridge", "bench",
-         "datapath_type=netdev"},
-        {}, environment)
-      .wait();
   const std::string flows =
       line_per_rule(rules, "{proto},nw_src={src},nw_dst={dst},tp_src={sport},tp_dst={dport},actions=drop\n");
-  return Child({"ovs-ofctl", "--bundle", "add-flows", "unix:" + home.path("bench.mgmt"), "-"}, flows,
-               environment)
-      .wait();
+  return OvsDaemons().run({"ovs-ofctl", "--bundle", "add-flows", "bench", "-"}, flows).seconds;
 }
 
 // Moves the calling thread, and nothing else, into a new namespace.
