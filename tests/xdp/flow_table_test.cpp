@@ -1,4 +1,5 @@
 // What the flow table takes, what it leaves to the workers, and how entries come and go.
+#include <atomic>
 #include <random>
 #include <thread>
 
@@ -266,6 +267,25 @@ TEST_F(Flows, AFloodOfNewFlowsNeitherEntersNorEvicts) {
   EXPECT_GT(declined(FlowObstacle::Full), 0);
   EXPECT_EQ(rig->send(flow_segment()), "flow pass");
   rig.reset();  // only the kernel saw the flood
+}
+
+TEST_F(Flows, CountsExactlyWhileEntriesComeAndGoUnderPackets) {
+  start("{name: r, actions: [swap_mac], verdict: drop}");
+  std::atomic<uint64_t> dropped = 0;
+  {
+    const std::jthread sender([&](const std::stop_token& stop) {
+      const Bytes frame = flow_segment();
+      while (!stop.stop_requested()) dropped += rig->drops_early(frame) ? 1 : 0;
+    });
+    for (int turn = 0; turn < 20; ++turn) {
+      rig->put("edge", "{name: other, match: {dst_port: " + std::to_string(turn) + "}, verdict: pass}");
+      const uint64_t before = dropped;
+      wait_until([&] { return rig->learn().entries == 1 && dropped > before + 1; });
+    }
+  }
+  EXPECT_EQ(rig->policy.find_rule(0, "r").value().traffic.packets, dropped);
+  EXPECT_EQ(rig->policy.totals().received.bytes, dropped * flow_segment().size());
+  rig.reset();  // only the kernel saw them
 }
 
 TEST_F(Flows, EntriesLapseWithoutTheDaemon) {

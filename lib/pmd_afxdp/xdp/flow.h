@@ -28,7 +28,7 @@ static __always_inline __u32 raw32(const __u8* from) { return *(const __u32*)fro
 
 static __always_inline void copy_words(void* to, const void* from, int count) {
 #pragma unroll
-  for (int i = 0; i < count; ++i) ((__u32*)to)[i] = ((const __u32*)from)[i];
+  for (int i = 0; i < count; ++i) ((weir_flow_word*)to)[i] = ((const weir_flow_word*)from)[i];
 }
 
 // The start and the end of a connection are always the workers'.
@@ -125,10 +125,10 @@ __noinline int weir_rewrite_flow(struct xdp_md* ctx, const struct weir_flow_deci
 }
 
 static __always_inline bool is_same_flow(const struct weir_flow_key* one, const struct weir_flow_key* other) {
-  __u64 difference = 0;
+  __u32 difference = 0;
 #pragma unroll
-  for (int i = 0; i < WEIR_FLOW_KEY_WORDS / 2; ++i)
-    difference |= ((const __u64*)one)[i] ^ ((const __u64*)other)[i];
+  for (int i = 0; i < WEIR_FLOW_KEY_WORDS; ++i)
+    difference |= ((const weir_flow_word*)one)[i] ^ ((const weir_flow_word*)other)[i];
   return difference == 0;
 }
 
