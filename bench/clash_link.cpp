@@ -128,7 +128,7 @@ void VethLink::on_receiver(const std::function<void()>& action) const {
   });
 }
 
-VethLink::Sent VethLink::send(const std::vector<Flow>& flows, double seconds, double mpps) {
+VethLink::Sent VethLink::send(const std::vector<Flow>& flows, double seconds, double mpps) const {
   const bool is_paced = mpps > 0;
   UniqueFd listener;
   if (is_paced)

@@ -37,7 +37,7 @@ class VethLink {
   };
   // Sends 64-byte frames of the flows in turn from the first core: as fast as it can, or at `mpps` with
   // probes among them.
-  Sent send(const std::vector<Flow>& flows, double seconds, double mpps = 0);
+  Sent send(const std::vector<Flow>& flows, double seconds, double mpps = 0) const;
 
   // How many frames have reached the sink.
   uint64_t arrived() const;
@@ -46,7 +46,7 @@ class VethLink {
   UniqueFd sender_;
   UniqueFd receiver_;
   UniqueFd sink_;
-  size_t next_flow_ = 0;
+  mutable size_t next_flow_ = 0;  // so that short runs together reach every flow
 };
 
 }  // namespace weir::bench

@@ -2,7 +2,6 @@
 // has a process with a link of its own, whose worker sleeps between its turns.
 #include <fmt/core.h>
 #include <sched.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -166,14 +165,7 @@ class VethStation {
   try {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     const VethLink link;
-    link.on_receiver([&] {
-      // The ports read of their interface in /sys, which must show this namespace.
-      if (::unshare(CLONE_NEWNS) != 0 || ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
-          ::mount("sysfs", "/sys", "sysfs", 0, nullptr) != 0) {
-        throw_errno("mounting /sys");
-      }
-      std::make_unique<VethStation>(link, mode, seconds)->serve(channel);
-    });
+    link.on_receiver([&] { std::make_unique<VethStation>(link, mode, seconds)->serve(channel); });
   } catch (const std::exception& error) {
     TurnReport report;
     std::string_view(error.what()).copy(report.error, sizeof report.error - 1);
