@@ -190,7 +190,9 @@ TEST(TcImport, WhatCannotBeExpressedIsAnErrorWithItsLine) {
       {"u32 match u32 0 0 action drop random netrand ok 10", "'random'"},
       {"u32 match u32 0 0 action mirred ingress redirect dev b", "only egress"},
       {"u32 match u32 0 0 action mirred egress redirect dev ifb0", "ifb"},
-      {"matchall action mirred egress mirror dev b", "cannot express 'mirror' as a mode of mirred"},
+      {"matchall action ct zone 5", "only the zone 0"},
+      {"matchall action ct commit mark 1", "'mark' as an option of ct"},
+      {"matchall action ct commit nat src addr 10.0.0", "not an IPv4 address"},
       {"u32 match u32 0 0 link 5:", "no table 5:"},
       {"u32 match u32 0 0 at 2 flowid 1:1", "multiple of four"},
       {"u32 match ip dport 053 0xffff flowid 1:1", "octal"},
@@ -199,7 +201,7 @@ TEST(TcImport, WhatCannotBeExpressedIsAnErrorWithItsLine) {
       {"u32 match ip src", "expected an address after 'src'"},
       {"u32 match ip src $NET flowid 1:1", "value of '.NET'"},
       {"prio 1 protocol ipv6 u32 match u32 0 0 flowid 1:1", "another protocol"},
-      {"protocol ip flower ct_state +trk action drop", "'ct_state' as a flower field"},
+      {"protocol ip flower ct_state +new action drop", "needs .trk or -trk"},
       {"flower dst_ip 10.0.0.1 action drop", "protocol ip"},
       {"protocol ip flower ip_proto icmp dst_port 1 action drop", "cannot express this filter"},
       {"protocol ip flower ip_proto udp dst_port 20-10", "must rise"},
@@ -221,6 +223,21 @@ TEST(TcImport, WhatCannotBeExpressedIsAnErrorWithItsLine) {
               ContainsRegex("^s:2:1: .*loop"));
   EXPECT_THAT(refusal_of(batch({"fw", "matchall", "route"})), ContainsRegex("^s:1:.*\ns:3:"));
   EXPECT_THAT(refusal_of("echo nothing"), ContainsRegex("found no filters"));
+}
+
+TEST(TcImport, ConnectionsAreUntrackedUntilTheActionAndRecordedOnlyByCommit) {
+  const std::string yaml =
+      yaml_of(batch({"prio 1 protocol ip flower ct_state -trk action ct nat pipe action goto chain 1",
+                     "prio 1 chain 1 protocol ip flower ip_proto udp dst_port 53 ct_state +trk+new action ct "
+                     "commit nat src "
+                     "addr 192.0.2.254 port 7-7 pipe action mirred egress redirect dev lan",
+                     "prio 2 chain 1 protocol ip flower ct_state +trk+est action mirred egress mirror dev "
+                     "tap action drop"}));
+  EXPECT_THAT(yaml, ContainsRegex("mirror: tap.*\nconntrack: .commit: explicit"));
+  LoadedPolicy policy(yaml);
+  for (const uint16_t port : {53, 54}) EXPECT_EQ(policy.fate(to_port(port)), port == 53 ? "lan" : "pass");
+  EXPECT_EQ(policy.fate(ethernet(ipv4(udp(53, 7), {.src = "198.51.100.1", .dst = "192.0.2.254"}))), "drop");
+  EXPECT_EQ(policy.fate(ethernet(ipv4(udp(54, 1024), {.src = "198.51.100.1", .dst = "192.0.2.1"}))), "pass");
 }
 
 TEST(TcImport, FiltersThatTcNeverSelectsAreMentioned) {

@@ -32,11 +32,17 @@ Control parse_control(Arguments& arguments, Effect& effect) {
 
 Control parse_mirred(Arguments& arguments, Effect& effect) {
   if (!arguments.take("egress")) arguments.refuse_next("a direction of mirred, but only egress");
-  if (!arguments.take("redirect")) arguments.refuse_next("a mode of mirred, but only redirect");
+  const bool mirrors = arguments.take("mirror");
+  if (!mirrors && !arguments.take("redirect")) arguments.refuse_next("a mode of mirred");
   if (arguments.take("index")) arguments.next("an index");
   if (!arguments.take("dev")) arguments.refuse_next("a target of mirred");
   const std::string device(arguments.next("a device"));
   if (device.starts_with("ifb")) arguments.fail("weir cannot express a detour through an ifb device");
+  if (mirrors) {
+    effect.mirrors.push_back(device);
+    effect.actions.push_back("{mirror: " + yaml_scalar(device) + '}');
+    return parse_control(arguments, effect);
+  }
   effect.end = End::Redirect;
   effect.device = device;
   return Control::Final;
@@ -96,6 +102,10 @@ Control parse_police(Arguments& arguments, Effect& effect) {
 Control parse_one_action(Arguments& arguments, Effect& effect) {
   if (arguments.take_exact("mirred")) return parse_mirred(arguments, effect);
   if (arguments.take_exact("police")) return parse_police(arguments, effect);
+  if (arguments.take_exact("ct")) {
+    parse_ct(arguments, effect);
+    return parse_control(arguments, effect);
+  }
   if (arguments.take_exact("vlan")) {
     parse_vlan(arguments, effect);
     return parse_control(arguments, effect);

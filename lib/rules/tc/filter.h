@@ -17,6 +17,8 @@ struct Effect {
   std::string device;                        // of Redirect
   uint32_t chain = 0;                        // of GotoChain
   std::vector<std::string> actions;          // as weir spells them
+  std::vector<std::string> mirrors;          // the devices that they send copies to
+  bool tracks = false;                       // one is `ct`
   std::shared_ptr<unsigned> policing_rules;  // if it polices: how many rules were made from it and its copies
 };
 
@@ -80,6 +82,10 @@ class PoliceOptions {
 
 // After `action`.
 void parse_effect(Arguments& arguments, Effect& effect);
+
+// After `action ct`, and after flower's `ct_state`.
+void parse_ct(Arguments& arguments, Effect& effect);
+void parse_ct_state(Arguments& arguments, FlowerOptions& options);
 
 // Takes an option that every kind has, such as `action` or `skip_hw`. False if the next word is none.
 bool parse_shared_option(Arguments& arguments, Filter& filter);

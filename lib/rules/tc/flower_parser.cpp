@@ -126,6 +126,8 @@ class FlowerParser {
       port(Field::DstPort);
     } else if (arguments_.take("src_port")) {
       port(Field::SrcPort);
+    } else if (arguments_.take_exact("ct_state")) {
+      parse_ct_state(arguments_, options_);
     } else {
       return false;
     }

@@ -100,7 +100,9 @@ class Importer final : ScriptListener {
 
   void add_ports_of(const PlannedStage& stage) {
     for (const PlannedRule& rule : stage.rules) {
-      if (rule.effect && rule.effect->end == Effect::End::Redirect) add_port(rule.effect->device, rule.at);
+      if (!rule.effect) continue;
+      if (rule.effect->end == Effect::End::Redirect) add_port(rule.effect->device, rule.at);
+      for (const std::string& device : rule.effect->mirrors) add_port(device, rule.at);
     }
   }
 
@@ -126,7 +128,7 @@ class Importer final : ScriptListener {
         previous = chain;
       }
     }
-    printer_.end({});
+    printer_.end(layout_);
   }
 
   // Each rule is loaded as a user's would be, so that whatever weir refuses is blamed on the filter's line.
@@ -148,6 +150,7 @@ class Importer final : ScriptListener {
                            : fmt::format(fmt::runtime(use == 1 ? "line{}" : "line{}.{}"), rule.at.line, use));
       if (!rule.keys.empty()) text += ", " + rule.keys;
       if (rule.effect) text += treatment_text(hook, *rule.effect);
+      if (rule.effect && rule.effect->tracks) layout_.connections.explicit_commit = true;
       try {
         if (rule.effect && rule.effect->policing_rules && ++*rule.effect->policing_rules > 1)
           throw InputError("it needs several rules, and those cannot share one rate limit");
@@ -187,6 +190,7 @@ class Importer final : ScriptListener {
   std::vector<PlannedHook> hooks_;
   std::vector<std::string> ports_;
   size_t stage_count_ = 0;
+  Layout layout_;  // but for the stages
   RuleReader reader_;
   Imported imported_;
   ConfigPrinter printer_{imported_.yaml};
