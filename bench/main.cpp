@@ -18,6 +18,7 @@ constexpr Command kCommands[] = {
     {"lookup", weir::bench::run_lookup, "the lookup engine beside rte_acl"},
     {"pipeline", weir::bench::run_pipeline, "the real weir beside dpdk-testpmd, in memory"},
     {"switch", weir::bench::run_switch, "what rewrites and tunnels cost, and what the flow cache saves"},
+    {"conntrack", weir::bench::run_conntrack, "the memory and the rates of a million tracked connections"},
     {"updates", weir::bench::run_updates, "rule changes through the control socket, beside tc, nft and OVS"},
     {"clash", weir::bench::run_clash, "the three stage types against the number of rules, and beside tc"},
     {"design", weir::bench::run_design, "what each choice in the data path buys"},
@@ -30,7 +31,7 @@ constexpr Command kCommands[] = {
 
 int print_usage(std::FILE* out, int status) {
   fmt::print(out, "Usage: weir-bench COMMAND [--json] [--help] ...\n\n");
-  for (const Command& command : kCommands) fmt::print(out, "  {:<10}{}\n", command.name, command.summary);
+  for (const Command& command : kCommands) fmt::print(out, "  {:<11}{}\n", command.name, command.summary);
   return status;
 }
 

@@ -11,7 +11,7 @@ install_packages "${test_packages[@]}"
 build_with_tsan pipeline_test
 # ThreadSanitizer cannot see vector loads, so the scalar lookup runs too.
 for simd in avx2 scalar; do
-  WEIR_SIMD=$simd setarch -R build-tsan/tests/pipeline_test --gtest_filter='Concurrency.*'
+  WEIR_SIMD=$simd setarch -R build-tsan/tests/pipeline_test --gtest_filter='Concurrency*'
 done
 
 build_with_asan unit_tests weir-fuzz

@@ -96,7 +96,9 @@ class NatModel : public testing::TestWithParam<unsigned> {
     known->see(false, flags, now_);
   }
 
+  // The flow cache must notice what a look-up changes.
   Gateway gateway_{
+      (GetParam() % 2 == 0 ? "flow_cache: on\n" : "flow_cache: off\n") +
       tracking("{match: {ct_state: established}, verdict: tx}, {match: {src_ip: 10.0.0.0/8}, "
                "actions: [{snat: {ip: 192.0.2.254, port: 100-104}}], verdict: tx}, {verdict: drop}",
                "{size: 32, budget: 6, tcp_pickup: false, timeouts: {tcp_established: 400}}")};

@@ -109,7 +109,8 @@ TEST(Nat, LaterFragmentsFollowTheFirst) {
 
 TEST(Nat, RulesSeeTheRealAddressesAndAnswersNeedNoRule) {
   Gateway gateway(
-      "default: drop\nstages:\n"
+      "flow_cache: on\ndefault: drop\nstages:\n"
+      "- {name: before, rules: [{match: {dst_ip: 10.0.0.2}, verdict: drop}]}\n"
       "- {name: elsewhere, ports: [lan], rules: [{actions: [{snat: 192.0.2.1}], verdict: next}]}\n"
       "- {name: s, rules: [{match: {src_ip: 10.0.0.2, ct_state: new}, actions: [{snat: 192.0.2.254}], "
       "verdict: tx},\n"

@@ -27,7 +27,7 @@ class FirstFragments {
     Tuple tuple;
     Tick until = 0;
   };
-  std::vector<Place> places_{kPlaces};
+  std::vector<Place> places_ = std::vector<Place>(kPlaces);
 };
 
 }  // namespace weir::conntrack

@@ -2,6 +2,8 @@
 
 #include <sys/random.h>
 
+#include <type_traits>
+
 #include "weir/base/error.h"
 #include "weir/base/prefetch.h"
 

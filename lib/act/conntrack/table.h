@@ -15,6 +15,7 @@
 
 #include <atomic>
 #include <optional>
+#include <utility>
 
 #include "weir/act/conntrack/clock.h"
 #include "weir/base/counter.h"
@@ -55,8 +56,8 @@ class Table {
  public:
   struct Hit {
     Handle handle;
-    Progress progress;
-    bool reply;
+    Progress progress = 0;
+    bool reply = false;
     Tuple other;  // the tuple of the other direction
   };
   enum class Insertion : uint8_t { Done, OriginalTaken, ReplyTaken, Full };
