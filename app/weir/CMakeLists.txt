@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(weir ${sources})
 target_compile_definitions(weir PRIVATE WEIR_VERSION="${PROJECT_VERSION}")
-target_link_libraries(weir PRIVATE weir_control weir_flows weir_pmd_afxdp weir_ovs weir_replay weir_tc weir_tier Boost::program_options)
+target_link_libraries(weir PRIVATE weir_control weir_doctor weir_flows weir_pmd_afxdp weir_ovs weir_replay weir_tc weir_tier Boost::program_options)
 target_link_libraries(weir PRIVATE weir_balance_watch)
 install(TARGETS weir)

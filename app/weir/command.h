@@ -1,4 +1,4 @@
-// The subcommands of weir, which need no privilege and no NIC.
+// The subcommands of weir.
 #pragma once
 
 #include <map>
@@ -39,6 +39,8 @@ Command check_command();
 Command replay_command();
 Command explain_command();
 Command import_command();
+Command doctor_command();
+Command cleanup_command();
 
 // Runs the command, or prints its help. Throws InputError on bad usage.
 void run_command(const Command& command, const std::vector<std::string>& arguments);

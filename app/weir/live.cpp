@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <boost/program_options.hpp>
+#include <chrono>
 #include <csignal>
 #include <deque>
 #include <thread>
@@ -35,6 +36,8 @@ Classifies the traffic of the ports in FILE until SIGINT or SIGTERM. SIGHUP relo
 
 The EAL arguments are DPDK's. With `-l 0-2`, lcore 0 serves weirctl and lcores 1 and 2 poll the queues.
 )";
+
+constexpr std::chrono::seconds kLongestSettling{20};
 
 struct LiveOptions {
   std::vector<std::string> eal;
@@ -115,6 +118,16 @@ void announce(const PortsReport& report, const std::string& socket) {
   app::print_note("weir: running; the control socket is " + socket);
 }
 
+// A program that stays or takes over has no worker behind it for a while, so its drops must be complete.
+void settle_early_drop(tier::Tier& tier, const Warn& warn) {
+  const auto end = std::chrono::steady_clock::now() + kLongestSettling;
+  for (auto pause = tier.maintain(); !tier.is_settled(); pause = tier.maintain()) {
+    if (std::chrono::steady_clock::now() > end)
+      return warn("the drop tables in XDP are not complete, so listed sources may pass while no worker runs");
+    std::this_thread::sleep_for(pause);
+  }
+}
+
 }  // namespace
 
 int run_live(int argc, char** argv) {
@@ -139,19 +152,23 @@ int run_live(int argc, char** argv) {
   Policy policy({.ports = config.port_names(), .workers = ports.workers()});
   balance::LiveLookout lookout(policy.balancer(), config.ports,
                                [](const std::string& text) { app::print_note("weir: " + text); });
+  Supervisor supervisor;
   Server server(std::move(socket), policy, std::move(config),
                 {.read_ports = [&] { return ports.report(); },
                  .replace_host = [&](const HostSpec& host) { ports.replace_host(host); },
                  .set_run = [&](const RunSpec& run) { ports.set_run(run); },
-                 .state = saved ? &*saved : nullptr});
+                 .state = saved ? &*saved : nullptr,
+                 .supervisor = &supervisor});
   std::optional<tier::Tier> tier;
   if (EarlyDropper* kernel = ports.early_dropper())
-    tier.emplace(policy, *kernel, tier::TierOptions{.samples = &policy.early_samples()});
+    tier.emplace(policy, *kernel,
+                 tier::TierOptions{.samples = &policy.early_samples(), .leave_in_force = true});
   std::optional<flows::FlowTable> flow_table;
   if (tier) flow_table.emplace(policy, *ports.flow_maps(), *tier);
   std::deque<Worker> workers;
   for (unsigned i = 0; i < ports.workers(); ++i) workers.emplace_back(policy, i);
 
+  if (tier && ports.outlives()) settle_early_drop(*tier, warn);
   ports.run(
       [&](unsigned index, PacketIo& queues) {
         Burst burst{};
@@ -160,8 +177,11 @@ int run_live(int argc, char** argv) {
       [&] {
         const SignalRelay relay(held, server);
         announce(ports.report(), options.control);
+        supervisor.ready("running");
         server.run();
+        supervisor.stopping();
         lookout.bow_out();
+        if (tier && ports.outlives()) settle_early_drop(*tier, warn);
       });
 
   app::print_data(server.summary());

@@ -30,6 +30,7 @@ std::vector<std::string_view> changed_settings(const Config& now, const Config& 
   if (now.host != next.host) names.emplace_back("host");
   if (now.control.group != next.control.group) names.emplace_back("control");
   if (now.control.run.idle != next.control.run.idle) names.emplace_back("idle");
+  if (now.control.run.on_exit != next.control.run.on_exit) names.emplace_back("on_exit");
   return names;
 }
 

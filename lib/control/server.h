@@ -7,6 +7,7 @@
 #include <string>
 
 #include "weir/control/control_socket.h"
+#include "weir/control/supervisor.h"
 #include "weir/packet/port_report.h"
 #include "weir/pipeline/policy.h"
 #include "weir/rules/config.h"
@@ -32,6 +33,8 @@ struct ServerHooks {
   std::function<std::vector<double>()> read_busy_seconds;
   // Where run-time changes are saved, and restored from. It outlives the server.
   const state::Directory* state = nullptr;
+  // Hears of reloads, and has its watchdog fed for as long as the server and every worker make progress.
+  Supervisor* supervisor = nullptr;
 };
 
 // What clients may cost the daemon.

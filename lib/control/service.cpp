@@ -107,6 +107,7 @@ void Service::run_command(const Command& command, const ClientCounts& clients, R
     const DaemonState state{
         policy_, reloader_, read_ports(), clients, started_, congested(), saver_ ? &*saver_ : nullptr};
     reply.output(command.wants_json() ? status_json(state) : status_text(state));
+    if (!state.ports.hung_lcores.empty()) reply.note(describe_hung_workers(state.ports) + "; restart weir");
     for (const PortReport& port : state.ports.ports) {
       if (!port.gone) continue;
       reply.note(fmt::format("the interface {} is gone; restart weir once it is back",
@@ -196,7 +197,9 @@ std::chrono::milliseconds Service::keep_house() noexcept {
     if (is_due(reloader_.roll_back_at()) && !congested()) reloader_.roll_back_unconfirmed();
     if (reload_wanted_ && !congested()) {
       reload_wanted_ = false;
+      if (hooks_.supervisor != nullptr) hooks_.supervisor->reloading();
       reloader_.reload();
+      if (hooks_.supervisor != nullptr) hooks_.supervisor->ready(reloader_.last_event());
     }
     if (is_due(expiry_.next()) && !congested()) expiry_.expire(now);
     if (is_due(sets_.next_expiry()) && !congested()) {
@@ -208,6 +211,8 @@ std::chrono::milliseconds Service::keep_house() noexcept {
 
     milliseconds wait = policy_.maintain();
     if (saver_) wait = std::min(wait, saver_->keep_house());
+    if (hooks_.supervisor != nullptr)
+      wait = std::min(wait, hooks_.supervisor->feed([this] { return describe_hung_workers(read_ports()); }));
     if (congested()) return milliseconds(1);
     if (reload_wanted_) return milliseconds(0);
     for (const std::optional<Deadline>& time :

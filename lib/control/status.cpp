@@ -54,7 +54,25 @@ std::string port_status_json(const PortReport& port) {
   return json + "]";
 }
 
+std::string hung_lcore_list(const PortsReport& ports) {
+  std::string list;
+  for (const unsigned lcore : ports.hung_lcores)
+    list.append(list.empty() ? "" : ",").append(std::to_string(lcore));
+  return list;
+}
+
+std::string_view on_exit_name(const DaemonState& state) {
+  return kOnExitNames[static_cast<unsigned>(state.reloader.settings().control.run.on_exit)];
+}
+
 }  // namespace
+
+std::string describe_hung_workers(const PortsReport& ports) {
+  if (ports.hung_lcores.empty()) return {};
+  return (ports.hung_lcores.size() == 1 ? "a worker has stopped polling, on lcore "
+                                        : "workers have stopped polling, on lcores ") +
+         hung_lcore_list(ports);
+}
 
 std::string status_text(const DaemonState& state) {
   const Deadline now = std::chrono::steady_clock::now();
@@ -64,6 +82,8 @@ std::string status_text(const DaemonState& state) {
       WEIR_VERSION, getpid(), print_duration(time_between(state.started, now)),
       shown_name(state.reloader.settings().file), policy.version(), print_verdict(policy.layout().unmatched));
   if (state.saver != nullptr) text += state.saver->text(false);
+  text += fmt::format("on exit:     {}\n", on_exit_name(state));
+  if (!state.ports.hung_lcores.empty()) text += "HUNG:        " + describe_hung_workers(state.ports) + "\n";
   if (!state.reloader.last_event().empty()) text += "last event:  " + state.reloader.last_event() + "\n";
   if (const std::optional<Deadline> time = state.reloader.roll_back_at()) {
     text += fmt::format("UNCONFIRMED: rolls back in {} unless you run `weirctl confirm`\n",
@@ -101,7 +121,9 @@ std::string status_json(const DaemonState& state) {
     json += fmt::format(R"({}{{"name":{}{}}})", json.back() == '[' ? "" : ",", json_string(name),
                         port != nullptr ? port_status_json(*port) : "");
   }
-  json += R"(],"state":)" + (state.saver != nullptr ? state.saver->json(false) : "null") + R"(,"stages":[)";
+  json += R"(],"state":)" + (state.saver != nullptr ? state.saver->json(false) : "null");
+  json += fmt::format(R"(,"on_exit":"{}","hung_lcores":[{}],"stages":[)", on_exit_name(state),
+                      hung_lcore_list(state.ports));
   for (size_t index = 0; index < policy.layout().stages.size(); ++index) {
     const StageSpec& stage = policy.layout().stages[index];
     json += fmt::format(R"({}{{"name":{},"type":{},"rules":{}}})", index == 0 ? "" : ",",

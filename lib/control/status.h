@@ -24,6 +24,8 @@ struct DaemonState {
   const Saver* saver = nullptr;
 };
 
+std::string describe_hung_workers(const PortsReport& ports);  // empty if there are none
+
 std::string status_text(const DaemonState& state);
 std::string status_json(const DaemonState& state);
 

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "weir/base/error.h"
 #include "weir/base/unique_fd.h"
@@ -68,7 +69,17 @@ std::string read_driver(const std::string& iface) {
 Channels read_channels(const std::string& iface) {
   ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
   if (!ask_ethtool(iface, &channels)) return {};
-  return {channels.combined_count, channels.rx_count};
+  return {channels.combined_count, channels.rx_count, channels.max_combined, channels.max_rx};
+}
+
+std::vector<uint16_t> read_rss_queues(const std::string& iface) {
+  LongCommand<ethtool_rxfh_indir> length(ETHTOOL_GRXFHINDIR, 0);
+  if (!ask_ethtool(iface, length.get())) return {};
+  LongCommand<ethtool_rxfh_indir> table(ETHTOOL_GRXFHINDIR, length->size * sizeof(uint32_t));
+  table->size = length->size;
+  if (!ask_ethtool(iface, table.get())) return {};
+  const std::set<uint16_t> queues(table->ring_index, table->ring_index + length->size);
+  return {queues.begin(), queues.end()};
 }
 
 std::vector<NicOffload> active_offloads(const std::string& iface) {

@@ -1,6 +1,7 @@
 // The few ethtool requests that weir needs.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,11 +16,15 @@ struct NicOffload {
 struct Channels {
   unsigned combined = 0;
   unsigned receive_only = 0;
+  unsigned most_combined = 0;
+  unsigned most_receive_only = 0;
 };
 
 std::string read_driver(const std::string& iface);  // empty if it does not say
 Channels read_channels(const std::string& iface);   // zeros if it does not say
 std::vector<NicOffload> active_offloads(const std::string& iface);
+// The queues that RSS feeds, rising; empty if it does not say.
+std::vector<uint16_t> read_rss_queues(const std::string& iface);
 
 // False, with errno set, on failure. A driver may also accept the wish and not grant it.
 [[nodiscard]] bool set_offloads(const std::string& iface, std::span<const std::string> names, bool on);

@@ -27,12 +27,20 @@ T attribute_value(const nlattr* attribute) {
   return value;
 }
 
+int take_link_kind(const nlattr* attribute, void* target) {
+  if (mnl_attr_get_type(attribute) == IFLA_INFO_KIND)
+    static_cast<Link*>(target)->kind = mnl_attr_get_str(attribute);
+  return MNL_CB_OK;
+}
+
 int take_link_attribute(const nlattr* attribute, void* target) {
   Link& link = *static_cast<Link*>(target);
   const uint16_t type = mnl_attr_get_type(attribute);
   if (type == IFLA_IFNAME) link.name = mnl_attr_get_str(attribute);
   if (type == IFLA_MTU) link.mtu = attribute_value<uint32_t>(attribute);
   if (type == IFLA_ADDRESS) link.address = attribute_value<MacAddress>(attribute);
+  if (type == IFLA_MASTER) link.master = attribute_value<uint32_t>(attribute);
+  if (type == IFLA_LINKINFO) mnl_attr_parse_nested(attribute, take_link_kind, target);
   if (type == IFLA_STATS64) {
     const auto stats = attribute_value<rtnl_link_stats64>(attribute);
     link.rx_missed = stats.rx_missed_errors + stats.rx_errors;

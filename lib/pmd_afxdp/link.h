@@ -25,6 +25,8 @@ struct Link {
   uint64_t rx_missed = 0;   // the card had no room for them, or found them damaged
   uint64_t rx_dropped = 0;  // what this counts depends on the driver
   uint64_t tx_dropped = 0;
+  std::string kind;     // such as "bond" or "veth"; empty for a card
+  unsigned master = 0;  // the index of its bond or bridge
 };
 
 // Both give nothing if there is no such interface.

@@ -33,6 +33,7 @@ class NicPlanner {
     }
     plan_.mode = port_.mode;
     plan_.rx_dropped_is_loss = is_i40e() || is_mlx5();
+    check_bond();
     choose_queues();
     check_mtu();
     choose_offloads();
@@ -46,12 +47,26 @@ class NicPlanner {
     return std::move(plan_);
   }
 
+  std::pair<unsigned, std::string_view> largest_mtu() const {
+    if (is_i40e() && port_.mode != XdpMode::Generic) return {kI40eMtu, "XDP on i40e"};
+    if (uses_twin_queues()) return {kOldMlx5ZeroCopyMtu, "zero-copy on mlx5"};
+    return {kBufferMtu, "AF_XDP's buffers"};
+  }
+
  private:
+  // A bond's native XDP runs on its members, and the kernel drops what they redirect to the bond's sockets.
+  void check_bond() {
+    if (nic_.link.kind != "bond" || port_.mode == XdpMode::Generic) return;
+    if (port_.mode != XdpMode::Auto)
+      throw Error(
+          say("a bond works only with `mode: generic`; for more speed, give each of its members a port"));
+    plan_.mode = XdpMode::Generic;
+    warn("a bond works only in the slower generic mode; for more speed, give each of its members a port");
+  }
+
   bool is_i40e() const { return nic_.driver == "i40e"; }
   bool is_mlx5() const { return nic_.driver == "mlx5_core"; }
-  // Before Linux 6.1, channel k of N has a second receive queue N + k for zero-copy, which RSS does not feed.
-  bool has_twin_queues() const { return is_mlx5() && nic_.kernel < std::pair(6U, 1U); }
-  bool uses_twin_queues() const { return has_twin_queues() && port_.mode == XdpMode::ZeroCopy; }
+  bool uses_twin_queues() const { return has_twin_queues(nic_) && port_.mode == XdpMode::ZeroCopy; }
 
   const std::string& name() const { return nic_.link.name; }
   std::string say(std::string_view text) const { return fmt::format("{}: {}", describe_port(port_), text); }
@@ -78,7 +93,7 @@ class NicPlanner {
       warn(fmt::format("`queues` leaves out {}: packets that arrive there go to the kernel unfiltered",
                        describe_queues(rest)));
     }
-    if (has_twin_queues() && port_.mode == XdpMode::Auto) {
+    if (has_twin_queues(nic_) && port_.mode == XdpMode::Auto) {
       plan_.mode = XdpMode::Native;
       warn(
           "before Linux 6.1, mlx5 has zero-copy only on extra queues that get no traffic by themselves; "
@@ -114,9 +129,7 @@ class NicPlanner {
   }
 
   void check_mtu() const {
-    std::pair<unsigned, std::string_view> limit(kBufferMtu, "AF_XDP's buffers");
-    if (is_i40e() && plan_.mode != XdpMode::Generic) limit = {kI40eMtu, "XDP on i40e"};
-    if (uses_twin_queues()) limit = {kOldMlx5ZeroCopyMtu, "zero-copy on mlx5"};
+    const auto limit = largest_mtu();
     if (nic_.link.mtu <= limit.first) return;
     throw Error(
         say(fmt::format("its MTU is {} and the limit of {} is {}; lower it with `ip link set {} mtu {}`",
@@ -126,16 +139,14 @@ class NicPlanner {
   // mlx5 refuses XDP while it merges packets, and on any card merged frames would not fit a buffer.
   void choose_offloads() {
     for (const NicOffload& offload : nic_.offloads) {
-      const bool alters_frames =
-          offload.name == "rx-lro" || offload.name == "rx-gro-hw" || offload.name == "rx-fcs";
-      if (!alters_frames && !strips_vlan_tags(offload)) continue;
+      if (!alters_frames(offload) && !strips_vlan_tags(offload)) continue;
       if (offload.changeable) {
         plan_.offloads_to_stop.push_back(offload.name);
       } else if (offload.name == "rx-vlan-hw-parse") {
         throw Error(
             say("the driver strips VLAN tags and cannot be told not to, so rules would not see them; use "
                 "another interface, or DPDK's own driver through `device:`"));
-      } else if (alters_frames) {
+      } else if (alters_frames(offload)) {
         warn(fmt::format("{} is on and cannot be turned off, so frames may not arrive as they were sent",
                          offload.name));
       }
@@ -157,6 +168,18 @@ std::vector<uint16_t> NicPlan::queues() const {
 }
 
 NicPlan plan_nic(const PortSpec& port, const NicFacts& nic) { return NicPlanner(port, nic).plan(); }
+
+std::pair<unsigned, std::string_view> mtu_limit(const PortSpec& port, const NicFacts& nic) {
+  return NicPlanner(port, nic).largest_mtu();
+}
+
+bool has_twin_queues(const NicFacts& nic) {
+  return nic.driver == "mlx5_core" && nic.kernel < std::pair(6U, 1U);
+}
+
+bool alters_frames(const NicOffload& offload) {
+  return offload.name == "rx-lro" || offload.name == "rx-gro-hw" || offload.name == "rx-fcs";
+}
 
 bool strips_vlan_tags(const NicOffload& offload) {
   return offload.name == "rx-vlan-hw-parse" || offload.name == "rx-vlan-stag-hw-parse";

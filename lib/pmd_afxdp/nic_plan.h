@@ -35,8 +35,22 @@ struct NicPlan {
 // Throws, with the remedy, if the port cannot work on this interface.
 NicPlan plan_nic(const PortSpec& port, const NicFacts& nic);
 
+// The largest MTU that the port can have, and what sets it.
+std::pair<unsigned, std::string_view> mtu_limit(const PortSpec& port, const NicFacts& nic);
+
+// Whether a port with this mode can take over a program that is attached in generic mode, or in native mode.
+constexpr bool suits_hook(XdpMode mode, bool generic) {
+  return mode == XdpMode::Auto || generic == (mode == XdpMode::Generic);
+}
+
 // Whether the offload takes VLAN tags out of frames before XDP sees them.
 bool strips_vlan_tags(const NicOffload& offload);
+// Whether it merges frames, or adds to them.
+bool alters_frames(const NicOffload& offload);
+
+// Before Linux 6.1, channel k of N on mlx5 has a second receive queue N + k for zero-copy, which RSS does not
+// feed.
+bool has_twin_queues(const NicFacts& nic);
 
 // "port 'wan' (eth0)", to start a message with.
 std::string describe_port(const PortSpec& port);

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "weir/base/error.h"
+#include "weir/base/shell.h"
 #include "weir/pmd_afxdp/ethtool.h"
 #include "weir/pmd_afxdp/nic_plan.h"
 
@@ -22,10 +23,23 @@ bool write_setting(const std::filesystem::path& file, const std::string& value) 
   return static_cast<bool>(stream << value << std::flush);
 }
 
+enum class Restored : uint8_t { Done, Needless, Failed };
+
+// A value that is no longer weir's is the administrator's choice.
+Restored restore_file(const Link& link, const std::string& name) {
+  const auto folder = sysfs_folder(link);
+  if (!folder) return Restored::Failed;
+  for (const auto& [file, value] : kBusyPollSettings) {
+    if (name == file && read_first_line(*folder / file) == value)
+      return write_setting(*folder / file, "0") ? Restored::Done : Restored::Failed;
+  }
+  return Restored::Needless;
+}
+
 }  // namespace
 
 void NicSettings::stop_offloads(const std::vector<std::string>& names) {
-  stopped_offloads_ = names;
+  for (const std::string& name : names) claim_.record({ChangedSetting::Kind::Offload, name});
   if (!names.empty() && !set_offloads(link_.name, names, false)) {
     throw_errno(fmt::format("cannot turn off {} on {}", names.front(), link_.name));
   }
@@ -53,28 +67,35 @@ void NicSettings::defer_interrupts() {
   if (!folder) return;
   for (const auto& [file, value] : kBusyPollSettings) {
     // Any other value is the administrator's choice.
-    const std::string before = read_first_line(*folder / file);
-    if (before == "0" && write_setting(*folder / file, value)) saved_.push_back({file, before});
+    if (read_first_line(*folder / file) != "0") continue;
+    claim_.record({ChangedSetting::Kind::Sysfs, file});
+    write_setting(*folder / file, value);
   }
 }
 
-NicSettings::~NicSettings() {
-  try {
-    const std::optional<Link> now = read_link(link_.index);  // it may have a new name, or be gone
-    if (!now) return;
-    if (!stopped_offloads_.empty() && !set_offloads(now->name, stopped_offloads_, true)) {
-      for (const std::string& name : stopped_offloads_) {
-        warn_(fmt::format("cannot turn {1} back on; run `ethtool -K {0} {1} on`", now->name, name));
-      }
+std::vector<std::string> restore_settings(unsigned interface_index, Claim& claim, bool offloads_too,
+                                          const Warn& warn) {
+  const std::optional<Link> link = read_link(interface_index);  // it may have a new name, or be gone
+  std::vector<std::string> restored;
+  for (const ChangedSetting& change : std::vector(claim.changes())) {
+    const bool is_offload = change.kind == ChangedSetting::Kind::Offload;
+    if (link && is_offload && !offloads_too) continue;
+    if (link && is_offload && !set_offloads(link->name, {&change.name, 1}, true)) {
+      warn(fmt::format("cannot turn {1} back on; run `ethtool -K {0} {1} on`", shell_word(link->name),
+                       change.name));
+      continue;
     }
-    const auto folder = sysfs_folder(*now);
-    for (const Saved& saved : saved_) {
-      if (folder && write_setting(*folder / saved.file, saved.value)) continue;
-      warn_(fmt::format("cannot set {} of {} back to {}", saved.file, now->name, saved.value));
+    const Restored outcome = !link        ? Restored::Needless
+                             : is_offload ? Restored::Done
+                                          : restore_file(*link, change.name);
+    if (outcome == Restored::Failed) {
+      warn(fmt::format("cannot set {} of {} back to 0", change.name, link->name));
+      continue;
     }
-  } catch (const Error& error) {
-    warn_(fmt::format("cannot restore the settings of {}: {}", link_.name, error.what()));
+    if (outcome == Restored::Done) restored.push_back(change.name);
+    claim.forget(change);
   }
+  return restored;
 }
 
 }  // namespace weir

@@ -1,42 +1,37 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "weir/base/unique_fd.h"
+#include "weir/pmd_afxdp/claim.h"
 #include "weir/pmd_afxdp/link.h"
 #include "weir/pmd_afxdp/warn.h"
 
 namespace weir {
 
-// Changes settings of an interface, and puts back what it changed when it is destroyed.
+// Changes settings of an interface, and records each in the claim first.
 class NicSettings {
  public:
-  NicSettings(Link link, Warn warn) : link_(std::move(link)), warn_(std::move(warn)) {}
-  ~NicSettings();
-  NicSettings(const NicSettings&) = delete;
-  NicSettings& operator=(const NicSettings&) = delete;
+  NicSettings(Link link, Claim& claim) : link_(std::move(link)), claim_(claim) {}
 
   // Throws if VLAN tags are still stripped afterwards.
   void stop_offloads(const std::vector<std::string>& names);
 
-  void enter_promiscuous_mode();
+  void enter_promiscuous_mode();  // for as long as this object lives
 
   // Keeps interrupts off while a worker polls. It is only a matter of speed, so a read-only /sys is no error.
   void defer_interrupts();
 
  private:
-  struct Saved {
-    std::string file;
-    std::string value;
-  };
-
   Link link_;
-  Warn warn_;
-  std::vector<std::string> stopped_offloads_;
-  std::vector<Saved> saved_;
+  Claim& claim_;
   UniqueFd promiscuous_;
 };
+
+// Puts back what the claim records, and returns the names. Offloads must stay off while an XDP program does.
+// What cannot be put back is warned of, and stays in the record.
+std::vector<std::string> restore_settings(unsigned interface_index, Claim& claim, bool offloads_too,
+                                          const Warn& warn);
 
 }  // namespace weir

@@ -5,6 +5,7 @@
 
 #include "weir/packet/burst.h"
 #include "weir/packet/port_report.h"
+#include "weir/packet/run_spec.h"
 #include "weir/pmd_afxdp/preflight.h"
 #include "weir/pmd_afxdp/queue_plan.h"
 
@@ -37,6 +38,13 @@ class Port {
 
   // Returns an address for each of shape().queues.
   virtual std::vector<QueueAddress> start(rte_mempool* pool) = 0;
+
+  // Before start() this only prepares. After it, it holds also if the process is killed.
+  virtual void set_on_exit(OnExit /*choice*/) {}
+  // Once every port has started. Until then, destroying it brings back the program that an earlier weir left.
+  virtual void confirm_start() {}
+  // Whether its XDP program is to stay after this process, or takes over from one that did.
+  virtual bool outlives() const { return false; }
 
   // Closes the queues. Returns whether that gave their buffers back to the pool.
   virtual bool close() = 0;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <cstdlib>
 #include <deque>
 #include <thread>
 
@@ -12,6 +13,7 @@
 #include "weir/mempool/buffer_pool.h"
 #include "weir/pmd_afxdp/eal_arguments.h"
 #include "weir/pmd_afxdp/worker_queues.h"
+#include "weir/pmd_afxdp/worker_watch.h"
 #include "weir/pmd_afxdp/xdp_program.h"
 
 namespace weir {
@@ -25,14 +27,13 @@ constexpr size_t kSpareMegabytes = 128;
 
 EalNeeds eal_needs(const std::vector<CheckedPort>& ports) {
   EalNeeds needs{.free_huge_megabytes = free_huge_megabytes()};
-  PoolOptions pool{.workers = 0, .for_xdp = true};
+  size_t queues = 0;
   for (const CheckedPort& port : ports) {
     if (!port.is_xdp()) needs.devices.push_back(port.spec.device);
-    // At worst each queue has a worker of its own, with a ring to every port.
-    pool.workers += port.plan.queues().size();
-    pool.buffers += port.plan.queues().size() * (kBuffersPerXdpQueue + ports.size() * kHandoverBuffers);
+    queues += port.plan.queues().size();
   }
-  needs.megabytes = pool_megabytes(pool) + kSpareMegabytes + (needs.devices.empty() ? 0 : kDeviceMegabytes);
+  needs.megabytes =
+      megabytes_for_queues(queues, ports.size()) + (needs.devices.empty() ? 0 : kDeviceMegabytes);
   return needs;
 }
 
@@ -49,6 +50,14 @@ size_t count_handovers(const QueuePlan& plan) {
 }
 
 }  // namespace
+
+// At worst each queue has a worker of its own, with a ring to every port.
+size_t megabytes_for_queues(size_t queues, size_t ports) {
+  return kSpareMegabytes +
+         pool_megabytes({.buffers = queues * (kBuffersPerXdpQueue + ports * kHandoverBuffers),
+                         .workers = static_cast<unsigned>(queues),
+                         .for_xdp = true});
+}
 
 class Ports::State {
  public:
@@ -73,19 +82,22 @@ class Ports::State {
     std::vector<unsigned> lcores;
     lcores.reserve(workers());
     for (const Lcore& lcore : plan_.workers) lcores.push_back(lcore.id);
+    watch_.emplace(lcores, warn_);
+    std::jthread watcher;
     const auto control_and_watch = [&] {
-      const std::jthread watcher([this](const std::stop_token& stop) { watch_interfaces(stop); });
+      watcher = std::jthread([this](const std::stop_token& stop) { keep_watch(stop); });
       control();
     };
     eal_.run(
         lcores, [&](unsigned worker) { work(worker, workers_[worker]); }, control_and_watch,
         [this] { stopping_ = true; });
+    watcher = std::jthread();
     finish();
   }
 
   PortsReport report() const {
     if (last_report_) return *last_report_;
-    PortsReport all{.buffers = pool_->report(receiving())};
+    PortsReport all{.buffers = pool_->report(receiving()), .hung_lcores = watch_->hung_lcores()};
     for (size_t i = 0; i < ports_.size(); ++i) {
       all.ports.push_back({.name = specs_[i].name,
                            .iface = specs_[i].iface,
@@ -115,7 +127,14 @@ class Ports::State {
     warn_of_host(host);
   }
 
-  void set_run(const RunSpec& run) { idle_ = run.idle; }
+  void set_run(const RunSpec& run) {
+    for (const auto& port : ports_) port->set_on_exit(run.on_exit);
+    idle_ = run.idle;
+  }
+
+  bool outlives() const {
+    return std::any_of(ports_.begin(), ports_.end(), [](const auto& port) { return port->outlives(); });
+  }
 
   EarlyDropper* early_dropper() { return drops_ ? &*drops_ : nullptr; }
   FlowMaps* flow_maps() { return flows_ ? &*flows_ : nullptr; }
@@ -199,14 +218,30 @@ class Ports::State {
     for (size_t i = 0; i < queues_.size(); ++i) {
       for (const unsigned exit : plan_.queues[i].exits) queues_[i].add_exit(queues_[exit]);
     }
+    for (const auto& port : ports_) port->confirm_start();
   }
 
-  void watch_interfaces(const std::stop_token& stop) {
+  // A thread cannot be cancelled, and its queues cannot be closed under it.
+  [[noreturn]] void abandon_workers() const {
+    warn_(
+        "a worker does not stop, so weir ends as if it were killed; `weir cleanup` restores the interfaces");
+    std::_Exit(1);
+  }
+
+  void keep_watch(const std::stop_token& stop) {
+    std::vector<uint64_t> progress(workers());
+    unsigned looks_while_stopping = 0;
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any pause;
     while (!pause.wait_for(lock, stop, kRefreshPeriod, [&] { return stop.stop_requested(); })) {
       try {
+        if (stopping_) {
+          if (++looks_while_stopping > WorkerWatch::kLooksUntilHung) abandon_workers();
+          continue;
+        }
+        for (size_t i = 0; i < progress.size(); ++i) progress[i] = workers_[i].progress();
+        watch_->look(progress);
         for (const auto& port : ports_) port->refresh();
       } catch (const std::exception& error) {
         warn_(error.what());
@@ -248,6 +283,7 @@ class Ports::State {
   QueuePlan plan_;
   std::deque<Queue> queues_;  // as in the plan
   std::deque<WorkerQueues> workers_;
+  std::optional<WorkerWatch> watch_;
   std::atomic<bool> stopping_ = false;
   std::atomic<Idle> idle_ = Idle::Spin;
   std::optional<PortsReport> last_report_;
@@ -266,6 +302,8 @@ void Ports::run(const std::function<void(unsigned, PacketIo&)>& work, const std:
 }
 
 void Ports::set_run(const RunSpec& run) { state_->set_run(run); }
+
+bool Ports::outlives() const { return state_->outlives(); }
 
 PortsReport Ports::report() const { return state_->report(); }
 

@@ -15,6 +15,9 @@ namespace weir {
 
 class FlowMaps;
 
+// The EAL's memory for this many AF_XDP queues, in a rule file with this many ports.
+size_t megabytes_for_queues(size_t queues, size_t ports);
+
 // The live ports, with the EAL, their buffers and their workers' threads. A process can have them once.
 class Ports {
  public:
@@ -35,7 +38,10 @@ class Ports {
   void run(const std::function<void(unsigned worker, PacketIo& ports)>& work,
            const std::function<void()>& control);
 
-  void set_run(const RunSpec& run);  // before run(), or for `control`; throws and keeps the old one
+  // Both before run(), or for `control`. If set_run throws, some ports may have changed.
+  void set_run(const RunSpec& run);
+  // Whether an XDP program is to stay after this process, or takes over from one that did.
+  bool outlives() const;
 
   // These two are for `control`, and report() also for after run(), when it gives the last reading.
   PortsReport report() const;

@@ -11,7 +11,9 @@ namespace {
 constexpr uint8_t kNetdevGet = 1;
 constexpr uint16_t kNetdevIfindex = 1;
 constexpr uint16_t kNetdevXdpFeatures = 3;
+constexpr uint64_t kNetdevRedirect = 2;
 constexpr uint64_t kNetdevNdoXmit = 4;
+constexpr uint64_t kNetdevZeroCopy = 8;
 
 // The number, of up to eight bytes, in an attribute of the reply. Zero if there is none.
 uint64_t ask_generic_netlink(NetlinkRequest& request, uint16_t attribute_type) {
@@ -39,15 +41,25 @@ uint16_t find_netdev_family() {
   return static_cast<uint16_t>(ask_generic_netlink(request, CTRL_ATTR_FAMILY_ID));
 }
 
-}  // namespace
-
-bool takes_xdp_frames(unsigned interface_index) {
+std::optional<uint64_t> read_xdp_features(unsigned interface_index) {
   static const uint16_t family = find_netdev_family();
-  if (family == 0) return false;
+  if (family == 0) return std::nullopt;
   NetlinkRequest request(family, 0, NETLINK_GENERIC);
   request.put_header<genlmsghdr>() = {.cmd = kNetdevGet, .version = 1};
   mnl_attr_put_u32(request.message(), kNetdevIfindex, interface_index);
-  return (ask_generic_netlink(request, kNetdevXdpFeatures) & kNetdevNdoXmit) != 0;
+  return ask_generic_netlink(request, kNetdevXdpFeatures);
+}
+
+}  // namespace
+
+std::optional<XdpSupport> read_xdp_support(unsigned interface_index) {
+  const std::optional<uint64_t> features = read_xdp_features(interface_index);
+  if (!features) return std::nullopt;
+  return XdpSupport{(*features & kNetdevRedirect) != 0, (*features & kNetdevZeroCopy) != 0};
+}
+
+bool takes_xdp_frames(unsigned interface_index) {
+  return (read_xdp_features(interface_index).value_or(0) & kNetdevNdoXmit) != 0;
 }
 
 }  // namespace weir

@@ -13,6 +13,7 @@
 #include "weir/pmd_afxdp/nic_settings.h"
 #include "weir/pmd_afxdp/port.h"
 #include "weir/pmd_afxdp/xdp_features.h"
+#include "weir/pmd_afxdp/xdp_link.h"
 #include "weir/pmd_afxdp/xdp_program.h"
 #include "weir/pmd_afxdp/xdp_socket.h"
 
@@ -32,12 +33,21 @@ class XdpPort final : public Port {
         plan_(std::move(port.plan)),
         context_(std::move(context)),
         queue_count_(plan_.queues().size()),
+        claim_(std::move(port.claim)),
         tap_(nic_.link, queue_count_),
-        settings_(nic_.link, context_.warn),
-        program_(host, drops, context_.index, context_.flows) {
+        settings_(nic_.link, *claim_),
+        program_(host, drops, context_.index, context_.flows),
+        link_(nic_.link.index) {
     mtu_ = nic_.link.mtu;
   }
-  ~XdpPort() override { close(); }
+  ~XdpPort() override {
+    close();
+    try {
+      restore_settings(nic_.link.index, *claim_, !link_.is_pinned(), context_.warn);
+    } catch (const Error& error) {
+      warn(fmt::format("cannot restore its settings: {}", error.what()));
+    }
+  }
 
   PortShape shape() const override { return {queue_count_, queue_count_, nic_.numa_node}; }
   size_t buffers_needed() const override { return queue_count_ * kBuffersPerXdpQueue; }
@@ -63,6 +73,21 @@ class XdpPort final : public Port {
     return addresses;
   }
 
+  void set_on_exit(OnExit choice) override {
+    if (choice != OnExit::Open) require_place_for_pins();
+    program_.set_closed(plan_.queues(), choice == OnExit::Closed);
+    if (started_) choice == OnExit::Open ? link_.unpin() : link_.pin();
+    on_exit_ = choice;
+  }
+
+  void confirm_start() override {
+    started_ = true;
+    set_on_exit(on_exit_);
+    link_.forget_replaced();
+  }
+
+  bool outlives() const override { return on_exit_ != OnExit::Open || link_.is_pinned(); }
+
   // Closing a device removes whatever XDP program the interface has, unless a link holds it. So the devices
   // close while weir's link is there, and the driver's complaint about that is not shown.
   bool close() override {
@@ -73,7 +98,7 @@ class XdpPort final : public Port {
     }
     devices_.clear();
     sockets_.clear();
-    program_.detach();
+    link_.close();
     return false;
   }
 
@@ -109,6 +134,7 @@ class XdpPort final : public Port {
     gone_ = !link;
     mtu_.store(link ? link->mtu : 0, std::memory_order_relaxed);
     if (!link) return warn("the interface is gone; restart weir once it is back");
+    if (link->carrier != latest_.carrier) warn(link->carrier ? "the link is up again" : "the link is down");
     latest_ = *link;
   }
 
@@ -120,16 +146,28 @@ class XdpPort final : public Port {
 
   void warn(std::string_view text) const { context_.warn(fmt::format("{}: {}", describe_port(spec_), text)); }
 
+  // A link keeps the hook that it was made with.
+  void adopt() {
+    const bool generic = attached_program(nic_.link.index).value_or(AttachedProgram()).generic;
+    mode_ = generic ? XdpMode::Generic : XdpMode::Native;
+    if (generic && plan_.mode != XdpMode::Generic)
+      warn(
+          "the program that `on_exit` kept was in the slower generic mode, so this one is too; `weir "
+          "cleanup` before a start ends that");
+    link_.replace(program_.fd());
+  }
+
   void attach() {
-    using Hook = XdpProgram::Hook;
+    if (link_.is_pinned()) return adopt();
+    using Hook = XdpLink::Hook;
     mode_ = plan_.mode == XdpMode::Generic ? XdpMode::Generic : XdpMode::Native;
-    int refusal = program_.attach(nic_.link.index, mode_ == XdpMode::Generic ? Hook::Generic : Hook::Native);
+    int refusal = link_.attach(program_.fd(), mode_ == XdpMode::Generic ? Hook::Generic : Hook::Native);
     const bool taken = refusal == EBUSY || refusal == EEXIST;
     if (refusal != 0 && !taken && spec_.mode == XdpMode::Auto) {
       warn(fmt::format("the {} driver refuses native XDP ({}); using the slower generic mode", nic_.driver,
                        rte_strerror(refusal)));
       mode_ = XdpMode::Generic;
-      refusal = program_.attach(nic_.link.index, Hook::Generic);
+      refusal = link_.attach(program_.fd(), Hook::Generic);
     }
     if (refusal == 0) return;
     if (taken) {
@@ -212,9 +250,13 @@ class XdpPort final : public Port {
   const NicPlan plan_;
   const PortContext context_;
   const unsigned queue_count_;
+  const std::unique_ptr<Claim> claim_;
   HostTap tap_;
-  NicSettings settings_;  // restored after the program has gone: LRO cannot come back under XDP
+  NicSettings settings_;
   XdpProgram program_;
+  XdpLink link_;
+  OnExit on_exit_ = OnExit::Open;
+  bool started_ = false;
   XdpMode mode_ = XdpMode::Auto;  // as obtained
   std::vector<uint16_t> devices_;
   std::vector<int> sockets_;  // the driver's, one a queue

@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fmt/core.h>
-#include <linux/if_link.h>
 #include <xdp/libxdp.h>
 
 #include <algorithm>
@@ -111,13 +110,13 @@ int XdpProgram::fd() const {
   return bpf_program__fd(bpf_object__find_program_by_name(object_.get(), "xsk_def_prog"));
 }
 
-int XdpProgram::attach(unsigned interface_index, Hook hook) {
-  BpfOptions<bpf_link_create_opts> options;
-  options.flags = hook == Hook::Native ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
-  const int link = bpf_link_create(fd(), static_cast<int>(interface_index), BPF_XDP, &options);
-  if (link < 0) return -link;
-  link_ = UniqueFd(link);
-  return 0;
+void XdpProgram::set_closed(const std::vector<uint16_t>& queues, bool closed) {
+  const int map = bpf_object__find_map_fd_by_name(object_.get(), "weir_closed");
+  const uint32_t value = closed ? 1 : 0;
+  for (const uint32_t queue : queues) {
+    if (bpf_map_update_elem(map, &queue, &value, BPF_ANY) != 0)
+      throw_errno("cannot put `on_exit` in force in XDP");
+  }
 }
 
 Traffic XdpProgram::read_counter(uint32_t counter) const {
@@ -149,8 +148,10 @@ std::optional<AttachedProgram> attached_program(unsigned interface_index) {
   info.nr_map_ids = maps.size();
   info.map_ids = reinterpret_cast<uintptr_t>(maps.data());
   uint32_t size = sizeof info;
-  if (!program || bpf_obj_get_info_by_fd(program.get(), &info, &size) != 0) return AttachedProgram{.id = id};
-  return AttachedProgram{id, info.name, std::any_of(maps.begin(), maps.end(), is_host_map)};
+  if (!program || bpf_obj_get_info_by_fd(program.get(), &info, &size) != 0)
+    return AttachedProgram{.id = id, .generic = id == query.skb_prog_id};
+  return AttachedProgram{id, info.name, std::any_of(maps.begin(), maps.end(), is_host_map),
+                         id == query.skb_prog_id};
 }
 
 void silence_bpf_libraries() {

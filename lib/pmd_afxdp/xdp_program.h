@@ -34,17 +34,14 @@ class HostFilter {
   std::optional<HostSpec> current_;
 };
 
-// One port's program. The kernel detaches it when this object goes, or the process dies.
+// One port's program. An XdpLink attaches it.
 class XdpProgram {
  public:
-  enum class Hook : uint8_t { Native, Generic };
-
   // Loads it, and attaches nothing. Without `flows` its flow table stays empty.
   XdpProgram(const HostFilter& host, const DropMaps& drops, PortIndex port, const FlowMaps* flows = nullptr);
 
-  // Returns 0, or the errno of the refusal.
-  [[nodiscard]] int attach(unsigned interface_index, Hook hook);
-  void detach() { link_ = {}; }
+  // Whether the packets of these queues are dropped while they have no socket, or go to the kernel.
+  void set_closed(const std::vector<uint16_t>& queues, bool closed);
 
   Traffic host_traffic() const;
   Traffic unfiltered_traffic() const;
@@ -57,13 +54,13 @@ class XdpProgram {
   Traffic read_counter(uint32_t counter) const;
 
   std::unique_ptr<bpf_object, Close> object_;
-  UniqueFd link_;
 };
 
 struct AttachedProgram {
   uint32_t id = 0;
   std::string name;
   bool is_weir = false;
+  bool generic = false;
 };
 
 // The XDP program on an interface, whoever attached it.

@@ -79,7 +79,7 @@ class ConfigLoader {
     const Section file(
         root, "a rule file",
         {"version", "ports", "host", "sets", "services", "balancer", "conntrack", "control", "malformed",
-         "early_drop", "flow_offload", "idle", "flow_cache", "stages", "default"});
+         "early_drop", "flow_offload", "idle", "on_exit", "flow_cache", "stages", "default"});
     config_.ports = parse_ports(file.require("ports", "[{name: wan, iface: eth0}]"));
     ports_ = config_.port_names();
     if (const Node* host = file.find("host")) {
@@ -106,12 +106,29 @@ class ConfigLoader {
       config_.layout.flow_offload = parse_flow_offload(*flows);
     if (const Node* cache = file.find("flow_cache"))
       config_.layout.flow_cache = static_cast<CacheMode>(parse_choice(*cache, "flow_cache", kCacheModeNames));
+    if (const Node* on_exit = file.find("on_exit")) read_on_exit(*on_exit);
     if (const Node* stages = file.find("stages")) read_stages(stages->items());
     const Node* unmatched = file.find("default");
     if (unmatched != nullptr) config_.layout.unmatched = final_verdict(*unmatched, "default");
     if (const auto risk = find_lockout(config_, unmatched != nullptr ? unmatched->position() : Position()))
       config_.warnings.push_back(*risk);
     config_.storage->treatments = reader_.release_treatments();
+  }
+
+  void read_on_exit(const Node& node) {
+    const auto choice = static_cast<OnExit>(parse_choice(node, "on_exit", kOnExitNames));
+    config_.control.run.on_exit = choice;
+    const auto warn = [&](std::string_view text) {
+      config_.warnings.push_back(config_.warning(node.position(), text));
+    };
+    if (choice == OnExit::Closed && config_.host.matches.empty())
+      warn("`on_exit: closed` without `host` lets nothing in while weir is down, not even ARP or ssh");
+    if (choice == OnExit::Keep && !config_.layout.early_drop)
+      warn("`on_exit: keep` keeps the drops that are in XDP, and with `early_drop: false` there are none");
+    if (choice != OnExit::Open && std::any_of(config_.ports.begin(), config_.ports.end(),
+                                              [](const PortSpec& port) { return port.iface.empty(); })) {
+      warn("`on_exit` does not apply to a `device`, which has no XDP program");
+    }
   }
 
   void read_sets(const Node& sets) {

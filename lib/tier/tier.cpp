@@ -34,7 +34,11 @@ Tier::Tier(Policy& policy, EarlyDropper& kernel, const TierOptions& options)
 }
 
 Tier::~Tier() {
-  kernel_.enforce(0, 0, false);
+  if (options_.leave_in_force && current_) {
+    kernel_.enforce(current_->side(), current_->limit(), false);
+  } else {
+    kernel_.enforce(0, 0, false);
+  }
   policy_.offload_to(nullptr);
 }
 

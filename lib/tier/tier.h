@@ -18,6 +18,7 @@ struct TierOptions {
   std::optional<DropLimits> limits;  // lower than the kernel's
   // While changes keep coming, planning rests this many times as long as it worked.
   unsigned rest = 19;
+  bool leave_in_force = false;  // when the tier goes, for an XDP program that may outlive it
 };
 
 // Belongs to the policy's writer, and must go before the policy and `kernel` do.

@@ -80,6 +80,16 @@ void Daemon::wait_for_early_drop() {
   if (!eventually([this] { return stats().flag("/xdp/settled"); })) throw Error("early drop does not settle");
 }
 
+std::vector<int> Daemon::worker_threads() const {
+  std::vector<int> threads;
+  for (const auto& task :
+       std::filesystem::directory_iterator("/proc/" + std::to_string(process_.pid()) + "/task")) {
+    if (read_file(task.path() / "comm").find("worker") != std::string::npos)
+      threads.push_back(std::stoi(task.path().filename()));
+  }
+  return threads;
+}
+
 Outcome Daemon::stop(int signal) {
   process_.signal(signal);
   return process_.wait();

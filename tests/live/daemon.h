@@ -47,6 +47,7 @@ class Daemon {
   Json stats() { return Json(client().command("stats", {{"format", "json"}}).output); }
   Json status() { return Json(client().command("status", {{"format", "json"}}).output); }
   Process& process() { return process_; }
+  std::vector<int> worker_threads() const;  // but for one on the main lcore
 
  private:
   std::vector<std::string> command(const std::string& rules, const DaemonOptions& options) const;

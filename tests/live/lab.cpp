@@ -2,8 +2,12 @@
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
+#include <linux/bpf.h>
+#include <net/if.h>
+#include <sys/syscall.h>
 
 #include <csignal>
+#include <cstring>
 #include <random>
 #include <thread>
 
@@ -135,6 +139,30 @@ unsigned Lab::xdp_program_id(const std::string& iface) {
   const std::string_view mark = "prog/xdp id ";
   const size_t at = details.find(mark);
   return at == std::string::npos ? 0 : std::stoul(details.substr(at + mark.size()));
+}
+
+UniqueFd Lab::attach_other_program(const std::string& iface) {
+  const bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = XDP_PASS},
+                           {.code = BPF_JMP | BPF_EXIT}};
+  bpf_attr load;
+  std::memset(&load, 0, sizeof load);
+  load.prog_type = BPF_PROG_TYPE_XDP;
+  load.insns = reinterpret_cast<uintptr_t>(code);
+  load.insn_cnt = std::size(code);
+  load.license = reinterpret_cast<uintptr_t>("");
+  std::string_view("neighbour").copy(load.prog_name, sizeof load.prog_name);
+  const UniqueFd program(static_cast<int>(syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof load)));
+
+  UniqueFd link;
+  middle->space.enter([&] {
+    bpf_attr attach;
+    std::memset(&attach, 0, sizeof attach);
+    attach.link_create.prog_fd = program.get();
+    attach.link_create.target_ifindex = if_nametoindex(iface.c_str());
+    attach.link_create.attach_type = BPF_XDP;
+    link = UniqueFd(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &attach, sizeof attach)));
+  });
+  return link;
 }
 
 std::string Lab::settings() {

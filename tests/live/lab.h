@@ -65,6 +65,9 @@ class Lab : public testing::Test {
   static Connection connect_hosts(const Host& from, const Host& to, uint16_t port);
   static void expect_to_carry(const Connection& connection, size_t size);
 
+  // Attaches a program that passes everything, for as long as the result is kept.
+  UniqueFd attach_other_program(const std::string& iface);
+
   std::string link_details(const std::string& iface) { return middle->space.run("ip -d link show " + iface); }
   unsigned xdp_program_id(const std::string& iface);  // 0 if there is none
   std::string settings();                             // all that weir may change on the middle host

@@ -1,13 +1,11 @@
 // Starting, refusing to start, and stopping.
 #include <fmt/core.h>
-#include <linux/bpf.h>
-#include <net/if.h>
-#include <sys/syscall.h>
 
 #include <csignal>
 #include <thread>
 
 #include "tests/live/lab.h"
+#include "tests/support/paths.h"
 #include "weir/base/error.h"
 
 namespace weir::test {
@@ -17,31 +15,6 @@ class Lifecycle : public Lab {
  protected:
   static std::string one_port(const std::string& keys) {
     return "version: 1\nports: [{name: wan, " + keys + "}]\nhost: [arp]\n";
-  }
-
-  // Attaches a program that passes everything, for as long as the result is kept.
-  UniqueFd attach_other_program(const std::string& iface) {
-    const bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = XDP_PASS},
-                             {.code = BPF_JMP | BPF_EXIT}};
-    bpf_attr load;
-    std::memset(&load, 0, sizeof load);
-    load.prog_type = BPF_PROG_TYPE_XDP;
-    load.insns = reinterpret_cast<uintptr_t>(code);
-    load.insn_cnt = std::size(code);
-    load.license = reinterpret_cast<uintptr_t>("");
-    std::string_view("neighbour").copy(load.prog_name, sizeof load.prog_name);
-    const UniqueFd program(static_cast<int>(syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof load)));
-
-    UniqueFd link;
-    middle->space.enter([&] {
-      bpf_attr attach;
-      std::memset(&attach, 0, sizeof attach);
-      attach.link_create.prog_fd = program.get();
-      attach.link_create.target_ifindex = if_nametoindex(iface.c_str());
-      attach.link_create.attach_type = BPF_XDP;
-      link = UniqueFd(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &attach, sizeof attach)));
-    });
-    return link;
   }
 };
 
@@ -60,6 +33,7 @@ TEST_F(Lifecycle, SignalsLeaveEverythingAsItWas) {
 }
 
 TEST_F(Lifecycle, KillLeavesNoProgramAndARestartAtOnceWorks) {
+  const std::string before = settings();
   const std::string rules = one_port("iface: wan, promiscuous: true");
   start(rules);
   const Wire in(left->space, "eth0");
@@ -77,16 +51,16 @@ TEST_F(Lifecycle, KillLeavesNoProgramAndARestartAtOnceWorks) {
   EXPECT_TRUE(eventually([&] { return xdp_program_id("wan") == 0; }));
   EXPECT_THAT(settings(), AllOf(Not(HasSubstr("weirpass")), Not(HasSubstr("promiscuity 1"))));
   EXPECT_TRUE(ping(*left, middle->address));
+  middle->space.run(build_path("bin/weir").string() + " cleanup");
+  EXPECT_EQ(settings(), before);
 }
 
 TEST_F(Lifecycle, AnIdleWorkerSleepsOnlyIfAskedTo) {
   const auto naps = [&] {
     uint64_t sum = 0;
-    for (const auto& task :
-         std::filesystem::directory_iterator(fmt::format("/proc/{}/task", daemon->process().pid()))) {
-      const std::string status = read_file(task.path() / "status");
-      if (status.find("worker") < status.find('\n'))
-        sum += std::stoull(status.substr(status.find("\nvoluntary_ctxt_switches:") + 25));
+    for (const int thread : daemon->worker_threads()) {
+      const std::string status = read_file(fmt::format("/proc/{}/status", thread));
+      sum += std::stoull(status.substr(status.find("\nvoluntary_ctxt_switches:") + 25));
     }
     return sum;
   };
@@ -139,14 +113,6 @@ TEST_F(Lifecycle, AnothersProgramIsNamedAndLeftAlone) {
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, AllOf(HasSubstr(fmt::format("'neighbour' (id {})", xdp_program_id("lan"))),
                                  HasSubstr("ip link set lan xdp off")));
-}
-
-TEST_F(Lifecycle, ASecondWeirLeavesTheFirstRunning) {
-  start(kBothPorts + kBridge);
-  const Outcome outcome = refusal(kBothPorts);
-  EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, HasSubstr("another weir is running"));
-  EXPECT_TRUE(ping(*left, right->address));
 }
 
 TEST_F(Lifecycle, AJumboMtuIsRefusedWithItsLimit) {

@@ -88,8 +88,10 @@ std::string Namespace::path() const {
 }
 
 Process::Process(const Namespace& where, const std::vector<std::string>& command) {
-  std::vector<char*> words(command.size() + 1);
-  for (size_t i = 0; i < command.size(); ++i) words[i] = const_cast<char*>(command[i].c_str());
+  std::vector<std::string> line = {"env", "WEIR_RUN_DIR=" + where.run_directory()};
+  line.insert(line.end(), command.begin(), command.end());
+  std::vector<char*> words(line.size() + 1);
+  for (size_t i = 0; i < line.size(); ++i) words[i] = line[i].data();
   const UniqueFd out(open(files_.write("out", "").c_str(), O_WRONLY | O_CLOEXEC));
   const UniqueFd err(open(files_.write("err", "").c_str(), O_WRONLY | O_CLOEXEC));
   pid_ = fork();

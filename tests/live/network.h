@@ -37,8 +37,11 @@ class Namespace {
 
   int fd() const { return fd_.get(); }
   std::string path() const;  // for `ip link ... netns PATH`
+  // What its programs have in place of /run/weir. It ends in a slash.
+  std::string run_directory() const { return run_files_.path(""); }
 
  private:
+  ScratchDirectory run_files_;
   UniqueFd fd_;
 };
 

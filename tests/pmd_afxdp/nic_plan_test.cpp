@@ -36,6 +36,13 @@ TEST_F(PlanNic, BindsEveryQueueByDefault) {
   EXPECT_THAT(plan().queues(), ElementsAre(0));
 }
 
+TEST_F(PlanNic, ABondGetsOnlyGenericMode) {
+  nic.link.kind = "bond";
+  EXPECT_EQ(plan().mode, XdpMode::Generic);
+  port.mode = XdpMode::Native;
+  EXPECT_THAT(planning(), ThrowsMessage<Error>(HasSubstr("each of its members")));
+}
+
 TEST_F(PlanNic, GivesEachQueueOfAVethItsOwnDevice) {
   nic.channels = {.receive_only = 2};
   EXPECT_THAT(plan().devices, ElementsAre(ElementsAre(0), ElementsAre(1)));

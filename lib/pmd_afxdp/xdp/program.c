@@ -36,6 +36,14 @@ struct {
   __uint(max_entries, WEIR_COUNTERS);
 } weir_counters SEC(".maps");
 
+// By queue: not zero if `on_exit: closed` applies to it.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __type(key, __u32);
+  __type(value, __u32);
+  __uint(max_entries, WEIR_MAX_QUEUES);
+} weir_closed SEC(".maps");
+
 const volatile __u32 port_index SEC(".rodata.port") = 0;
 
 struct walk {
@@ -95,7 +103,9 @@ int xsk_def_prog(struct xdp_md* ctx) {
   }
   const int action = flow_action(ctx, port_index);
   if (action != FLOW_MISS) return action;
-  // A queue without a socket is left to the kernel, as it was before weir started.
   if (bpf_redirect_map(&xsks_map, ctx->rx_queue_index, XDP_PASS) == XDP_REDIRECT) return XDP_REDIRECT;
-  return pass_counted(WEIR_COUNT_UNFILTERED, length);
+  // A queue without a socket is left to the kernel, as it was before weir started, unless it is closed.
+  const __u32 queue = ctx->rx_queue_index;
+  const __u32* closed = bpf_map_lookup_elem(&weir_closed, &queue);
+  return closed && *closed ? XDP_DROP : pass_counted(WEIR_COUNT_UNFILTERED, length);
 }

@@ -1,0 +1,71 @@
+#include "weir/pmd_afxdp/cleanup.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "command.h"
+#include "console.h"
+#include "weir/base/text.h"
+
+namespace weir::app {
+namespace {
+
+std::string json_strings(const std::vector<std::string>& texts) {
+  std::string json = "[";
+  for (const std::string& text : texts) json.append(json.size() > 1 ? "," : "").append(json_string(text));
+  return json + ']';
+}
+
+std::string cleanup_json(const Cleaned& cleaned) {
+  std::string json = fmt::format(R"({{"dead_pins":{},"interfaces":[)", cleaned.dead_pins);
+  for (const CleanedInterface& each : cleaned.interfaces) {
+    json += fmt::format(R"({}{{"name":{},"removed_program":{},"restored":{},"problems":{}}})",
+                        json.back() == '[' ? "" : ",", json_string(each.name), each.removed_program,
+                        json_strings(each.restored), json_strings(each.problems));
+  }
+  return json + "]}\n";
+}
+
+std::string cleanup_text(const Cleaned& cleaned) {
+  std::string text;
+  for (const CleanedInterface& each : cleaned.interfaces) {
+    if (each.removed_program) text += each.name + ": removed the XDP program\n";
+    for (const std::string& setting : each.restored)
+      text += fmt::format("{}: restored {}\n", each.name, setting);
+    for (const std::string& problem : each.problems)
+      text += fmt::format("{}: NOT CLEAN: {}\n", each.name, problem);
+  }
+  if (cleaned.dead_pins != 0)
+    text += fmt::format("removed pins of interfaces that are gone: {}\n", cleaned.dead_pins);
+  return text.empty() ? "nothing to clean up\n" : text;
+}
+
+void run_cleanup(const Arguments& arguments) {
+  const Cleaned cleaned = clean_up(arguments.words);
+  print_data(arguments.has("json") ? cleanup_json(cleaned) : cleanup_text(cleaned));
+  if (std::any_of(cleaned.interfaces.begin(), cleaned.interfaces.end(),
+                  [](const CleanedInterface& each) { return !each.problems.empty(); })) {
+    throw Error("not every interface is clean");
+  }
+}
+
+}  // namespace
+
+Command cleanup_command() {
+  return {
+      .name = "cleanup",
+      .synopsis = "[INTERFACE...] [--json]",
+      .summary = "remove what a stopped or killed weir left (needs root)",
+      .details =
+          "Removes the XDP programs that `on_exit` kept, and restores the settings that weir changed, on\n"
+          "these interfaces or on all of this network namespace. Their traffic then goes to the kernel\n"
+          "unfiltered. It leaves alone a running weir and all that is not weir's.\n"
+          "Exits with 1 if something of weir's is left.",
+      .most_words = SIZE_MAX,
+      .options = {{"json", nullptr, "print what was done as JSON"}},
+      .run = run_cleanup};
+}
+
+}  // namespace weir::app

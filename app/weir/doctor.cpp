@@ -1,0 +1,48 @@
+#include <fmt/core.h>
+
+#include "command.h"
+#include "console.h"
+#include "weir/base/text.h"
+#include "weir/doctor/diagnosis.h"
+#include "weir/rules/config.h"
+
+namespace weir::app {
+namespace {
+
+doctor::Cpus lcores_wanted(const Arguments& arguments) {
+  if (!arguments.has("lcores")) return {};
+  if (auto cpus = doctor::parse_cpus(arguments.get("lcores"))) return std::move(*cpus);
+  throw InputError(fmt::format("weir doctor: --lcores cannot be {}; expected a list of CPUs, such as 0,2-5",
+                               quote_for_message(arguments.get("lcores"))));
+}
+
+void run_doctor(const Arguments& arguments) {
+  doctor::Cpus lcores = lcores_wanted(arguments);
+  const Config config = load_config(arguments.words[0]);
+  print_notes(config.warnings);
+  const std::vector<doctor::Finding> findings = doctor::diagnose(
+      doctor::examine_host(config.ports), {arguments.words[0], config.control.run, std::move(lcores)});
+  print_data(arguments.has("json") ? doctor::findings_json(findings) : doctor::findings_text(findings));
+  if (doctor::count_findings(findings, doctor::Level::Fail) != 0)
+    throw Error("this host is not ready for " + arguments.words[0]);
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {
+      .name = "doctor",
+      .synopsis = "FILE [--lcores LIST] [--json]",
+      .summary = "check that this host is ready for a rule file",
+      .details =
+          "Checks the kernel, privileges, memory, CPUs and each port's interface, and prints the command\n"
+          "that mends each fault. It changes nothing. Run it as the user who will run weir.\n"
+          "Exits with 0 if weir can run, warnings or not, and with 1 if it cannot.",
+      .fewest_words = 1,
+      .most_words = 1,
+      .options = {{"lcores", "LIST", "the CPUs that `-l` will give weir; some are proposed if left out"},
+                  {"json", nullptr, "print the findings as JSON"}},
+      .run = run_doctor};
+}
+
+}  // namespace weir::app

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "weir/base/unique_fd.h"
+
+namespace weir {
+
+// Tells systemd how the daemon is, by the datagram protocol of sd_notify(3). Without NOTIFY_SOCKET in the
+// environment it does nothing. It never blocks. For the server's thread.
+class Supervisor {
+ public:
+  Supervisor();
+
+  void ready(std::string_view status) const;  // also ends a reload
+  void reloading() const;
+  void stopping() const;
+
+  // Feeds the watchdog if that is due and `fault` returns nothing; otherwise its text becomes the status.
+  // Returns how soon to call it again.
+  std::chrono::milliseconds feed(const std::function<std::string()>& fault);
+
+ private:
+  void send(const std::string& message) const;
+
+  std::string address_;
+  UniqueFd socket_;
+  std::chrono::milliseconds period_{0};  // zero without a watchdog
+  std::chrono::steady_clock::time_point due_;
+  bool faulty_ = false;
+};
+
+}  // namespace weir

@@ -1,0 +1,1 @@
+weir_library(doctor PUBLIC weir_pmd_afxdp)

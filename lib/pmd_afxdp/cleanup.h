@@ -1,0 +1,25 @@
+// Undoes what weirs that are no longer running left in this network namespace.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weir {
+
+struct CleanedInterface {
+  std::string name;                   // empty if it is gone
+  bool removed_program = false;       // with its pin and maps
+  std::vector<std::string> restored;  // settings, by the kernel's names
+  std::vector<std::string> problems;  // why something was left
+};
+
+struct Cleaned {
+  std::vector<CleanedInterface> interfaces;  // those where something was done or left
+  size_t dead_pins = 0;                      // of interfaces that are gone
+};
+
+// For the named interfaces, or for all. Throws InputError if one does not exist.
+Cleaned clean_up(std::span<const std::string> names);
+
+}  // namespace weir

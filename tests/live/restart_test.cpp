@@ -1,0 +1,359 @@
+// What holds while weir is down or ill, and who hears of it.
+#include <fmt/core.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/ptrace.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include <atomic>
+#include <csignal>
+#include <fstream>
+#include <map>
+#include <set>
+#include <thread>
+
+#include "tests/live/lab.h"
+#include "tests/support/paths.h"
+#include "weir/base/error.h"
+
+namespace weir::test {
+namespace {
+
+class Restart : public Lab {
+ protected:
+  // The source ports of `host` traffic, of a listed source, and of the rest.
+  static constexpr uint16_t kHost = 22, kListed = 666, kOther = 1;
+
+  // The pins go with this thread's mount namespace, even if the test is killed.
+  void SetUp() override {
+    Lab::SetUp();
+    if (IsSkipped()) return;
+    pins = middle->space.run_directory() + "bpf";
+    std::filesystem::create_directory(pins);
+    ASSERT_EQ(unshare(CLONE_NEWNS), 0);
+    ASSERT_EQ(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), 0);
+    ASSERT_EQ(mount("bpf", pins.c_str(), "bpf", 0, nullptr), 0);
+    left->space.run("ip address add 192.0.2.11/24 dev eth0");
+    wire.emplace(left->space, "eth0");
+    at_first = settings();
+  }
+  void TearDown() override {
+    Lab::TearDown();
+    umount2(pins.c_str(), MNT_DETACH);
+  }
+
+  std::string rules(std::string_view on_exit, std::string_view port_keys = "") const {
+    return fmt::format(R"(version: 1
+ports: [{{name: wan, iface: wan, {}}}]
+host: [arp, {{ip_proto: udp, src_port: 22}}]
+on_exit: {}
+sets: {{bad: {{file: {}}}}}
+stages: [{{name: edge, rules: [{{name: listed, match: {{src_ip: {{set: bad}}}}, verdict: drop}}]}}]
+)",
+                       port_keys, on_exit, files.write("feed.txt", "192.0.2.11\n"));
+  }
+
+  void send(uint16_t kind) const {
+    wire->send(ethernet(ipv4(udp(kind, kSinkPort, std::to_string(kind)),
+                             {.src = kind == kListed ? "192.0.2.11" : left->address, .dst = middle->address}),
+                        {.dst = middle->mac, .src = left->mac}));
+  }
+
+  // Sends one of each kind, and says which reach the middle host's own socket.
+  std::string arrivals() const {
+    for (const uint16_t kind : {kListed, kOther, kHost}) send(kind);
+    std::set<int> kinds;
+    char text[16];
+    while (is_readable(middle->sink.get(), kinds.contains(kHost) ? std::chrono::milliseconds(30) : kLongWait))
+      kinds.insert(std::stoi(std::string(text, recv(middle->sink.get(), text, sizeof text, 0))));
+    return fmt::format("{}{}{}", kinds.contains(kHost) ? "host" : "", kinds.contains(kOther) ? " other" : "",
+                       kinds.contains(kListed) ? " listed" : "");
+  }
+
+  // Until the kernel has closed its sockets, a dead weir still takes packets.
+  void stop(int signal) {
+    daemon->stop(signal);
+    ASSERT_TRUE(eventually([&] { return settings().find("weirpass") == std::string::npos; }));
+  }
+
+  Outcome weir(std::vector<std::string> words, std::vector<std::string> wrapper = {}) const {
+    wrapper.push_back(build_path("bin/weir"));
+    wrapper.insert(wrapper.end(), words.begin(), words.end());
+    return Process(middle->space, wrapper).wait();
+  }
+
+  void expect_nothing_left() {
+    EXPECT_TRUE(eventually([&] { return settings() == at_first; })) << settings();
+    for (const auto& file : std::filesystem::recursive_directory_iterator(middle->space.run_directory()))
+      EXPECT_THAT(file.path().filename(), Not(testing::ContainsRegex("^(link|interface)-")));
+  }
+
+  ScratchDirectory files;
+  std::string pins, at_first;
+  std::optional<Wire> wire;
+};
+
+TEST_F(Restart, OnExitHoldsAfterAStopAndAKillUntilCleanup) {
+  for (const auto& [choice, expected] :
+       {std::pair("open", "host other listed"), {"closed", "host"}, {"keep", "host other"}}) {
+    for (const int signal : {SIGTERM, SIGKILL}) {
+      SCOPED_TRACE(fmt::format("{} {}", choice, signal));
+      start(rules(choice));
+      stop(signal);
+      if (choice == std::string("open")) {
+        ASSERT_TRUE(eventually([&] { return xdp_program_id("wan") == 0; }));
+      }
+      EXPECT_EQ(arrivals(), expected);
+      const Outcome cleaned = weir({"cleanup"});
+      EXPECT_EQ(cleaned.status, 0) << cleaned.out << cleaned.err;
+      EXPECT_EQ(cleaned.out.find("wan: removed the XDP program") == std::string::npos,
+                choice == std::string("open"));
+      expect_nothing_left();
+    }
+  }
+}
+
+TEST_F(Restart, TheNextStartTakesOverWithoutAGap) {
+  start(rules("keep"));
+  std::atomic<unsigned> sent = 0;
+  std::map<int, unsigned> came;
+  std::jthread sender([&](const std::stop_token& token) {
+    for (; sent < 100'000 && !token.stop_requested(); ++sent) {
+      send(kListed);
+      send(kHost);
+      // The next pair waits for this one, so that no ring can overflow.
+      char text[16];
+      for (int kind = 0; kind != kHost; ++came[kind]) {
+        if (!is_readable(middle->sink.get(), kLongWait)) return;
+        kind = std::stoi(std::string(text, recv(middle->sink.get(), text, sizeof text, 0)));
+      }
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  });
+  for (const int signal : {SIGKILL, SIGTERM, SIGKILL}) {
+    const unsigned old_program = xdp_program_id("wan");
+    const std::unique_ptr<Daemon> dying = std::move(daemon);
+    dying->process().signal(signal);
+    start(rules("keep"));
+    EXPECT_THAT(xdp_program_id("wan"), AllOf(Not(0), Not(old_program)));
+  }
+  const unsigned so_far = sent;
+  EXPECT_TRUE(eventually([&] { return sent > so_far + 10; })) << "`host` traffic was lost";
+  sender = {};
+  EXPECT_THAT(came, testing::ElementsAre(testing::Pair(kHost, sent.load())));
+
+  // The last of the line puts back what the first one changed.
+  stop(SIGKILL);
+  start(rules("open"));
+  expect_clean_exit(daemon->stop(SIGTERM));
+  expect_nothing_left();
+}
+
+TEST_F(Restart, AReloadChangesOnExit) {
+  start(rules("keep"));
+  for (const char* choice : {"open", "closed"}) {
+    EXPECT_THAT(daemon->weirctl({"apply", daemon->write_rules(rules(choice))}).out, HasSubstr("on_exit"));
+    EXPECT_EQ(daemon->status().string("/on_exit"), choice);
+    EXPECT_EQ(std::filesystem::is_empty(pins + "/weir"), choice == std::string("open"));
+  }
+  EXPECT_THAT(daemon->weirctl({"rules"}).out, HasSubstr("\non_exit: closed\n"));
+  stop(SIGKILL);
+  EXPECT_EQ(arrivals(), "host");
+}
+
+TEST_F(Restart, AStartThatFailsLeavesTheKeptProgram) {
+  start(rules("closed", "mode: native"));
+  stop(SIGTERM);
+  EXPECT_THAT(refusal(rules("keep", "mode: generic")).err, HasSubstr("run `weir cleanup wan` first"));
+  // The second port fails when the first has been taken over.
+  right->space.run("ip link set eth0 mtu 9000");
+  EXPECT_THAT(refusal(rules("open", "mode: auto}, {name: lan, iface: lan, mode: native")).err,
+              HasSubstr("is demanded"));
+  EXPECT_EQ(arrivals(), "host");
+}
+
+TEST_F(Restart, WithoutAPlaceForPinsNothingStarts) {
+  ASSERT_EQ(umount2(pins.c_str(), MNT_DETACH), 0);
+  EXPECT_THAT(refusal(rules("keep")).err, HasSubstr("mount -t bpf -o mode=700 bpf " + pins));
+  start(rules("open"));
+  EXPECT_THAT(daemon->weirctl({"apply", daemon->write_rules(rules("closed"))}).err,
+              HasSubstr("mount -t bpf"));
+  EXPECT_EQ(daemon->status().string("/on_exit"), "open");
+}
+
+TEST_F(Restart, CleanupAndASecondWeirLeaveARunningOneAlone) {
+  start(rules("keep"));
+  const std::string running = settings();
+  Process cleanup(middle->space, {build_path("bin/weir"), "cleanup", "--json"});
+  EXPECT_THAT(refusal(rules("open")).err,
+              HasSubstr(fmt::format("another weir is running on it (pid {})", daemon->process().pid())));
+  const Outcome outcome = cleanup.wait();
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(Json(outcome.out).string("/interfaces/0/problems/0"), HasSubstr("another weir is running"));
+  EXPECT_EQ(settings(), running);
+  EXPECT_FALSE(std::filesystem::is_empty(pins + "/weir"));
+}
+
+TEST_F(Restart, CleanupTakesOnlyWhatIsWeirs) {
+  const UniqueFd other = attach_other_program("lan");
+  middle->space.run("ip tuntap add weirpass7 mode tap");
+  start(rules("keep"));
+  daemon->stop(SIGKILL);
+  ASSERT_EQ(
+      Process(middle->space, {"sh", "-c", "echo 77 > /sys/class/net/wan/gro_flush_timeout"}).wait().status,
+      0);
+  EXPECT_EQ(weir({"cleanup", "lan"}).out, "nothing to clean up\n");
+  EXPECT_EQ(weir({"cleanup", "wann"}).status, 2);
+  EXPECT_THAT(weir({"cleanup"}).out,
+              AllOf(HasSubstr("restored rx-vlan-hw-parse"), HasSubstr("restored napi_defer_hard_irqs")));
+  EXPECT_THAT(settings(), AllOf(HasSubstr("weirpass7"), testing::EndsWith("0\n77\n")));
+  EXPECT_NE(xdp_program_id("lan"), 0);
+}
+
+TEST_F(Restart, ALaterReleasesRecordIsLeftAlone) {
+  start(rules("open"));
+  stop(SIGKILL);
+  for (const auto& file : std::filesystem::directory_iterator(middle->space.run_directory())) {
+    if (file.is_regular_file()) std::ofstream(file.path()) << "weir interface record 2\n";
+  }
+  EXPECT_THAT(Daemon(middle->space, rules("open")).process().wait().err, HasSubstr("later release"));
+  EXPECT_THAT(weir({"cleanup"}).out, HasSubstr("later release"));
+}
+
+TEST_F(Restart, SurvivesFlapsAndLeavesNothingOfAVanishedInterface) {
+  start(rules("keep"));
+  for (const auto& [host, iface] : {std::pair(middle.get(), "wan"), {left.get(), "eth0"}}) {
+    const size_t logged = daemon->process().err().size();
+    for (const char* state : {"down", "up"}) {
+      host->space.run(fmt::format("ip link set {} {}", iface, state));
+      EXPECT_TRUE(eventually(
+          [&] { return daemon->status().flag("/ports/0/link_up") == (state == std::string("up")); }));
+      EXPECT_THAT(daemon->process().err().substr(logged), HasSubstr(std::string("the link is ") + state));
+    }
+    EXPECT_TRUE(ping(*left, middle->address));
+  }
+  stop(SIGKILL);
+  middle->space.run("ip link delete wan");
+  EXPECT_EQ(Json(weir({"cleanup", "--json"}).out).number("/dead_pins"), 1);
+  EXPECT_TRUE(std::filesystem::is_empty(pins + "/weir"));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(middle->space.run_directory()), {}), 1);
+}
+
+TEST_F(Restart, RunsWithOnlyTheDocumentedCapabilities) {
+  const std::vector<std::string> least = split_words(
+      "setpriv --no-new-privs --inh-caps=-all --bounding-set=-all,+net_admin,+net_raw,+sys_admin,+ipc_lock");
+  if (weir({"--version"}, least).status != 0)
+    GTEST_SKIP() << "root needs further capabilities to reach the build folder";
+  for (const char* choice : {"keep", "open"}) {
+    start(rules(choice), {.wrapper = least});
+    EXPECT_TRUE(ping(*left, middle->address));
+    EXPECT_THAT(daemon->stop(SIGTERM).err, Not(HasSubstr("weir: warning")));
+  }
+  expect_nothing_left();
+}
+
+TEST_F(Restart, SystemdHearsOfReadinessReloadsAndAHungWorker) {
+  const UniqueFd systemd(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  files.path("notify").copy(address.sun_path, sizeof address.sun_path - 1);
+  ASSERT_EQ(bind(systemd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+  const auto next = [&] {
+    char text[2048];
+    return is_readable(systemd.get(), kLongWait)
+               ? std::string(text, recv(systemd.get(), text, sizeof text, 0))
+               : "";
+  };
+  const auto next_news = [&] {
+    std::string message;
+    return eventually([&] {
+      message = next();
+      return message != "WATCHDOG=1";
+    })
+               ? message
+               : "";
+  };
+  daemon = std::make_unique<Daemon>(
+      middle->space, rules("open"),
+      DaemonOptions{.wrapper = {"env", "NOTIFY_SOCKET=" + files.path("notify"), "WATCHDOG_USEC=400000"}});
+  EXPECT_EQ(next(), "READY=1\nSTATUS=running");
+  EXPECT_NE(xdp_program_id("wan"), 0);
+  EXPECT_EQ(next(), "WATCHDOG=1");
+
+  daemon->write_rules(rules("ajar"));
+  daemon->process().signal(SIGHUP);
+  EXPECT_THAT(next_news(), testing::StartsWith("RELOADING=1\nMONOTONIC_USEC="));
+  EXPECT_THAT(next_news(), AllOf(testing::StartsWith("READY=1\nSTATUS=could not apply"),
+                                 HasSubstr("`on_exit` cannot be 'ajar'")));
+
+  // As a debugger stops one thread.
+  const int worker = daemon->worker_threads().at(0);
+  const auto freeze = [&] {
+    return ptrace(PTRACE_SEIZE, worker, nullptr, nullptr) == 0 &&
+           ptrace(PTRACE_INTERRUPT, worker, nullptr, nullptr) == 0 &&
+           waitpid(worker, nullptr, __WALL) == worker;
+  };
+  ASSERT_TRUE(freeze());
+  EXPECT_EQ(next_news(), "STATUS=a worker has stopped polling, on lcore 1");
+  const Outcome status = daemon->weirctl({"status", "--json"});
+  EXPECT_EQ(status.status, 1);
+  EXPECT_THAT(status.out, HasSubstr(R"("hung_lcores":[1])"));
+  EXPECT_THAT(daemon->weirctl({"status"}).out, HasSubstr("HUNG:"));
+  EXPECT_FALSE(is_readable(systemd.get(), std::chrono::milliseconds(300)));
+  ptrace(PTRACE_DETACH, worker, nullptr, nullptr);
+  EXPECT_EQ(next(), "STATUS=running");
+  EXPECT_EQ(next(), "WATCHDOG=1");
+
+  ASSERT_TRUE(freeze());
+  daemon->process().signal(SIGTERM);
+  EXPECT_EQ(next_news(), "STOPPING=1");
+  EXPECT_TRUE(eventually([&] { return waitpid(worker, nullptr, __WALL | WNOHANG) == worker; }));
+  const Outcome end = daemon->process().wait();
+  EXPECT_EQ(end.status, 1);
+  EXPECT_THAT(end.err, AllOf(HasSubstr("lcore 1 is hung"), HasSubstr("lcore 1 polls again"),
+                             HasSubstr("does not stop")));
+}
+
+TEST_F(Restart, DoctorsCommandsMendAnInterface) {
+  if (!is_installed("bpftool")) GTEST_SKIP() << "bpftool is not installed";
+  right->space.run("ethtool -L eth0 tx 1");
+  middle->space.run("ethtool -L lan rx 1");
+  const UniqueFd other = attach_other_program("lan");
+  middle->space.run("ip link set lan down mtu 9000 name l;a'n");
+  const std::string text = "version: 1\nports: [{name: lan, iface: \"l;a'n\"}]\n";
+  const std::string file = files.write("rules.yaml", text);
+  const std::string before = settings();
+  // Only the port's commands are run: the host's would change the machine.
+  const auto port_faults = [&](const Outcome& outcome) {
+    const Json report(outcome.out);
+    std::map<std::string, std::string> commands;
+    for (size_t i = 0; i < report.size("/checks"); ++i) {
+      const std::string at = fmt::format("/checks/{}/", i);
+      const std::string check = report.string(at + "check");
+      const bool of_port =
+          std::set<std::string>{"interface", "driver", "channels", "mtu", "offloads", "xdp-program"}.contains(
+              check);
+      if (of_port && report.string(at + "level") != "ok") commands[check] = report.string(at + "command");
+    }
+    return commands;
+  };
+  const std::vector<std::string> doctor = {"doctor", file, "--lcores", "0-2", "--json"};
+  const Outcome ill = weir(doctor);
+  EXPECT_EQ(ill.status, 1);
+  const Outcome unprivileged =
+      weir({"doctor", file}, split_words("setpriv --bounding-set=-all,+dac_override"));
+  EXPECT_THAT(unprivileged.out,
+              AllOf(HasSubstr("lacks CAP_NET_ADMIN"), HasSubstr("mtu 3498"), HasSubstr("only root can see")));
+  EXPECT_EQ(settings(), before);
+  EXPECT_EQ(port_faults(ill).size(), 5) << ill.out;
+  for (const auto& [check, command] : port_faults(ill))
+    EXPECT_EQ(Process(middle->space, {"sh", "-c", command}).wait().status, 0) << command;
+  ASSERT_TRUE(eventually([&] { return link_details("l;a'n").find("state UP") != std::string::npos; }));
+  EXPECT_THAT(port_faults(weir(doctor)), testing::IsEmpty());
+  start(text);
+  EXPECT_THAT(weir({"doctor", file}).out,
+              AllOf(HasSubstr("a weir is running on it"), HasSubstr("\nready; failures: 0")));
+}
+
+}  // namespace
+}  // namespace weir::test
