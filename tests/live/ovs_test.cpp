@@ -103,7 +103,7 @@ std::string random_ovs_flows(unsigned seed, bool is_openflow10) {
       {"icmp6,", "- icmp_type=128", set6 + "set_field:1->icmpv6_code"},
       {"arp,", "- arp_op=1 arp_tpa=10.0.0.0/24 nw_src=10.0.0.1",
        "set_field:2->arp_op set_field:10.0.1.1->arp_spa"},
-      {"mpls,", "- mpls_label=100", "dec_mpls_ttl set_field:200->mpls_label"}};
+      {"mpls,", "- mpls_label=100 mpls_bos=1 mpls_bos=0", "dec_mpls_ttl set_field:200->mpls_label"}};
   const std::string push = "push_vlan:0x8100,set_field:4116->vlan_vid";
   const OvsTheme links[] = {
       {"", "-",
@@ -230,9 +230,13 @@ TEST_F(OvsAgreement, TagsLabelsAndGroups) {
         "ip,actions=push_mpls:0x8847,output:1,dec_mpls_ttl,output:2\n"
         "ipv6,actions=mod_nw_tos:20,push_mpls:0x8847,push_mpls:0x8847,set_field:7->mpls_label,set_mpls_ttl:9,"
         "output:4\n"
-        "mpls,mpls_label=100,actions=pop_mpls:0x0800,goto_table:1\n"
+        "mpls,mpls_label=100,mpls_bos=1,actions=pop_mpls:0x0800,goto_table:1\n"
         "mpls,mpls_label=200,actions=push_mpls:0x8847,set_field:5->mpls_label,set_field:3->mpls_tc,IN_PORT\n"
         "table=1,udp,actions=dec_ttl,mod_tp_dst:7,LOCAL\n",
+        "udp,actions=push_mpls:0x8847,push_mpls:0x8847,goto_table:2\npriority=1,actions=goto_table:2\n"
+        "table=1,actions=drop\ntable=2,mpls,mpls_bos=0,actions=pop_mpls:0x8847,4\ntable=2,mpls,mpls_bos=1,dl_"
+        "vlan=0xffff,actions=3\n"
+        "table=2,priority=1,actions=LOCAL\n",
         "reg1=0,actions=output:1,output:1,load:7->NXM_NX_REG1[],resubmit(,0)\nreg1=7,tcp,actions=output:2,"
         "resubmit(,9)\n"}) {
     EXPECT_GT(expect_same("OpenFlow13", flows, frames_for_ovs(1, 1), {"", "--names"}), 300U);
@@ -248,6 +252,55 @@ TEST_F(OvsAgreement, FragmentModes) {
                     "priority=2,icmp,icmp_type=0,actions=3\npriority=1,actions=4\n",
                     frames_for_ovs(2)),
         300U);
+  }
+}
+
+// Both directions come in by one port, since a replay has only one. The source MAC address tells them apart.
+TEST_F(OvsAgreement, ConnectionsAndNat) {
+  const std::string client = "10.0.0.1";
+  const std::string server = "192.0.2.1";
+  const auto conversations = [&](const std::string& asked, const std::string& seen) {
+    std::vector<Bytes> frames;
+    const auto out = [&](const Layer& layer) {
+      frames.push_back(ethernet(ipv4(layer, {client, asked}), {.src = 0x020000000001}));
+    };
+    const auto back = [&](const Layer& layer) {
+      frames.push_back(ethernet(ipv4(layer, {server, seen}), {.src = 0x020000000003}));
+    };
+    for (const uint16_t port : {53, 80, 99}) {
+      back(udp(port, 2000));
+      for (int round = 0; round < 2; ++round) {
+        out(udp(2000, port));
+        back(udp(port, 2000));
+      }
+      out(tcp(2000, port, 0x03));
+    }
+    out(icmp(8));
+    back(icmp(0));
+    back({1, icmp(3, 3).bytes + ipv4(udp(2000, 53), {seen, server}).bytes, 2, 0, 1});
+    return Arrivals{{"p1", frames}};
+  };
+  const std::string verdicts =
+      "table=1,priority=3,ip,ct_state=+trk+est+rpl,actions=3\n"
+      "table=1,priority=2,ip,ct_state=+trk+est,actions=2\n"
+      "table=1,priority=1,ip,ct_state=+rel,actions=4\n"
+      "table=1,priority=1,ip,ct_state=+inv-rel,actions=LOCAL\n"
+      "table=1,priority=5,udp,tp_dst=99,ct_state=+new,actions=2\n"
+      "table=1,priority=4,ip,dl_src=02:00:00:00:00:01,ct_state=+trk+new,actions=";
+  const std::pair<std::string, Arrivals> cases[] = {
+      {"ip,ct_state=-trk,actions=ct(table=1,zone=5)\n" + verdicts + "2,ct(commit,zone=5)\n",
+       conversations(server, client)},
+      {"ip,actions=ct(table=1,nat)\n" + verdicts + "ct(commit,nat(src=192.0.2.254)),2\n",
+       conversations(server, "192.0.2.254")},
+      {"ip,actions=ct(table=1,nat)\n" + verdicts + "ct(commit,nat(dst=192.0.2.1)),2\n",
+       conversations("192.0.2.80", client)},
+      {"priority=40000,tcp,tcp_flags=+syn+fin,actions=LOCAL\n"
+       "ip,dl_src=02:00:00:00:00:01,actions=ct(commit,nat(src=192.0.2.254)),2\n"
+       "priority=1,ip,ct_state=-trk,actions=ct(table=0,nat)\npriority=1,ip,ct_state=+trk+est,actions=3\n",
+       conversations(server, "192.0.2.254")}};
+  for (const auto& [flows, arrivals] : cases) {
+    ovs_->run("ovs-appctl dpctl/flush-conntrack");
+    EXPECT_GT(expect_same("OpenFlow13", flows, arrivals), 12U);
   }
 }
 

@@ -119,8 +119,9 @@ class ActionParser {
   }
 
   FlowAction set(Text name, const FieldSpelling& field, Masked bits) {
-    for (const Slot fixed : {slot_of(Field::EthType), slot_of(Field::IpProto), slot_of(Field::IpFlags),
-                             slot_of(Field::TcpFlags), slot_of(Field::CtState), Slot::CtZone}) {
+    for (const Slot fixed :
+         {slot_of(Field::EthType), slot_of(Field::IpProto), slot_of(Field::IpFlags), slot_of(Field::TcpFlags),
+          slot_of(Field::CtState), Slot::CtZone, Slot::BottomLabel}) {
       if (field.slot == fixed) name.fail(name.quoted() + " cannot be set");
     }
     if (field.slot == Slot::PacketMark)

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <span>
 
 #include "weir/base/text.h"
@@ -30,6 +31,7 @@ constexpr SpellingRow kSpellings[] = {
     {"dl_vlan_pcp vlan_pcp OXM_OF_VLAN_PCP",            {Slot::VlanTci, 3, Needs::Nothing, Form::VlanPriority, 13}},
     {"mpls_label OXM_OF_MPLS_LABEL",                    {slot_of(Field::MplsLabel), 20, Needs::Mpls}},
     {"mpls_tc OXM_OF_MPLS_TC",                          {Slot::MplsClass, 3, Needs::Mpls}},
+    {"mpls_bos",                                        {Slot::BottomLabel, 1, Needs::Mpls}},
     {"mpls_ttl NXM_NX_MPLS_TTL",                        {Slot::MplsTtl, 8, Needs::Mpls}},
     {"nw_src ip_src NXM_OF_IP_SRC OXM_OF_IPV4_SRC",     {slot_of(Field::SrcIp), 32, Needs::Ipv4OrArp, Form::Ipv4}},
     {"nw_dst ip_dst NXM_OF_IP_DST OXM_OF_IPV4_DST",     {slot_of(Field::DstIp), 32, Needs::Ipv4OrArp, Form::Ipv4}},

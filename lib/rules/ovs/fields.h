@@ -25,6 +25,7 @@ enum class Slot : uint8_t {
   Register0,
   Tracked = Register0 + 16,  // has been through ct(table=...)
   Tagged,                    // weir cannot match on the lack of a tag
+  BottomLabel,               // flower has no mpls_bos
   Tunnel,                    // 1 for the first tunnel port, and so on
 };
 

@@ -96,12 +96,13 @@ class Importer final : Listener {
 
   // Each rule is loaded as a user's would be, so that whatever weir refuses is blamed on the flow's line.
   void print(const DraftStage& stage) {
-    const StageType* const type = find_stage_type("flower");
+    const StageType* const type = find_stage_type(stage.is_u32 ? "u32" : "flower");
     printer_.stage({stage.name, type, stage.ports});
     for (const DraftRule& rule : stage.rules) {
       std::string text = fmt::format("{{name: {}, priority: {}, verdict: {}", json_string(rule.name),
                                      rule.priority.value_or(kFilePriority), rule.deeds.verdict);
-      if (!rule.match.empty()) text += ", match: {" + rule.match + '}';
+      if (!rule.match.empty())
+        text += stage.is_u32 ? ", match: [{" + rule.match + "}]" : ", match: {" + rule.match + '}';
       std::string actions;
       for (const std::string& action : rule.deeds.actions) append_item(actions, action);
       if (!actions.empty()) text += ", actions: [" + actions + ']';

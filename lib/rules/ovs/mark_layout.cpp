@@ -17,6 +17,8 @@ std::string register_name(Slot slot) {
       return "whether the packet has been through ct()";
     case Slot::Tagged:
       return "whether the frame has a VLAN tag";
+    case Slot::BottomLabel:
+      return "mpls_bos";
     case Slot::Tunnel:
       return "the tunnel port of arrival";
     default:
@@ -31,7 +33,7 @@ bool needs_lack_of_tag(const Values& match) {
   return tag != match.end() && tag->second.value == 0;
 }
 
-MarkLayout::MarkLayout(const Bridge& bridge) : ever_set_{{Slot::Tagged, 1}} {
+MarkLayout::MarkLayout(const Bridge& bridge) : ever_set_{{Slot::Tagged, 1}, {Slot::BottomLabel, 1}} {
   for (const Flow& flow : bridge.flows) {
     for (const FlowAction& action : flow.actions) {
       if (action.kind == FlowAction::Kind::Set) ever_set_[action.slot] |= action.bits.value;

@@ -12,6 +12,7 @@ constexpr size_t kMostCases = 4096;
 struct Table {
   std::vector<DraftRule> rules;
   bool probes_tag = false;
+  bool probes_label = false;
   unsigned jumps = 0;  // the most that a packet has made when it gets here
 };
 
@@ -62,9 +63,10 @@ class TablePlanner {
     if (bridge_.fragments == Bridge::Fragments::Drop)
       stages.push_back({"fragments", {}, {{"drop", "ip_flags: frag"}}});
     for (auto& [number, table] : tables_) {
+      if (table.probes_label)
+        stages.push_back(probe(entrance(number), Slot::BottomLabel, "at: 2, size: 1, value: 1, mask: 1"));
       if (table.probes_tag)
-        stages.push_back(
-            {entrance(number), {}, {probe("tagged", "vlan_id: 0-4095", 1), probe("untagged", "", 0)}});
+        stages.push_back(probe(fmt::format("table{}/tag", number), Slot::Tagged, "vlan_id: 0-4095"));
       const bool takes_all = std::any_of(table.rules.begin(), table.rules.end(),
                                          [](const DraftRule& rule) { return rule.match.empty(); });
       if (!takes_all && number != tables_.rbegin()->first)
@@ -81,14 +83,23 @@ class TablePlanner {
     Table& table = tables_[flow.table];
     table.rules.insert(table.rules.end(), rules.begin(), rules.end());
     table.probes_tag = table.probes_tag || needs_lack_of_tag(flow.match);
+    table.probes_label = table.probes_label || flow.match.contains(Slot::BottomLabel);
   }
 
   std::string entrance(unsigned table) const {
-    return fmt::format("table{}{}", table, tables_.at(table).probes_tag ? "/tag" : "");
+    const Table& entered = tables_.at(table);
+    return fmt::format("table{}{}", table,
+                       entered.probes_label ? "/label"
+                       : entered.probes_tag ? "/tag"
+                                            : "");
   }
 
-  DraftRule probe(const char* name, const char* match, unsigned is_tagged) const {
-    return {name, match, {{mark_action(marks_.to_write(Slot::Tagged, {is_tagged, 1}))}, "next"}};
+  // A stage that notes in the mark whether the packet meets `match`.
+  DraftStage probe(const std::string& name, Slot slot, const char* match) const {
+    const auto noting = [&](unsigned bit) {
+      return Deeds{{mark_action(marks_.to_write(slot, {bit, 1}))}, "next"};
+    };
+    return {name, {}, {{"yes", match, noting(1)}, {"no", "", noting(0)}}, slot == Slot::BottomLabel};
   }
 
   // An empty table drops the packet, which is the verdict that the rule has so far.

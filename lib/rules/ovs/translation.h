@@ -25,6 +25,7 @@ struct DraftStage {
   std::string name;
   std::vector<std::string> ports;
   std::vector<DraftRule> rules;
+  bool is_u32 = false;  // each match is then one key
 };
 
 // The matches that together take the same packets. None if no packet could meet it.
