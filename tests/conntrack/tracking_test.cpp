@@ -119,6 +119,15 @@ TEST(Tracking, ASynFloodEvictsOnlyItself) {
   EXPECT_EQ(gateway.send(kClient, kServer, segment(41, 80, kSyn)), "new");
 }
 
+TEST(Tracking, AFullTableFindsTheNewBehindAnyNumberOfConfirmed) {
+  Gateway gateway(tracking("", "{size: 1000, budget: 1000}"));
+  for (uint16_t port = 1; port < 1100; ++port) {
+    ASSERT_EQ(gateway.send(kClient, kServer, udp(port, 53)), "new");
+    if (port > 1 && port < 1000) gateway.send(kServer, kClient, udp(53, port));
+  }
+  EXPECT_EQ(gateway.figures().unconfirmed, 2);
+}
+
 TEST(Tracking, OffersTheHostsConnectionsToAFastPath) {
   Gateway gateway(tracking("{verdict: pass}"));
   conntrack::Connections& connections = *gateway.policy.connections();

@@ -27,6 +27,9 @@ bool swap_word(Word& word, std::type_identity_t<Word> seen, std::type_identity_t
   return __atomic_compare_exchange_n(&word, &seen, next, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
+// Never zero, which is an empty place.
+uint64_t ring_word_of(Handle handle) { return uint64_t{handle.entry + 1} << 32 | handle.generation; }
+
 // Only a hint, which an atomic load of the slot follows.
 __attribute__((no_sanitize("thread"))) unsigned slots_with(const uint32_t* bucket, uint32_t mask,
                                                            uint32_t value) {
@@ -67,6 +70,7 @@ struct alignas(64) Table::Entry {
   uint32_t slot[2];  // where in the index, or kNone
   uint32_t answer_sequence;
   uint32_t next_free;
+  uint32_t ring_place;
 
   Status status() const { return {load_word(status_bits)}; }
   bool change(Status seen, Status next) { return swap_word(status_bits, seen.bits, next.bits); }
@@ -267,7 +271,10 @@ void Table::advance(Handle handle, const Tuple& tuple, bool reply, const Segment
     // Another worker's clock may be a tick ahead.
     if (next == seen.progress() && seen.expires() - wanted.expires() <= 1) return;
     if (!held.change(seen, wanted)) continue;
-    if (wanted.is_confirmed() && !seen.is_confirmed()) tally.confirmed.add(1);
+    if (wanted.is_confirmed() && !seen.is_confirmed()) {
+      tally.confirmed.add(1);
+      leave_ring(handle);
+    }
     return;
   }
 }
@@ -284,7 +291,7 @@ bool Table::remove(Handle handle, Counter& reason, Tally& tally) noexcept {
 bool Table::end(uint32_t entry, Status seen, Counter& reason, Tally& tally) noexcept {
   if (!entry_at(entry).change(seen, Status::of(Status::Idle, seen.generation() + 1))) return false;
   reason.add(1);
-  if (seen.is_confirmed()) tally.confirmed_gone.add(1);
+  seen.is_confirmed() ? tally.confirmed_gone.add(1) : leave_ring({entry, seen.generation()});
   release(entry);
   return true;
 }
@@ -334,15 +341,24 @@ void Table::sweep(uint32_t count, Tick now, Tally& tally) noexcept {
   }
 }
 
+uint64_t& Table::ring_at(uint64_t place) const noexcept {
+  return reinterpret_cast<uint64_t*>(ring_.data())[place < budget_ ? place : place % budget_];
+}
+
 void Table::join_ring(Handle handle, Tick now, Tally& tally) noexcept {
-  auto* const ring = reinterpret_cast<uint64_t*>(ring_.data());
-  const uint64_t place = ring_head_.fetch_add(1);
-  const uint64_t word = uint64_t{handle.entry + 1} << 32 | handle.generation;
-  evict(__atomic_exchange_n(&ring[place % budget_], word, __ATOMIC_ACQ_REL), now, tally);
+  const auto place = static_cast<uint32_t>(ring_head_.fetch_add(1) % budget_);
+  store_word(entry_at(handle.entry).ring_place, place);
+  evict(__atomic_exchange_n(&ring_at(place), ring_word_of(handle), __ATOMIC_ACQ_REL), now, tally);
   // Under a flood, each new connection evicts one.
   constexpr unsigned kAhead = 8;
-  if (const uint64_t soon = load_word(ring[(place + kAhead) % budget_]); soon != 0)
+  if (const uint64_t soon = load_word(ring_at(place + kAhead)); soon != 0)
     prefetch(&entry_at(static_cast<uint32_t>(soon >> 32) - 1));
+}
+
+// So that the search for one to evict need not visit its entry. A word that a race leaves behind is harmless.
+void Table::leave_ring(Handle handle) noexcept {
+  uint64_t& word = ring_at(load_word(entry_at(handle.entry).ring_place));
+  if (load_word(word) == ring_word_of(handle)) swap_word(word, ring_word_of(handle), 0);
 }
 
 bool Table::evict(uint64_t ring_word, Tick now, Tally& tally) noexcept {
@@ -355,21 +371,18 @@ bool Table::evict(uint64_t ring_word, Tick now, Tally& tally) noexcept {
   return false;
 }
 
-// For when the confirmed ones leave less room than the budget.
+// For when the confirmed ones leave less room than the budget. The tail passes each place only once.
 bool Table::evict_oldest(Tick now, Tally& tally) noexcept {
-  constexpr unsigned kMostPlaces = 256;
-  const auto* const ring = reinterpret_cast<const uint64_t*>(ring_.data());
-  for (unsigned looked = 0; looked < kMostPlaces; ++looked) {
+  for (;;) {
     uint64_t tail = ring_tail_.load();
     const uint64_t head = ring_head_.load();
-    const uint64_t place = std::max(tail, head - std::min<uint64_t>(head, budget_));
+    uint64_t place = std::max(tail, head - std::min<uint64_t>(head, budget_));
     if (place == head) return false;
-    if (ring_tail_.compare_exchange_strong(tail, place + 1) &&
-        evict(load_word(ring[place % budget_]), now, tally)) {
+    auto at = static_cast<uint32_t>(place % budget_);
+    for (; place + 1 < head && load_word(ring_at(at)) == 0; ++place) at = at + 1 == budget_ ? 0 : at + 1;
+    if (ring_tail_.compare_exchange_strong(tail, place + 1) && evict(load_word(ring_at(at)), now, tally))
       return true;
-    }
   }
-  return false;
 }
 
 }  // namespace weir::conntrack

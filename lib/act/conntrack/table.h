@@ -114,6 +114,8 @@ class Table {
   uint32_t take_free() noexcept;
   uint32_t take_entry(Tick now, Tally& tally) noexcept;
   void join_ring(Handle handle, Tick now, Tally& tally) noexcept;
+  void leave_ring(Handle handle) noexcept;
+  uint64_t& ring_at(uint64_t place) const noexcept;
   bool evict(uint64_t ring_word, Tick now, Tally& tally) noexcept;
   bool evict_oldest(Tick now, Tally& tally) noexcept;
 
