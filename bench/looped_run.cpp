@@ -123,7 +123,7 @@ void LoopedRun::check(bool sends) {
   child_->signal(SIGSTOP);
 }
 
-std::string write_capture(const std::string& file, std::span<const Header> headers) {
+std::string write_capture(const std::string& file, std::span<const Header> headers, uint8_t tcp_flags) {
   std::ofstream out(file, std::ios::binary);
   const auto put = [&](std::initializer_list<uint32_t> words) {
     out.write(reinterpret_cast<const char*>(words.begin()), static_cast<std::streamsize>(4 * words.size()));
@@ -132,7 +132,7 @@ std::string write_capture(const std::string& file, std::span<const Header> heade
   for (const Header& header : headers) {
     Bytes frame = clash_frame({header.src, header.dst, header.src_port, header.dst_port}, 64);
     frame[23] = static_cast<char>(header.protocol);
-    if (header.protocol == IPPROTO_TCP) frame[46] = 0x50;
+    if (header.protocol == IPPROTO_TCP) store_be16(&frame[46], 0x5000 | tcp_flags);
     put({0, 0, 64, 64});
     out << frame;
   }

@@ -46,7 +46,7 @@ class LoopedRun {
 };
 
 // Writes a 64-byte frame for each header, and returns the file's name.
-std::string write_capture(const std::string& file, std::span<const Header> headers);
+std::string write_capture(const std::string& file, std::span<const Header> headers, uint8_t tcp_flags = 0);
 
 // The medians of several turns each. `shares` compares each with the first, round by round.
 struct TurnResults {

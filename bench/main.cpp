@@ -19,6 +19,7 @@ constexpr Command kCommands[] = {
     {"pipeline", weir::bench::run_pipeline, "the real weir beside dpdk-testpmd, in memory"},
     {"switch", weir::bench::run_switch, "what rewrites and tunnels cost, and what the flow cache saves"},
     {"conntrack", weir::bench::run_conntrack, "the memory and the rates of a million tracked connections"},
+    {"balance", weir::bench::run_balance, "the load balancer beside plain TX, and its table rebuilds"},
     {"updates", weir::bench::run_updates, "rule changes through the control socket, beside tc, nft and OVS"},
     {"clash", weir::bench::run_clash, "the three stage types against the number of rules, and beside tc"},
     {"design", weir::bench::run_design, "what each choice in the data path buys"},

@@ -10,7 +10,7 @@
 namespace weir::control {
 
 bool is_logged_change(const Command& command) {
-  constexpr std::string_view kQuestions[] = {"", "list", "get"};
+  constexpr std::string_view kQuestions[] = {"", "list", "get", "which", "flows"};
   return std::find(std::begin(kQuestions), std::end(kQuestions), command.text("op")) ==
              std::end(kQuestions) &&
          !command.flag("dry_run");
@@ -20,7 +20,8 @@ std::string describe_command(const Command& command) {
   constexpr size_t kLongestWord = 255;
   constexpr size_t kMostAddresses = 3;
   std::string text(command.name());
-  for (const char* key : {"op", "name", "stage", "rule", "map", "key", "value", "source"}) {
+  for (const char* key :
+       {"op", "name", "stage", "rule", "map", "key", "value", "source", "service", "backend", "weight"}) {
     if (!command.text(key).empty()) text += " " + yaml_scalar(command.text(key).substr(0, kLongestWord));
   }
   size_t count = 0;

@@ -8,6 +8,7 @@
 #include "weir/base/text.h"
 #include "weir/control/batch_decoder.h"
 #include "weir/control/event_log.h"
+#include "weir/rules/service_text.h"
 #include "weir/rules/yaml.h"
 
 namespace weir::control {
@@ -56,6 +57,7 @@ class SavedRuleReader {
 
 void Restorer::restore(const state::SavedChanges& saved, bool over_file) {
   for (const auto& [name, set] : saved.sets) restore_set(name, set);
+  for (const auto& [name, edits] : saved.services) restore_service(name, edits);
   for (const auto& [name, stage] : saved.stages) restore_stage(name, stage, over_file);
 }
 
@@ -63,6 +65,16 @@ void Restorer::note_aside(std::string reason, size_t count) {
   constexpr size_t kMostReasons = 1000;
   aside_.count += count;
   if (aside_.reasons.size() < kMostReasons) aside_.reasons.push_back(on_one_line(std::move(reason)));
+}
+
+void Restorer::restore_service(std::string_view name, std::string_view edits) {
+  if (edits.empty()) return;
+  try {
+    policy_.balancer().restore(name, read_backend_edits(YamlDocument(edits).root()));
+    ++counts_.services;
+  } catch (const InputError&) {
+    ++counts_.overruled;  // the service is gone, or can no longer reach such a backend
+  }
 }
 
 void Restorer::restore_set(std::string_view name, const state::SavedSet& saved) {
@@ -190,6 +202,7 @@ std::string Restorer::summary() const {
   add(counts_.deletions, "rule", "of the file deleted again");
   add(counts_.edits, "set change", "restored");
   add(counts_.lists, "loaded list", "restored");
+  add(counts_.services, "service", "changed again");
   add(counts_.expired, "change", "expired meanwhile");
   add(counts_.overruled, "change", "overruled by the rule file");
   return text;

@@ -21,6 +21,7 @@ class Restorer {
     size_t deletions = 0;
     size_t edits = 0;
     size_t lists = 0;
+    size_t services = 0;
     size_t expired = 0;
     size_t overruled = 0;  // by the rule file, as in a reload
   };
@@ -41,6 +42,7 @@ class Restorer {
   };
 
   void restore_set(std::string_view name, const state::SavedSet& saved);
+  void restore_service(std::string_view name, std::string_view edits);
   void restore_stage(std::string_view name, const state::SavedStage& saved, bool over_file);
   void delete_file_rules(size_t stage, const state::SavedStage& saved, bool over_file);
   void commit_some(std::vector<Change> changes, std::vector<Candidate*> owners);

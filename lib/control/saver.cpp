@@ -7,6 +7,7 @@
 
 #include "weir/base/text.h"
 #include "weir/control/event_log.h"
+#include "weir/rules/service_text.h"
 
 namespace weir::control {
 namespace {
@@ -166,6 +167,14 @@ void Saver::batch_made(const Request& request, std::span<const Change> changes, 
   });
 }
 
+void Saver::service_changed(std::string_view name) noexcept {
+  save([&] {
+    state::EntryWriter entry;
+    entry.service(name, print_backend_edits(parts_.policy.balancer().edits(name)));
+    push(Step::Change, entry.take());
+  });
+}
+
 // Saved although the deadlines are, since a rule that comes again after its end takes a new place.
 void Saver::rules_expired(std::span<const Change> deletions) noexcept {
   save([&] {
@@ -207,6 +216,10 @@ void Saver::begin_image() {
   push(stale_ ? Step::Restart : Step::Compact);
   state::EntryWriter first;
   first.rule_file(file_.fingerprint);
+  for (const balance::ServiceSpec& service : parts_.policy.layout().balancer.services) {
+    const std::string edits = print_backend_edits(parts_.policy.balancer().edits(service.name));
+    if (!edits.empty()) first.service(service.name, edits);
+  }
   push(Step::Image, first.take());
   for (const Bytes& entry : aside_.entries) push(Step::Image, entry);
   push_displaced();

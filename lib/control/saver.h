@@ -25,6 +25,7 @@ class Saver {
   Saver(const state::Directory& directory, FileRules file, const Parts& parts, const ServerLimits& limits);
 
   void batch_made(const Request& request, std::span<const Change> changes, bool has_text) noexcept;
+  void service_changed(std::string_view name) noexcept;
   void rules_expired(std::span<const Change> deletions) noexcept;
 
   // Does a slice of what is due. Returns how soon to call it again.

@@ -136,7 +136,8 @@ void Service::run_command(const Command& command, const ClientCounts& clients, R
   } else if (name == "conntrack") {
     run_conntrack_command(policy_, command, reply);
   } else if (name == "service") {
-    run_service_command(policy_, command, reply);
+    if (run_service_command(policy_, command, reply) && saver_)
+      saver_->service_changed(command.text("service"));
   } else if (name == "map") {
     run_map_command(policy_, command, reply);
   } else if (name == "explain") {

@@ -71,7 +71,7 @@ bool change_service(balance::Balancer& balancer, std::string_view op, const Comm
 
 }  // namespace
 
-void run_service_command(Policy& policy, const Command& command, Reply& reply) {
+bool run_service_command(Policy& policy, const Command& command, Reply& reply) {
   command.takes({"format", "op", "service", "backend", "weight", "mac", "protocol", "from", "to"});
   balance::Balancer& balancer = policy.balancer();
   const bool as_json = command.wants_json();
@@ -93,9 +93,12 @@ void run_service_command(Policy& policy, const Command& command, Reply& reply) {
         fmt::format("op is {}; expected list, which, flows, add, remove, weight, drain, undrain, reset, "
                     "withdraw or announce",
                     quote_for_message(op)));
-  } else if (!balancer.takes_flows(service)) {
-    reply.note(fmt::format("no backend of the service {} takes new flows now", quote_for_message(service)));
+  } else {
+    if (!balancer.takes_flows(service))
+      reply.note(fmt::format("no backend of the service {} takes new flows now", quote_for_message(service)));
+    return true;
   }
+  return false;
 }
 
 }  // namespace weir::control

@@ -6,7 +6,7 @@
 
 namespace weir::control {
 
-// `service`: shows and changes the load balancer's services.
-void run_service_command(Policy& policy, const Command& command, Reply& reply);
+// `service`: shows and changes the load balancer's services. True if it has changed the backends of one.
+bool run_service_command(Policy& policy, const Command& command, Reply& reply);
 
 }  // namespace weir::control

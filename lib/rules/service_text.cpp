@@ -326,6 +326,27 @@ void finish_services(const Node& services, balance::BalancerSpec& spec) {
         fmt::format("the `table_size` of all services together may be at most {}", balance::kMaxSlotsInAll));
 }
 
+std::string print_backend_edits(const balance::BackendEdits& edits) {
+  if (edits.declared.empty() && edits.in_force.empty()) return {};
+  const auto list = [](std::span<const BackendSpec> backends) {
+    std::string out;
+    for (const BackendSpec& backend : backends)
+      out.append(out.empty() ? "" : ", ").append(print_backend(backend));
+    return out;
+  };
+  return fmt::format("{{declared: [{}], in_force: [{}]}}", list(edits.declared), list(edits.in_force));
+}
+
+balance::BackendEdits read_backend_edits(const Node& node) {
+  const Section section(node, "a saved service", {"declared", "in_force"});
+  balance::BackendEdits edits;
+  for (const Node& item : section.require("declared", "[]").items())
+    edits.declared.push_back(read_backend(item));
+  for (const Node& item : section.require("in_force", "[]").items())
+    edits.in_force.push_back(read_backend(item));
+  return edits;
+}
+
 std::string print_balancer(const balance::BalancerSpec& spec) {
   std::string out;
   if (const balance::BalancerSettings& settings = spec.settings; settings != balance::BalancerSettings()) {

@@ -1,7 +1,7 @@
 // The rule file's `services` and `balancer`. The readers throw InputError at the place of the mistake.
 #pragma once
 
-#include "weir/act/balance/spec.h"
+#include "weir/act/balance/balancer.h"
 #include "weir/base/node.h"
 
 namespace weir {
@@ -16,5 +16,9 @@ void finish_services(const Node& services, balance::BalancerSpec& spec);
 
 // Both sections, as they read back. Empty if there is nothing to say.
 std::string print_balancer(const balance::BalancerSpec& spec);
+
+// As the journal of `--state` holds them. Empty if there are none.
+std::string print_backend_edits(const balance::BackendEdits& edits);
+balance::BackendEdits read_backend_edits(const Node& node);
 
 }  // namespace weir

@@ -34,6 +34,10 @@ class EntryWriter {
   void list(const AddressList& loaded, const AddressList& replaced);
   void no_list() { record(Tag::NoList, {}); }
 
+  void service(std::string_view name, std::string_view edits) {
+    record(Tag::Service, {Bytes(1, static_cast<char>(name.size())), name, edits});
+  }
+
   size_t size() const { return bytes_.size(); }
   Bytes take() { return std::move(bytes_); }  // not yet sealed
 

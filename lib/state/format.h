@@ -32,6 +32,7 @@ enum class Tag : uint8_t {
   List = 146,
   ListLines = 147,
   NoList = 148,
+  Service = 160,
 };
 
 // The flags of an Edit, and of a line of a list.

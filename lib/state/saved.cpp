@@ -69,6 +69,7 @@ class Fold {
   struct Layer {
     std::map<std::string_view, Slots> stages;
     std::map<std::string_view, SetSlots> sets;
+    std::map<std::string_view, std::string_view> services;
     SavedChanges finish();
   };
   struct Frame {
@@ -178,6 +179,11 @@ class Fold {
         return set().list->lines.push_back(body);
       case Tag::NoList:
         return set().list.reset();
+      case Tag::Service: {
+        const std::string_view name = fields.short_text();
+        layer_->services[name] = fields.rest();
+        return;
+      }
       default:
         require_sound(false);
     }
@@ -212,7 +218,7 @@ class Fold {
 };
 
 SavedChanges Fold::Layer::finish() {
-  SavedChanges changes;
+  SavedChanges changes{.services = std::move(services)};
   for (auto& [stage_name, slots] : stages) {
     SavedStage& stage = changes.stages[stage_name];
     for (const auto& [name, held] : slots) {

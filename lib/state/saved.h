@@ -51,6 +51,7 @@ struct SavedSet {
 struct SavedChanges {
   std::map<std::string_view, SavedStage> stages;
   std::map<std::string_view, SavedSet> sets;
+  std::map<std::string_view, std::string_view> services;  // the changes to their backends, as text
 };
 
 struct SavedState {

@@ -47,6 +47,15 @@ services:
   EXPECT_TRUE(parse_config(print_config(config), "printed").layout == config.layout) << print_config(config);
 }
 
+// Such as "1*3d " for 198.51.100.1, drained, with a weight of 3.
+std::string backends_in_force(const Daemon& daemon) {
+  std::string text;
+  const Config listed = parse_config(daemon.ask("rules"), "listed");
+  for (const balance::BackendSpec& each : listed.layout.balancer.services.at(0).backends)
+    text += fmt::format("{}*{}{} ", each.address.words[0] & 0xff, each.weight, each.drain ? "d" : "");
+  return text;
+}
+
 TEST(ServiceCommand, ChangesOutlastAReloadUnlessTheFileChangesThatBackend) {
   const std::string rules = with_ports(balancing(kIpip + kThree));
   Daemon daemon(rules);
@@ -56,23 +65,16 @@ TEST(ServiceCommand, ChangesOutlastAReloadUnlessTheFileChangesThatBackend) {
     EXPECT_EQ(outcome.status, status) << outcome.err;
     return outcome.out + outcome.err;
   };
-  const auto backends = [&] {
-    std::string text;
-    const Config listed = parse_config(daemon.ask("rules"), "listed");
-    for (const balance::BackendSpec& each : listed.layout.balancer.services.at(0).backends)
-      text += fmt::format("{}*{}{} ", each.address.words[0] & 0xff, each.weight, each.drain ? "d" : "");
-    return text;
-  };
   service({"add", "web", "198.51.100.4", "--weight", "4"});
   service({"weight", "web", "198.51.100.2", "7"});
   service({"remove", "web", "198.51.100.3"});
   service({"drain", "web", "198.51.100.1", "--wait"});
   daemon.apply(rules);
-  EXPECT_EQ(backends(), "1*1d 2*7 4*4 ");
+  EXPECT_EQ(backends_in_force(daemon), "1*1d 2*7 4*4 ");
   EXPECT_THAT(daemon.apply(with_ports(
                   balancing(kIpip + "backends: [{address: 198.51.100.1, weight: 3}, 198.51.100.3]"))),
               HasSubstr("settings changed: services"));
-  EXPECT_EQ(backends(), "1*3d 4*4 ");
+  EXPECT_EQ(backends_in_force(daemon), "1*3d 4*4 ");
 
   EXPECT_EQ(daemon.send(ethernet(ipv4(udp(5, 443), {.dst = kVip}))), Verdict::Drop);  // it has no headroom
   EXPECT_EQ(service({"which", "web", "udp", "192.0.2.1:5", kVip + ":443"}),
@@ -83,7 +85,7 @@ TEST(ServiceCommand, ChangesOutlastAReloadUnlessTheFileChangesThatBackend) {
   EXPECT_THAT(service({}), HasSubstr("198.51.100.4  draining (run time)"));
   EXPECT_THAT(daemon.ask("stats", {{"format", "json"}}), HasSubstr(R"("flows":1,"packets":0)"));
   service({"reset", "web"});
-  EXPECT_EQ(backends(), "1*3 3*1 ");
+  EXPECT_EQ(backends_in_force(daemon), "1*3 3*1 ");
 
   EXPECT_THAT(service({"add", "web", "198.51.100.1"}, 2), HasSubstr("already has"));
   EXPECT_THAT(service({"drain", "wbe", "198.51.100.1"}, 2), HasSubstr("did you mean 'web'"));
@@ -115,6 +117,25 @@ TEST(ServiceCommand, AReloadIsAllOrNothing) {
   EXPECT_THAT(daemon.weirctl({"add", "s", mine}).err, HasSubstr("there is no service 'web'"));
   daemon.apply(with_ports(balancing("encap: mac, backends: [192.0.2.7]")));
   EXPECT_EQ(daemon.send_udp(1), Verdict::Tx);
+}
+
+TEST(ServiceCommand, ChangesOutlastARestartAsTheyWouldAReload) {
+  const ScratchDirectory saved;
+  const auto after_start = [&](const std::string& backends,
+                               const std::vector<std::vector<std::string>>& commands = {}) {
+    const Daemon daemon(with_ports(balancing(kIpip + backends)), {.state = saved.path("state")});
+    for (const auto& words : commands) EXPECT_EQ(daemon.weirctl(words).status, 0);
+    return backends_in_force(daemon);
+  };
+  after_start(kThree, {{"service", "add", "web", "198.51.100.4"},
+                       {"service", "weight", "web", "198.51.100.2", "7"},
+                       {"service", "remove", "web", "198.51.100.3"},
+                       {"service", "drain", "web", "198.51.100.1"}});
+  EXPECT_EQ(after_start(kThree), "1*1d 2*7 4*1 ");
+  EXPECT_EQ(after_start("backends: [{address: 198.51.100.1, weight: 3}, 198.51.100.3, 198.51.100.5]"),
+            "1*3d 4*1 5*1 ");
+  after_start(kThree, {{"service", "reset", "web"}});
+  EXPECT_EQ(after_start(kThree), "1*1 2*1 3*1 ");
 }
 
 struct ScriptedLookout final : balance::Lookout {

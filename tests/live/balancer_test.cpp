@@ -7,7 +7,9 @@
 #include <sys/ioctl.h>
 
 #include <csignal>
+#include <cstring>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "tests/live/lab.h"

@@ -57,7 +57,7 @@ TEST(Manual, RuleExamplesAreFlawless) {
 }
 
 TEST(Manual, SoAreThoseOfOtherPages) {
-  for (const char* page : {"README.md", "docs/sets.md"}) {
+  for (const char* page : {"README.md", "docs/sets.md", "docs/balancer.md"}) {
     for (const std::string& block : code_blocks(page, "yaml")) expect_flawless(parse_config(block, page));
   }
 }

@@ -184,6 +184,15 @@ void Balancer::reset(std::string_view service) {
   errands_changed_ = true;
 }
 
+BackendEdits Balancer::edits(std::string_view service) const { return state_of(service)->edits(); }
+
+void Balancer::restore(std::string_view service, const BackendEdits& saved) {
+  require_room_for_backends(count_backends(states_) + saved.in_force.size() -
+                            std::min(saved.in_force.size(), saved.declared.size()));
+  edit(service, [&](ServiceState& state) { state.restore(saved, lookout_ != nullptr); });
+  errands_changed_ = true;
+}
+
 std::chrono::milliseconds Balancer::maintain() noexcept {
   constexpr auto kSweepInterval = 10min;
   if (!flows_) return 1min;

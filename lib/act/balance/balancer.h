@@ -26,6 +26,13 @@ struct FlowQuery {
   uint16_t destination_port = 0;
 };
 
+// The backends that differ from the rule file: as it has them, and as they are. One that was added or removed
+// is in only one list.
+struct BackendEdits {
+  std::vector<BackendSpec> declared;
+  std::vector<BackendSpec> in_force;
+};
+
 // A policy's services. Each change builds a service's next table aside and swaps one pointer, so workers
 // never wait. Whatever throws has changed nothing. Writer thread only.
 class Balancer final : public ServiceDirectory {
@@ -56,6 +63,10 @@ class Balancer final : public ServiceDirectory {
   void set_weight(std::string_view service, const Address& backend, uint32_t weight);
   void set_drain(std::string_view service, const Address& backend, bool drain);
   void reset(std::string_view service);  // to what the rule file says
+
+  // For a restart. The file may have changed since, and then wins as it would in a reload.
+  BackendEdits edits(std::string_view service) const;
+  void restore(std::string_view service, const BackendEdits& saved);
 
   // Set it before the first service comes. Without one, every backend is up.
   void set_lookout(Lookout* lookout) { lookout_ = lookout; }

@@ -20,6 +20,17 @@ auto place_of_member(std::vector<ServiceMember>& members, const Address& address
                               [&](const ServiceMember& member) { return member.spec.address < address; });
 }
 
+ServiceSpec with_backends_exchanged(ServiceSpec service, std::span<const BackendSpec> out,
+                                    std::span<const BackendSpec> in) {
+  std::map<Address, BackendSpec> backends;
+  for (const BackendSpec& backend : service.backends) backends[backend.address] = backend;
+  for (const BackendSpec& backend : out) backends.erase(backend.address);
+  for (const BackendSpec& backend : in) backends[backend.address] = backend;
+  service.backends.clear();
+  for (const auto& [address, backend] : backends) service.backends.push_back(backend);
+  return service;
+}
+
 std::string_view state_name(const ServiceMember& member) {
   if (!member.keeps_flows() && member.condition.awaited) return "checking";
   if (!member.condition.health.up) return "down";
@@ -66,6 +77,32 @@ void ServiceState::redeclare(const ServiceSpec& next, bool watched) {
     }
   }
   for (const ServiceMember& member : members) declared.require_fit(member.spec);
+}
+
+BackendEdits ServiceState::edits() const {
+  BackendEdits found;
+  std::set<Address> untouched;
+  for (const ServiceMember& member : members) {
+    const BackendSpec* const in_file = declared_backend(declared, member.spec.address);
+    if (in_file != nullptr && *in_file == member.spec) {
+      untouched.insert(member.spec.address);
+    } else {
+      found.in_force.push_back(member.spec);
+    }
+  }
+  for (const BackendSpec& backend : declared.backends) {
+    if (!untouched.contains(backend.address)) found.declared.push_back(backend);
+  }
+  return found;
+}
+
+// Goes back to how things were, and reloads from there.
+void ServiceState::restore(const BackendEdits& saved, bool watched) {
+  const ServiceSpec in_file = declared;
+  const ServiceSpec old_file = with_backends_exchanged(in_file, saved.in_force, saved.declared);
+  redeclare(with_backends_exchanged(old_file, saved.declared, saved.in_force), watched);
+  declared = old_file;
+  redeclare(in_file, watched);
 }
 
 std::optional<Hop> ServiceState::hop_of(const BackendSpec& backend) const {

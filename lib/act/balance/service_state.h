@@ -1,8 +1,7 @@
 // A service as the writer sees it. Writer thread only.
 #pragma once
 
-#include "weir/act/balance/lookout.h"
-#include "weir/act/balance/report.h"
+#include "weir/act/balance/balancer.h"
 #include "weir/act/balance/service.h"
 
 namespace weir::balance {
@@ -40,6 +39,9 @@ struct ServiceState {
   void add(const BackendSpec& spec, bool watched, bool on_trust);
   // Takes a new declaration. A backend keeps its run-time changes unless its own entry has changed.
   void redeclare(const ServiceSpec& next, bool watched);
+
+  BackendEdits edits() const;
+  void restore(const BackendEdits& saved, bool watched);
 
   void add_errands(Errands& errands) const;
   Condition condition_of(const ServiceMember& member, const Findings& findings) const;
