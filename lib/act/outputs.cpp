@@ -36,8 +36,9 @@ class PortChoice final : public Action {
   explicit PortChoice(std::vector<PortIndex> ports) : ports_(std::move(ports)) {}
 
   void apply(Burst& burst, PacketMask packets, ActionRun& /*run*/) const noexcept override {
-    for (const unsigned i : Bits(packets))
-      burst.out_port[i] = ports_[flow_hash(burst, i) * ports_.size() >> 32];
+    uint32_t hashes[kMaxBurst];
+    flow_hashes(burst, packets, hashes);
+    for (const unsigned i : Bits(packets)) burst.out_port[i] = ports_[hashes[i] * ports_.size() >> 32];
   }
 
  private:

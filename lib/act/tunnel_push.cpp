@@ -17,11 +17,9 @@ class PushTunnel final : public Action {
       : wrapper_(kind, spec), needs_hash_(spec.port != 0 || spec.has(TunnelSpec::kIpv6)) {}
 
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
-    for (const unsigned i : Bits(packets)) {
-      const DropCause cause = wrapper_.wrap(burst, i, needs_hash_ ? flow_hash(burst, i) : 0);
-      if (cause != DropCause::None) [[unlikely]]
-        run.drops.add(i, cause);
-    }
+    uint32_t hashes[kMaxBurst] = {};
+    if (needs_hash_) flow_hashes(burst, packets, hashes);
+    wrapper_.wrap_all(burst, packets, hashes, run.drops);
   }
 
  private:

@@ -31,7 +31,7 @@ unsigned write_tunnel_header(uint8_t* at, TunnelKind kind, const TunnelSpec& spe
 }
 
 // `size` is at least 16. A call to memcpy would cost as much as the rest of the push.
-void copy_headers(uint8_t* to, const uint8_t* from, unsigned size) {
+[[gnu::always_inline]] inline void copy_headers(uint8_t* to, const uint8_t* from, unsigned size) {
   std::memcpy(to, from, 16);
   if (size > 32) std::memcpy(to + 16, from + 16, 16);
   if (size > 48) std::memcpy(to + 32, from + 32, 16);
@@ -107,7 +107,8 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
   }
 }
 
-DropCause TunnelWrapper::wrap(Burst& burst, unsigned i, uint32_t hash) const noexcept {
+[[gnu::always_inline]] inline DropCause TunnelWrapper::wrap_one(Burst& burst, unsigned i,
+                                                                uint32_t hash) const noexcept {
   const HeaderEditor inner(burst, i);
   const bool carries_ip = has(TunnelSpec::kCarriesIp);
   if (carries_ip && !inner.has(tag::kIp)) return DropCause::NotIp;
@@ -126,15 +127,17 @@ DropCause TunnelWrapper::wrap(Burst& burst, unsigned i, uint32_t hash) const noe
     burst.trim(i, burst.offsets[i].network + ip_size);
   } else {
     uint8_t* const frame = burst.data[i] - growth;
-    std::memcpy(frame, burst.data[i], sizeof macs_);
+    if (!has(TunnelSpec::kSourceMac) || !has(TunnelSpec::kDestinationMac))
+      std::memcpy(frame, burst.data[i], sizeof macs_);
     store_be16(frame + sizeof macs_, ether_type);
     burst.grow_front(i, growth);
     burst.offsets[i].network = ether::kHeaderSize;
     ip = frame + ether::kHeaderSize;
   }
-  if (has(TunnelSpec::kDestinationMac)) std::memcpy(burst.data[i], macs_.data(), ether::kMacSize);
+  uint8_t* const macs = carries_ip ? burst.data[i] : ip - ether::kHeaderSize;
+  if (has(TunnelSpec::kDestinationMac)) std::memcpy(macs, macs_.data(), ether::kMacSize);
   if (has(TunnelSpec::kSourceMac))
-    std::memcpy(burst.data[i] + ether::kMacSize, macs_.data() + ether::kMacSize, ether::kMacSize);
+    std::memcpy(macs + ether::kMacSize, macs_.data() + ether::kMacSize, ether::kMacSize);
   copy_headers(ip, headers_.data(), size_);
   fill_in(ip, ip_size, tos, hash, inner.is_ipv6());
 
@@ -144,6 +147,31 @@ DropCause TunnelWrapper::wrap(Burst& burst, unsigned i, uint32_t hash) const noe
     pseudo_header(ip, IPPROTO_UDP, udp_size).add(udp, udp_size).store_for_udp(udp + 6);
   }
   return DropCause::None;
+}
+
+DropCause TunnelWrapper::wrap(Burst& burst, unsigned i, uint32_t hash) const noexcept {
+  return wrap_one(burst, i, hash);
+}
+
+// A write to a frame cannot change a local copy, so the compiler keeps it in registers and folds its options.
+template <uint16_t Options>
+void TunnelWrapper::wrap_each(Burst& burst, PacketMask packets, const uint32_t* hashes,
+                              Drops& drops) const noexcept {
+  TunnelWrapper copy = *this;
+  if (Options != 0) copy.options_ = Options;
+  for (const unsigned i : Bits(packets)) {
+    const DropCause cause = copy.wrap_one(burst, i, hashes[i]);
+    if (cause != DropCause::None) [[unlikely]]
+      drops.add(i, cause);
+  }
+}
+
+void TunnelWrapper::wrap_all(Burst& burst, PacketMask packets, const uint32_t* hashes,
+                             Drops& drops) const noexcept {
+  constexpr uint16_t kFramesOverIpv4 = TunnelSpec::kSourceMac | TunnelSpec::kDestinationMac;
+  if ((options_ & ~TunnelSpec::kKey) == kFramesOverIpv4)
+    return wrap_each<kFramesOverIpv4>(burst, packets, hashes, drops);
+  wrap_each<0>(burst, packets, hashes, drops);
 }
 
 }  // namespace weir

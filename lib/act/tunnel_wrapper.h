@@ -15,8 +15,13 @@ class TunnelWrapper {
   // Gives DropCause::None, or leaves the packet as it was. `hash` picks the source port and the flow label.
   // Afterwards, only HeaderOffsets::network is right.
   DropCause wrap(Burst& burst, unsigned i, uint32_t hash) const noexcept;
+  void wrap_all(Burst& burst, PacketMask packets, const uint32_t* hashes, Drops& drops) const noexcept;
 
  private:
+  // `Options` are those that the wrapper is known to have, or zero.
+  template <uint16_t Options>
+  void wrap_each(Burst& burst, PacketMask packets, const uint32_t* hashes, Drops& drops) const noexcept;
+  DropCause wrap_one(Burst& burst, unsigned i, uint32_t hash) const noexcept;
   void fill_in(uint8_t* ip, uint32_t ip_size, uint32_t tos, uint32_t hash, bool inner_ipv6) const noexcept;
   bool has(TunnelSpec::Option option) const { return (options_ & option) != 0; }
 

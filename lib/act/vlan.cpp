@@ -23,15 +23,16 @@ struct VlanTag {
 };
 
 // Moves the MAC addresses, so that the frame grows or shrinks just behind them.
-void resize_behind_macs(Burst& burst, unsigned i, int growth) {
+[[gnu::always_inline]] inline void resize_behind_macs(Burst& burst, unsigned i, int growth) {
   uint8_t macs[kMacsSize];
-  std::memcpy(macs, burst.data[i], sizeof macs);
+  uint8_t* const frame = burst.data[i];
+  std::memcpy(macs, frame, sizeof macs);
   burst.grow_front(i, growth);
-  std::memcpy(burst.data[i], macs, sizeof macs);
   HeaderOffsets& offsets = burst.offsets[i];
   offsets.network += growth;
   if (offsets.transport != HeaderOffsets::kAbsent) offsets.transport += growth;
   if (offsets.payload != HeaderOffsets::kAbsent) offsets.payload += growth;
+  std::memcpy(frame - growth, macs, sizeof macs);
 }
 
 class PushVlan final : public Action {
@@ -39,6 +40,7 @@ class PushVlan final : public Action {
   explicit PushVlan(VlanTag tag) : bytes_(__builtin_bswap32(uint32_t{tag.protocol} << 16 | tag.control)) {}
 
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
+    const uint32_t tag = bytes_;
     for (const unsigned i : Bits(packets)) {
       if (burst.offsets[i].network >= kUntaggedSize + 2 * kTagSize) {
         run.drops.add(i, DropCause::ThirdVlan);
@@ -46,7 +48,7 @@ class PushVlan final : public Action {
         run.drops.add(i, DropCause::NoHeadroom);
       } else {
         resize_behind_macs(burst, i, kTagSize);
-        std::memcpy(burst.data[i] + kMacsSize, &bytes_, kTagSize);
+        std::memcpy(burst.data[i] + kMacsSize, &tag, kTagSize);
       }
     }
   }

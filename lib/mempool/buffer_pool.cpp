@@ -62,29 +62,41 @@ bool BufferPool::create_single_run(const PoolOptions& options, int node) {
   const bool physical = options.for_dma && rte_eal_has_hugepages() != 0 && rte_eal_iova_mode() == RTE_IOVA_PA;
   zone_.reset(rte_memzone_reserve_aligned(kPoolName, count * kXdpBufferBytes, node,
                                           physical ? RTE_MEMZONE_IOVA_CONTIG : 0, kXdpBufferBytes));
-  if (!zone_) return false;
-  pool_.reset(rte_mempool_create_empty(kPoolName, count, kXdpBufferBytes - kObjectHeaderBytes, kCacheBuffers,
-                                       sizeof(rte_pktmbuf_pool_private), node, RTE_MEMPOOL_F_NO_SPREAD));
+  if (!zone_ || !create_empty(options, kXdpBufferBytes - kObjectHeaderBytes, node, RTE_MEMPOOL_F_NO_SPREAD))
+    return false;
+  return finish_filling(rte_mempool_populate_iova(get(), static_cast<char*>(zone_->addr), zone_->iova,
+                                                  zone_->len, nullptr, nullptr));
+}
+
+// With a stride of one page, all headers fall into the same few cache sets. Only AF_XDP needs that stride.
+bool BufferPool::create_ordinary(const PoolOptions& options, int node) {
+  // DPDK keeps each buffer inside a page, which on small pages makes that very stride. Only physical
+  // addresses need that.
+  const unsigned flags =
+      rte_eal_has_hugepages() != 0 || rte_eal_iova_mode() == RTE_IOVA_PA ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG;
+  pool_.reset();
+  if (!create_empty(options, sizeof(rte_mbuf) + RTE_MBUF_DEFAULT_BUF_SIZE, node, flags)) return false;
+  return finish_filling(rte_mempool_populate_default(get()));
+}
+
+bool BufferPool::create_empty(const PoolOptions& options, unsigned element_bytes, int node, unsigned flags) {
+  pool_.reset(rte_mempool_create_empty(kPoolName, pool_buffers(options), element_bytes, kCacheBuffers,
+                                       sizeof(rte_pktmbuf_pool_private), node, flags));
   if (!pool_) return false;
   if (rte_mempool_set_ops_byname(get(), kLifoOps, nullptr) != 0) {
     throw Error("DPDK has no `stack` mempool driver: install librte-mempool-stack23");
   }
   rte_pktmbuf_pool_init(get(), nullptr);
-  const int added = rte_mempool_populate_iova(get(), static_cast<char*>(zone_->addr), zone_->iova, zone_->len,
-                                              nullptr, nullptr);
+  return true;
+}
+
+bool BufferPool::finish_filling(int added) {
   if (added < 0) {
     rte_errno = -added;
     return false;
   }
   rte_mempool_obj_iter(get(), rte_pktmbuf_init, nullptr);
   return true;
-}
-
-// With a stride of one page, all headers fall into the same few cache sets. Only AF_XDP needs that stride.
-bool BufferPool::create_ordinary(const PoolOptions& options, int node) {
-  pool_.reset(rte_pktmbuf_pool_create_by_ops(kPoolName, pool_buffers(options), kCacheBuffers, 0,
-                                             RTE_MBUF_DEFAULT_BUF_SIZE, node, kLifoOps));
-  return pool_ != nullptr;
 }
 
 void BufferPool::require_single_run() const {

@@ -47,6 +47,8 @@ class BufferPool {
 
   bool create_single_run(const PoolOptions& options, int node);
   bool create_ordinary(const PoolOptions& options, int node);
+  bool create_empty(const PoolOptions& options, unsigned element_bytes, int node, unsigned flags);
+  bool finish_filling(int added);
   void require_single_run() const;
 
   std::unique_ptr<const rte_memzone, Release> zone_;

@@ -44,6 +44,10 @@ struct alignas(64) Burst {
   uint16_t queue = 0;
   // Says how many bytes before data[i] may be written. If null, none may.
   size_t (*find_headroom)(const Burst&, unsigned i) noexcept = nullptr;
+  // If not zero, a quicker way to the same: every frame's room starts this far into its `buffer`.
+  uint32_t room_offset = 0;
+  bool reframed =
+      false;  // set_frame has been called, so a port that clears this can tell whether frames moved
   // When each packet arrived, counted from any start and never falling. If null, just now.
   const uint64_t* nanoseconds = nullptr;
   CopySink* copies = nullptr;  // if null, copies go nowhere
@@ -61,6 +65,7 @@ struct alignas(64) Burst {
 
   // `on_wire` exceeds `readable` only in a capture that was cut to a snap length.
   void set_frame(unsigned i, uint8_t* frame, uint32_t readable, uint32_t on_wire) noexcept {
+    reframed = true;
     data[i] = frame;
     length[i] = readable;
     key.word[kWordLength][i] = on_wire;
@@ -73,6 +78,8 @@ struct alignas(64) Burst {
   void trim(unsigned i, uint32_t bytes) noexcept { set_frame(i, data[i], std::min(length[i], bytes), bytes); }
   bool is_whole(unsigned i) const noexcept { return length[i] == wire_length(i); }
   size_t headroom(unsigned i) const noexcept {
+    if (room_offset != 0) [[likely]]
+      return data[i] - static_cast<const uint8_t*>(buffer[i]) - room_offset;
     return find_headroom != nullptr ? find_headroom(*this, i) : 0;
   }
   uint32_t wire_length(unsigned i) const noexcept { return key.word[kWordLength][i]; }

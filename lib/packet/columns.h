@@ -1,4 +1,4 @@
-// Turns a column of a burst into a mask. Entries behind the burst's end are stale, and get their bits too.
+// Reads whole columns of a burst. Entries behind its end are stale, and get their bits in a mask too.
 #pragma once
 
 #include <emmintrin.h>
@@ -33,6 +33,18 @@ inline PacketMask packets_with(const uint32_t (&column)[kMaxBurst], uint32_t wan
     found |= static_cast<PacketMask>(_mm_movemask_epi8(bytes)) << at;
   }
   return found;
+}
+
+// Of its first `size` entries.
+inline uint64_t sum_of(const uint32_t* column, unsigned size) noexcept {
+  uint64_t sum = 0;
+  // With a fixed count the compiler uses vectors.
+  if (size == kMaxBurst) {
+    for (unsigned i = 0; i < kMaxBurst; ++i) sum += column[i];
+  } else {
+    for (unsigned i = 0; i < size; ++i) sum += column[i];
+  }
+  return sum;
 }
 
 }  // namespace weir

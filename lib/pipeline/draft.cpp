@@ -345,7 +345,7 @@ void Draft::publish() {
   for (const auto& table : tables()) {
     const bool monitor = routing_->layout.stages[snapshot->steps.size()].monitor;
     snapshot->steps.push_back({table->classifier.get(), &table->outcomes(), table->counters(), monitor,
-                               table->size() > kCachedRules, table.get()});
+                               table->size() > kCachedRules, table.get(), table->has_one_outcome()});
     snapshot->words_read |= table->classifier->words_read();
   }
   for (const CacheChain& chain : snapshot->chains) {

@@ -88,6 +88,7 @@ void RuleTable::prefetch_record(RuleId id) const {
 }
 
 void RuleTable::enrol(RuleRecord& record, Outcome* outcome) {
+  shared_outcome_ = free_ids_.size() == id_limit_ || shared_outcome_ == outcome ? outcome : nullptr;
   names_.reserve(size_ + 1);
   if (free_ids_.empty()) {
     // Ids that wait for a grace period count too, hence the second limit.

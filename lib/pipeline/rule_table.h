@@ -55,6 +55,8 @@ class RuleTable final : public StageRules {
   Stage& stage() const { return *stage_; }
   StageKey key() const { return key_; }
   const SegmentedArray<Outcome*>& outcomes() const { return outcomes_; }
+  // Whether all ids have had the same since there were none.
+  bool has_one_outcome() const { return shared_outcome_ != nullptr; }
   StageCounters* counters() const { return counters_.get(); }
 
   std::unique_ptr<Classifier> classifier;  // the published one
@@ -74,6 +76,7 @@ class RuleTable final : public StageRules {
   std::vector<RuleId> free_ids_;  // always has room for every id
   RuleId id_limit_ = 0;
   size_t size_ = 0;
+  const Outcome* shared_outcome_ = nullptr;
   size_t rules_needing_connections_ = 0;
 };
 

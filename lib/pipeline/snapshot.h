@@ -42,8 +42,9 @@ struct Snapshot {
     const SegmentedArray<Outcome*>* outcomes;
     StageCounters* counters;  // one for each worker
     bool monitor;
-    bool is_large;           // its counters and outcomes are worth prefetching
-    const RuleTable* table;  // for the writer, which names the rules of samples
+    bool is_large;                 // its counters and outcomes are worth prefetching
+    const RuleTable* table;        // for the writer, which names the rules of samples
+    bool has_one_outcome = false;  // as a block list has, so that no packet needs to look its own up
     const CacheChain* chain = nullptr;
   };
 

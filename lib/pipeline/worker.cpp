@@ -29,17 +29,6 @@ void settle_all(Burst& burst, PacketMask packets, const Outcome& outcome) {
   }
 }
 
-uint64_t sum_of(const uint32_t* lengths, unsigned size) {
-  uint64_t bytes = 0;
-  // With a fixed count the compiler uses vectors.
-  if (size == kMaxBurst) {
-    for (unsigned i = 0; i < kMaxBurst; ++i) bytes += lengths[i];
-  } else {
-    for (unsigned i = 0; i < size; ++i) bytes += lengths[i];
-  }
-  return bytes;
-}
-
 // An action is called once for all the packets that share an outcome.
 template <class Visit>
 void for_each_outcome(const Outcome* const* outcome_of, PacketMask packets, Visit visit) {
@@ -198,7 +187,7 @@ class Worker::Run {
       if ((followed_ & decided) != 0) picker_.undecided(followed_ & decided & ~matched);
       for (const unsigned i : Bits(decided)) settle(burst, i, found_.verdict[i]);
       waiting_[stage + 1] |= packets & ~matched & ~decided;
-      if (one_rule) {
+      if (one_rule || (step.has_one_outcome && matched != 0)) {
         follow_rule(stage, *(*step.outcomes)[first], matched & ~decided);
       } else {
         follow_rules(stage, *step.outcomes, matched & ~decided);
@@ -214,13 +203,14 @@ class Worker::Run {
   void fetch_rules(const Snapshot::Step& step, PacketMask matched) const {
     const SegmentedArray<TrafficCounter>& counters = step.counters[index_].by_rule;
     const SegmentedArray<Outcome*>& outcomes = *step.outcomes;
-    for (const unsigned i : Bits(matched)) prefetch(&outcomes[found_.rule[i]]);
+    for (const unsigned i : Bits(step.has_one_outcome ? 0 : matched)) prefetch(&outcomes[found_.rule[i]]);
     for (const unsigned i : Bits(matched)) prefetch_for_write(&counters[found_.rule[i]]);
   }
 
   void count_rules(StageCounters& counters, PacketMask matched) {
     const uint32_t* const lengths = received_lengths_;
-    for (const unsigned i : Bits(matched)) counters.by_rule[found_.rule[i]].add(1, lengths[i]);
+    const RuleId* const rules = found_.rule;
+    for (const unsigned i : Bits(matched)) counters.by_rule[rules[i]].add(1, lengths[i]);
   }
 
   void follow_rule(size_t stage, const Outcome& outcome, PacketMask packets) {
@@ -237,10 +227,11 @@ class Worker::Run {
 
   void follow_rules(size_t stage, const SegmentedArray<Outcome*>& outcomes, PacketMask matched) {
     const Outcome* outcome_of[kMaxBurst];
+    Burst& burst = *burst_;
     PacketMask unfinished = 0;
     for (const unsigned i : Bits(matched)) {
       const Outcome* const outcome = outcome_of[i] = outcomes[found_.rule[i]];
-      settle(*burst_, i, outcome->verdict, outcome->port);
+      settle(burst, i, outcome->verdict, outcome->port);
       unfinished |= PacketMask{!outcome->is_plain} << i;
     }
     for_each_outcome(outcome_of, unfinished, [&](const Outcome& outcome, PacketMask alike) {

@@ -10,23 +10,13 @@
 #include <cstring>
 
 #include "weir/base/error.h"
+#include "weir/pmd_afxdp/mbuf_frames.h"
 
 namespace weir {
 namespace {
 
 // A card may finish sending long after it was asked, so an idle queue looks now and then.
 constexpr unsigned kIdlePollsPerReap = 64;
-
-rte_mbuf* buffer_of(const Burst& burst, unsigned packet) {
-  return static_cast<rte_mbuf*>(burst.buffer[packet]);
-}
-
-// Another owner of a shared buffer may have its own bytes there.
-size_t headroom_in_mbuf(const Burst& burst, unsigned packet) noexcept {
-  const rte_mbuf* buffer = buffer_of(burst, packet);
-  if (!RTE_MBUF_DIRECT(buffer) || rte_mbuf_refcnt_read(buffer) != 1) return 0;
-  return burst.data[packet] - static_cast<const uint8_t*>(buffer->buf_addr);
-}
 
 uint64_t total_bytes(rte_mbuf* const* buffers, unsigned count) {
   uint64_t bytes = 0;
@@ -56,24 +46,24 @@ inline bool Outlet::may_leave(const Burst& burst, unsigned packet, uint32_t mtu)
   return false;
 }
 
-void Outlet::send(const Burst& burst, PacketMask packets) noexcept {
+void Outlet::send(Burst& burst, PacketMask packets) noexcept {
   const uint32_t mtu = queue_.mtu_.load(std::memory_order_relaxed);
+  if (packets == burst.all() && !needs_closer_look(burst, mtu)) {
+    for (unsigned i = 0, size = burst.reframed ? burst.size : 0; i < size; ++i) follow_frame(burst, i);
+    return hand_in(buffers_of(burst), burst.size, sum_of(burst.length, burst.size));
+  }
   rte_mbuf* buffers[kMaxBurst];
   unsigned count = 0;
   uint64_t bytes = 0;
   for (const unsigned i : Bits(packets)) {
     rte_mbuf* buffer = buffer_of(burst, i);
-    const uint32_t length = burst.length[i];
     if (!may_leave(burst, i, mtu)) {
       rte_pktmbuf_free(buffer);
       continue;
     }
-    // An action may have moved either end of the frame.
-    buffer->data_off = static_cast<uint16_t>(burst.data[i] - static_cast<uint8_t*>(buffer->buf_addr));
-    buffer->pkt_len = length;
-    buffer->data_len = static_cast<uint16_t>(length);
+    if (burst.reframed) follow_frame(burst, i);
     buffers[count++] = buffer;
-    bytes += length;
+    bytes += burst.length[i];
   }
   hand_in(buffers, count, bytes);
 }
@@ -123,8 +113,7 @@ void Queue::add_exit(Queue& exit) {
 
 void Queue::receive(Burst& burst) noexcept {
   if (!handovers_.empty()) send_handed_over();
-  rte_mbuf* buffers[kMaxBurst];
-  const unsigned count = rte_eth_rx_burst(address_.device, address_.rx, buffers, kMaxBurst);
+  const unsigned count = rte_eth_rx_burst(address_.device, address_.rx, buffers_of(burst), kMaxBurst);
   burst.size = count;
   burst.in_port = port_;
   burst.queue = address_.id;
@@ -134,23 +123,13 @@ void Queue::receive(Burst& burst) noexcept {
   }
   burst.find_headroom = headroom_in_mbuf;
   burst.copies = this;
-  const rte_mempool* pool = pool_;
-  uint64_t bytes = 0;
-  uint64_t unusual = 0;
-  for (unsigned i = 0; i < count; ++i) {
-    rte_mbuf* buffer = buffers[i];
-    auto* frame = rte_pktmbuf_mtod(buffer, uint8_t*);
-    rte_prefetch0(frame);
-    const uint32_t on_wire = buffer->pkt_len;
-    unusual |= (reinterpret_cast<uintptr_t>(buffer->pool) ^ reinterpret_cast<uintptr_t>(pool)) |
-               ((buffer->nb_segs | buffer->refcnt) ^ 1U) |
-               (buffer->ol_flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL));
-    burst.set_frame(i, frame, buffer->data_len, on_wire);
-    burst.buffer[i] = buffer;
-    bytes += on_wire;
-  }
-  plain_ = unusual == 0;
-  received_.add(count, bytes);
+  plain_ = describe_frames(burst, pool_);
+  burst.room_offset = plain_ ? sizeof(rte_mbuf) : 0;
+  burst.reframed = !plain_;
+  std::copy_n(burst.length, kMaxBurst, burst.key.word[kWordLength]);
+  for (const unsigned i : Bits(plain_ ? 0 : burst.all()))
+    burst.key.word[kWordLength][i] = buffer_of(burst, i)->pkt_len;
+  received_.add(count, sum_of(burst.key.word[kWordLength], count));
 }
 
 void Queue::dispatch(Burst& burst) noexcept {

@@ -25,7 +25,7 @@ class alignas(64) Outlet {
   Outlet(Queue& queue, unsigned worker);
 
   // Takes the buffers of `packets`. Those that cannot be sent are counted and freed.
-  void send(const Burst& burst, PacketMask packets) noexcept;
+  void send(Burst& burst, PacketMask packets) noexcept;
   // The same for copies of them, in buffers from the pool.
   void send_copies(const Burst& burst, PacketMask packets) noexcept;
 

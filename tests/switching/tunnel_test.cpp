@@ -105,6 +105,19 @@ TEST(Tunnel, TheOuterPortVariesByFlowAlone) {
   EXPECT_EQ(outer_port(ipv4(udp(1, 2), {.fragment = 0x2000})), outer_port(ipv4(udp(3, 4), {.fragment = 9})));
 }
 
+TEST(Tunnel, AFullBurstIsWrappedAsItsFramesAreAlone) {
+  const std::string push = "{push_vxlan: {vni: 1, src_ip: 10.0.0.1, dst_ip: 10.0.0.2";
+  InForce rules(acting(push + ", src_mac: 02:00:00:00:00:01, dst_mac: 02:00:00:00:00:02}}"));
+  Feeder feeder(rules.policy);
+  std::vector<Bytes> frames = kCarried;
+  frames.push_back(ethernet(arp(1)));
+  for (unsigned i = 0; !feeder.is_full(); ++i) feeder.add(frames[i % frames.size()]);
+  const Burst& burst = feeder.send();
+  for (unsigned i = 0; i < frames.size(); ++i)
+    EXPECT_EQ(Bytes(reinterpret_cast<const char*>(burst.data[i]), burst.length[i]),
+              after_actions(push + "}}", frames[i]));
+}
+
 TEST(Tunnel, TooLittleRoomIsANamedDropOfTheUnchangedFrame) {
   InForce rules(acting("{push_ipip: {src_ip: 10.0.0.1, dst_ip: 10.0.0.2, mtu: 1500}}"));
   Feeder feeder(rules.policy);

@@ -1,0 +1,70 @@
+// Between a burst's columns and the headers of DPDK's buffers.
+#pragma once
+
+#include <rte_ether.h>
+#include <rte_mbuf.h>
+
+#include "weir/base/bytes.h"
+#include "weir/packet/burst.h"
+
+namespace weir {
+
+inline rte_mbuf* buffer_of(const Burst& burst, unsigned packet) {
+  return static_cast<rte_mbuf*>(burst.buffer[packet]);
+}
+
+inline rte_mbuf** buffers_of(Burst& burst) { return reinterpret_cast<rte_mbuf**>(burst.buffer); }
+
+// Fills in where each frame lies. True if every buffer is whole, unshared and from `pool`.
+inline bool describe_frames(Burst& burst, const rte_mempool* pool) {
+  // The counts and the flags lie side by side, so one vector gathers them for the whole burst.
+  struct Counts {
+    uint16_t data_off, refcnt, nb_segs, port;
+    uint64_t ol_flags;
+  };
+  static_assert(offsetof(rte_mbuf, nb_segs) - offsetof(rte_mbuf, data_off) == offsetof(Counts, nb_segs) &&
+                offsetof(rte_mbuf, ol_flags) - offsetof(rte_mbuf, data_off) == offsetof(Counts, ol_flags));
+  __m128i counts = _mm_setzero_si128();
+  uintptr_t other_pool = 0;
+  const size_t size = burst.size;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < size; ++i) {
+    rte_mbuf* const buffer = buffer_of(burst, i);
+    auto* const frame = rte_pktmbuf_mtod(buffer, uint8_t*);
+    __builtin_prefetch(frame);
+    counts |= load_unaligned<__m128i>(&buffer->data_off);
+    other_pool |= reinterpret_cast<uintptr_t>(buffer->pool) ^ reinterpret_cast<uintptr_t>(pool);
+    burst.length[i] = buffer->data_len;
+    burst.data[i] = frame;
+  }
+  const auto all = std::bit_cast<Counts>(counts);
+  return other_pool == 0 && (all.refcnt | all.nb_segs) == 1 &&
+         (all.ol_flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) == 0;
+}
+
+// Whether any frame may exceed the MTU or is cut short. Stale entries can only cause a closer look.
+inline bool needs_closer_look(const Burst& burst, uint32_t mtu) {
+  const uint32_t longest = mtu + RTE_ETHER_HDR_LEN;
+  uint32_t doubts = 0;
+  for (unsigned i = 0; i < kMaxBurst; ++i)
+    doubts |= (burst.length[i] ^ burst.wire_length(i)) | (longest - burst.length[i]) >> 31;
+  return doubts != 0 || mtu == 0;
+}
+
+// An action may have moved either end of the frame.
+inline void follow_frame(const Burst& burst, unsigned packet) {
+  rte_mbuf* const buffer = buffer_of(burst, packet);
+  const uint32_t length = burst.length[packet];
+  buffer->data_off = static_cast<uint16_t>(burst.data[packet] - static_cast<uint8_t*>(buffer->buf_addr));
+  buffer->pkt_len = length;
+  buffer->data_len = static_cast<uint16_t>(length);
+}
+
+// Another owner of a shared buffer may have its own bytes there.
+inline size_t headroom_in_mbuf(const Burst& burst, unsigned packet) noexcept {
+  const rte_mbuf* buffer = buffer_of(burst, packet);
+  if (!RTE_MBUF_DIRECT(buffer) || rte_mbuf_refcnt_read(buffer) != 1) return 0;
+  return burst.data[packet] - static_cast<const uint8_t*>(buffer->buf_addr);
+}
+
+}  // namespace weir
