@@ -42,13 +42,14 @@ unsigned write_tunnel_header(uint8_t* at, TunnelKind kind, const TunnelSpec& spe
 
 TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
     : macs_(spec.macs),
-      options_(spec.options),
+      // Geneve differs from VXLAN, and one key from another, only in bytes that never change.
+      shape_{kind == TunnelKind::Geneve ? TunnelKind::Vxlan : kind, 0,
+             static_cast<uint16_t>(spec.options & ~TunnelSpec::kKey)},
       mtu_(spec.mtu != 0 ? spec.mtu : UINT16_MAX),
-      kind_(kind),
       tos_(spec.tos) {
   const uint8_t protocol = spec.port != 0 ? IPPROTO_UDP : kind == TunnelKind::Gre ? IPPROTO_GRE : 0;
   uint8_t* at = headers_.data();
-  if (has(TunnelSpec::kIpv6)) {
+  if (spec.has(TunnelSpec::kIpv6)) {
     at[6] = protocol;
     at[7] = spec.ttl;
     for (unsigned part = 0; part < 4; ++part) {
@@ -57,7 +58,7 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
     }
     at += 40;
   } else {
-    store_be16(at + 6, has(TunnelSpec::kMayFragment) ? 0 : 0x4000);
+    store_be16(at + 6, spec.has(TunnelSpec::kMayFragment) ? 0 : 0x4000);
     at[8] = spec.ttl;
     at[9] = protocol;
     store_be32(at + 12, spec.source[0]);
@@ -70,15 +71,16 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
     at += 8;
   }
   at += write_tunnel_header(at, kind, spec);
-  size_ = static_cast<uint8_t>(at - headers_.data());
+  shape_.size = static_cast<uint8_t>(at - headers_.data());
 }
 
-[[gnu::always_inline]] inline void TunnelWrapper::fill_in(uint8_t* ip, uint32_t ip_size, uint32_t tos,
-                                                          uint32_t hash, bool inner_ipv6) const noexcept {
+[[gnu::always_inline]] inline void TunnelWrapper::fill_in(Shape shape, uint8_t* ip, uint32_t ip_size,
+                                                          uint32_t tos, uint32_t hash,
+                                                          bool inner_ipv6) const noexcept {
   const uint8_t inner_protocol = inner_ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP;
-  const bool is_ipip = kind_ == TunnelKind::Ipip;
-  const unsigned header_size = has(TunnelSpec::kIpv6) ? 40 : 20;
-  if (has(TunnelSpec::kIpv6)) {
+  const bool is_ipip = shape.kind == TunnelKind::Ipip;
+  const unsigned header_size = shape.has(TunnelSpec::kIpv6) ? 40 : 20;
+  if (shape.has(TunnelSpec::kIpv6)) {
     store_be32(ip, 0x60000000 | tos << 20 | (hash & 0xfffff));
     store_be16(ip + 4, ip_size - 40);
     if (is_ipip) ip[6] = inner_protocol;
@@ -88,7 +90,7 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
     sum.add(first);
     store_be32(ip, first);
     if (is_ipip) sum.add(ip[9] = inner_protocol);
-    if (has(TunnelSpec::kMayFragment)) [[unlikely]] {
+    if (shape.has(TunnelSpec::kMayFragment)) [[unlikely]] {
       // Fragments are joined by this id, so it must differ from packet to packet.
       static thread_local uint16_t next_id = 0;
       const uint16_t id = ++next_id + hash;
@@ -98,36 +100,36 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
     sum.store(ip + 10);
   }
   uint8_t* const behind = ip + header_size;
-  if (kind_ == TunnelKind::Gre) {
-    if (has(TunnelSpec::kCarriesIp)) store_be16(behind + 2, inner_ipv6 ? ether::kIpv6 : ether::kIpv4);
+  if (shape.kind == TunnelKind::Gre) {
+    if (shape.has(TunnelSpec::kCarriesIp)) store_be16(behind + 2, inner_ipv6 ? ether::kIpv6 : ether::kIpv4);
   } else if (!is_ipip) {
     store_be16(behind, 0xc000 | hash >> 18);  // the dynamic ports, as RFC 7348 advises
     store_be16(behind + 4, ip_size - header_size);
-    if (kind_ == TunnelKind::Gue) behind[9] = inner_protocol;
+    if (shape.kind == TunnelKind::Gue) behind[9] = inner_protocol;
   }
 }
 
-[[gnu::always_inline]] inline DropCause TunnelWrapper::wrap_one(Burst& burst, unsigned i,
-                                                                uint32_t hash) const noexcept {
+[[gnu::always_inline]] inline DropCause TunnelWrapper::wrap_as(Shape shape, Burst& burst, unsigned i,
+                                                               uint32_t hash) const noexcept {
   const HeaderEditor inner(burst, i);
-  const bool carries_ip = has(TunnelSpec::kCarriesIp);
+  const bool carries_ip = shape.has(TunnelSpec::kCarriesIp);
   if (carries_ip && !inner.has(tag::kIp)) return DropCause::NotIp;
-  const uint32_t ip_size = size_ + (carries_ip ? inner.ip_size() : burst.wire_length(i));
+  const uint32_t ip_size = shape.size + (carries_ip ? inner.ip_size() : burst.wire_length(i));
   if (ip_size > mtu_) return DropCause::TooBig;
-  const int growth = size_ + (carries_ip ? 0 : ether::kHeaderSize);
+  const int growth = shape.size + (carries_ip ? 0 : ether::kHeaderSize);
   if (burst.headroom(i) < static_cast<size_t>(growth)) return DropCause::NoHeadroom;
 
   // RFC 6040: the outer header starts with the inner one's ECN bits.
-  const uint32_t inherited = has(TunnelSpec::kInheritTos) ? 0xff : kEcnBits;
+  const uint32_t inherited = shape.has(TunnelSpec::kInheritTos) ? 0xff : kEcnBits;
   const uint32_t tos = tos_ | (inner.has(tag::kIp) ? inner.tos() & inherited : 0);
-  const uint32_t ether_type = has(TunnelSpec::kIpv6) ? ether::kIpv6 : ether::kIpv4;
+  const uint32_t ether_type = shape.has(TunnelSpec::kIpv6) ? ether::kIpv6 : ether::kIpv4;
   uint8_t* ip = nullptr;
   if (carries_ip) {
     ip = resize_behind_link_header(burst, i, growth, ether_type);
     burst.trim(i, burst.offsets[i].network + ip_size);
   } else {
     uint8_t* const frame = burst.data[i] - growth;
-    if (!has(TunnelSpec::kSourceMac) || !has(TunnelSpec::kDestinationMac))
+    if (!shape.has(TunnelSpec::kSourceMac) || !shape.has(TunnelSpec::kDestinationMac))
       std::memcpy(frame, burst.data[i], sizeof macs_);
     store_be16(frame + sizeof macs_, ether_type);
     burst.grow_front(i, growth);
@@ -135,43 +137,53 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
     ip = frame + ether::kHeaderSize;
   }
   uint8_t* const macs = carries_ip ? burst.data[i] : ip - ether::kHeaderSize;
-  if (has(TunnelSpec::kDestinationMac)) std::memcpy(macs, macs_.data(), ether::kMacSize);
-  if (has(TunnelSpec::kSourceMac))
+  if (shape.has(TunnelSpec::kSourceMac) && shape.has(TunnelSpec::kDestinationMac)) {
+    std::memcpy(macs, macs_.data(), sizeof macs_);
+  } else if (shape.has(TunnelSpec::kDestinationMac)) {
+    std::memcpy(macs, macs_.data(), ether::kMacSize);
+  } else if (shape.has(TunnelSpec::kSourceMac)) {
     std::memcpy(macs + ether::kMacSize, macs_.data() + ether::kMacSize, ether::kMacSize);
-  copy_headers(ip, headers_.data(), size_);
-  fill_in(ip, ip_size, tos, hash, inner.is_ipv6());
+  }
+  copy_headers(ip, headers_.data(), shape.size);
+  fill_in(shape, ip, ip_size, tos, hash, inner.is_ipv6());
 
-  if (has(TunnelSpec::kChecksum) && burst.is_whole(i)) {
-    uint8_t* const udp = ip + (has(TunnelSpec::kIpv6) ? 40 : 20);
+  if (shape.has(TunnelSpec::kChecksum) && burst.is_whole(i)) {
+    uint8_t* const udp = ip + (shape.has(TunnelSpec::kIpv6) ? 40 : 20);
     const auto udp_size = static_cast<uint32_t>(ip + ip_size - udp);
     pseudo_header(ip, IPPROTO_UDP, udp_size).add(udp, udp_size).store_for_udp(udp + 6);
   }
   return DropCause::None;
 }
 
-DropCause TunnelWrapper::wrap(Burst& burst, unsigned i, uint32_t hash) const noexcept {
-  return wrap_one(burst, i, hash);
+template <class Visit>
+[[gnu::always_inline]] inline void TunnelWrapper::with_shape(Visit visit) const noexcept {
+  constexpr uint16_t kMacs = TunnelSpec::kSourceMac | TunnelSpec::kDestinationMac;
+  constexpr Shape kVxlan{TunnelKind::Vxlan, 36, kMacs};
+  constexpr Shape kGre{TunnelKind::Gre, 24, kMacs};
+  constexpr Shape kKeyedGre{TunnelKind::Gre, 28, kMacs};
+  constexpr Shape kIpip{TunnelKind::Ipip, 20, TunnelSpec::kCarriesIp};
+  if (shape_ == kIpip) return visit(kIpip);
+  if (shape_ == kVxlan) return visit(kVxlan);
+  if (shape_ == kGre) return visit(kGre);
+  if (shape_ == kKeyedGre) return visit(kKeyedGre);
+  visit(shape_);
 }
 
-// A write to a frame cannot change a local copy, so the compiler keeps it in registers and folds its options.
-template <uint16_t Options>
-void TunnelWrapper::wrap_each(Burst& burst, PacketMask packets, const uint32_t* hashes,
-                              Drops& drops) const noexcept {
-  TunnelWrapper copy = *this;
-  if (Options != 0) copy.options_ = Options;
-  for (const unsigned i : Bits(packets)) {
-    const DropCause cause = copy.wrap_one(burst, i, hashes[i]);
-    if (cause != DropCause::None) [[unlikely]]
-      drops.add(i, cause);
-  }
+DropCause TunnelWrapper::wrap(Burst& burst, unsigned i, uint32_t hash) const noexcept {
+  DropCause cause = DropCause::None;
+  with_shape([&](Shape shape) __attribute__((always_inline)) { cause = wrap_as(shape, burst, i, hash); });
+  return cause;
 }
 
 void TunnelWrapper::wrap_all(Burst& burst, PacketMask packets, const uint32_t* hashes,
                              Drops& drops) const noexcept {
-  constexpr uint16_t kFramesOverIpv4 = TunnelSpec::kSourceMac | TunnelSpec::kDestinationMac;
-  if ((options_ & ~TunnelSpec::kKey) == kFramesOverIpv4)
-    return wrap_each<kFramesOverIpv4>(burst, packets, hashes, drops);
-  wrap_each<0>(burst, packets, hashes, drops);
+  with_shape([&](Shape shape) __attribute__((always_inline)) {
+    for (const unsigned i : Bits(packets)) {
+      const DropCause cause = wrap_as(shape, burst, i, hashes[i]);
+      if (cause != DropCause::None) [[unlikely]]
+        drops.add(i, cause);
+    }
+  });
 }
 
 }  // namespace weir

@@ -28,10 +28,7 @@ struct VlanTag {
   uint8_t* const frame = burst.data[i];
   std::memcpy(macs, frame, sizeof macs);
   burst.grow_front(i, growth);
-  HeaderOffsets& offsets = burst.offsets[i];
-  offsets.network += growth;
-  if (offsets.transport != HeaderOffsets::kAbsent) offsets.transport += growth;
-  if (offsets.payload != HeaderOffsets::kAbsent) offsets.payload += growth;
+  burst.offsets[i].shift(growth);
   std::memcpy(frame - growth, macs, sizeof macs);
 }
 

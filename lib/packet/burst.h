@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 #include "weir/packet/columns.h"
@@ -24,7 +25,31 @@ struct alignas(8) HeaderOffsets {
   uint16_t network;    // behind any VLAN tags
   uint16_t transport;  // behind IP options and extension headers; absent in later fragments and without IP
   uint16_t payload;    // behind a TCP, UDP, SCTP or ICMP header; otherwise absent
+
+  // For when the link header grows or shrinks. What is absent stays so.
+  void shift(int bytes) noexcept {
+    const __m128i before = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(this));
+    const __m128i absent = _mm_cmpeq_epi16(before, _mm_set1_epi16(-1));
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(this),
+                     _mm_add_epi16(before, _mm_set1_epi16(static_cast<short>(bytes))) | absent);
+  }
 };
+
+// Walks the set bits of a mask, lowest first: `for (unsigned i : Bits(mask))`.
+class Bits {
+ public:
+  explicit Bits(uint64_t mask) : rest_(mask) {}
+  Bits begin() const { return *this; }
+  static Bits end() { return Bits(0); }
+  unsigned operator*() const { return static_cast<unsigned>(std::countr_zero(rest_)); }
+  void operator++() { rest_ &= rest_ - 1; }
+  bool operator==(const Bits&) const = default;
+
+ private:
+  uint64_t rest_;
+};
+
+constexpr PacketMask just_packet(unsigned i) { return PacketMask{1} << i; }
 
 struct Burst;
 
@@ -84,6 +109,22 @@ struct alignas(64) Burst {
   }
   uint32_t wire_length(unsigned i) const noexcept { return key.word[kWordLength][i]; }
   PacketMask all() const noexcept { return size == kMaxBurst ? ~PacketMask{0} : (PacketMask{1} << size) - 1; }
+  void settle(unsigned i, Verdict given, PortIndex forward_to = 0) noexcept {
+    verdict[i] = given;
+    out_port[i] = given == Verdict::Forward ? forward_to : in_port;
+  }
+  void settle_all(PacketMask packets, Verdict given, PortIndex forward_to) noexcept {
+    const PortIndex port = given == Verdict::Forward ? forward_to : in_port;
+    if (packets == all()) {
+      std::memset(verdict, static_cast<int>(given), sizeof verdict);
+      std::memset(out_port, port, sizeof out_port);
+      return;
+    }
+    for (const unsigned i : Bits(packets)) {
+      verdict[i] = given;
+      out_port[i] = port;
+    }
+  }
   PacketMask with_verdict(Verdict wanted) const noexcept { return packets_with(verdict, wanted) & all(); }
 };
 
@@ -94,19 +135,5 @@ inline size_t headroom_from_buffer(const Burst& burst, unsigned i) noexcept {
 
 // What such frames are given: as much as a DPDK buffer has.
 inline constexpr size_t kOfflineHeadroom = 128;
-
-// Walks the set bits of a mask, lowest first: `for (unsigned i : Bits(mask))`.
-class Bits {
- public:
-  explicit Bits(uint64_t mask) : rest_(mask) {}
-  Bits begin() const { return *this; }
-  static Bits end() { return Bits(0); }
-  unsigned operator*() const { return static_cast<unsigned>(std::countr_zero(rest_)); }
-  void operator++() { rest_ &= rest_ - 1; }
-  bool operator==(const Bits&) const = default;
-
- private:
-  uint64_t rest_;
-};
 
 }  // namespace weir

@@ -3,8 +3,8 @@
 
 #include <rte_ether.h>
 #include <rte_mbuf.h>
+#include <smmintrin.h>
 
-#include "weir/base/bytes.h"
 #include "weir/packet/burst.h"
 
 namespace weir {
@@ -18,12 +18,9 @@ inline rte_mbuf** buffers_of(Burst& burst) { return reinterpret_cast<rte_mbuf**>
 // Fills in where each frame lies. True if every buffer is whole, unshared and from `pool`.
 inline bool describe_frames(Burst& burst, const rte_mempool* pool) {
   // The counts and the flags lie side by side, so one vector gathers them for the whole burst.
-  struct Counts {
-    uint16_t data_off, refcnt, nb_segs, port;
-    uint64_t ol_flags;
-  };
-  static_assert(offsetof(rte_mbuf, nb_segs) - offsetof(rte_mbuf, data_off) == offsetof(Counts, nb_segs) &&
-                offsetof(rte_mbuf, ol_flags) - offsetof(rte_mbuf, data_off) == offsetof(Counts, ol_flags));
+  static_assert(offsetof(rte_mbuf, refcnt) - offsetof(rte_mbuf, data_off) == 2 &&
+                offsetof(rte_mbuf, nb_segs) - offsetof(rte_mbuf, data_off) == 4 &&
+                offsetof(rte_mbuf, ol_flags) - offsetof(rte_mbuf, data_off) == 8);
   __m128i counts = _mm_setzero_si128();
   uintptr_t other_pool = 0;
   const size_t size = burst.size;
@@ -32,14 +29,15 @@ inline bool describe_frames(Burst& burst, const rte_mempool* pool) {
     rte_mbuf* const buffer = buffer_of(burst, i);
     auto* const frame = rte_pktmbuf_mtod(buffer, uint8_t*);
     __builtin_prefetch(frame);
-    counts |= load_unaligned<__m128i>(&buffer->data_off);
+    counts |= _mm_loadu_si128(reinterpret_cast<const __m128i*>(&buffer->data_off));
     other_pool |= reinterpret_cast<uintptr_t>(buffer->pool) ^ reinterpret_cast<uintptr_t>(pool);
     burst.length[i] = buffer->data_len;
     burst.data[i] = frame;
   }
-  const auto all = std::bit_cast<Counts>(counts);
-  return other_pool == 0 && (all.refcnt | all.nb_segs) == 1 &&
-         (all.ol_flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) == 0;
+  const int owners_and_segments = _mm_extract_epi16(counts, 1) | _mm_extract_epi16(counts, 2);
+  const auto flags = static_cast<uint64_t>(_mm_extract_epi64(counts, 1));
+  return other_pool == 0 && owners_and_segments == 1 &&
+         (flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) == 0;
 }
 
 // Whether any frame may exceed the MTU or is cut short. Stale entries can only cause a closer look.

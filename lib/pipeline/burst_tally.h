@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstring>
+
+#include "weir/base/counter.h"
+#include "weir/packet/burst.h"
+
+namespace weir {
+
+// Counts a burst's packets by the lengths that they arrived with. Belongs to one worker.
+class BurstTally {
+ public:
+  void begin(const Burst& burst) noexcept {
+    lengths_ = burst.key.word[kWordLength];
+    all_ = burst.all();
+    all_bytes_ = sum_of(lengths_, burst.size);
+  }
+
+  // Comes before anything that may change a frame's length.
+  void keep_lengths() noexcept {
+    if (lengths_ == kept_) return;
+    std::memcpy(kept_, lengths_, sizeof kept_);
+    lengths_ = kept_;
+  }
+
+  const uint32_t* lengths() const noexcept { return lengths_; }
+
+  void count(TrafficCounter& counter, PacketMask packets) const noexcept {
+    // Whichever are fewer are added up: these packets, or the others.
+    const PacketMask others = all_ & ~packets;
+    const bool are_most = std::popcount(packets) > std::popcount(others);
+    uint64_t bytes = 0;
+    for (const unsigned i : Bits(are_most ? others : packets)) bytes += lengths_[i];
+    counter.add(std::popcount(packets), are_most ? all_bytes_ - bytes : bytes);
+  }
+
+ private:
+  const uint32_t* lengths_ = nullptr;
+  PacketMask all_ = 0;
+  uint64_t all_bytes_ = 0;
+  uint32_t kept_[kMaxBurst] = {};
+};
+
+}  // namespace weir

@@ -1,0 +1,70 @@
+// The inside of a Worker. worker.cpp has what is done once a burst, worker_stages.cpp the walk through the
+// stages, and worker_outcomes.cpp what follows a match.
+#pragma once
+
+#include "weir/act/conntrack/connections.h"
+#include "weir/pipeline/burst_tally.h"
+#include "weir/pipeline/cache_governor.h"
+#include "weir/pipeline/picker.h"
+#include "weir/pipeline/policy_state.h"
+#include "weir/pipeline/worker.h"
+
+namespace weir {
+
+// Takes a burst through the stages. The packets that wait at each stage are a bit mask, and the earliest
+// stage that has any runs next, so a stage sees all its packets at once unless a rule jumps back to it.
+class Worker::Run {
+ public:
+  Run(PolicyState& state, std::optional<unsigned> index, Observer* observer);
+
+  void process(Burst& burst);
+
+ private:
+  void clear_notes();
+  PacketMask parse(PacketMask packets);
+  conntrack::Tracker& begin_tracking() const;
+  void look_up_connections(PacketMask packets);
+  void finish_tracking();
+  void count_verdicts();
+
+  void run_stages();
+  void run_stages_with_cache();
+  void run_stage(size_t stage, PacketMask packets);
+  void fetch_rules(const Snapshot::Step& step, PacketMask matched) const;
+  void count_rules(StageCounters& counters, PacketMask matched);
+  void take_default(PacketMask packets);
+
+  void follow_rule(size_t stage, const Outcome& outcome, PacketMask packets);
+  void follow_rules(size_t stage, const SegmentedArray<Outcome*>& outcomes, PacketMask matched);
+  void rehearse_rules(size_t stage, const SegmentedArray<Outcome*>& outcomes, PacketMask matched);
+  void finish_outcome(size_t stage, const Outcome& outcome, PacketMask packets);
+  PacketMask run_actions(size_t stage, const Outcome& outcome, PacketMask packets);
+  void report_drops(size_t stage);
+  void carry_out_drops();
+  void send_on(size_t stage, const Outcome& outcome, PacketMask packets);
+
+  WorkerTotals& totals() { return state_.totals[index_]; }
+
+  PolicyState& state_;
+  const bool counting_;
+  const unsigned index_;
+  Observer* const observer_;
+
+  // For the burst in hand.
+  const Snapshot* snapshot_ = nullptr;
+  Burst* burst_ = nullptr;
+  size_t resume_ = 0;
+  PacketMask jumped_ = 0;
+  uint8_t jumps_[kMaxBurst] = {};  // valid for the packets in jumped_
+  PacketMask followed_ = 0;        // by the picker
+  BurstTally tally_;
+  bool caching_ = false;
+  ActionRun acting_;
+  Matches found_;
+  PacketMask waiting_[kMaxStages + 1] = {};  // all zero between bursts
+  Picker picker_;
+  std::optional<FlowCache> cache_;  // if it counts
+  CacheGovernor governor_;
+};
+
+}  // namespace weir

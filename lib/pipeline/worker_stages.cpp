@@ -1,0 +1,105 @@
+#include <x86intrin.h>
+
+#include <utility>
+
+#include "weir/base/prefetch.h"
+#include "weir/pipeline/worker_run.h"
+
+namespace weir {
+
+void Worker::Run::run_stages() {
+  const size_t end = snapshot_->steps.size();
+  for (size_t stage = 0; stage < end;) {
+    resume_ = stage + 1;
+    if (waiting_[stage] != 0) run_stage(stage, std::exchange(waiting_[stage], 0));
+    stage = resume_;
+  }
+  take_default(std::exchange(waiting_[end], 0));
+}
+
+void Worker::Run::run_stages_with_cache() {
+  const bool forced = snapshot_->routing->layout.flow_cache == CacheMode::On;
+  caching_ = forced || governor_.uses_cache();
+  cache_->begin(forced || governor_.admits());
+  const bool timing = governor_.is_timing();
+  const uint64_t start = timing ? __rdtsc() : 0;
+  run_stages();
+  governor_.record(burst_->size, timing ? __rdtsc() - start : 0);
+  caching_ = false;
+}
+
+void Worker::Run::run_stage(size_t stage, PacketMask packets) {
+  Burst& burst = *burst_;
+  if (stage >= snapshot_->first_tracking_stage) look_up_connections(packets);
+  if (!snapshot_->routing->scopes[stage].covers(burst)) {
+    waiting_[stage + 1] |= packets;
+    return;
+  }
+  const Snapshot::Step& step = snapshot_->steps[stage];
+  found_.decided = 0;
+  found_.trial = !counting_;
+  if (caching_ && step.chain != nullptr) {
+    cache_->classify(*step.chain, stage, burst, packets, found_);
+  } else {
+    step.classifier->classify(burst, packets, found_);
+  }
+
+  const PacketMask matched = packets & ~packets_with(found_.rule, kNoRule);
+  // Floods and plain forwarding often bring a whole burst to one rule.
+  const RuleId first = matched != 0 ? found_.rule[*Bits(matched)] : kNoRule;
+  const bool one_rule = matched != 0 && (matched & ~packets_with(found_.rule, first)) == 0;
+  if (step.is_large && !one_rule) fetch_rules(step, matched);
+  if (observer_ != nullptr) {
+    for (const unsigned i : Bits(packets)) observer_->looked(i, stage, found_.rule[i]);
+    for (const unsigned i : Bits(found_.decided & packets)) observer_->decided(i, stage, found_.verdict[i]);
+  }
+
+  if ((followed_ & matched) != 0) picker_.matched(stage, followed_ & matched, found_);
+
+  const PacketMask decided = found_.decided & packets;
+  if (step.monitor) {
+    waiting_[stage + 1] |= packets;
+    rehearse_rules(stage, *step.outcomes, matched & ~decided);
+  } else {
+    if ((followed_ & decided) != 0) picker_.undecided(followed_ & decided & ~matched);
+    for (const unsigned i : Bits(decided)) burst.settle(i, found_.verdict[i]);
+    waiting_[stage + 1] |= packets & ~matched & ~decided;
+    if (one_rule || (step.has_one_outcome && matched != 0)) {
+      follow_rule(stage, *(*step.outcomes)[first], matched & ~decided);
+    } else {
+      follow_rules(stage, *step.outcomes, matched & ~decided);
+    }
+  }
+  // Last, so that the counters have had time to arrive.
+  if (!counting_) return;
+  StageCounters& counters = step.counters[index_];
+  tally_.count(counters.entered, packets);
+  one_rule ? tally_.count(counters.by_rule[first], matched) : count_rules(counters, matched);
+}
+
+void Worker::Run::fetch_rules(const Snapshot::Step& step, PacketMask matched) const {
+  const SegmentedArray<TrafficCounter>& counters = step.counters[index_].by_rule;
+  const SegmentedArray<Outcome*>& outcomes = *step.outcomes;
+  for (const unsigned i : Bits(step.has_one_outcome ? 0 : matched)) prefetch(&outcomes[found_.rule[i]]);
+  for (const unsigned i : Bits(matched)) prefetch_for_write(&counters[found_.rule[i]]);
+}
+
+void Worker::Run::count_rules(StageCounters& counters, PacketMask matched) {
+  const uint32_t* const lengths = tally_.lengths();
+  const RuleId* const rules = found_.rule;
+  for (const unsigned i : Bits(matched)) counters.by_rule[rules[i]].add(1, lengths[i]);
+}
+
+void Worker::Run::take_default(PacketMask packets) {
+  if (packets == 0) return;
+  const Outcome& outcome = snapshot_->routing->unmatched;
+  burst_->settle_all(packets, outcome.verdict, outcome.port);
+  for (const unsigned i : Bits(observer_ != nullptr ? packets : 0)) observer_->unmatched(i);
+  if (acting_.tracker != nullptr && !outcome.actions.empty()) acting_.tracker->complete(packets);
+  // These only lead to several ports, and drop nothing.
+  for (const Outcome::Step& step : outcome.actions) step.action->apply(*burst_, packets, acting_);
+  if ((followed_ & packets) != 0) picker_.undecided(followed_ & packets);
+  if (counting_) tally_.count(totals().unmatched, packets);
+}
+
+}  // namespace weir
