@@ -12,7 +12,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # Lowest layer first: a folder may depend only on those before it.
-foreach(folder sdk base packet mempool pmd_afxdp doctor cls act pipeline tier flows rules replay client state control)
+foreach(folder sdk base packet mempool pmd_afxdp doctor cls act pipeline tier flows rules replay client state monitor control)
   add_subdirectory(lib/${folder})
 endforeach()
 add_subdirectory(app)

@@ -12,7 +12,9 @@ namespace weir::bench {
 class ServedPolicy {
  public:
   ServedPolicy(const std::string& rules, const std::string& socket)
-      : server_(ControlSocket(socket), policy_, parse_config(rules, "bench.yaml")), thread_([this] {
+      : server_(ControlSocket(socket), policy_, parse_config(rules, "bench.yaml"),
+                {.log = [](std::string_view /*line*/) {}}),
+        thread_([this] {
           pin_to_core(1);
           server_.run();
         }) {}

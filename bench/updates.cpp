@@ -13,6 +13,7 @@
 #include "bench/updates_peers.h"
 #include "bench/updates_rig.h"
 #include "weir/base/text.h"
+#include "weir/state/saved.h"
 
 namespace weir::bench {
 namespace {
@@ -21,12 +22,13 @@ constexpr double kExactTargetRate = 2e6;
 constexpr double kSetTargetRate = 1e6;
 constexpr double kPacedRate = 1e6;
 constexpr double kTargetBytesPerRule = 300;
-constexpr std::string_view kUpdateParts[] = {"exact", "sets", "memory", "batch", "peers"};
+constexpr std::string_view kUpdateParts[] = {"exact", "sets", "memory", "batch", "peers", "state"};
 
 struct UpdateOptions {
   std::vector<std::string> files;
   std::vector<std::string> parts;
   std::vector<size_t> exact_sizes;
+  bool state = false;
   size_t batch_rules = 1'000'000;
   size_t memory_updates = 20'000'000;
   double seconds = 0.4;
@@ -132,6 +134,46 @@ void measure_exact(size_t size, const UpdateOptions& options, Figures& figures) 
   Churn churn(pool, size, true, options.seed);
   figures.begin("exact", size);
   measure_churn(churn, kExactTargetRate, options, figures);
+}
+
+// A turn ends only when all of it is saved, and is long enough to have its share of compactions.
+void measure_saving(size_t size, const UpdateOptions& options, Figures& figures) {
+  const std::vector<ClassBenchRule> pool = make_exact_rules(size + size / 4 + 1, options.seed);
+  Churn plain_churn(pool, size, true, options.seed);
+  Churn saving_churn(pool, size, true, options.seed);
+  const std::vector<Header> trace = trace_of_pool(plain_churn, options.seed);
+  TraceFrames frames(trace);
+  UpdateRig plain;
+  UpdateRig saving(true);
+  plain_churn.load(plain.client());
+  saving_churn.load(saving.client());
+  saving.client().wait_until_saved();
+  UpdateRig::settle();
+  const auto turn = [&](Churn& churn, UpdateRig& rig) {
+    double rate = 0;
+    rig.lookup_rate(frames, [&] {
+      const Stopwatch watch;
+      const double updates = churn_for(churn, rig, 2.5 * options.seconds, 0) * watch.seconds();
+      if (&rig == &saving) rig.client().wait_until_saved();
+      rate = updates / watch.seconds();
+    });
+    return rate / options.rounds;
+  };
+  double without = 0;
+  double with = 0;
+  for (unsigned round = 0; round < options.rounds; ++round) {
+    without += turn(plain_churn, plain);
+    with += turn(saving_churn, saving);
+  }
+  require_right_verdicts(saving_churn, saving, trace);
+  const Bytes journal = saving.saved_journal();
+  if (state::read_state(journal, state::wall_time()).in_force.stages["edge"].rules.size() !=
+      saving_churn.installed())
+    throw Error("the journal does not hold the rules in force");
+  figures.begin("state", size);
+  figures.add({"updates_per_second", "updates a second without --state", without});
+  figures.add({"saved_updates_per_second", "updates a second, all saved", with});
+  figures.add({"saving_ratio", "of the rate without saving", with / without, 2, 0.8});
 }
 
 void measure_set(const RuleSet& set, const UpdateOptions& options, Figures& figures) {
@@ -242,7 +284,8 @@ int run_updates(int argc, char** argv) {
   po::options_description options("Usage: weir-bench updates [OPTIONS] [RULES...]");
   auto add = options.add_options();
   add("rules", po::value(&chosen.files), "ClassBench files, gzipped or not; without any, sets are generated");
-  add("only", po::value(&chosen.parts), "exact, sets, memory, batch or peers; may be repeated");
+  add("only", po::value(&chosen.parts), "exact, sets, memory, batch, peers or state; may be repeated");
+  add("state", po::bool_switch(&chosen.state), "the same as --only state: the rate with saving, in TMPDIR");
   add("exact", po::value(&chosen.exact_sizes), "how many exact rules; may be repeated (100000 and 1000000)");
   add("batch-rules", po::value(&chosen.batch_rules)->default_value(chosen.batch_rules), "for weirctl batch");
   add("memory-updates", po::value(&chosen.memory_updates)->default_value(chosen.memory_updates),
@@ -252,6 +295,7 @@ int run_updates(int argc, char** argv) {
   add("seed", po::value(&chosen.seed)->default_value(chosen.seed), "for rules, traces and churn");
   add("json", po::bool_switch(&json), "print JSON");
   if (!parse_options(argc, argv, options, "rules")) return 0;
+  if (chosen.state) chosen.parts.emplace_back("state");
   require_sane(chosen);
   if (chosen.exact_sizes.empty()) chosen.exact_sizes = {100'000, 1'000'000};
   std::vector<RuleSet> sets(chosen.files.size());
@@ -268,6 +312,11 @@ int run_updates(int argc, char** argv) {
   }
   for (const RuleSet& set : sets) {
     if (chosen.wants("sets")) measure_set(set, chosen, figures);
+  }
+  for (const size_t size : chosen.exact_sizes) {
+    // Among the other parts, one size is enough.
+    if (chosen.wants("state")) measure_saving(size, chosen, figures);
+    if (chosen.parts.empty()) break;
   }
   if (chosen.wants("memory")) measure_memory(chosen, figures);
   if (chosen.wants("batch")) measure_weirctl(chosen, figures);

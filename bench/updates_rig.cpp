@@ -42,10 +42,11 @@ size_t TraceFrames::fill(Burst& burst, size_t first) {
   return first + burst.size == frames_.size() ? 0 : first + burst.size;
 }
 
-UpdateRig::UpdateRig()
+UpdateRig::UpdateRig(bool saves)
     : policy_({.ports = {"in", "out"}}),
       worker_(policy_, 0),
-      server_(ControlSocket(socket()), policy_, parse_config(kRigConfig, "bench.yaml")),
+      server_(ControlSocket(socket()), policy_, parse_config(kRigConfig, "bench.yaml"),
+              {.log = [](std::string_view /*line*/) {}, .state = saves ? &state_ : nullptr}),
       client_(socket()) {
   pin_to_core(0);  // the writer, and any thread that it starts, inherit this
   writer_ = std::thread([this] { server_.run(); });

@@ -10,6 +10,7 @@
 #include "weir/client/client.h"
 #include "weir/control/server.h"
 #include "weir/pipeline/worker.h"
+#include "weir/state/directory.h"
 
 namespace weir::bench {
 
@@ -28,11 +29,13 @@ class TraceFrames {
 class UpdateRig {
  public:
   // Has the ports `in` and `out`, and the empty flower stage `edge`.
-  UpdateRig();
+  explicit UpdateRig(bool saves = false);  // as with --state, in TMPDIR
   ~UpdateRig();
 
   client::Client& client() { return client_; }
   std::string socket() const { return directory_.path("control.sock"); }
+
+  Bytes saved_journal() const { return state_.read_journal(); }
 
   // Waits until the engine has finished what it does in the background.
   static void settle();
@@ -51,6 +54,7 @@ class UpdateRig {
   void beside(const std::function<void(Burst&)>& step, const std::function<void()>& meanwhile);
 
   TemporaryDirectory directory_;
+  state::Directory state_{directory_.path("state")};
   Policy policy_;
   Worker worker_;
   Server server_;

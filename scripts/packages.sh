@@ -19,6 +19,19 @@ llvm_version=16
 lint_packages=("clang-format-$llvm_version" "clang-tidy-$llvm_version" shellcheck)
 sanitizer_packages=({clang,lld,llvm}-"$llvm_version" "libclang-rt-$llvm_version-dev")
 
+# Puts promtool on the PATH, for the tests. Installing Debian's package would start a Prometheus server, so
+# only that one program is taken out of it.
+provide_promtool() {
+  local tools=$PWD/build/tools
+  PATH=$PATH:$tools
+  if command -v promtool >/dev/null || ! command -v apt-get >/dev/null; then return; fi
+  mkdir -p "$tools"
+  (cd "$tools" && apt-get download -qq prometheus 2>/dev/null &&
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool) ||
+    echo "promtool could not be fetched, so its test will skip." >&2
+  rm -f "$tools"/prometheus_*.deb
+}
+
 # Installs whichever of the named packages are missing.
 install_packages() {
   local package missing=() as_root=()

@@ -7,6 +7,7 @@ cd "$(dirname "$0")/.."
 source scripts/packages.sh
 
 install_packages "${build_packages[@]}" "${test_packages[@]}"
+provide_promtool
 scripts/build.sh "$@"
 cmake --build build --parallel "$(nproc)" >&2
 ctest --test-dir build --output-on-failure --no-tests=error --label-exclude live --parallel "$(nproc)"

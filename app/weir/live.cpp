@@ -11,11 +11,13 @@
 #include <thread>
 
 #include "console.h"
+#include "monitors.h"
 #include "weir/act/balance/watch/live_lookout.h"
 #include "weir/base/error.h"
 #include "weir/base/heap.h"
 #include "weir/control/server.h"
 #include "weir/flows/flow_table.h"
+#include "weir/monitor/load_meter.h"
 #include "weir/pipeline/worker.h"
 #include "weir/pmd_afxdp/ports.h"
 #include "weir/state/directory.h"
@@ -33,6 +35,9 @@ Classifies the traffic of the ports in FILE until SIGINT or SIGTERM. SIGHUP relo
   --config FILE      the rule file
   --control SOCKET   where weirctl connects (default {})
   --state DIR        save the changes made at run time here, and restore them at the start
+  --metrics [ADDRESS:]PORT
+                     serve Prometheus metrics, on 127.0.0.1 unless an address is given
+  --metrics-rules N  give series to this many of the busiest rules (default 100)
 
 The EAL arguments are DPDK's. With `-l 0-2`, lcore 0 serves weirctl and lcores 1 and 2 poll the queues.
 )";
@@ -44,6 +49,8 @@ struct LiveOptions {
   std::string config;
   std::string control = kDefaultControlSocket;
   std::optional<std::string> state;
+  std::optional<std::string> metrics;
+  size_t metrics_rules = monitor::kUsualExportedRules;
   bool help = false;
 };
 
@@ -66,6 +73,12 @@ LiveOptions parse_live_options(const std::vector<std::string>& words) {
   known.add_options()("state", po::value<std::string>()->notifier([&](const std::string& directory) {
     if (directory.empty()) throw refuse("--state names no directory");
     options.state = directory;
+  }));
+  known.add_options()("metrics", po::value<std::string>()->notifier(
+                                     [&](const std::string& where) { options.metrics = where; }));
+  known.add_options()("metrics-rules", po::value(&options.metrics_rules)->notifier([](size_t count) {
+    if (count > monitor::kMostExportedRules)
+      throw InputError(fmt::format("--metrics-rules is from 0 to {}", monitor::kMostExportedRules));
   }));
   known.add_options()("help,h", po::bool_switch(&options.help));
   try {
@@ -147,16 +160,19 @@ int run_live(int argc, char** argv) {
   ControlSocket socket(options.control, config.control.group);
   std::optional<state::Directory> saved;
   if (options.state) saved.emplace(*options.state);
+  app::Monitors monitors(options.control, options.metrics, options.metrics_rules);
   Ports ports(std::move(checked), config.host, options.eal, warn);
   ports.set_run(config.control.run);
   Policy policy({.ports = config.port_names(), .workers = ports.workers()});
   balance::LiveLookout lookout(policy.balancer(), config.ports,
                                [](const std::string& text) { app::print_note("weir: " + text); });
   Supervisor supervisor;
+  std::vector<monitor::LoadMeter> meters(ports.workers());
   Server server(std::move(socket), policy, std::move(config),
                 {.read_ports = [&] { return ports.report(); },
                  .replace_host = [&](const HostSpec& host) { ports.replace_host(host); },
                  .set_run = [&](const RunSpec& run) { ports.set_run(run); },
+                 .read_busy_seconds = [&] { return monitor::busy_seconds(meters); },
                  .state = saved ? &*saved : nullptr,
                  .supervisor = &supervisor});
   std::optional<tier::Tier> tier;
@@ -172,10 +188,11 @@ int run_live(int argc, char** argv) {
   ports.run(
       [&](unsigned index, PacketIo& queues) {
         Burst burst{};
-        workers[index].run(queues, burst);
+        workers[index].run(meters[index].around(queues), burst);
       },
       [&] {
         const SignalRelay relay(held, server);
+        monitors.start();
         announce(ports.report(), options.control);
         supervisor.ready("running");
         server.run();

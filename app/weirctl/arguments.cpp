@@ -109,8 +109,8 @@ const Command& find_command(std::span<const Command> commands, std::string_view 
   }
   // What other tools call the same thing.
   constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
-      {"top", "talkers"}, {"tcpdump", "capture"}, {"reload", "apply"}, {"list", "rules"},
-      {"ls", "rules"},    {"rm", "del"},          {"remove", "del"},   {"delete", "del"}};
+      {"tcpdump", "capture"}, {"reload", "apply"}, {"list", "rules"}, {"ls", "rules"},
+      {"rm", "del"},          {"remove", "del"},   {"delete", "del"}};
   for (const auto& [theirs, ours] : kSynonyms) {
     if (name == theirs) throw InputError(fmt::format("unknown command '{}'; did you mean '{}'?", name, ours));
   }

@@ -19,6 +19,7 @@ std::vector<Command> map_commands();
 std::vector<Command> service_commands();
 std::vector<Command> capture_commands();
 std::vector<Command> state_commands();
+std::vector<Command> top_commands();
 
 // A change that timed out may still be made, so changes wait for as long as it takes unless told otherwise.
 weir::client::Client connect_to_read(const Arguments& arguments);

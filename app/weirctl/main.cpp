@@ -17,7 +17,7 @@ int run(int argc, char** argv) {
   std::vector<Command> commands;
   for (const auto group :
        {show_commands, apply_commands, edit_commands, batch_commands, explain_commands, set_commands,
-        conntrack_commands, map_commands, service_commands, capture_commands, state_commands}) {
+        conntrack_commands, map_commands, service_commands, capture_commands, state_commands, top_commands}) {
     for (Command& command : group()) commands.push_back(std::move(command));
   }
   const std::optional<Arguments> arguments = parse_arguments(argc, argv, commands);

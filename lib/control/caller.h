@@ -8,7 +8,7 @@ namespace weir::control {
 struct Caller {
   // A request whose answer waits for background work, while others are served.
   struct Wait {
-    enum class For : uint8_t { Saving, RuleScan };
+    enum class For : uint8_t { Saving, RuleTotals, RuleRates };
     For what = For::Saving;
     uint64_t number = 0;  // of the ticket, or the scan
     Deadline give_up;

@@ -100,12 +100,15 @@ bool Service::run_batch(const Request& request, Reply& reply) {
   return false;
 }
 
+DaemonState Service::daemon_state(const ClientCounts& clients) {
+  return {policy_, reloader_, read_ports(), clients, started_, congested(), saver_ ? &*saver_ : nullptr};
+}
+
 void Service::run_command(const Command& command, const ClientCounts& clients, Reply& reply) {
   const std::string_view name = command.name();
   if (name == "status") {
     command.takes({"format"});
-    const DaemonState state{
-        policy_, reloader_, read_ports(), clients, started_, congested(), saver_ ? &*saver_ : nullptr};
+    const DaemonState state = daemon_state(clients);
     reply.output(command.wants_json() ? status_json(state) : status_text(state));
     if (!state.ports.hung_lcores.empty()) reply.note(describe_hung_workers(state.ports) + "; restart weir");
     for (const PortReport& port : state.ports.ports) {
@@ -214,6 +217,9 @@ std::chrono::milliseconds Service::keep_house() noexcept {
     if (saver_) wait = std::min(wait, saver_->keep_house());
     if (hooks_.supervisor != nullptr)
       wait = std::min(wait, hooks_.supervisor->feed([this] { return describe_hung_workers(read_ports()); }));
+    for (RuleScan* scan : {&rule_totals_, &rule_rates_}) {
+      if (scan->work()) wait = {};
+    }
     if (congested()) return milliseconds(1);
     if (reload_wanted_) return milliseconds(0);
     for (const std::optional<Deadline>& time :

@@ -5,8 +5,10 @@
 #include "weir/control/listener.h"
 #include "weir/control/reloader.h"
 #include "weir/control/reply.h"
+#include "weir/control/rule_scan.h"
 #include "weir/control/saver.h"
 #include "weir/control/status.h"
+#include "weir/monitor/overview.h"
 
 namespace weir::control {
 
@@ -51,6 +53,8 @@ class Service {
   bool run_watch_command(const Command& command, const ClientCounts& clients, const Caller& caller,
                          Reply& reply);
   void run_state(const Command& command, Reply& reply);
+  void run_overview(const Command& command, const ClientCounts& clients, Reply& reply);
+  DaemonState daemon_state(const ClientCounts& clients);
   ServerHooks with_own_log(ServerHooks hooks);
   PortsReport read_ports() const { return hooks_.read_ports ? hooks_.read_ports() : PortsReport(); }
 
@@ -63,6 +67,8 @@ class Service {
   SetStore sets_;
   Reloader reloader_;
   std::optional<Saver> saver_;
+  RuleScan rule_totals_{policy_, RuleScan::By::Total, monitor::kMostExportedRules};
+  RuleScan rule_rates_{policy_, RuleScan::By::Rate, monitor::kMostTopRules};
   std::vector<Change> changes_;
   bool reload_wanted_ = false;
 };

@@ -3,6 +3,8 @@
 
 #include "weir/base/text.h"
 #include "weir/control/service.h"
+#include "weir/control/set_report.h"
+#include "weir/control/stats.h"
 
 namespace weir::control {
 namespace {
@@ -17,12 +19,15 @@ std::optional<Caller::Wait> Service::begin_wait(const Request& request) noexcept
   const std::string_view name = Command::name_in(request);
   const Deadline give_up = std::chrono::steady_clock::now() + kLongestDeferral;
   if (name == "sync" && saver_) return Caller::Wait{Caller::Wait::For::Saving, saver_->hurry(), give_up};
+  if (name == "overview") return Caller::Wait{Caller::Wait::For::RuleTotals, rule_totals_.request(), give_up};
+  if (name == "top") return Caller::Wait{Caller::Wait::For::RuleRates, rule_rates_.request(), give_up};
   return std::nullopt;
 }
 
 bool Service::is_over(const Caller::Wait& wait) const noexcept {
   if (std::chrono::steady_clock::now() >= wait.give_up) return true;
-  return saver_->is_settled(wait.number);
+  if (wait.what == Caller::Wait::For::Saving) return saver_->is_settled(wait.number);
+  return (wait.what == Caller::Wait::For::RuleRates ? rule_rates_ : rule_totals_).has_finished(wait.number);
 }
 
 void Service::finish() noexcept {
@@ -31,7 +36,7 @@ void Service::finish() noexcept {
   log_.sum_up(true);
 }
 
-bool Service::run_watch_command(const Command& command, const ClientCounts& /*clients*/, const Caller& caller,
+bool Service::run_watch_command(const Command& command, const ClientCounts& clients, const Caller& caller,
                                 Reply& reply) {
   if (command.name() == "sync") {
     command.takes({});
@@ -39,10 +44,32 @@ bool Service::run_watch_command(const Command& command, const ClientCounts& /*cl
     saver_->require_saved(caller.wait.value().number);
   } else if (command.name() == "state") {
     run_state(command, reply);
+  } else if (command.name() == "overview" || command.name() == "top") {
+    run_overview(command, clients, reply);
   } else {
     return false;
   }
   return true;
+}
+
+void Service::run_overview(const Command& command, const ClientCounts& clients, Reply& reply) {
+  command.takes({"rules"});
+  const bool rates = command.name() == "top";
+  const uint64_t count =
+      command.number("rules", rates ? monitor::kMostTopRules : monitor::kMostExportedRules);
+  const DaemonState state = daemon_state(clients);
+  const std::chrono::duration<double> clock = std::chrono::steady_clock::now() - started_;
+  std::string workers;
+  size_t id = 0;
+  for (const double seconds : hooks_.read_busy_seconds ? hooks_.read_busy_seconds() : std::vector<double>())
+    workers +=
+        fmt::format(R"({}{{"id":{},"busy_seconds":{:.6f}}})", workers.empty() ? "" : ",", id++, seconds);
+  const auto without_newline = [](const std::string& json) { return json.substr(0, json.size() - 1); };
+  const std::string sets = report_sets(sets_.all(), true);
+  reply.output(fmt::format(R"({{"clock_seconds":{:.6f},"workers":[{}],"stats":{},"status":{},{},{})",
+                           clock.count(), workers, without_newline(stats_json(policy_, state.ports, false)),
+                           without_newline(status_json(state)),
+                           (rates ? rule_rates_ : rule_totals_).json(count), sets.substr(1)));
 }
 
 void Service::run_state(const Command& command, Reply& reply) {

@@ -15,6 +15,7 @@ struct CounterOptions {
   std::optional<Traffic> host;
   // The text lists at most this many rules of a stage: the busiest, if it has more. JSON always lists all.
   size_t most_rules = 50;
+  bool json_has_rules = true;
 };
 
 // The members of a JSON object, without its braces so that the caller can add more:

@@ -28,7 +28,7 @@ TEST(Weirctl, ExitsWith2OnBadUsageAnd1WithoutADaemon) {
   Daemon daemon;
   const std::pair<std::vector<std::string>, const char*> cases[] = {
       {{}, "no command"},
-      {{"top"}, "did you mean 'talkers'"},
+      {{"tcpdump"}, "did you mean 'capture'"},
       {{"stauts"}, "did you mean"},
       {{"status", "--jsn"}, "did you mean 'json'"},
       {{"status", "--ttl", "1m"}, "status takes no --ttl"},

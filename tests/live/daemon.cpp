@@ -52,6 +52,7 @@ std::vector<std::string> Daemon::command(const std::string& rules, const DaemonO
                              floating_lcores(options.lcores), "--no-huge", "--no-pci"});
   words.insert(words.end(), options.eal.begin(), options.eal.end());
   words.insert(words.end(), {"--", "--config", write_rules(rules), "--control", files_.path("control")});
+  words.insert(words.end(), options.own.begin(), options.own.end());
   return words;
 }
 

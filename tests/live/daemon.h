@@ -25,6 +25,7 @@ struct DaemonOptions {
   std::vector<std::string> eal;      // beyond the lcores, --no-huge and --no-pci
   std::vector<std::string> wrapper;  // a command that runs the rest of its line, such as setpriv
   bool spin = false;  // otherwise `idle: sleep` is added to rules that have `version: 1` first and no `idle`
+  std::vector<std::string> own;  // weir's own options, beyond --config and --control
 };
 
 // The real `weir` program on a rule file, with its own socket and files. It need not have started well.
@@ -46,6 +47,9 @@ class Daemon {
   client::Client& client() { return client_.value(); }
   Json stats() { return Json(client().command("stats", {{"format", "json"}}).output); }
   Json status() { return Json(client().command("status", {{"format", "json"}}).output); }
+  std::string runtime_path(std::string_view name) const {
+    return files_.path(name);
+  }  // DPDK's files are here
   Process& process() { return process_; }
   std::vector<int> worker_threads() const;  // but for one on the main lcore
 

@@ -1,0 +1,1 @@
+weir_library(monitor PUBLIC weir_client weir_rules)
