@@ -67,7 +67,7 @@ void Service::run_overview(const Command& command, const ClientCounts& clients, 
   const auto without_newline = [](const std::string& json) { return json.substr(0, json.size() - 1); };
   const std::string sets = report_sets(sets_.all(), true);
   reply.output(fmt::format(R"({{"clock_seconds":{:.6f},"workers":[{}],"stats":{},"status":{},{},{})",
-                           clock.count(), workers, without_newline(stats_json(policy_, state.ports, false)),
+                           clock.count(), workers, without_newline(stats_json(policy_, state.ports, true)),
                            without_newline(status_json(state)),
                            (rates ? rule_rates_ : rule_totals_).json(count), sets.substr(1)));
 }

@@ -92,9 +92,9 @@ std::string stats_text(const Policy& policy, const PortsReport& ports, bool all_
                      buffers.in_flight);
 }
 
-std::string stats_json(const Policy& policy, const PortsReport& ports, bool with_rules) {
+std::string stats_json(const Policy& policy, const PortsReport& ports, bool brief) {
   CounterOptions options = with_host_traffic(ports);
-  options.json_has_rules = with_rules;
+  options.brief = brief;
   std::string json = "{" + counters_json(policy, options);
   const Traffic early = policy.totals().early;
   json += fmt::format(R"(,"xdp":{{"packets":{},"bytes":{},"settled":{}}})", early.packets, early.bytes,

@@ -10,6 +10,6 @@ namespace weir::control {
 
 // The text lists only the busiest rules of a large stage, unless `all_rules` is set.
 std::string stats_text(const Policy& policy, const PortsReport& ports, bool all_rules = false);
-std::string stats_json(const Policy& policy, const PortsReport& ports, bool with_rules = true);
+std::string stats_json(const Policy& policy, const PortsReport& ports, bool brief = false);
 
 }  // namespace weir::control

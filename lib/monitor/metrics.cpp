@@ -51,7 +51,6 @@ constexpr Metric kMetrics[] = {
     {"backend_{}_total", "stats/services[service=name]/backends[backend=address]", "Sent to the backend."},
     {"backend_state", "stats/services[service=name]/backends[backend=address,state=state]", "1 for the state that it is in."},
     {"backend_weight", "stats/services[service=name]/backends[backend=address]/weight", "Its weight."},
-    {"backend_flows", "stats/services[service=name]/backends[backend=address]/flows", "Its flows in the flow tables."},
 
     {"stage_{}_total", "stats/stages[stage=name]", "What entered the stage."},
     {"stage_rules", "stats/stages[stage=name]/rules", "Rules in force."},
@@ -73,6 +72,7 @@ constexpr Metric kMetrics[] = {
     {"queue_tx_{}_total", "stats/ports[port=name]/queues[queue=id]/tx", "Sent."},
     {"queue_lost_packets_total", "stats/ports[port=name]/queues[queue=id]/losses/total", "Lost, for any cause."},
     {"buffers", "stats/buffers/*state", "Packet buffers."},
+    {"workers_hung", "hung_workers", "Workers that have stopped polling."},
     {"worker_busy_seconds_total", "workers[worker=id]/busy_seconds", "Time spent on bursts that had packets."},
 
     {"state_failing", "status/state/failing", "1 while the state directory cannot be written."},

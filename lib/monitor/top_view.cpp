@@ -174,6 +174,8 @@ std::vector<std::string> alarms_of(const Node& status) {
   std::vector<std::string> alarms;
   if (!figure_of(node_at(status, "roll_back_in_ms")).empty())
     alarms.push_back("UNCONFIRMED: rolls back in " + duration_at(status, "roll_back_in_ms"));
+  if (!items_at(status, "hung_lcores").empty())
+    alarms.emplace_back("HUNG: a worker has stopped polling; restart weir");
   if (number_at(status, "congested") != 0)
     alarms.emplace_back("CONGESTED: a worker has stalled, so changes are held back");
   if (number_at(status, "state/failing") != 0)

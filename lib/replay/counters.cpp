@@ -106,7 +106,7 @@ std::string counters_json(const Policy& policy, const CounterOptions& options) {
                        json_string(stages[i].name), json_string(stages[i].type->name()), policy.rule_count(i),
                        traffic_members(policy.stage_traffic(i)), monitor_member(stages[i]));
   }
-  if (!options.json_has_rules) return out + ']';
+  if (options.brief) return out + ']';
   out += R"(],"rules":[)";
   for (size_t i = 0; i < stages.size(); ++i) {
     const std::string stage = json_string(stages[i].name);
@@ -117,7 +117,7 @@ std::string counters_json(const Policy& policy, const CounterOptions& options) {
     });
   }
   out += ']';
-  if (const auto services = policy.balancer().report(); !services.empty())
+  if (const auto services = policy.balancer().report({}, !options.brief); !services.empty())
     out += R"(,"services":)" + balance::services_json(services);
   return out;
 }

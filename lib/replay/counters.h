@@ -15,7 +15,8 @@ struct CounterOptions {
   std::optional<Traffic> host;
   // The text lists at most this many rules of a stage: the busiest, if it has more. JSON always lists all.
   size_t most_rules = 50;
-  bool json_has_rules = true;
+  // JSON without what takes long to gather: it has no "rules", and each backend's "flows" is 0.
+  bool brief = false;
 };
 
 // The members of a JSON object, without its braces so that the caller can add more:

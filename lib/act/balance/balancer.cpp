@@ -269,11 +269,11 @@ void Balancer::set_withdrawn(bool withdrawn) {
   if (lookout_ != nullptr) signal_readiness();
 }
 
-std::vector<ServiceReport> Balancer::report(std::string_view service) {
+std::vector<ServiceReport> Balancer::report(std::string_view service, bool with_flows) {
   if (!service.empty()) require(service);
   std::vector<ServiceReport> reports;
   if (states_.empty()) return reports;
-  const std::vector<uint64_t> flows = flows_->sweep();
+  const std::vector<uint64_t> flows = with_flows ? flows_->sweep() : std::vector<uint64_t>();
   for (const auto& [name, state] : states_) {
     if (!service.empty() && name != service) continue;
     ServiceReport& out = reports.emplace_back(state->report(flows));

@@ -79,7 +79,7 @@ class Balancer final : public ServiceDirectory {
   std::chrono::milliseconds maintain() noexcept;
 
   // Of one service, or of all. It reads through the flow tables.
-  std::vector<ServiceReport> report(std::string_view service = {});
+  std::vector<ServiceReport> report(std::string_view service = {}, bool with_flows = true);
   bool takes_flows(std::string_view service) const;
   uint64_t count_flows(std::string_view service, const Address& backend);
   BalancerSpec in_force() const;  // with the changes made at run time

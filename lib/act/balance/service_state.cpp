@@ -243,7 +243,7 @@ ServiceReport ServiceState::report(std::span<const uint64_t> flows_by_id) const 
                           .slots = member.takes_flows() ? table->maglev->slots_of(share++) : 0,
                           .mac = mac ? print_mac(*mac) : "",
                           .failure = member.condition.health.failure,
-                          .flows = flows_by_id[member.backend->id]};
+                          .flows = flows_by_id.empty() ? 0 : flows_by_id[member.backend->id]};
     for (const Backend::Sent& sent : std::span(member.backend->sent.get(), workers))
       backend.sent += sent.traffic.get();
     out.backends.push_back(std::move(backend));
