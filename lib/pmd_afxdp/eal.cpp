@@ -32,7 +32,7 @@ namespace {
 // After any mistake the EAL prints pages of usage to standard output, which would bury its reason.
 int init_eal_without_usage(int count, char** words) {
   const auto asks_for_help = [](std::string_view word) { return word == "-h" || word == "--help"; };
-  const std::unique_ptr<FILE, decltype(&fclose)> nowhere(std::fopen("/dev/null", "we"), fclose);
+  const std::unique_ptr<FILE, int (*)(FILE*)> nowhere(std::fopen("/dev/null", "we"), fclose);
   FILE* const real = stdout;
   if (nowhere && std::none_of(words, words + count, asks_for_help)) stdout = nowhere.get();
   const int taken = rte_eal_init(count, words);

@@ -55,7 +55,8 @@ class ListBuilder {
  public:
   explicit ListBuilder(std::string source) { list_.source = std::move(source); }
 
-  void expect(size_t entries) { list_.ipv4.reserve(std::min(entries, kMaxListEntries)); }
+  // With room for the entry that is one too many.
+  void expect(size_t entries) { list_.ipv4.reserve(std::min(entries, kMaxListEntries + 1)); }
   void add(sets::Range4 range, uint32_t line) {
     list_.ipv4.push_back({range.first, range.last, line});
     if (entries() > kMaxListEntries) refuse_size(line);

@@ -41,6 +41,7 @@ void start_target(std::span<char*> arguments) {
   const std::map<std::string_view, decltype(&packet_target)> targets = {
       {"classbench", classbench_target},  //
       {"list", list_target},              //
+      {"ovs", ovs_target},                //
       {"packet", packet_target},          //
       {"protocol", protocol_target},      //
       {"rules", rules_target},            //

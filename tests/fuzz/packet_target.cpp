@@ -2,7 +2,8 @@
 // through, and after them come stages that read every field.
 //
 //   burst: first list, second list, seconds since the last, frames - 1, frame...
-//   frame: length, headroom (its top bit: cut to a snap length), bytes
+//   frame: length (254 and 255 pad it with zeros, past an MTU), headroom (its top bit: cut to a snap length),
+//   bytes
 #include <fmt/core.h>
 
 #include "tests/fuzz/target.h"
@@ -29,8 +30,25 @@ constexpr std::string_view kActionLists[] = {
     "{push_gre: {key: 1, src_ip: 10.0.0.1, dst_ip: 10.0.0.2}}",
     "{push_gue: {src_ip: 10.0.0.1, dst_ip: 10.0.0.2}}",
     "{push_ipip: {src_ip: '2001:db8::1', dst_ip: '2001:db8::2'}}",
+    "{snat: {ip: 10.0.0.1-10.0.0.2, port: 1024-1027}}, {snat: '2001:db8::5'}",
+    "{dnat: {ip: 192.0.2.1, port: 1024}}, {dnat: '2001:db8::1'}",
+    "ct_commit",
+    "{balance: ipip}",
+    "{balance: gue}",
+    "{balance: mac}",
 };
 constexpr unsigned kLists = std::size(kActionLists);
+
+// The tables are small, so that they fill.
+constexpr std::string_view kPacketSettings = R"(
+sets: {bad: {addresses: [192.0.2.0/25, '2001:db8::/64']}}
+conntrack: {size: 64, budget: 16}
+balancer: {key: k, flows: 8}
+services:
+  ipip: {source: [10.0.0.1, '2001:db8::1'], backends: [10.0.0.2, '2001:db8::2'], table_size: 251, mtu: 576}
+  gue: {encap: gue, source: 10.0.0.1, backends: [10.0.0.2, {address: 10.0.0.3, local: true}], table_size: 251}
+  mac: {encap: mac, backends: [{address: 10.0.0.2, mac: '02:00:00:00:00:09'}], table_size: 251, hash: addresses}
+)";
 
 constexpr std::string_view kReadingStages = R"(
 - name: fields
@@ -39,6 +57,7 @@ constexpr std::string_view kReadingStages = R"(
   - {match: {src_ip: '2001:db8::/32', dst_ip: '2001:db8::7', icmp_type: 1, icmp_code: 2}, verdict: next}
   - {match: {src_mac: multicast, dst_mac: broadcast, vlan_id: 1, vlan_prio: 2, cvlan_id: 3, mpls_label: 4}, verdict: tx}
   - {match: {arp_op: reply, arp_sip: 10.0.0.0/8, arp_tip: 10.0.0.0/8, pkt_len: 60-70}, verdict: drop}
+  - {match: {ct_state: invalid, ip_ttl: 1}, verdict: drop}
   - {match: {enc_key_id: 2, mark: 1}, verdict: {forward: {one_of: [p0, p1]}}}
 - name: bytes
   type: u32
@@ -63,9 +82,7 @@ std::string packet_policy() {
     first += fmt::format("  - {{match: {{in_port: p{}}}, {}}}\n", i, treatment);
     second += fmt::format("- {{name: s{0}, queues: [{0}], rules: [{{{1}}}]}}\n", i, treatment);
   }
-  return fmt::format(
-      "sets: {{bad: {{addresses: [192.0.2.0/25, '2001:db8::/64']}}}}\nports:\n{}stages:\n{}{}{}", ports,
-      first, second, kReadingStages);
+  return fmt::format("{}ports:\n{}stages:\n{}{}{}", kPacketSettings, ports, first, second, kReadingStages);
 }
 
 class FuzzedWorker {
@@ -100,7 +117,8 @@ class FuzzedWorker {
     for (unsigned i = 0; i < burst_.size; ++i) {
       const size_t length = next_byte();
       const uint8_t room = next_byte();
-      const ByteView frame = take(length);
+      Bytes frame(take(length));
+      if (length >= 254) frame.resize(length == 254 ? 600 : 1514);
       blocks[i].resize((room & 0x7f) + frame.size());
       uint8_t* const start = blocks[i].data() + (room & 0x7f);
       std::copy(frame.begin(), frame.end(), start);

@@ -21,6 +21,7 @@ Target packet_target(const std::filesystem::path& scratch);
 Target rules_target(const std::filesystem::path& scratch);
 Target list_target(const std::filesystem::path& scratch);
 Target tc_target(const std::filesystem::path& scratch);
+Target ovs_target(const std::filesystem::path& scratch);
 Target classbench_target(const std::filesystem::path& scratch);
 Target state_target(const std::filesystem::path& scratch);
 Target protocol_target(const std::filesystem::path& scratch);

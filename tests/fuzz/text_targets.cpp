@@ -8,6 +8,7 @@
 #include "weir/rules/install.h"
 #include "weir/rules/list_reader.h"
 #include "weir/rules/loose_tables.h"
+#include "weir/rules/ovs/import_ovs.h"
 #include "weir/rules/shadow.h"
 #include "weir/rules/tc/import_tc.h"
 
@@ -70,6 +71,7 @@ Target list_target(const std::filesystem::path& /*scratch*/) {
 }
 
 Target tc_target(const std::filesystem::path& scratch) { return importing(import_tc, scratch); }
+Target ovs_target(const std::filesystem::path& scratch) { return importing(import_ovs, scratch); }
 
 Target classbench_target(const std::filesystem::path& scratch) {
   return importing(import_classbench, scratch);
