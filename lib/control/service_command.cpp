@@ -16,8 +16,10 @@ std::pair<balance::Address, uint16_t> parse_flow_end(std::string_view text) {
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (bracketed) host = host.substr(1, host.size() - 2);
   const auto address = balance::Address::parse(host);
-  const auto port = colon == text.npos ? std::nullopt : parse_number(text.substr(colon + 1));
-  if (address && address->ipv6 == bracketed && port && *port <= UINT16_MAX) return {*address, *port};
+  if (address && address->ipv6 == bracketed && colon != text.npos) {
+    const auto port = parse_number(text.substr(colon + 1));
+    if (port && *port <= UINT16_MAX) return {*address, *port};
+  }
   throw InputError(quote_for_message(text) +
                    " is not an address with a port, such as 192.0.2.1:40000 or [2001:db8::1]:40000");
 }
