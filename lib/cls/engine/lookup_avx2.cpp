@@ -3,6 +3,8 @@
 // depends on a packet, so the cache misses of a whole burst overlap.
 #include <immintrin.h>
 
+#include <span>
+
 #include "weir/cls/engine/view.h"
 #include "weir/packet/lanes.h"
 
@@ -10,6 +12,9 @@ namespace weir::engine {
 namespace {
 
 using namespace lanes;
+
+// With this many visitors, it is quicker to take all the lanes of a burst than each visitor in turn.
+constexpr int kManyVisitors = 20;
 
 // The writer may be storing to either. Each aligned load is atomic, which C++ has no way to say of a vector.
 WEIR_AVX2_INLINE __m128 load_pair(const Slot& low, const Slot& high) {
@@ -23,6 +28,35 @@ WEIR_AVX2_INLINE __m128 load_pair(const Slot& low, const Slot& high) {
 WEIR_AVX2_INLINE __m256 load_slots(const Slot* slots, const uint32_t* indexes) {
   return _mm256_set_m128(load_pair(slots[indexes[4]], slots[indexes[5]]),
                          load_pair(slots[indexes[0]], slots[indexes[1]]));
+}
+
+// The four orders that start at these cells.
+WEIR_AVX2_INLINE __m256i load_orders(const uint32_t* cells, const uint32_t* indexes) {
+  const auto at = [&](unsigned i) { return load_unaligned<int64_t>(cells + indexes[i]); };
+  return _mm256_setr_epi64x(at(0), at(1), at(2), at(3));
+}
+
+WEIR_AVX2_INLINE __m256i load_cells(const uint32_t* cells, const uint32_t* indexes) {
+  const auto at = [&](unsigned i) { return static_cast<int>(cells[indexes[i]]); };
+  return _mm256_setr_epi32(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7));
+}
+
+// The processor compares only signed numbers.
+WEIR_AVX2_INLINE __m256i orders_below(__m256i orders, __m256i bounds) {
+  const __m256i sign = _mm256_set1_epi64x(INT64_MIN);
+  return _mm256_cmpgt_epi64(bounds ^ sign, orders ^ sign);
+}
+
+// All ones in the lanes whose bit is set among the low eight.
+WEIR_AVX2_INLINE __m256i lanes_of(PacketMask bits) {
+  const __m256i lane_bits = _mm256_setr_epi32(1, 2, 4, 8, 16, 32, 64, 128);
+  return _mm256_cmpeq_epi32(spread(static_cast<uint32_t>(bits)) & lane_bits, lane_bits);
+}
+
+// Of numbers that are not zero. Once the lowest bit stands alone, its place is the exponent of a float.
+WEIR_AVX2_INLINE __m256i trailing_zeros(__m256i bits) {
+  const __m256 lowest = _mm256_cvtepi32_ps(bits & _mm256_sub_epi32(_mm256_setzero_si256(), bits));
+  return _mm256_sub_epi32(_mm256_srli_epi32(_mm256_castps_si256(lowest), 23), spread(127));
 }
 
 // Hides how a value was made, so that the compiler does not work it out again in some longer way.
@@ -61,19 +95,24 @@ class BurstSearch {
       const __m256i tags = load8(keys.word[kWordTag] + at);
       store8(tags_ + at, _mm256_slli_epi32(tags, 16) | _mm256_andnot_si256(tags, spread(0xffff)));
       store8(results_ + at, spread(kNoResult));
+      store8(hits_ + at, spread(0));
       store8(orders_ + at, spread(~0U));
       store8(orders_ + at + kLanes / 2, spread(~0U));
     }
   }
 
-  WEIR_AVX2_INLINE void search(const Table& table) {
-    hash(table);
-    PacketMask visitors = probe(table);
-    if (is_large_) fetch_leaves(visitors);
-    if (table.is_plain) {
-      while (visitors != 0) visitors = test_leaves<true>(table, visitors);
-    } else {
-      while (visitors != 0) visitors = test_leaves<false>(table, visitors);
+  // Each table is hashed a turn early, which gives the processor work while it waits for the leaves.
+  WEIR_AVX2_INLINE void search(std::span<const Table> tables) {
+    if (!tables.empty()) hash(tables.front());
+    for (const Table& table : tables) {
+      PacketMask visitors = probe(table);
+      if (is_large_) fetch_leaves(visitors);
+      if (&table != &tables.back()) hash((&table)[1]);
+      if (table.is_plain) {
+        while (visitors != 0) visitors = test_leaves<true>(table, visitors);
+      } else {
+        while (visitors != 0) visitors = test_leaves<false>(table, visitors);
+      }
     }
   }
 
@@ -192,7 +231,62 @@ class BurstSearch {
       }
       hits_[packet] = top_bits(_mm256_cmpeq_epi32(wrong, _mm256_setzero_si256()));
     }
-    return keep_winners<Plain>(LeafLayout{1, columns}.results(), visitors);
+    const unsigned result_cell = LeafLayout{1, columns}.results();
+    return std::popcount(visitors) >= kManyVisitors ? keep_winners_by_lane<Plain>(result_cell, visitors)
+                                                    : keep_winners<Plain>(result_cell, visitors);
+  }
+
+  // Notes where each visitor's first hit has its result and its order, and returns those that have a hit. The
+  // others get the row behind the last, where the next leaf and its first order lie.
+  WEIR_AVX2_INLINE PacketMask locate_hits(unsigned result_cell, PacketMask visitors) {
+    PacketMask hit = 0;
+    for (size_t at = 0, end = end_; at < end; at += kLanes) {
+      const __m256i ref = load8(target_ + at) & lanes_of(visitors >> at);
+      const __m256i rows = _mm256_add_epi32(ref & spread(kRefRows), spread(1));
+      const __m256i row = trailing_zeros(load8(hits_ + at) | _mm256_sllv_epi32(spread(1), rows));
+      hit |= PacketMask{top_bits(_mm256_sub_epi32(row, rows))} << at;
+      const __m256i leaf = _mm256_srli_epi32(ref & spread(offset_of(~0U)), 2);
+      const __m256i result =
+          _mm256_add_epi32(_mm256_add_epi32(leaf, row), _mm256_mullo_epi16(rows, spread(result_cell)));
+      store8(result_at_ + at, result);
+      store8(order_at_ + at, _mm256_add_epi32(result, _mm256_add_epi32(rows, row)));
+    }
+    return hit & visitors;
+  }
+
+  // What keep_winners does, eight packets at a time. It leaves hits that need confirming to that.
+  template <bool Plain>
+  WEIR_AVX2_INLINE PacketMask keep_winners_by_lane(unsigned result_cell, PacketMask visitors) {
+    const PacketMask hit = locate_hits(result_cell, visitors);
+    const auto* const cells = reinterpret_cast<const uint32_t*>(arena_);
+    PacketMask better = 0;
+    PacketMask partial = 0;
+    for (size_t at = 0, end = end_; at < end; at += kLanes) {
+      const __m256i cell = load_cells(cells, result_at_ + at);
+      // The link to the next leaf lies between the results and the orders.
+      const __m256i orders[] = {load_orders(cells + 1, order_at_ + at),
+                                load_orders(cells + 1, order_at_ + at + 4)};
+      const __m256i bests[] = {load8(orders_ + at), load8(orders_ + at + 4)};
+      const __m256i beats = _mm256_permute4x64_epi64(
+          _mm256_packs_epi32(orders_below(orders[0], bests[0]), orders_below(orders[1], bests[1])), 0xd8);
+      better |= PacketMask{top_bits(beats)} << at;
+
+      const __m256i has_hit = lanes_of(hit >> at);
+      __m256i wins = beats & has_hit;
+      if constexpr (Plain) {
+        store8(target_ + at, cell);
+      } else {
+        const __m256i is_partial = equals(cell & spread(kResultPartial), kResultPartial);
+        partial |= PacketMask{top_bits(wins & is_partial)} << at;
+        wins = _mm256_andnot_si256(is_partial, wins);
+        store8(target_ + at, _mm256_blendv_epi8(cell, load8(target_ + at), has_hit));
+      }
+      store8(results_ + at, _mm256_blendv_epi8(load8(results_ + at), cell, wins));
+      const __m128i halves[] = {_mm256_castsi256_si128(wins), _mm256_extracti128_si256(wins, 1)};
+      store8(orders_ + at, _mm256_blendv_epi8(bests[0], orders[0], _mm256_cvtepi32_epi64(halves[0])));
+      store8(orders_ + at + 4, _mm256_blendv_epi8(bests[1], orders[1], _mm256_cvtepi32_epi64(halves[1])));
+    }
+    return (better & visitors & ~hit) | (Plain ? 0 : keep_winners<Plain>(result_cell, partial));
   }
 
   // A loop of its own: one long chain of dependent steps would leave the processor too few packets to
@@ -242,6 +336,8 @@ class BurstSearch {
   uint32_t signature_[kMaxBurst];
   uint32_t target_[kMaxBurst];
   uint32_t hits_[kMaxBurst];
+  uint32_t result_at_[kMaxBurst];
+  uint32_t order_at_[kMaxBurst];
   const std::byte* const arena_;
   const Version version_;
   const bool is_large_;
@@ -254,7 +350,7 @@ class BurstSearch {
 WEIR_AVX2 void search_burst(const View& view, const KeyColumns& keys, PacketMask packets, Verifier& verifier,
                             RuleId* winners) {
   BurstSearch search(view, keys, packets, verifier);
-  for (const Table& table : view.tables) search.search(table);
+  search.search(view.tables);
   search.report(winners);
 }
 
