@@ -108,7 +108,7 @@ class VethStation {
     std::vector<Flow> flows = VethLink::flows(duty == Duty::Drop ? kStationFlows : 2 * kStationFlows);
     flows.erase(flows.begin(), flows.end() - kStationFlows);
     io_.duty = duty;
-    const VethLink::Sent sent = link_.send(flows, seconds);
+    VethLink::Sent sent = link_.send(flows, seconds);
     const Stopwatch patience;
     for (uint64_t seen = ~uint64_t{0}; seen != io_.dispatch_nanoseconds.get() || !is_drained();) {
       if (patience.seconds() > 5) throw Error("the worker has not accounted for all that it received");

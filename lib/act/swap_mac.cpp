@@ -1,8 +1,11 @@
 #include "weir/act/swap_mac.h"
 
-#include <cstring>
+#include <tmmintrin.h>
+
+#include <algorithm>
 
 #include "weir/act/bare_type.h"
+#include "weir/packet/ether.h"
 
 namespace weir {
 namespace {
@@ -10,15 +13,15 @@ namespace {
 class SwapMac final : public Action {
  public:
   void apply(Burst& burst, PacketMask packets, ActionRun& /*run*/) const noexcept override {
+    const __m128i swapped = _mm_setr_epi8(6, 7, 8, 9, 10, 11, 0, 1, 2, 3, 4, 5, 12, 13, 14, 15);
     for (const unsigned i : Bits(packets)) {
-      // Two words hold both addresses: six bytes and two, then the other four.
       uint8_t* const frame = burst.data[i];
-      const auto head = load_unaligned<uint64_t>(frame);
-      const auto tail = load_unaligned<uint32_t>(frame + 8);
-      const uint64_t new_head = head >> 48 | uint64_t{tail} << 16 | head << 48;
-      const auto new_tail = static_cast<uint32_t>(head >> 16);
-      std::memcpy(frame, &new_head, sizeof new_head);
-      std::memcpy(frame + 8, &new_tail, sizeof new_tail);
+      if (burst.length[i] >= sizeof swapped) [[likely]] {
+        auto* const head = reinterpret_cast<__m128i*>(frame);
+        _mm_storeu_si128(head, _mm_shuffle_epi8(_mm_loadu_si128(head), swapped));
+      } else {
+        std::swap_ranges(frame, frame + ether::kMacSize, frame + ether::kMacSize);
+      }
     }
   }
 };

@@ -17,7 +17,8 @@ constexpr uint64_t kTimingWindow = 2 << 10;
 // The cheapest window counts, since an interrupt can only add time.
 void CacheGovernor::add_time(unsigned packets, uint64_t ticks) noexcept {
   window_ticks_ += ticks;
-  if ((window_packets_ += packets) < kTimingWindow) return;
+  window_packets_ += packets;
+  if (window_packets_ < kTimingWindow) return;
   uint64_t& least = least_cost_[phase_ == Phase::TimeWith ? 0 : 1];
   least = std::min(least, window_ticks_ * kTimingWindow / window_packets_);
   window_ticks_ = window_packets_ = 0;

@@ -18,7 +18,8 @@ class CacheGovernor {
   void record(unsigned packets, uint64_t ticks) noexcept {
     ++bursts_;
     if (is_timing()) add_time(packets, ticks);
-    if ((packets_left_ -= packets) <= 0) advance();
+    packets_left_ -= packets;
+    if (packets_left_ <= 0) advance();
   }
 
  private:

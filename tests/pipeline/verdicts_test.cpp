@@ -74,6 +74,22 @@ TEST_F(Verdicts, ALaterStageSeesWhatAnActionDid) {
             ethernet(ipv4(udp(1, 1)), {.dst = EthernetHeader().src, .src = EthernetHeader().dst}));
 }
 
+TEST_F(Verdicts, SwappingMacsTouchesNothingBehindThem) {
+  apply(ChangeList().put(Change::Kind::Add, "one", "all", {},
+                         {Kind::Tx, "", {{find_action_type("swap_mac")}}}));
+  for (const uint32_t length : {14, 15, 16, 17}) {
+    std::vector<uint8_t> frame = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 0x88, 0xb5, 15, 16, 17};
+    std::vector<uint8_t> expected = {7, 8, 9, 10, 11, 12, 1, 2, 3, 4, 5, 6, 0x88, 0xb5, 15, 16, 17};
+    frame = std::vector(frame.begin(), frame.begin() + length);  // so that ASan sees where it ends
+    expected.resize(length);
+    const auto burst = std::make_unique<Burst>();
+    burst->size = 1;
+    burst->set_frame(0, frame.data(), length, length);
+    Worker(policy_, 0).process(*burst);
+    EXPECT_EQ(frame, expected);
+  }
+}
+
 TEST_F(Verdicts, AStageSeesOnlyItsPortsAndQueues) {
   Layout layout = flower_layout({"one"});
   layout.stages[0].ports = {"lan"};

@@ -54,7 +54,8 @@ Maglev::Maglev(std::span<const Share> shares, uint32_t size) : quotas_(slot_quot
   uint16_t* const slots = slots_.data();
   for (uint64_t round = 1; round <= kRounds; ++round) {
     for (size_t i = 0; i < walks.size(); ++i) {
-      auto [at, step, taken] = walks[i];
+      auto [at, step, had] = walks[i];
+      uint32_t taken = had;
       for (const uint64_t due = quotas_[i] * round / kRounds; taken < due; ++taken) {
         while (slots[at] != kFree) at = std::min(at + step, at + step - size);
         slots[at] = static_cast<uint16_t>(i);

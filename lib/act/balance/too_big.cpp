@@ -16,7 +16,8 @@ uint32_t error_header_size(bool ipv6) { return (ipv6 ? 40 : 20) + 8; }
 
 bool is_one_host(const AddressWords& address, bool ipv6) {
   const uint32_t first = address[0] >> 24;
-  return ipv6 ? first != 0xff && address != AddressWords() : first != 0 && first != 127 && first < 224;
+  return ipv6 ? first != 0xff && (address[0] | address[1] | address[2] | address[3]) != 0
+              : first != 0 && first != 127 && first < 224;
 }
 
 }  // namespace
