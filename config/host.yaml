@@ -44,7 +44,7 @@ stages:
       - {name: web, match: {ip_proto: [tcp, udp], dst_port: [http, https]}, verdict: pass}
       - {name: icmp, match: {ip_proto: [icmp, icmpv6]}, verdict: pass}
       - {name: dhcp, match: {ip_proto: udp, dst_port: [bootpc, dhcpv6-client]}, verdict: pass}
-      # Rules keep no state, so replies to this host's own requests go by their ports and flags.
+      # weir does not see what this host sends, so the replies go by their ports and flags.
       - {name: tcp-replies, match: {dst_port: 32768-60999, tcp_flags: [+ack, +rst]}, verdict: pass}
       - {name: udp-replies, match: {ip_proto: udp, src_port: [dns, ntp]}, actions: [{police: {bps: 10M}}], verdict: pass}
       # Later fragments have no ports. The kernel discards those whose first fragment was dropped.

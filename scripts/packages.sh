@@ -10,7 +10,7 @@ build_packages=(
 )
 demo_packages=(iproute2 ethtool iputils-ping)
 packaging_packages=(dpkg-dev)
-test_packages=("${demo_packages[@]}" bpftool tshark tcpdump bird2 busybox openvswitch-switch)
+test_packages=("${demo_packages[@]}" bpftool tshark tcpdump bird2 busybox curl openvswitch-switch)
 test_packages+=("${packaging_packages[@]}" mandoc python3-jsonschema systemd yq)
 
 # Debian 12 has LLVM 16, and Debian 13 does not.

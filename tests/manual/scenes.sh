@@ -1,0 +1,279 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034,SC2154,SC2317  # rig.sh and the examples share these variables and functions
+# What each page takes for granted. scene_PAGE runs first, before_PAGE ahead of each command, with its text,
+# and after_PAGE last. A variable in capitals is the value of that word in a synopsis.
+
+DURATION=100ms N=1 FIELD=dst_port VALUE=443 RULES=acl1_1k OPTIONS=--sampled FILTER=udp CAPTURE=sample.pcap
+BYTES=0200000000020200000000010800450000200000000040110000c0000201c633640100090009000c000000000000
+FILE=rules.yaml SOCKET=/run/weir/control.sock DIR=out OUT=trace
+
+one_port() { printf 'ports: [{name: wan, iface: %s}]\nidle: sleep\n' "${1:-eth0}"; }
+
+install_for_developers() {
+  local part
+  for part in lib/sdk lib/client; do cmake --install "$build/$part" --prefix /usr/local; done
+}
+
+scene_README() {
+  interfaces enp1s0f0
+  take '# rules.yaml' >rules.yaml
+}
+
+scene_balancer() {
+  needs busybox
+  interfaces eth1
+  ip address add 198.51.100.254/24 dev eth1
+  ip netns add backends
+  ip link set eth1-p netns backends
+  for host in 1 2 3 100; do ip -n backends address add "198.51.100.$host/24" dev eth1-p; done
+  ip -n backends link set eth1-p up
+  ip netns exec backends ethtool -K eth1-p tx off
+  touch healthz
+  ip netns exec backends busybox httpd -h "$PWD"
+  take 'services:' | sed 's/^balancer: {/&linger: 1ms, /' >rules.yaml
+  serve rules.yaml
+}
+before_balancer() {
+  if [[ $1 == 'ip address add'* ]]; then  # from here on, this host is a backend
+    stop
+    ip route add default via 198.51.100.100
+  fi
+}
+
+scene_bpf() {
+  install_for_developers
+  interfaces enp1s0f0
+  take WEIR_HASH_MAP >quota.c
+  STAGE=guests RULE=quota MAP=allowance KEY=192.0.2.1 VALUE=9000
+}
+before_bpf() {
+  if [[ $1 == weirctl* && -z $daemon ]]; then
+    take 'object: quota.o' >rules.yaml
+    serve rules.yaml
+  fi
+}
+
+scene_conntrack() {
+  interfaces eth0 eth1
+  { echo 'ports: [{name: wan, iface: eth0}, {name: lan, iface: eth1}]' && take 'name: firewall'; } >rules.yaml
+  serve rules.yaml
+}
+
+scene_control() {
+  needs tcpdump
+  interfaces eth0
+  clang -target bpf -O2 -I "$build/include" -c "$checkout/examples/bpf/syn_check.c"
+  { one_port && cat; } >rules.yaml <<'END'
+sets: {bad: {}}
+services: {web: {source: 198.51.100.254, backends: [198.51.100.1, 198.51.100.2]}}
+stages:
+  - {name: trial, mode: monitor, rules: [{match: {ct_state: invalid}, verdict: drop}]}
+  - {name: edge, rules: [{name: r7, match: {dst_port: 7}, verdict: drop}, {name: ntp, match: {src_port: ntp}, verdict: drop}]}
+  - {name: programs, type: bpf, rules: [{name: syn, object: syn_check.o, verdict: drop}]}
+END
+  echo 203.0.113.0/24 >drop.txt
+  take '"op":"add"' >changes.jsonl
+  serve rules.yaml
+}
+before_control() {
+  case $1 in
+    'weirctl map '*) STAGE=programs RULE=syn ;;
+    'weirctl add STAGE'*) STAGE=edge RULE='{name: r, verdict: drop}' NAME=r DURATION=1h ;;
+    'weirctl batch FILE'*) FILE=changes.jsonl && weirctl del edge r8 ;;
+    'weirctl apply FILE'*) FILE=rules.yaml ;;
+    'weirctl explain --capture'*) FILE=sample.pcap DURATION=20ms ;;
+  esac
+}
+
+scene_doctor() {
+  interfaces eth0
+  FILE=config/host.yaml LIST=0
+}
+
+scene_flow_offload() {
+  interfaces eth0
+  PEER=eth0-p
+}
+
+scene_install() {
+  interfaces eth0
+  cmake --install "$build" --prefix /usr
+}
+after_install() {
+  local line
+  line=$(take yaml-language-server)
+  [[ -f ${line#*=} ]]
+}
+
+card() {
+  interfaces "$1"
+  one_port "$1" >rules.yaml
+}
+
+scene_mlx5() { card enp1s0f0np0; }
+
+scene_xl710() {
+  needs jq
+  card enp1s0f0
+  GATEWAY=192.0.2.1 MAC=02:00:00:00:00:01
+  sleep() { :; }
+}
+
+scene_monitoring() {
+  interfaces eth0
+  { one_port && echo 'sets: {banned: {}}' && echo 'stages: [{name: edge}]'; } >rules.yaml
+  serve rules.yaml
+}
+after_monitoring() {
+  local name
+  serve rules.yaml --state state
+  weirctl metrics >page
+  take 'rate(' | grep -oE 'weir_\w+' >names
+  while read -r name; do grep -q "^${name}[ {]" page; done <names
+
+  # The first lines of the log, but for their numbers.
+  weirctl add edge '{name: flood, verdict: drop}' --ttl 30m
+  weirctl set add banned 192.0.2.1 192.0.2.9 --ttl 1h
+  stop
+  diff <(take 'weir: change:' | sed -n 1,2p | tr -d 0-9) <(grep change: "$scratch/weir.log" | tr -d 0-9) >&2
+}
+
+scene_offline() {
+  FILE=config/host.yaml NAME=wan
+}
+before_offline() {
+  if [[ $1 == 'weir import'* ]]; then
+    FILE=filters.sh
+    echo 'tc filter add dev eth0 ingress matchall action drop' >$FILE
+  fi
+}
+
+after_offline() {
+  cat >rules.yaml <<'END'
+ports: [{name: wan, iface: eth0}, {name: lan, iface: eth1}]
+host: [arp]
+stages: [{name: edge, rules: [{name: web, match: {dst_port: 80}, verdict: {forward: lan}}]}]
+END
+  weir replay rules.yaml sample.pcap --trace trace.jsonl
+  take '{"packet":1,' | diff - trace.jsonl >&2
+}
+
+# The bridge's ports are dummies, which are on no link.
+scene_ovs() {
+  needs ovs-vswitchd
+  export OVS_RUNDIR=$PWD OVS_DBDIR=$PWD OVS_LOGDIR=$PWD OVS_SYSCONFDIR=$PWD
+  ovsdb-tool create
+  ovsdb-server --remote=punix:db.sock --detach --no-chdir
+  ovs-vsctl --no-wait init
+  ovs-vswitchd --enable-dummy --disable-system --disable-system-route --detach --no-chdir
+  ovs-vsctl add-br br0 -- set bridge br0 datapath_type=dummy fail_mode=secure \
+    -- add-port br0 wan -- set interface wan type=dummy ofport_request=1 \
+    -- add-port br0 lan -- set interface lan type=dummy ofport_request=2
+  take cookie= | grep -o 'table=.*' | sed 's/n_packets=0, n_bytes=0, //' | ovs-ofctl -O OpenFlow11 add-flows br0 -
+  FILE=br0.txt
+  take cookie= >br0.txt
+}
+after_ovs() {
+  grep -q 'dst_port: 80' rules.yaml
+  { take tunnel=vx0 && echo 'in_port=1 actions=set_field:5->tun_id,output:vx0'; } >tunnel.txt
+  weir import ovs tunnel.txt | grep push_vxlan
+}
+
+scene_plugins() {
+  install_for_developers
+  cp "$checkout"/examples/search_plugin/* .
+  take weir_plugin_entry >jumbo.c
+}
+after_plugins() {
+  for plugin in libsearch.so 'plugin: jumbo.so'; do
+    take "$plugin" >rules.yaml
+    weir replay rules.yaml sample.pcap
+  done
+}
+
+scene_ports() {
+  interfaces eth0
+  one_port >rules.yaml
+  PORT=9464 PEER=eth0-p
+}
+before_ports() {
+  if [[ $1 == *net_pcap0* ]]; then
+    cp sample.pcap in.pcap
+    echo 'ports: [{name: lab, device: net_pcap0}]' >rules.yaml
+  fi
+}
+
+scene_protocol() {
+  needs perl
+  ln -s "$build" build
+}
+after_protocol() {
+  local hex
+  interfaces eth0
+  { one_port && echo 'stages: [{name: edge}]'; } >rules.yaml
+  serve rules.yaml
+
+  # The request's bytes get the reply's, as far as the policy version.
+  hex=$(take '57 01 01 00' | grep -oE '^( *[0-9a-f]{2}\b)+' | tr -d ' \n')
+  perl -MIO::Socket::UNIX -e '$s = IO::Socket::UNIX->new(shift) or die; print $s pack("H*", shift);
+    read $s, $reply, 13; exit(unpack("H*", $reply) ne shift)' "$SOCKET" "${hex:0:86}" "${hex:86:26}"
+
+  { echo 'cmake_minimum_required(VERSION 3.25)' && echo 'project(example CXX)' &&
+    echo 'add_executable(my_controller main.cpp)' && take find_package; } >CMakeLists.txt
+  take 'Client client;' | sed 's/^Match match;/int main() { &/; $a }' >main.cpp
+  cmake -S . -B example
+  cmake --build example
+  example/my_controller
+  weirctl del edge a flood ssh
+}
+
+scene_restarts() {
+  interfaces eth0
+  INTERFACE=eth0
+}
+
+scene_sets() {
+  needs curl
+  interfaces eth0
+  mkdir feeds
+  echo 192.0.2.0/24 | tee feeds/drop.txt >new.txt
+  take 'sets:' | sed 's/# drop:/drop:/' >rules.yaml
+  URL=file://$PWD/new.txt
+  serve rules.yaml
+}
+
+# A rule is saved, and then its stage is taken out of the file.
+scene_state() {
+  interfaces eth0
+  { one_port && echo 'stages: [{name: edge}]'; } >rules.yaml
+  serve rules.yaml --state /var/lib/weir
+  weirctl add edge '{name: flood, verdict: drop}'
+  one_port >rules.yaml
+  blur='s/[0-9]+ bytes/N bytes/'
+}
+before_state() { if [[ $1 == 'weirctl state' ]]; then weirctl sync; fi; }
+
+scene_tc() {
+  take DEV=eth0 >filters.sh
+  FILE=hashed.batch
+  take 'divisor 256' >$FILE
+}
+
+scene_u32() {
+  interfaces eth0
+  take 'name: tunnels' >rules.yaml
+  serve rules.yaml
+}
+
+scene_under_attack() {
+  needs tcpdump
+  interfaces eth0 eth1
+  serve config/host.yaml
+}
+before_under_attack() { if [[ $1 == *'--stage web'* ]]; then serve config/scrubber.yaml; fi; }
+after_under_attack() {
+  local line
+  line=$(take notify_script_path)
+  cmake --install "$build/packaging" --prefix /usr
+  [[ -x ${line#*= } ]]
+}
