@@ -129,7 +129,7 @@ after_monitoring() {
   serve rules.yaml --state state
   weirctl metrics >page
   take 'rate(' | grep -oE 'weir_\w+' >names
-  while read -r name; do grep -q "^${name}[ {]" page; done <names
+  grep -oE '^weir_\w+' page | sort -u | comm -13 - <(sort -u names) | diff /dev/null - >&2
 
   # The first lines of the log, but for their numbers.
   weirctl add edge '{name: flood, verdict: drop}' --ttl 30m
