@@ -13,7 +13,7 @@
 namespace weir::test {
 namespace {
 
-constexpr int kToolIsMissing = 77;
+constexpr int kMachineLacksSomething = 77;
 
 std::string shell_word(const std::string& text) {
   return '\'' + std::regex_replace(text, std::regex("'"), R"('\'')") + '\'';
@@ -66,7 +66,7 @@ class ManualPage : public testing::TestWithParam<std::string> {
 
 TEST_P(ManualPage, ExamplesWork) {
   const Outcome outcome = run_page(scene_of(GetParam()), read_page(GetParam()));
-  if (outcome.status == kToolIsMissing) GTEST_SKIP() << outcome.err;
+  if (outcome.status == kMachineLacksSomething) GTEST_SKIP() << outcome.err;
   EXPECT_EQ(outcome.status, 0) << outcome.err;
 }
 
@@ -80,6 +80,7 @@ TEST_F(ManualRig, FailsOnAnExampleThatIsWrongOrNotRun) {
        {"    weir check missing.yaml | cat\n    true\n", "    false && true\n", "    echo UNSET\n",
         "    weir-bench lookup --no-such-option\n", "```console\n$ echo a\nb\n```\n", "```json\n{}\n```\n"}) {
     const Outcome outcome = run_page("none", parse_page("p.md", markdown));
+    if (outcome.status == kMachineLacksSomething) GTEST_SKIP() << outcome.err;
     EXPECT_NE(outcome.status, 0) << markdown;
     EXPECT_THAT(outcome.err, testing::HasSubstr("failed at p.md:1")) << markdown;
   }

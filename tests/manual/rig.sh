@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # rig.sh BUILD SCRATCH SCENE: runs SCRATCH/steps.sh, which examples_test.cpp makes from a page of the manual.
 # It has its own network, mounts and processes, so the examples find their usual paths and leave nothing behind.
+# The status 77 says that this machine lacks something that the page needs.
 # shellcheck disable=SC2317  # steps.sh and scenes.sh call these functions
 set -Eeuo pipefail
 if [[ $1 != --inside ]]; then
@@ -20,7 +21,7 @@ isolate() {
   for folder in /etc /usr /var/lib; do
     mkdir -p "/run/layers$folder"/{upper,work}
     mount -t overlay overlay "$folder" \
-      -o "lowerdir=$folder,upperdir=/run/layers$folder/upper,workdir=/run/layers$folder/work"
+      -o "lowerdir=$folder,upperdir=/run/layers$folder/upper,workdir=/run/layers$folder/work" || exit 77
   done
   # Of the kernel's settings, only those of the network belong to a namespace.
   mount --bind /proc/sys/net /proc/sys/net

@@ -30,7 +30,7 @@ scene_balancer() {
   ip netns exec backends ethtool -K eth1-p tx off
   touch healthz
   ip netns exec backends busybox httpd -h "$PWD"
-  take 'services:' | sed 's/^balancer: {/&linger: 1ms, /' >rules.yaml
+  take 'services:' | sed 's/^balancer: {/&linger: 1ms, /; s/health: {/&interval: 30s, timeout: 30s, /' >rules.yaml
   serve rules.yaml
 }
 before_balancer() {
@@ -121,15 +121,18 @@ scene_xl710() {
 
 scene_monitoring() {
   interfaces eth0
-  { one_port && echo 'sets: {banned: {}}' && echo 'stages: [{name: edge}]'; } >rules.yaml
+  { one_port && cat; } >rules.yaml <<'END'
+sets: {banned: {}}
+services: {web: {source: 198.51.100.254, backends: [198.51.100.1]}}
+stages: [{name: edge}]
+END
+  take 'rate(' | grep -oE 'weir_\w+' | sort -u >alerts
   serve rules.yaml
 }
 after_monitoring() {
-  local name
+  # The metrics that the alerts name are there.
   serve rules.yaml --state state
-  weirctl metrics >page
-  take 'rate(' | grep -oE 'weir_\w+' >names
-  grep -oE '^weir_\w+' page | sort -u | comm -13 - <(sort -u names) | diff /dev/null - >&2
+  weirctl metrics | grep -oE '^weir_\w+' | sort -u | comm -13 - alerts | diff /dev/null - >&2
 
   # The first lines of the log, but for their numbers.
   weirctl add edge '{name: flood, verdict: drop}' --ttl 30m
