@@ -237,6 +237,9 @@ TEST_F(OvsAgreement, TagsLabelsAndGroups) {
         "table=1,actions=drop\ntable=2,mpls,mpls_bos=0,actions=pop_mpls:0x8847,4\ntable=2,mpls,mpls_bos=1,dl_"
         "vlan=0xffff,actions=3\n"
         "table=2,priority=1,actions=LOCAL\n",
+        "in_port=1,actions=write_actions(group:1)\nin_port=2,actions=output:3,resubmit(,1)\n"
+        "in_port=3,actions=goto_table:1\ntable=1,priority=1,actions=output:4,clear_actions\n"
+        "table=1,ip,actions=output:4,write_actions(pop_vlan,dec_ttl,set_field:10.0.0.9->ip_dst,output:1)\n",
         "reg1=0,actions=output:1,output:1,load:7->NXM_NX_REG1[],resubmit(,0)\nreg1=7,tcp,actions=output:2,"
         "resubmit(,9)\n"}) {
     EXPECT_GT(expect_same("OpenFlow13", flows, frames_for_ovs(1, 1), {"", "--names"}), 300U);

@@ -35,6 +35,7 @@ TEST(ImportOvs, SpellingsMeanTheSame) {
        "arp,arp_tpa=10.0.0.0/255.0.0.0,arp_op=1 actions=output:in_port"},
       {"icmp,tp_src=8 actions=drop", "icmp,icmp_type=8 actions="},
       {"dl_vlan=5 actions=strip_vlan,1,mod_nw_ttl:1", "vlan_vid=0x1005 actions=note:00.01,pop_vlan,1,exit,2"},
+      {"ip actions=1,dec_ttl,2", "ip actions=1,clear_actions,write_actions(dec_ttl,output:2)"},
       {"in_port=1 actions=2,3",
        "in_port=1 actions=clone(2),group:1\ngroup_id=1,type=all,bucket=actions=output:3"},
   };
@@ -72,6 +73,10 @@ TEST(ImportOvs, RefusesWhatItCannotExpress) {
       {"actions=move:NXM_OF_ETH_SRC[]->NXM_OF_ETH_DST[]", "no action like 'move'"},
       {"actions=output:NXM_NX_REG0[]", "only to ports that the flow names"},
       {"actions=resubmit(,1),2", "f:1:22: weir cannot go on behind a jump"},
+      {"actions=write_actions(2),goto_table:1", "f:1:26: weir cannot go on behind write_actions"},
+      {"actions=write_actions(2,3)", "write it in that order"},
+      {"actions=clone(resubmit(,1))\ntable=1 actions=write_actions(2)",
+       "f:2:17: write_actions may be without"},
       {"actions=resubmit:1", "expected resubmit(,TABLE)"},
       {"actions=LOCAL,mod_vlan_vid:1,2", "only outputs may follow"},
       {"actions=9", "list of ports has no '9'"},

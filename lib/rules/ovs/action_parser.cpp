@@ -56,7 +56,8 @@ class ActionParser {
     std::string_view why_last;
     for (const Word& word : words) {
       if (++words_read_ > kMostWordsInFlow) word.key.fail("the flow has too many actions");
-      if (word.key.is("note")) continue;
+      // No flow hands an action set on, so there is never one to clear.
+      if (word.key.is("note") || (word.key.is("clear_actions") && why_last.empty())) continue;
       if (word.key.is("exit") && depth_ == 0) break;
       if (!why_last.empty()) word.key.fail(fmt::format("weir cannot go on behind {}", why_last));
       if (word.key.is("drop")) {
@@ -66,7 +67,11 @@ class ActionParser {
       const Actions more = read(word);
       if (word.key.is_among({"group", "clone"}) && !only_sends(more))
         why_last = "a group or clone that changes the packet, since it cannot undo the changes";
-      if (!more.empty() && more.back().kind == ActionKind::Goto) why_last = "a jump to another table";
+      if (word.key.is("write_actions")) why_last = "write_actions, since it keeps no action set";
+      if (!more.empty() && more.back().kind == ActionKind::Goto) {
+        why_last = "a jump to another table";
+        bridge_.jumps_in_copy = bridge_.jumps_in_copy || depth_ != 0;
+      }
       actions.insert(actions.end(), more.begin(), more.end());
     }
     return actions;
@@ -95,6 +100,7 @@ class ActionParser {
     if (key.is("ct_clear")) return {{ActionKind::Set, key.at, 0, Slot::Tracked, {0, 1}}};
     if (key.is("group")) return group(value);
     if (key.is("clone")) return nested(key, split_words(value));
+    if (key.is("write_actions") && depth_ == 0) return written_actions(word);
     if (key.is("bundle")) return {bundle(word)};
     if (key.is("normal"))
       key.fail("weir does not learn MAC addresses, as NORMAL does; write flows to the ports");
@@ -189,6 +195,15 @@ class ActionParser {
     return actions;
   }
 
+  // In a flow that goes to no other table, they run last.
+  Actions written_actions(const Word& word) {
+    if (!bridge_.written_actions) bridge_.written_actions = word.key.at;
+    const std::vector<Word> words = split_words(word.value);
+    Actions actions = nested(word.key, words);
+    if (words.size() != 1 || !words[0].key.is("group")) require_order_of_action_set(actions);
+    return actions;
+  }
+
   Actions group(Text id) {
     const auto found = bridge_.groups.find(id.number(UINT32_MAX));
     if (found == bridge_.groups.end())
@@ -216,25 +231,25 @@ class ActionParser {
     return type.is("select") ? select(id, buckets, weights) : one_after_another(id, buckets);
   }
 
-  // A bucket is an action set, which runs in a fixed order whatever the order of writing.
-  static void require_order_of_action_set(const Actions& bucket) {
+  // An action set, such as a bucket, runs in a fixed order whatever the order of writing.
+  static void require_order_of_action_set(const Actions& actions) {
     constexpr ActionKind kOrder[] = {ActionKind::PopVlan,  ActionKind::PopMpls, ActionKind::PushMpls,
                                      ActionKind::PushVlan, ActionKind::DecTtl,  ActionKind::DecMplsTtl,
                                      ActionKind::Set};
     const auto rank = [&](const FlowAction& action) {
       return std::find(std::begin(kOrder), std::end(kOrder), action.kind) - kOrder;
     };
-    for (size_t i = 1; i < bucket.size(); ++i) {
-      const FlowAction& before = bucket[i - 1];
-      const FlowAction& action = bucket[i];
+    for (size_t i = 1; i < actions.size(); ++i) {
+      const FlowAction& before = actions[i - 1];
+      const FlowAction& action = actions[i];
       const bool commute = before.kind == ActionKind::Set && action.kind == ActionKind::DecTtl &&
                            before.slot != slot_of(Field::IpTtl);
       if (rank(before) < rank(action) || commute ||
           (before.kind == action.kind && action.kind == ActionKind::Set))
         continue;
       throw InputError(
-          "a bucket runs each kind of action once: pops, pushes, dec_ttl, sets and one output; write it in "
-          "that order",
+          "an action set runs each kind of action once: pops, pushes, dec_ttl, sets and one output; write it "
+          "in that order",
           action.at);
     }
   }

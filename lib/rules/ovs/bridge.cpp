@@ -173,6 +173,12 @@ Bridge read_bridge(std::string_view text, Listener& listener) {
   for (const Text& line : tunnels) listener.attempt([&] { parse_tunnel(line, bridge); });
   for (const Text& line : flows)
     listener.attempt([&] { bridge.flows.push_back(parse_flow(line, bridge, listener)); });
+  if (bridge.written_actions && bridge.jumps_in_copy) {
+    listener.error(
+        InputError("write_actions may be without effect where a group or clone jumps to another table; write "
+                   "the actions alone",
+                   *bridge.written_actions));
+  }
   drop_replaced_flows(bridge.flows, listener);
   return bridge;
 }

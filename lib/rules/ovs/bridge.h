@@ -90,6 +90,9 @@ struct Bridge {
   bool has_nat = false;
   std::optional<Position> lookup_without_nat;  // the first such ct()
 
+  std::optional<Position> written_actions;  // the first write_actions
+  bool jumps_in_copy = false;               // from a group or a clone, whose action set is never run
+
   // By number or name. Adds the port if there is no list.
   PortId find_port(Text name);
 };
