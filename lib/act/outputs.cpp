@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/act/conntrack/tracker.h"
 #include "weir/base/text.h"
 #include "weir/packet/flow_hash.h"
 
@@ -29,6 +30,20 @@ class Mirror final : public Action {
 
  private:
   std::vector<PortIndex> ports_;
+};
+
+// The connection is recorded first, or an answer to a copy could reach another worker before it is known.
+class FurtherWaysOut final : public Action {
+ public:
+  explicit FurtherWaysOut(std::vector<PortIndex> ports) : mirror_(std::move(ports)) {}
+
+  void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
+    if (run.tracker != nullptr) packets = run.tracker->conclude(packets, run.drops);
+    mirror_.apply(burst, packets, run);
+  }
+
+ private:
+  Mirror mirror_;
 };
 
 class PortChoice final : public Action {
@@ -59,7 +74,7 @@ class MirrorType final : public ActionType {
     check_port_list(argument, context.ports);
   }
   std::unique_ptr<Action> create(ByteView argument, const ActionContext& context) const override {
-    return make_mirror(find_ports(context.ports, argument));
+    return std::make_unique<Mirror>(find_ports(context.ports, argument));
   }
 };
 
@@ -113,8 +128,8 @@ const ActionType& mirror_type() {
   return type;
 }
 
-std::unique_ptr<Action> make_mirror(std::vector<PortIndex> ports) {
-  return std::make_unique<Mirror>(std::move(ports));
+std::unique_ptr<Action> make_further_ways_out(std::vector<PortIndex> ports) {
+  return std::make_unique<FurtherWaysOut>(std::move(ports));
 }
 
 std::unique_ptr<Action> make_port_choice(std::vector<PortIndex> ports) {

@@ -18,7 +18,7 @@ std::vector<PortIndex> find_ports(std::span<const std::string> ports, std::strin
 const ActionType& mirror_type();
 
 // The parts of `forward` to several ports: a copy to each of these, and one of them as the way out.
-std::unique_ptr<Action> make_mirror(std::vector<PortIndex> ports);
+std::unique_ptr<Action> make_further_ways_out(std::vector<PortIndex> ports);
 std::unique_ptr<Action> make_port_choice(std::vector<PortIndex> ports);
 
 }  // namespace weir

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "weir/act/argument.h"
+#include "weir/act/conntrack/tuple.h"
 #include "weir/act/tunnel_wrapper.h"
 #include "weir/base/text.h"
 #include "weir/packet/address_text.h"
@@ -33,18 +34,8 @@ Term parse_one_address(Field field, const Node& node) {
   node.fail(fmt::format("{}: expected one address, not a prefix or a range", field_info(field).name));
 }
 
-AddressWords words_of(const Term& address) {
-  AddressWords words{};
-  for (unsigned part = 0; part < address.bits() / 32; ++part)
-    words[part] = static_cast<uint32_t>(address.first >> (address.bits() - 32 - 32 * part));
-  return words;
-}
-
 std::string print_endpoint(const AddressWords& words, bool ipv6) {
-  Term address{.field = Field::SrcIp, .ipv6 = ipv6};
-  for (unsigned part = 0; part < address.bits() / 32; ++part)
-    address.first = address.first << 32 | words[part];
-  return print_term(address);
+  return print_term({.field = Field::SrcIp, .ipv6 = ipv6, .first = conntrack::address_number(words, ipv6)});
 }
 
 // Whether the node holds the second word, as opposed to the first.
@@ -70,8 +61,8 @@ class PushTunnelType final : public ActionType {
     if (source.ipv6 != destination.ipv6)
       argument.find("dst_ip")->fail("src_ip and dst_ip must both be IPv4 or both be IPv6");
     TunnelSpec spec = usual_tunnel(kind_, source.ipv6);
-    spec.source = words_of(source);
-    spec.destination = words_of(destination);
+    spec.source = conntrack::address_words(source.first, source.ipv6);
+    spec.destination = conntrack::address_words(destination.first, destination.ipv6);
     if (has_vni()) spec.key = parse_action_number(require(argument, "vni"), "vni", 0, 0xffffff);
     for (const Member& member : argument.members()) read_option(member.key.text(), member.value, spec);
     return encode_argument(spec);

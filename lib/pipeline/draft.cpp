@@ -7,6 +7,7 @@
 #include "weir/act/conntrack/connections.h"
 #include "weir/base/text.h"
 #include "weir/cls/sets/address_set.h"
+#include "weir/pipeline/tracking_plan.h"
 
 namespace weir {
 
@@ -301,12 +302,10 @@ std::vector<CacheChain> Draft::plan_chains(std::span<const Retirement::Part> pre
 }
 
 // The table lasts for as long as some rule needs it.
-void Draft::plan_tracking(Snapshot& next) const {
-  const auto first = std::find_if(tables().begin(), tables().end(),
-                                  [](const auto& table) { return table->needs_connections(); });
-  if (first != tables().end()) {
+void Draft::plan_tracking(Snapshot& next, size_t first_stage) const {
+  if (first_stage != SIZE_MAX) {
     next.tracks_connections = true;
-    next.first_tracking_stage = first - tables().begin();
+    next.first_tracking_stage = first_stage;
     next.words_read |= 1U << kWordNotes;
     const conntrack::Settings& settings = routing_->layout.connections;
     const std::shared_ptr<conntrack::Connections>& before = state_.snapshot->connections;
@@ -329,11 +328,13 @@ void Draft::publish() {
   for (StageEdits& edits : edits_) retirement.parts.push_back(prepare(edits));
   auto snapshot = std::make_unique<Snapshot>(Snapshot{.routing = routing_});
   snapshot->steps.reserve(tables().size());
-  plan_tracking(*snapshot);
+  const TrackingPlan tracking = find_tracking(routing_->layout.stages, tables(), state_.outcomes);
+  plan_tracking(*snapshot, tracking.first_stage);
   snapshot->taps = state_.sampler.plan(routing_->layout, tables(), state_.outcomes.highest_sample_rate());
   snapshot->chains = plan_chains(retirement.parts);
 
   // Nothing below can fail.
+  if (snapshot->connections) snapshot->connections->set_enforced(tracking.enforced);
   if (new_layout_) state_.balancer.commit();
   if (new_sets_) state_.sets.swap(*new_sets_);
   retirement.bytes += replaced_set_bytes_;

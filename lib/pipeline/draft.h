@@ -61,7 +61,7 @@ class Draft {
   void put(const RuleSpec& rule, RuleRecord* old, uint32_t hash, StageEdits& edits);
   Retirement::Part prepare(StageEdits& edits);
   std::vector<CacheChain> plan_chains(std::span<const Retirement::Part> prepared) const;
-  void plan_tracking(Snapshot& next) const;
+  void plan_tracking(Snapshot& next, size_t first_stage) const;
   static void undo(StageEdits& edits) noexcept;
   const std::vector<std::shared_ptr<RuleTable>>& tables() const {
     return new_layout_ ? new_tables_ : state_.tables;

@@ -75,7 +75,7 @@ void Outcome::add_ways_out(std::span<const std::string> ports) {
   port = ways.front();
   if (ways.size() == 1) return;
   const bool to_all = treatment.verdict == Treatment::Kind::Forward;
-  add_step(to_all ? make_mirror({ways.begin() + 1, ways.end()}) : make_port_choice(std::move(ways)),
+  add_step(to_all ? make_further_ways_out({ways.begin() + 1, ways.end()}) : make_port_choice(std::move(ways)),
            ActionType::Effect::Directs);
 }
 

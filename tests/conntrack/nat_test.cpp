@@ -107,6 +107,41 @@ TEST(Nat, LaterFragmentsFollowTheFirst) {
   }
 }
 
+TEST(Nat, LaterFragmentsFollowAFirstThatOpensItsConnectionInTheSameBurst) {
+  const auto fragment = [](const std::string& src, const std::string& dst, uint16_t offset,
+                           const Layer& inner) {
+    return ipv4(inner, {.src = src, .dst = dst, .fragment = static_cast<uint16_t>(0x2000 | offset)});
+  };
+  const Layer rest{IPPROTO_UDP, "the rest"};
+  for (const std::string last :
+       {"", "{snat: 192.0.2.7}", "{push_ipip: {src_ip: 203.0.113.1, dst_ip: 203.0.113.2}}"}) {
+    Gateway gateway(
+        tracking("{match: {dst_port: 53}, actions: [{dnat: 10.9.9.9}, {snat: 192.0.2.254}], verdict: next}") +
+        "- {name: last, rules: [{actions: [" + last + "], verdict: tx}]}");
+    for (const Layer& packet :
+         {fragment("10.0.0.2", "198.51.100.1", 0, udp(7, 53)), fragment("10.0.0.2", "198.51.100.1", 1, rest)})
+      gateway.feeder.add(ethernet(packet), 0);
+    const Burst& burst = gateway.feeder.send();
+    EXPECT_EQ(burst.verdict[1], Verdict::Tx);
+    EXPECT_THAT(Bytes(reinterpret_cast<const char*>(burst.data[1]), burst.length[1]),
+                testing::EndsWith(fragment("192.0.2.254", "10.9.9.9", 1, rest).bytes))
+        << last;
+  }
+}
+
+TEST(Nat, AMonitorDoesNotChangeWhichAddressesOtherStagesSee) {
+  const std::string trial =
+      "- {name: trial, mode: monitor, rules: [{name: r, match: {ct_state: established}, verdict: drop}]}\n";
+  const std::string edge = "- {name: edge, rules: [{match: {dst_ip: 10.0.0.0/8}, verdict: drop}]}\n";
+  const std::string nat = "- {name: nat, rules: [{actions: [{snat: 192.0.2.254}], verdict: tx}]}\n";
+  for (const bool behind_edge : {false, true}) {
+    Gateway gateway("stages:\n" + (behind_edge ? edge + trial : trial + edge) + nat);
+    gateway.send("10.0.0.2", "198.51.100.1", udp(7, 8));
+    EXPECT_EQ(gateway.send("198.51.100.1", "192.0.2.254", udp(8, 7)), "est+rpl");
+    EXPECT_EQ(gateway.rule("trial", "r").traffic.packets, behind_edge ? 1 : 0);
+  }
+}
+
 TEST(Nat, RulesSeeTheRealAddressesAndAnswersNeedNoRule) {
   Gateway gateway(
       "flow_cache: on\ndefault: drop\nstages:\n"
@@ -162,6 +197,28 @@ TEST(Nat, TheSourcePortGivesWayWhenDestinationsMerge) {
   EXPECT_EQ(gateway.out, ethernet(ip_packet("198.51.100.1", "10.0.0.2", udp(port, 8))));
   gateway.send("10.0.0.2", "198.51.100.1", udp(8, port));
   EXPECT_EQ(gateway.out, ethernet(ip_packet("192.0.2.2", "198.51.100.1", udp(8, 7))));
+}
+
+TEST(Nat, AForwardToSeveralPortsSendsTheSameToEachOrToNone) {
+  const std::string to_both = "{forward: [wan, lan]}";
+  for (const std::string& verdict : {to_both, std::string("next")}) {
+    SCOPED_TRACE(verdict);
+    Gateway gateway(
+        "conntrack: {size: 8, budget: 8}\ndefault: " + to_both +
+        "\nstages: [{name: s, rules: [{match: {ct_state: new}, actions: [{dnat: 10.0.0.2}], verdict: " +
+        verdict + "}]}]");
+    // The second connection's source port gives way, and the last finds the table full of answered ones.
+    std::vector<Bytes> frames = {ethernet(ip_packet("198.51.100.1", "192.0.2.1", udp(7, 8))),
+                                 ethernet(ip_packet("198.51.100.1", "192.0.2.2", udp(7, 8)))};
+    for (uint16_t port = 11; port <= 19; ++port) {
+      frames.push_back(ethernet(ip_packet("198.51.100.1", "192.0.2.1", udp(port, 8))));
+      if (port < 19) frames.push_back(ethernet(ip_packet("10.0.0.2", "198.51.100.1", udp(8, port))));
+    }
+    gateway.replay(frames, 1000);
+    EXPECT_EQ(gateway.dropped_for(DropCause::ConntrackFull), 1);
+    EXPECT_EQ(gateway.replayed("forward-wan.pcap").size(), frames.size() - 1);
+    EXPECT_EQ(gateway.replayed("forward-lan.pcap"), gateway.replayed("forward-wan.pcap"));
+  }
 }
 
 }  // namespace

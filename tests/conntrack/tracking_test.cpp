@@ -86,6 +86,26 @@ TEST(Tracking, RecordsOnlyWhatIsNotDroppedAndWhereverItIsDecided) {
   EXPECT_EQ(gateway.figures().created, 1);
 }
 
+TEST(Tracking, AWrappedPacketKeepsItsStateEvenIfItIsUntracked) {
+  Gateway gateway(
+      tracking("{actions: [{push_vxlan: {vni: 1, src_ip: 192.0.2.1, dst_ip: 192.0.2.2}}], verdict: next}"));
+  EXPECT_EQ(gateway.send(arp(1)), "untracked");
+  EXPECT_EQ(gateway.send(kClient, kServer, udp(1, 2)), "new");
+  EXPECT_EQ(gateway.figures().created, 1);
+}
+
+TEST(Tracking, AFullTableDropsNothingForAMonitor) {
+  Gateway gateway(
+      "conntrack: {size: 8}\ndefault: tx\nstages:\n"
+      "- {name: trial, mode: monitor, rules: [{name: r, match: {ct_state: established}, verdict: drop}]}\n"
+      "- {name: s, rules: [{match: {dst_port: 99}, verdict: drop}]}");
+  for (uint16_t port = 1; port <= 12; ++port) {
+    EXPECT_EQ(gateway.send(kClient, kServer, udp(port, 53)), "new");
+    EXPECT_EQ(gateway.send(kServer, kClient, udp(53, port)), port <= 8 ? "est+rpl" : "new");
+  }
+  EXPECT_EQ(gateway.rule("trial", "r").traffic.packets, 8);
+}
+
 TEST(Tracking, CommitsExplicitly) {
   Gateway gateway(
       tracking("{match: {dst_port: 1}, actions: [ct_commit], verdict: next}", "{commit: explicit}"));

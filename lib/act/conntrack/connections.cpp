@@ -19,7 +19,7 @@ uint64_t excess_of(uint64_t more, uint64_t less) { return more - std::min(more, 
 Connections::Connections(const Settings& settings, unsigned workers)
     : table_(settings.size, settings.budget) {
   for (unsigned worker = 0; worker <= workers; ++worker)
-    trackers_.push_back(std::make_unique<Tracker>(table_, clock_, worker == workers));
+    trackers_.push_back(std::make_unique<Tracker>(table_, clock_, enforced_, worker == workers));
 }
 
 void Connections::succeed(const Connections& before) {

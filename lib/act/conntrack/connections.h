@@ -30,6 +30,9 @@ class Connections {
   Tracker& tracker(unsigned worker) noexcept { return *trackers_[worker]; }
   Tracker& trial_tracker() noexcept { return *trackers_.back(); }
 
+  // False while only stages that monitor need the table.
+  void set_enforced(bool enforced) noexcept { enforced_.store(enforced, std::memory_order_relaxed); }
+
   bool fits(const Settings& settings) const {
     return settings.size == table_.size() && settings.budget == table_.budget();
   }
@@ -59,6 +62,7 @@ class Connections {
 
   Table table_;
   Clock clock_;
+  std::atomic<bool> enforced_ = true;
   std::vector<std::unique_ptr<Tracker>> trackers_;  // the last is for trials
   Tally tally_;
   Figures inherited_;  // added to the counts of events, so that they carry on from the table before

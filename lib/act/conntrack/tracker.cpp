@@ -8,7 +8,8 @@ namespace weir::conntrack {
 void Tracker::begin(Burst& burst, const Settings& settings) noexcept {
   burst_ = &burst;
   settings_ = &settings;
-  looked_ = present_ = wrapped_ = choosing_ = owed_[kSource] = owed_[kDestination] = 0;
+  looked_ = present_ = wrapped_ = unwrapped_ = later_fragments_ = choosing_ = 0;
+  concluded_ = owed_[kSource] = owed_[kDestination] = 0;
   count_ = 0;
   if (burst.nanoseconds != nullptr && burst.size != 0 && !trial_)
     clock_.follow_capture(tick_of(burst.nanoseconds[burst.size - 1]));
@@ -17,8 +18,9 @@ void Tracker::begin(Burst& burst, const Settings& settings) noexcept {
 
 void Tracker::parsed(PacketMask packets, PacketMask malformed) noexcept {
   PacketMask others = malformed;
-  for (const unsigned i : Bits(packets & looked_))
+  for (const unsigned i : Bits(packets & looked_ & unwrapped_))
     others |= PacketMask{(notes(i) & note::kConnectionState) == 0} << i;
+  unwrapped_ &= ~packets;
   looked_ = (looked_ & ~others) | malformed;
   for (PacketMask* mask : {&present_, &wrapped_, &choosing_, &owed_[kSource], &owed_[kDestination]})
     *mask &= ~others;
@@ -65,6 +67,7 @@ void Tracker::match_fragment(Passage& passage) noexcept {
   if (reading.shape != Shape::LaterFragment) return;
   if (const Tuple* whole = fragments_.recall(key, hashed, passage.now)) {
     reading.tuple = *whole;
+    later_fragments_ |= just_packet(passage.packet);
   } else {
     reading.shape = Shape::Invalid;
   }
@@ -125,6 +128,8 @@ void Tracker::complete(PacketMask packets) noexcept {
   look_up(packets);
   settle_side(packets, kDestination);
   settle_side(packets, kSource);
+  if ((packets & later_fragments_) != 0) [[unlikely]]
+    follow_first_fragments(packets);
 }
 
 void Tracker::before_action(PacketMask packets, ActionType::Effect effect, bool leaving) noexcept {
@@ -133,7 +138,9 @@ void Tracker::before_action(PacketMask packets, ActionType::Effect effect, bool 
     complete(packets);
     wrapped_ |= packets;
     present_ &= ~packets;
-  } else if (leaving && effect != Effect::Meters && effect != Effect::Unwraps) {
+  } else if (effect == Effect::Unwraps) {
+    unwrapped_ |= packets;
+  } else if (leaving && effect != Effect::Meters) {
     complete(packets);
   }
 }
@@ -141,12 +148,17 @@ void Tracker::before_action(PacketMask packets, ActionType::Effect effect, bool 
 void Tracker::finish(Drops& drops) noexcept {
   const PacketMask kept =
       burst_->all() & ~burst_->with_verdict(Verdict::Drop) & ~burst_->with_verdict(Verdict::Aborted);
-  complete(kept);
-  if (trial_) return;
   choosing_ = 0;
+  conclude(kept & ~concluded_, drops);
+}
+
+PacketMask Tracker::conclude(PacketMask kept, Drops& drops) noexcept {
+  complete(kept);
+  if (trial_) return kept;
+  choosing_ &= ~kept;
   const std::span<Passage> all(passages_, count_);
   const auto counts = [&](const Passage& passage) {
-    return ((kept & ~drops.packets) >> passage.packet & 1) != 0 && passage.reading.shape == Shape::Plain;
+    return (kept >> passage.packet & 1) != 0 && passage.reading.shape == Shape::Plain;
   };
   const auto opens = [&](const Passage& passage) {
     return passage.role == Passage::Role::First && passage.committed && counts(passage);
@@ -156,13 +168,19 @@ void Tracker::finish(Drops& drops) noexcept {
   }
   for (Passage& passage : all) {
     if (opens(passage)) {
-      if (const DropCause cause = record(passage); cause != DropCause::None) drops.add(passage.packet, cause);
+      if (const DropCause cause = record(passage); cause != DropCause::None) {
+        drops.add(passage.packet, cause);
+        kept &= ~just_packet(passage.packet);
+      }
     }
     if (passage.role == Passage::Role::Member && counts(passage)) {
       table_.advance(passage.handle, passage.reading.tuple, passage.reply, passage.reading.segment,
                      *settings_, passage.now, tally_);
     }
   }
+  follow_first_fragments(kept);  // recording may have changed a translation
+  concluded_ |= kept;
+  return kept;
 }
 
 // Since the look-up, another packet may have recorded the same connection, or taken its translation.
@@ -178,7 +196,8 @@ DropCause Tracker::record(Passage& passage) noexcept {
     const Table::Insertion result =
         table_.insert({arrived, passage.leaving.inverse(), start, expires}, passage.now, tally_);
     if (result == Table::Insertion::Done) return DropCause::None;
-    if (result == Table::Insertion::Full) return DropCause::ConntrackFull;
+    if (result == Table::Insertion::Full)
+      return enforced_.load(std::memory_order_relaxed) ? DropCause::ConntrackFull : DropCause::None;
     if (Table::Hit hit; table_.find(arrived, passage.hashed, passage.now, hit)) {
       passage.role = Passage::Role::Member;
       passage.handle = hit.handle;

@@ -1,7 +1,8 @@
 // A worker's part in tracking. While a burst goes through the stages, the table is only read. What the
-// packets do to it is done at the end, for those that were not dropped.
+// packets do to it is done as they leave, for those that were not dropped.
 #pragma once
 
+#include <atomic>
 #include <span>
 
 #include "weir/act/action.h"
@@ -39,8 +40,9 @@ struct Passage {
 // Belongs to one worker. A burst takes begin, then parsed, then any of the others, and last finish.
 class Tracker {
  public:
-  // A trial leaves no trace.
-  Tracker(Table& table, Clock& clock, bool trial) : table_(table), clock_(clock), trial_(trial) {}
+  // A trial leaves no trace. Unless `enforced`, a packet goes on even if its connection finds no room.
+  Tracker(Table& table, Clock& clock, const std::atomic<bool>& enforced, bool trial)
+      : table_(table), clock_(clock), enforced_(enforced), trial_(trial) {}
 
   void begin(Burst& burst, const Settings& settings) noexcept;
   // After each parse. A packet that has left a tunnel is looked up afresh.
@@ -62,7 +64,10 @@ class Tracker {
   void translate(PacketMask packets, Side side, const NatRange& range, Drops& drops) noexcept;
   void commit(PacketMask packets) noexcept;
 
-  // Once every packet has its verdict. Adds those whose connection cannot be recorded to `drops`.
+  // Records and advances the connections of packets that are about to leave. Adds those whose connection
+  // cannot be recorded to `drops`, and returns the others.
+  PacketMask conclude(PacketMask kept, Drops& drops) noexcept;
+  // Once every packet has its verdict: the same for all that are left.
   void finish(Drops& drops) noexcept;
 
   std::span<const Passage> passages() const { return {passages_, count_}; }  // of the last burst
@@ -79,12 +84,14 @@ class Tracker {
   void settle_side(PacketMask packets, Side side) noexcept;
   bool choose(Passage& passage, Side side, const NatRange& range) noexcept;
   bool is_free(const Passage& passage, const Tuple& leaving) const noexcept;
+  void follow_first_fragments(PacketMask packets) noexcept;
   DropCause record(Passage& passage) noexcept;
   bool redirect(Passage& passage, const Tuple& leaving) noexcept;
   uint32_t& notes(unsigned packet) const noexcept { return burst_->key.word[kWordNotes][packet]; }
 
   Table& table_;
   Clock& clock_;
+  const std::atomic<bool>& enforced_;
   const bool trial_;
   FirstFragments fragments_;
   Tally tally_;
@@ -94,8 +101,11 @@ class Tracker {
   const Settings* settings_ = nullptr;
   Tick now_ = 0;
   PacketMask looked_ = 0;
-  PacketMask present_ = 0;   // have a passage in `current_`, whose headers are still the outermost
-  PacketMask wrapped_ = 0;   // since they were looked up
+  PacketMask present_ = 0;    // have a passage in `current_`, whose headers are still the outermost
+  PacketMask wrapped_ = 0;    // since they were looked up
+  PacketMask unwrapped_ = 0;  // perhaps, since they were last parsed
+  PacketMask later_fragments_ = 0;
+  PacketMask concluded_ = 0;
   PacketMask choosing_ = 0;  // have chosen a source, which the table does not know yet
   PacketMask owed_[2] = {};  // by side: still to be translated there
   Passage* current_[kMaxBurst] = {};

@@ -76,6 +76,20 @@ bool Tracker::is_free(const Passage& passage, const Tuple& leaving) const noexce
   return !table_.find(reply, hashed, passage.now, hit) || hit.other == passage.reading.tuple;
 }
 
+// The table does not yet know a connection that began in this burst, and a rule on ports misses its later
+// fragments.
+void Tracker::follow_first_fragments(PacketMask packets) noexcept {
+  for (const unsigned i : Bits(packets & later_fragments_ & present_)) {
+    Passage& later = *current_[i];
+    if (later.role != Passage::Role::First || later.reading.shape != Shape::LaterFragment) continue;
+    const Passage* const first = std::find_if(passages_, &later, [&](const Passage& other) {
+      return other.reading.shape == Shape::Plain && other.reading.tuple == later.reading.tuple &&
+             other.leaving != other.reading.tuple;
+    });
+    if (first != &later) redirect(later, first->leaving);
+  }
+}
+
 // False if the packet has been wrapped or unwrapped since.
 bool Tracker::redirect(Passage& passage, const Tuple& leaving) noexcept {
   const unsigned i = passage.packet;

@@ -1,0 +1,37 @@
+#include "weir/pipeline/tracking_plan.h"
+
+#include <algorithm>
+
+#include "weir/act/nat.h"
+
+namespace weir {
+namespace {
+
+bool translates(const Outcome& outcome) {
+  return std::ranges::any_of(outcome.treatment.actions, [](const ActionSpec& action) {
+    return action.type == &snat_type() || action.type == &dnat_type();
+  });
+}
+
+}  // namespace
+
+TrackingPlan find_tracking(std::span<const StageSpec> stages,
+                           std::span<const std::shared_ptr<RuleTable>> tables, const OutcomePool& outcomes) {
+  size_t first = SIZE_MAX;
+  size_t first_since_enforcing = SIZE_MAX;
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    if (!tables[stage]->needs_connections()) {
+      if (!stages[stage].monitor) first_since_enforcing = SIZE_MAX;
+      continue;
+    }
+    first = std::min(first, stage);
+    first_since_enforcing = std::min(first_since_enforcing, stage);
+    if (stages[stage].monitor) continue;
+    // A look-up translates the destination, so a monitor's would change what the enforcing stages see.
+    const bool must_wait = first != first_since_enforcing && outcomes.any_of(translates);
+    return {must_wait ? first_since_enforcing : first, true};
+  }
+  return {first, false};
+}
+
+}  // namespace weir
