@@ -136,6 +136,7 @@ TEST_F(Xdp, AgreesWithUserSpaceOnEachField) {
 }
 
 TEST_F(Xdp, AgreesWithUserSpaceOnFullListsOfRandomMatches) {
+  size_t misses = 0;
   for (int round = 0; round < 12; ++round) {
     const std::vector<Sample> samples = random_samples(400);
     HostSpec spec;
@@ -149,8 +150,12 @@ TEST_F(Xdp, AgreesWithUserSpaceOnFullListsOfRandomMatches) {
       }
       spec.matches.push_back(match_of(terms));
     }
-    EXPECT_THAT(expect_agreement(spec, samples), testing::AllOf(testing::Gt(10), testing::Lt(300)));
+    // Agreement says little unless some sound frames match and some do not.
+    const size_t hits = expect_agreement(spec, samples);
+    EXPECT_GT(hits, 10);
+    misses += std::ranges::count(samples, false, &Sample::malformed) - hits;
   }
+  EXPECT_GT(misses, 100);
 }
 
 TEST_F(Xdp, NoPacketFallsBetweenTwoLists) {
