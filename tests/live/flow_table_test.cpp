@@ -114,5 +114,51 @@ TEST_F(FlowOffloading, ForwardsOnlyToAPeerThatTakesXdpFrames) {
   EXPECT_GT(figure("/xdp_flows/verdicts/forward/packets"), 500);
 }
 
+TEST_F(FlowOffloading, SendsRewrittenFramesUntilASetNamesTheirSource) {
+  if (strverscmp(middle->space.run("uname -r").c_str(), "6.3") < 0)
+    GTEST_SKIP() << "Linux 6.3 is needed to send from XDP";
+  for (const Host* host : {left.get(), right.get()}) host->space.run("ethtool -K eth0 gro on");
+  start(kBothPorts + R"(flow_offload: all
+sets: {bad: {}}
+stages:
+  - name: edge
+    rules:
+      - {name: listed, match: {src_ip: {set: bad}}, verdict: drop}
+      - {name: back, match: {src_port: 1}, actions: [swap_mac, {set: {src_ip: 192.0.2.254, dst_ip: 192.0.2.1}}], verdict: tx}
+      - {name: across, match: {src_port: 2}, actions: [{push_vlan: 7}, dec_ttl, {set: {src_port: 3}}], verdict: {forward: lan}}
+default: drop)");
+  const Wire at_left(left->space, "eth0");
+  const Wire at_right(right->space, "eth0");
+  const Bytes back = ethernet(ipv4(udp(1, kSinkPort, "weir"), {.src = middle->address, .dst = left->address}),
+                              {.dst = left->mac, .src = middle->mac});
+  const Bytes across =
+      ethernet(ipv4(udp(3, kSinkPort, "weir"), {.src = left->address, .dst = right->address, .ttl = 63}),
+               {.dst = right->mac, .src = left->mac, .vlans = {7}});
+  constexpr uint64_t kEach = 50;
+  const auto send_both = [&](bool arrives) {
+    for (uint64_t i = 0; i < kEach; ++i) {
+      at_left.send(datagram(*middle, 1));
+      at_left.send(datagram(*right, 2));
+    }
+    for (uint64_t i = 0; arrives && i < kEach && !HasFailure(); ++i) {
+      EXPECT_EQ(at_left.receive(), back);
+      EXPECT_EQ(at_right.receive(), across);
+    }
+    return stats_after(sent += 2 * kEach);
+  };
+  ASSERT_TRUE(eventually([&] {
+    const uint64_t before = figure("/xdp_flows/packets");
+    return send_both(true).number("/xdp_flows/packets") - before == 2 * kEach || HasFailure();
+  }));
+
+  const uint64_t each = sent / 2;
+  EXPECT_EQ(daemon->weirctl({"set", "add", "bad", left->address}).status, 0);
+  const Json stats = send_both(false);
+  EXPECT_EQ(stats.number(stats.rule("listed") + "/packets"), 2 * kEach);
+  for (const char* rule : {"back", "across"}) EXPECT_EQ(stats.number(stats.rule(rule) + "/packets"), each);
+  EXPECT_EQ(stats.number("/verdicts/forward/bytes"), each * datagram(*right, 2).size());
+  for (const Wire* wire : {&at_left, &at_right}) EXPECT_EQ(wire->receive({}), std::nullopt);
+}
+
 }  // namespace
 }  // namespace weir::test

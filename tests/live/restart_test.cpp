@@ -162,6 +162,20 @@ TEST_F(Restart, AReloadChangesOnExit) {
   EXPECT_EQ(arrivals(), "host");
 }
 
+TEST_F(Restart, AnOffloadedFlowDoesNotKeepAClosedInterfaceOpen) {
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    start(rules("closed"));
+    ASSERT_TRUE(eventually([&] {
+      for (int i = 0; i < 100; ++i) send(kOther);
+      arrivals();
+      return daemon->stats().number("/xdp_flows/verdicts/pass/packets") != 0;
+    }));
+    stop(signal);
+    // After a kill, its lease must run out first.
+    EXPECT_TRUE(signal == SIGKILL ? eventually([&] { return arrivals() == "host"; }) : arrivals() == "host");
+  }
+}
+
 TEST_F(Restart, AStartThatFailsLeavesTheKeptProgram) {
   start(rules("closed", "mode: native"));
   stop(SIGTERM);

@@ -20,6 +20,17 @@ void change_rule(Policy& policy, Change::Kind kind, const std::string& stage, co
   ASSERT_TRUE(policy.commit({.changes = {&change, 1}}).empty()) << text;
 }
 
+// Each frame starts with its headroom.
+std::unique_ptr<Burst> burst_with_headroom(std::span<ModelPacket> packets) {
+  std::unique_ptr<Burst> burst = burst_of(packets);
+  burst->find_headroom = headroom_from_buffer;
+  for (unsigned i = 0; i < burst->size; ++i) {
+    burst->buffer[i] = burst->data[i];
+    burst->grow_front(i, -static_cast<int>(kOfflineHeadroom));
+  }
+  return burst;
+}
+
 TEST(FlowCache, TellsATaggedFlowFromAnUntaggedOneAndObeysEachCommit) {
   const Bytes bare = ethernet(ipv4(udp(1, 2)));
   const Bytes tagged = ethernet(ipv4(udp(1, 2)), {.vlans = {10}});
@@ -41,16 +52,27 @@ TEST(FlowCache, TellsATaggedFlowFromAnUntaggedOneAndObeysEachCommit) {
 }
 
 TEST(FlowCache, ChangesNoVerdictFrameOrCounterUnderRandomChanges) {
-  const char* const ends[] = {"verdict: drop",
-                              "verdict: {forward: lan}",
-                              "verdict: next",
-                              "verdict: next",
-                              "verdict: {goto: s1}",
-                              "verdict: {goto: s8}",
-                              "actions: [{mark: 1}], verdict: next",
-                              "actions: [{set: {dst_port: 0, src_ip: 0.0.0.0}}], verdict: next",
-                              "actions: [pop_vlan, dec_ttl], verdict: next"};
-  const char* const others[] = {"{mark: 1}", "{src_ip: {set: bad}, in_port: lan}", "{dst_ip: {set: bad}}"};
+  const char* const ends[] = {
+      "verdict: drop",
+      "verdict: {forward: lan}",
+      "verdict: next",
+      "verdict: next",
+      "verdict: {goto: s1}",
+      "verdict: {goto: s8}",
+      "actions: [{mark: 1}], verdict: next",
+      "actions: [{set: {dst_port: 0, src_ip: 0.0.0.0}}], verdict: next",
+      "actions: [pop_vlan, dec_ttl], verdict: next",
+      "actions: [{snat: 0.0.0.1}, {dnat: {ip: '::1', port: 1}}], verdict: next",
+      "actions: [{push_gre: {key: 1, src_ip: 0.0.0.1, dst_ip: 0.0.0.2}}], verdict: next",
+      "actions: [pop_tunnel], verdict: next"};
+  const char* const others[] = {"{mark: 1}",
+                                "{src_ip: {set: bad}, in_port: lan}",
+                                "{dst_ip: {set: bad}}",
+                                "{ct_state: new}",
+                                "{ct_state: [invalid, untracked]}",
+                                "{ct_state: +snat}",
+                                "{enc_key_id: 1}",
+                                "{ip_proto: gre}"};
   std::string stages = "sets: {bad: {addresses: [0.0.0.0/9, '::/9']}}\nstages:\n";
   for (unsigned stage = 0; stage < 10; ++stage)
     stages += fmt::format("- {{name: s{}, mode: {}}}\n", stage, stage == 2 ? "monitor" : "enforce");
@@ -65,8 +87,8 @@ TEST(FlowCache, ChangesNoVerdictFrameOrCounterUnderRandomChanges) {
     for (ModelPacket& packet : pool) packet = model.packet(model.below(2));
     for (unsigned round = 0; round < 40; ++round) {
       const std::string match =
-          model.chance(15)
-              ? others[model.below(3)]
+          model.chance(30)
+              ? others[model.below(std::size(others))]
               : print_match(model.match_around(pool[model.below(pool.size())], 4 + 3 * seed).encoded);
       const std::string rule = fmt::format("{{name: r{}, match: {}, {}}}", model.below(4), match,
                                            ends[model.below(std::size(ends))]);
@@ -76,8 +98,9 @@ TEST(FlowCache, ChangesNoVerdictFrameOrCounterUnderRandomChanges) {
       for (unsigned lap = 0; lap < 4; ++lap) {
         std::vector<ModelPacket> sent[2];
         while (sent[0].size() < kMaxBurst - lap) sent[0].push_back(pool[model.below(pool.size())]);
+        for (ModelPacket& packet : sent[0]) packet.frame.insert(0, kOfflineHeadroom, '\0');
         sent[1] = sent[0];
-        const std::unique_ptr<Burst> bursts[] = {burst_of(sent[0]), burst_of(sent[1])};
+        const std::unique_ptr<Burst> bursts[] = {burst_with_headroom(sent[0]), burst_with_headroom(sent[1])};
         for (const unsigned side : {0, 1}) workers[side].process(*bursts[side]);
         for (unsigned i = 0; i < sent[0].size(); ++i) {
           ASSERT_EQ(bursts[0]->verdict[i], bursts[1]->verdict[i]) << seed << ' ' << round;

@@ -6,6 +6,8 @@
 #include "tests/defence/rig.h"
 #include "tests/support/frame_zoo.h"
 #include "tests/support/parsed_frame.h"
+#include "tests/support/paths.h"
+#include "weir/replay/replay.h"
 
 namespace weir::test {
 namespace {
@@ -87,6 +89,29 @@ TEST(Tunnel, APopUndoesAPushAndLaterStagesSeeTheInside) {
       }
     }
   }
+}
+
+TEST(Tunnel, TheExampleGatewayCarriesItsVlansAndNoOthers) {
+  const std::string text = read_file(source_path("config/vxlan-gateway.yaml"));
+  InForce gateway(parse_config(text, "example"));
+  Feeder feeder(gateway.policy);
+  const auto wrapped = [](const std::string& src, const std::string& dst, uint32_t vni, const Bytes& frame) {
+    return ethernet(ipv4(udp(50000, 4789, big_endian(0x08000000, 4) + big_endian(vni << 8, 4) + frame),
+                         {.src = src, .dst = dst}));
+  };
+  const Layer packet = ipv4(udp(1, 2));
+  const Bytes bare = ethernet(packet);
+  const Bytes tagged = ethernet(packet, {.vlans = {20}});
+  EXPECT_EQ(feeder.send(wrapped("192.0.2.2", "192.0.2.1", 10020, bare)),
+            std::pair(std::string_view("forward"), tagged));
+  EXPECT_EQ(feeder.send(wrapped("192.0.2.2", "192.0.2.1", 10030, bare)).first, "drop");
+  EXPECT_EQ(feeder.send(wrapped("192.0.2.3", "192.0.2.1", 10020, bare)).first, "pass");
+
+  const std::vector<Bytes> from_lan = {tagged, ethernet(packet, {.vlans = {30}}), bare};
+  replay(gateway.policy, gateway.config, gateway.scratch.write("in.pcap", pcap_file(from_lan)),
+         {.in_port = "lan", .out = gateway.scratch.path("out")});
+  EXPECT_THAT(gateway.replayed("forward-wan.pcap"),
+              ElementsAre(testing::EndsWith(big_endian(10020 << 8, 4) + bare)));
 }
 
 TEST(Tunnel, TheOuterPortVariesByFlowAlone) {

@@ -1,4 +1,6 @@
 // XDP must leave alone what a worker would have translated.
+#include <random>
+
 #include "tests/xdp/tier_rig.h"
 
 namespace weir::test {
@@ -28,6 +30,63 @@ stages:
   rig.settle();
   EXPECT_EQ(rig.send(answer), "early");
   rig.expect_equal_counters();
+}
+
+// Both directions of a few conversations, whole, in fragments and in a tunnel, while rules come and go.
+TEST_F(TierAndNat, BothCachesAndEarlyDropAgreeWithAWorkerWhereFeaturesMeet) {
+  const char* const stages[] = {"edge", "trial", "wall", "route"};
+  const char* const matches[] = {"{}",
+                                 "{ct_state: new}",
+                                 "{ct_state: established}",
+                                 "{ct_state: +est+rpl}",
+                                 "{mark: 1}",
+                                 "{dst_port: 80}",
+                                 "{ip_proto: ipip}",
+                                 "{ip_flags: frag}",
+                                 "{src_ip: 10.0.0.1}",
+                                 "{dst_ip: 10.0.0.0/8}",
+                                 "{in_port: lan, ip_proto: udp}"};
+  const char* const ends[] = {"verdict: drop",
+                              "verdict: pass",
+                              "verdict: {forward: lan}",
+                              "actions: [{mark: 1}], verdict: next",
+                              "actions: [ct_commit, dec_ttl], verdict: next",
+                              "actions: [{snat: 192.0.2.254}], verdict: next",
+                              "actions: [{dnat: {port: 81}}], verdict: tx",
+                              "actions: [{set: {dst_port: 81}}], verdict: next",
+                              "actions: [pop_tunnel], verdict: next",
+                              "actions: [{push_vlan: 5}, swap_mac], verdict: tx"};
+  std::mt19937 random(3);
+  const auto pick = [&](const auto& choices) { return std::string(choices[random() % std::size(choices)]); };
+  TierRig rig({.flows = kEagerFlows});
+  rig.load(
+      "flow_cache: on\nflow_offload: all\nconntrack: {size: 4096}\nstages: [{name: edge}, {name: trial, "
+      "mode: monitor}, "
+      "{name: wall, rules: [{name: invalid, match: {ct_state: invalid}, verdict: drop}]}, {name: route}]");
+  for (unsigned round = 0; round < 150 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    const std::string stage = pick(stages);
+    const std::string match = pick(matches);
+    rig.put(stage, "{name: r" + std::to_string(round % 2) + ", match: " + match + ", " + pick(ends) + "}");
+    if (round % 4 == 0) rig.settle();
+    for (int packet = 0; packet < 80; ++packet) {
+      const auto client = static_cast<uint16_t>(1024 + round / 3 + random() % 2);
+      const bool reply = random() % 2 == 0;
+      const uint16_t from = reply ? 80 : client;
+      const uint16_t to = reply ? client : 80;
+      const uint16_t flags = random() % 12 == 0 ? 0x11 : 0x10;
+      Ipv4Header header{.src = "10.0.0." + std::to_string(client % 2), .dst = "198.51.100.1"};
+      if (reply && random() % 4 == 0) header.src = "192.0.2.254";
+      if (reply) std::swap(header.src, header.dst);
+      if (random() % 10 == 0) header.fragment = random() % 2 == 0 ? 0x2000 : 8;
+      Layer layer = ipv4(random() % 2 == 0 ? udp(from, to) : tcp(from, to, flags), header);
+      if (random() % 10 == 0) layer = ipv4({IPPROTO_IPIP, layer.bytes});
+      rig.send(ethernet(layer), reply ? 1 : 0);
+      rig.learn();
+    }
+    rig.expect_equal_counters();
+  }
+  EXPECT_GT(rig.learn().traffic().packets, 500);
 }
 
 }  // namespace
