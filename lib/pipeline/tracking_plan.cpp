@@ -7,7 +7,9 @@
 namespace weir {
 namespace {
 
-bool translates(const Outcome& outcome) {
+// Then it matters where the look-up is: it translates the destination, and it reads the headers as they are.
+bool depends_on_look_up(const Outcome& outcome) {
+  if (outcome.rewrites && !outcome.is_final) return true;
   return std::ranges::any_of(outcome.treatment.actions, [](const ActionSpec& action) {
     return action.type == &snat_type() || action.type == &dnat_type();
   });
@@ -27,8 +29,8 @@ TrackingPlan find_tracking(std::span<const StageSpec> stages,
     first = std::min(first, stage);
     first_since_enforcing = std::min(first_since_enforcing, stage);
     if (stages[stage].monitor) continue;
-    // A look-up translates the destination, so a monitor's would change what the enforcing stages see.
-    const bool must_wait = first != first_since_enforcing && outcomes.any_of(translates);
+    // A monitor must not change what the enforcing stages see.
+    const bool must_wait = first != first_since_enforcing && outcomes.any_of(depends_on_look_up);
     return {must_wait ? first_since_enforcing : first, true};
   }
   return {first, false};

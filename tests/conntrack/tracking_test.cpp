@@ -106,6 +106,17 @@ TEST(Tracking, AFullTableDropsNothingForAMonitor) {
   EXPECT_EQ(gateway.rule("trial", "r").traffic.packets, 8);
 }
 
+TEST(Tracking, AMonitorDoesNotChangeWhichConnectionIsTracked) {
+  Gateway gateway(
+      "default: tx\nstages:\n"
+      "- {name: trial, mode: monitor, rules: [{match: {ct_state: established}, verdict: drop}]}\n"
+      "- {name: move, rules: [{match: {ip_proto: udp, dst_port: 53}, actions: [{set: {dst_port: 5353}}], "
+      "verdict: next}]}\n"
+      "- {name: s, rules: [{match: {ct_state: invalid}, verdict: drop}]}");
+  EXPECT_EQ(gateway.send(kClient, kServer, udp(7, 53)), "new");
+  EXPECT_EQ(gateway.send(kServer, kClient, udp(5353, 7)), "est+rpl");
+}
+
 TEST(Tracking, CommitsExplicitly) {
   Gateway gateway(
       tracking("{match: {dst_port: 1}, actions: [ct_commit], verdict: next}", "{commit: explicit}"));

@@ -158,7 +158,7 @@ TEST(Tunnel, TooLittleRoomIsANamedDropOfTheUnchangedFrame) {
 }
 
 TEST(Tunnel, APopReadsOtherSendersHeadersAndRefusesBadOnes) {
-  const Bytes inner = kCarried[0];
+  const Bytes& inner = kCarried[0];
   const auto over_udp = [&](uint16_t port, const char* header) {
     return udp(1, port, from_hex(header) + inner);
   };
