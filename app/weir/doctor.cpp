@@ -3,6 +3,7 @@
 #include "command.h"
 #include "console.h"
 #include "weir/base/text.h"
+#include "weir/control/control_socket.h"
 #include "weir/doctor/diagnosis.h"
 #include "weir/rules/config.h"
 
@@ -16,12 +17,23 @@ doctor::Cpus lcores_wanted(const Arguments& arguments) {
                                quote_for_message(arguments.get("lcores"))));
 }
 
+bool lacks_group(const std::string& name) {
+  try {
+    if (!name.empty()) ControlSocket::find_group(name);
+    return false;
+  } catch (const InputError&) {
+    return true;
+  }
+}
+
 void run_doctor(const Arguments& arguments) {
   doctor::Cpus lcores = lcores_wanted(arguments);
   const Config config = load_config(arguments.words[0]);
   print_notes(config.warnings);
-  const std::vector<doctor::Finding> findings = doctor::diagnose(
-      doctor::examine_host(config.ports), {arguments.words[0], config.control.run, std::move(lcores)});
+  doctor::HostFacts host = doctor::examine_host(config.ports);
+  if (lacks_group(config.control.group)) host.missing_group = config.control.group;
+  const std::vector<doctor::Finding> findings =
+      doctor::diagnose(host, {arguments.words[0], config.control.run, std::move(lcores)});
   print_data(arguments.has("json") ? doctor::findings_json(findings) : doctor::findings_text(findings));
   if (doctor::count_findings(findings, doctor::Level::Fail) != 0)
     throw Error("this host is not ready for " + arguments.words[0]);

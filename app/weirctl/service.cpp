@@ -69,6 +69,10 @@ int use_service(const Arguments& arguments) {
     if (arguments.has(option) && std::ranges::find(verb.options, option) == verb.options.end())
       throw weir::InputError(fmt::format("service {} takes no --{}", verb.name, option));
   }
+  for (const std::string_view option : {"weight", "mac"}) {
+    if (arguments.has(option) && arguments.text(option).empty())
+      throw weir::InputError(fmt::format("--{} has no value", option));
+  }
   if (arguments.has("for") && !arguments.has("wait")) throw weir::InputError("--for needs --wait");
   const std::chrono::milliseconds patience = arguments.duration("for");
   const std::string weight = arguments.text("weight");

@@ -24,6 +24,11 @@ std::string describe_command(const Command& command) {
        {"op", "name", "stage", "rule", "map", "key", "value", "source", "service", "backend", "weight"}) {
     if (!command.text(key).empty()) text += " " + yaml_scalar(command.text(key).substr(0, kLongestWord));
   }
+  for (const char* key : {"mac", "proto", "src", "dst", "address", "port", "state"}) {
+    if (!command.text(key).empty())
+      text += fmt::format(" --{} {}", key, yaml_scalar(command.text(key).substr(0, kLongestWord)));
+  }
+  if (command.flag("nat")) text += " --nat";
   size_t count = 0;
   for (std::string_view rest = command.text("addresses"); !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));

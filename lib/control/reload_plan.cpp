@@ -1,10 +1,11 @@
 #include "weir/control/reload_plan.h"
 
 #include <algorithm>
-#include <set>
 #include <unordered_map>
 
+#include "weir/act/balance_type.h"
 #include "weir/control/numbering.h"
+#include "weir/packet/match.h"
 
 namespace weir::control {
 namespace {
@@ -27,6 +28,8 @@ bool has_file_place(const RuleSpec& rule) { return rule.sequence < kFirstRuntime
 }  // namespace
 
 ReloadPlan::ReloadPlan(const Policy& policy, const Config& target) : policy_(policy), target_(target) {
+  for (const auto& [name, set] : policy.sets()) lost_sets_.insert(name);
+  for (const DeclaredSet& set : target.sets) lost_sets_.erase(set.name);
   const std::vector<StageSpec>& live_stages = policy.layout().stages;
   for (size_t live = 0; live < live_stages.size(); ++live) {
     const StageSpec& stage = live_stages[live];
@@ -98,11 +101,27 @@ void ReloadPlan::plan_rule(const StageSpec& stage, const RuleSpec& wanted, const
   }
 }
 
+bool ReloadPlan::names_what_goes(const StageSpec& stage, const RuleSpec& live) const {
+  const Treatment& treatment = *live.treatment;
+  if (treatment.verdict == Treatment::Kind::Goto && stage_named(target_.layout, treatment.target) == nullptr)
+    return true;
+  for (const ActionSpec& action : treatment.actions) {
+    if (action.type == &balance_type() &&
+        !std::ranges::binary_search(target_.layout.balancer.services, action.argument, {},
+                                    &balance::ServiceSpec::name))
+      return true;
+  }
+  if (lost_sets_.empty() || stage.type->name() != "flower") return false;
+  TermReader terms(live.match);
+  for (Term term; terms.next(term);) {
+    if (term.names_set() && lost_sets_.contains(term.name)) return true;
+  }
+  return false;
+}
+
 void ReloadPlan::plan_unwanted_rule(const StageSpec& stage, const RuleSpec& live) {
   const bool from_file = live.origin == Origin::File;
-  const bool lost_target = live.treatment->verdict == Treatment::Kind::Goto &&
-                           stage_named(target_.layout, live.treatment->target) == nullptr;
-  if (!from_file && !lost_target) return;
+  if (!from_file && !names_what_goes(stage, live)) return;
   differences_.push_back({from_file ? Difference::Kind::Removed : Difference::Kind::Orphaned, &stage, live});
   changes_.push_back({Change::Kind::Delete, stage.name, {.name = copy_into(deleted_names_, live.name)}});
 }
@@ -125,6 +144,7 @@ Config take_snapshot(const Policy& policy, const Config& settings, const ReloadP
                   .control = settings.control,
                   .layout = policy.layout(),
                   .storage = std::make_unique<RuleStorage>()};
+  for (const auto& [name, set] : policy.sets()) snapshot.sets.push_back({.name = name});
   RuleStorage& storage = *snapshot.storage;
   std::unordered_map<const Treatment*, const Treatment*> copies;
   for (const StageSpec& stage : snapshot.layout.stages) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory_resource>
+#include <set>
 #include <vector>
 
 #include "weir/pipeline/policy.h"
@@ -16,7 +17,7 @@ struct Difference {
     Changed,
     Moved,     // the same but for its place among the others
     Adopted,   // a run-time rule, whose name the file now uses
-    Orphaned,  // a run-time rule, whose stage or goto target the file no longer has
+    Orphaned,  // a run-time rule, whose stage, goto target, set or service the file no longer has
   };
   static constexpr size_t kKinds = 6;
 
@@ -42,17 +43,19 @@ class ReloadPlan {
   void plan_stage(const StageSpec& stage, std::span<const RuleSpec> wanted, std::optional<size_t> live);
   void plan_rule(const StageSpec& stage, const RuleSpec& wanted, const RuleSpec* live, bool moved);
   void plan_unwanted_rule(const StageSpec& stage, const RuleSpec& live);
+  bool names_what_goes(const StageSpec& stage, const RuleSpec& live) const;
 
   const Policy& policy_;
   const Config& target_;
+  std::set<std::string_view> lost_sets_;
   std::vector<Change> changes_;
   std::vector<Difference> differences_;
   size_t unchanged_ = 0;
   std::pmr::monotonic_buffer_resource deleted_names_;
 };
 
-// What undoes `plan`: `settings` with the policy's layout, its file rules, and the run-time rules that the
-// plan takes away.
+// What undoes `plan`: `settings` with the policy's layout, its sets' names, its file rules, and the run-time
+// rules that the plan takes away.
 Config take_snapshot(const Policy& policy, const Config& settings, const ReloadPlan& plan);
 
 }  // namespace weir::control

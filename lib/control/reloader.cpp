@@ -30,9 +30,9 @@ void require_no_orphans(const ReloadPlan& plan, const Config& next) {
     if (difference.kind != Difference::Kind::Orphaned) continue;
     const size_t others = plan.count(Difference::Kind::Orphaned) - 1;
     throw InputError(fmt::format(
-        "{}: the run-time rule {} of the stage {}{} would be lost, since the file takes away the stage it is "
-        "in or "
-        "goes to; nothing was changed. Keep the stage, or use `weirctl apply --drop-orphans`",
+        "{}: the run-time rule {} of the stage {}{} would be lost, since the file takes away that stage, "
+        "or a stage, set or service that the rule names; nothing was changed. Keep it, or use `weirctl apply "
+        "--drop-orphans`",
         next.file.c_str(), quote_for_message(difference.rule.name), quote_for_message(difference.stage->name),
         others == 0 ? "" : fmt::format(" and {} more", others)));
   }
@@ -48,6 +48,20 @@ Position place_in_file(const Config& config, const Change& change) {
   }
   return {};
 }
+
+// For as long as it lives, a commit brings back these changes to backends.
+class ReturningBackends {
+ public:
+  ReturningBackends(balance::Balancer& balancer, const balance::EditsByService& edits) : balancer_(balancer) {
+    balancer_.set_returning(&edits);
+  }
+  ~ReturningBackends() { balancer_.set_returning(nullptr); }
+  ReturningBackends(const ReturningBackends&) = delete;
+  ReturningBackends& operator=(const ReturningBackends&) = delete;
+
+ private:
+  balance::Balancer& balancer_;
+};
 
 }  // namespace
 
@@ -96,7 +110,8 @@ void Reloader::try_apply(Config next, const ApplyOptions& options, const Preview
   if (!next.warnings.empty()) line += fmt::format("; warnings: {} (see `weir check`)", next.warnings.size());
   std::optional<Unconfirmed> before;
   if (options.confirm_within.count() != 0) {
-    before = {take_snapshot(policy_, settings_, plan), sets_.all()};
+    before = {take_snapshot(policy_, settings_, plan), sets_.all(),
+              policy_.balancer().edits_overruled_by(next.layout.balancer)};
     line += fmt::format("; rolls back in {} unless confirmed", print_duration(options.confirm_within));
   }
   commit_everything(plan, sets, next);
@@ -142,6 +157,7 @@ void Reloader::roll_back(std::string_view reason) {
   std::string line = fmt::format("rolled back {} ({}): {}", shown_name(settings_.file), reason,
                                  summarize_reload(plan, changed_settings(settings_, before, sets.changes)));
   expiry_.watch(plan.changes());
+  const ReturningBackends returning(policy_.balancer(), unconfirmed_->backends);
   commit_everything(plan, sets, before);
   adopt_settings(before);
   unconfirmed_.reset();
@@ -153,9 +169,9 @@ std::optional<Deadline> Reloader::roll_back_at() const {
   return unconfirmed_ ? std::optional(unconfirmed_->roll_back_at) : std::nullopt;
 }
 
-void Reloader::roll_back_unconfirmed() noexcept {
+void Reloader::roll_back_unconfirmed(std::string_view reason) noexcept {
   try {
-    roll_back("not confirmed in time");
+    roll_back(reason);
   } catch (const std::exception& error) {
     unconfirmed_->roll_back_at = std::chrono::steady_clock::now() + std::chrono::milliseconds(250);
     if (!std::exchange(unconfirmed_->failure_logged, true))
@@ -164,21 +180,28 @@ void Reloader::roll_back_unconfirmed() noexcept {
   }
 }
 
-// If it is `host` that cannot be put back, the rules that may have locked the operator out should still go.
+// If it is `host` that cannot be put back, or a connection table that has become too small, the rules that
+// may have locked the operator out should still go.
 void Reloader::roll_back_rules_alone() noexcept {
-  const Config& before = unconfirmed_->before;
-  if (settings_.host == before.host && settings_.control == before.control) return;
+  Config& before = unconfirmed_->before;
+  if (settings_.host == before.host && settings_.control == before.control &&
+      settings_.layout.connections == before.layout.connections)
+    return;
+  const conntrack::Settings connections =
+      std::exchange(before.layout.connections, settings_.layout.connections);
   try {
     Layout layout = before.layout;
     const ReloadPlan plan(policy_, before);
     expiry_.watch(plan.changes());
     SetPlan sets = sets_.plan_return(unconfirmed_->sets);
+    const ReturningBackends returning(policy_.balancer(), unconfirmed_->backends);
     commit_rules(plan, sets, before, false);
     settings_.layout = std::move(layout);
     if (on_event) on_event(Event::RolledBack, settings_);
   } catch (const std::exception&) {
     // The next try comes soon.
   }
+  before.layout.connections = connections;
 }
 
 void Reloader::commit_rules(const ReloadPlan& plan, SetPlan& sets, const Config& next, bool dry_run) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include "weir/act/balance/balancer.h"
 #include "weir/control/expiry.h"
 #include "weir/control/reload_plan.h"
 #include "weir/control/server.h"
@@ -46,8 +47,8 @@ class Reloader {
 
   // When the change that is waiting to be confirmed should be rolled back.
   std::optional<Deadline> roll_back_at() const;
-  // Rolls back because that time has come. After a failure it sets a new time.
-  void roll_back_unconfirmed() noexcept;
+  // Rolls back because nobody will confirm it. After a failure it sets a new time.
+  void roll_back_unconfirmed(std::string_view reason) noexcept;
 
   // The file in force, without its rules and sets.
   const Config& settings() const { return settings_; }
@@ -60,6 +61,9 @@ class Reloader {
   std::span<const LiveSet> sets_before() const {
     return unconfirmed_ ? std::span(unconfirmed_->sets) : std::span<const LiveSet>();
   }
+  const balance::EditsByService* backends_before() const {
+    return unconfirmed_ ? &unconfirmed_->backends : nullptr;
+  }
 
   // Hears of each once it is in force, and must not throw. With Applied, the Config has the file's rules.
   std::function<void(Event, const Config&)> on_event;
@@ -68,6 +72,7 @@ class Reloader {
   struct Unconfirmed {
     Config before;
     std::vector<LiveSet> sets;
+    balance::EditsByService backends;
     Deadline roll_back_at;
     bool failure_logged = false;
   };

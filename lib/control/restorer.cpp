@@ -57,7 +57,6 @@ class SavedRuleReader {
 
 void Restorer::restore(const state::SavedChanges& saved, bool over_file) {
   for (const auto& [name, set] : saved.sets) restore_set(name, set);
-  for (const auto& [name, edits] : saved.services) restore_service(name, edits);
   for (const auto& [name, stage] : saved.stages) restore_stage(name, stage, over_file);
 }
 
@@ -67,13 +66,15 @@ void Restorer::note_aside(std::string reason, size_t count) {
   if (aside_.reasons.size() < kMostReasons) aside_.reasons.push_back(on_one_line(std::move(reason)));
 }
 
-void Restorer::restore_service(std::string_view name, std::string_view edits) {
-  if (edits.empty()) return;
-  try {
-    policy_.balancer().restore(name, read_backend_edits(YamlDocument(edits).root()));
-    ++counts_.services;
-  } catch (const InputError&) {
-    ++counts_.overruled;  // the service is gone, or can no longer reach such a backend
+void Restorer::restore_services(const state::SavedChanges& saved) {
+  for (const auto& [name, edits] : saved.services) {
+    if (edits.empty()) continue;
+    try {
+      policy_.balancer().restore(name, read_backend_edits(YamlDocument(edits).root()));
+      ++counts_.services;
+    } catch (const InputError&) {
+      ++counts_.overruled;  // the service is gone, or can no longer reach such a backend
+    }
   }
 }
 

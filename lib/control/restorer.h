@@ -28,7 +28,9 @@ class Restorer {
 
   Restorer(Policy& policy, SetStore& sets, Expiry& expiry) : policy_(policy), sets_(sets), expiry_(expiry) {}
 
-  // With `over_file` they also delete and replace the file's rules; otherwise a name that is taken stays so.
+  void restore_services(const state::SavedChanges& saved);
+  // The sets and rules. With `over_file` they also delete and replace the file's rules; otherwise a name that
+  // is taken stays so.
   void restore(const state::SavedChanges& saved, bool over_file);
 
   // Such as "2 rules, 1 set entry; 3 had expired". Empty if nothing happened.
@@ -42,7 +44,6 @@ class Restorer {
   };
 
   void restore_set(std::string_view name, const state::SavedSet& saved);
-  void restore_service(std::string_view name, std::string_view edits);
   void restore_stage(std::string_view name, const state::SavedStage& saved, bool over_file);
   void delete_file_rules(size_t stage, const state::SavedStage& saved, bool over_file);
   void commit_some(std::vector<Change> changes, std::vector<Candidate*> owners);

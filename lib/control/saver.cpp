@@ -74,6 +74,9 @@ void Saver::restore() {
   const state::SavedState saved = state::read_state(journal, state::wall_time());
   if (saved.flaw != state::SavedState::Flaw::None) report_flaw(saved, journal);
   Restorer restorer(parts_.policy, parts_.sets, parts_.expiry);
+  // Backends that an unconfirmed apply overruled go first, so that changes made since then win.
+  restorer.restore_services(saved.aside);
+  restorer.restore_services(saved.in_force);
   restorer.restore(saved.in_force, saved.rule_file == file_.fingerprint);
   restorer.restore(saved.aside, false);
   adopt(restorer);
@@ -242,6 +245,8 @@ void Saver::push_displaced() {
       if (rule.origin == Origin::Runtime) entry.live_rule(rule, *before->layout.stages[stage].type);
     }
   }
+  for (const auto& [name, edits] : *parts_.reloader.backends_before())
+    entry.service(name, print_backend_edits(edits));
   for (const LiveSet& set : parts_.reloader.sets_before()) {
     if (parts_.policy.sets().contains(set.declared.name)) continue;
     entry.set(set.declared.name);

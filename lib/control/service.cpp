@@ -198,7 +198,8 @@ std::chrono::milliseconds Service::keep_house() noexcept {
   try {
     const Deadline now = std::chrono::steady_clock::now();
     const auto is_due = [&](std::optional<Deadline> time) { return time && *time <= now; };
-    if (is_due(reloader_.roll_back_at()) && !congested()) reloader_.roll_back_unconfirmed();
+    if (is_due(reloader_.roll_back_at()) && !congested())
+      reloader_.roll_back_unconfirmed("not confirmed in time");
     if (reload_wanted_ && !congested()) {
       reload_wanted_ = false;
       if (hooks_.supervisor != nullptr) hooks_.supervisor->reloading();
@@ -212,6 +213,7 @@ std::chrono::milliseconds Service::keep_house() noexcept {
       if (policy_.version() != before) log_.changed(policy_.version(), [] { return "set entries expired"; });
     }
     expiry_.tidy();
+    check_fitness(now);
 
     milliseconds wait = policy_.maintain();
     if (saver_) wait = std::min(wait, saver_->keep_house());

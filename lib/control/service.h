@@ -32,7 +32,7 @@ class Service {
   std::optional<Caller::Wait> begin_wait(const Request& request) noexcept;
   bool is_over(const Caller::Wait& wait) const noexcept;
 
-  // Saves and logs what is left, before the daemon exits.
+  // Rolls back what is unconfirmed, and saves and logs what is left, before the daemon exits.
   void finish() noexcept;
 
   void request_reload() noexcept { reload_wanted_ = true; }
@@ -54,6 +54,7 @@ class Service {
                          Reply& reply);
   void run_state(const Command& command, Reply& reply);
   void run_overview(const Command& command, const ClientCounts& clients, Reply& reply);
+  void check_fitness(Deadline now);
   DaemonState daemon_state(const ClientCounts& clients);
   ServerHooks with_own_log(ServerHooks hooks);
   PortsReport read_ports() const { return hooks_.read_ports ? hooks_.read_ports() : PortsReport(); }
@@ -70,6 +71,7 @@ class Service {
   RuleScan rule_totals_{policy_, RuleScan::By::Total, monitor::kMostExportedRules};
   RuleScan rule_rates_{policy_, RuleScan::By::Rate, monitor::kMostTopRules};
   std::vector<Change> changes_;
+  Deadline check_fitness_at_;
   bool reload_wanted_ = false;
 };
 

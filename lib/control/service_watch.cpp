@@ -1,6 +1,8 @@
 // The part of the service that saves, and that shows itself to monitors.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "weir/base/text.h"
 #include "weir/control/service.h"
 #include "weir/control/set_report.h"
@@ -10,6 +12,7 @@ namespace weir::control {
 namespace {
 
 constexpr std::chrono::seconds kLongestDeferral{30};
+constexpr std::chrono::seconds kFitnessPeriod{1};
 constexpr const char* kNoState = "weir runs without --state, so it saves nothing";
 
 }  // namespace
@@ -32,8 +35,20 @@ bool Service::is_over(const Caller::Wait& wait) const noexcept {
 
 void Service::finish() noexcept {
   log_.act_for({});
+  // `on_exit` would otherwise keep it in force, with nothing left to roll it back.
+  if (reloader_.roll_back_at() && !congested()) reloader_.roll_back_unconfirmed("weir is stopping");
   if (saver_) saver_->finish();
   log_.sum_up(true);
+}
+
+// BGP goes through the kernel, so it outlasts a hung worker and comes back on a deleted interface's
+// successor.
+void Service::check_fitness(Deadline now) {
+  if (now < check_fitness_at_ || policy_.layout().balancer.services.empty()) return;
+  check_fitness_at_ = now + kFitnessPeriod;
+  const PortsReport ports = read_ports();
+  policy_.balancer().set_impaired(!ports.hung_lcores.empty() ||
+                                  std::ranges::any_of(ports.ports, &PortReport::gone));
 }
 
 bool Service::run_watch_command(const Command& command, const ClientCounts& clients, const Caller& caller,
@@ -66,10 +81,16 @@ void Service::run_overview(const Command& command, const ClientCounts& clients, 
         fmt::format(R"({}{{"id":{},"busy_seconds":{:.6f}}})", workers.empty() ? "" : ",", id++, seconds);
   const auto without_newline = [](const std::string& json) { return json.substr(0, json.size() - 1); };
   const std::string sets = report_sets(sets_.all(), true);
-  reply.output(fmt::format(R"({{"clock_seconds":{:.6f},"workers":[{}],"stats":{},"status":{},{},{})",
-                           clock.count(), workers, without_newline(stats_json(policy_, state.ports, true)),
-                           without_newline(status_json(state)),
-                           (rates ? rule_rates_ : rule_totals_).json(count), sets.substr(1)));
+  // Counting flows would read every flow table, and top shows no backends.
+  std::vector<balance::ServiceReport> services = policy_.balancer().report({}, false);
+  for (balance::ServiceReport& service : services) {
+    if (rates) service.backends.clear();
+  }
+  reply.output(fmt::format(
+      R"({{"clock_seconds":{:.6f},"workers":[{}],"hung_workers":{},"stats":{},"status":{},"services":{},{},{})",
+      clock.count(), workers, state.ports.hung_lcores.size(),
+      without_newline(stats_json(policy_, state.ports, true)), without_newline(status_json(state)),
+      balance::services_json(services), (rates ? rule_rates_ : rule_totals_).json(count), sets.substr(1)));
 }
 
 void Service::run_state(const Command& command, Reply& reply) {

@@ -65,6 +65,14 @@ std::string_view on_exit_name(const DaemonState& state) {
   return kOnExitNames[static_cast<unsigned>(state.reloader.settings().control.run.on_exit)];
 }
 
+// Empty unless the balancer holds back its announcements.
+std::string_view withdrawal_cause(const DaemonState& state) {
+  const balance::Balancer& balancer = state.policy.balancer();
+  if (state.policy.layout().balancer.services.empty()) return {};
+  if (balancer.is_impaired()) return "no service is announced while a worker is hung or an interface is gone";
+  return balancer.is_withdrawn() ? "no service is announced until `weirctl service announce`" : "";
+}
+
 }  // namespace
 
 std::string describe_hung_workers(const PortsReport& ports) {
@@ -84,6 +92,8 @@ std::string status_text(const DaemonState& state) {
   if (state.saver != nullptr) text += state.saver->text(false);
   text += fmt::format("on exit:     {}\n", on_exit_name(state));
   if (!state.ports.hung_lcores.empty()) text += "HUNG:        " + describe_hung_workers(state.ports) + "\n";
+  if (const std::string_view cause = withdrawal_cause(state); !cause.empty())
+    text += fmt::format("WITHDRAWN:   {}\n", cause);
   if (!state.reloader.last_event().empty()) text += "last event:  " + state.reloader.last_event() + "\n";
   if (const std::optional<Deadline> time = state.reloader.roll_back_at()) {
     text += fmt::format("UNCONFIRMED: rolls back in {} unless you run `weirctl confirm`\n",
@@ -122,6 +132,8 @@ std::string status_json(const DaemonState& state) {
                         port != nullptr ? port_status_json(*port) : "");
   }
   json += R"(],"state":)" + (state.saver != nullptr ? state.saver->json(false) : "null");
+  const std::string_view withdrawn = withdrawal_cause(state);
+  json += R"(,"withdrawn":)" + (withdrawn.empty() ? "null" : json_string(withdrawn));
   json += fmt::format(R"(,"on_exit":"{}","hung_lcores":[{}],"stages":[)", on_exit_name(state),
                       hung_lcore_list(state.ports));
   for (size_t index = 0; index < policy.layout().stages.size(); ++index) {

@@ -41,6 +41,7 @@ class HostChecks {
       check_pass();
       check_pins();
     }
+    check_group();
     check_huge_pages();
     check_lcores();
     for (const PortFacts& port : host_.ports) check_port(host_, port, workers_, intent_, findings_);
@@ -96,6 +97,13 @@ class HostChecks {
     if (host_.place_for_pins) return add(Level::Ok, "pins", "a BPF file system is there for `on_exit`");
     add(Level::Fail, "pins", "`on_exit` needs a BPF file system; mount it outside any `ip netns exec`",
         command_to_mount_pins());
+  }
+
+  void check_group() {
+    if (host_.missing_group.empty()) return;
+    add(Level::Fail, "group",
+        "`control` names " + quote_for_message(host_.missing_group) + ", and there is no such group",
+        "groupadd --system " + shell_word(host_.missing_group));
   }
 
   void check_huge_pages() {

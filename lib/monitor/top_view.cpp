@@ -170,7 +170,8 @@ std::string duration_at(const Node& from, std::string_view path) {
   return print_duration(std::chrono::milliseconds(std::llround(number_at(from, path))));
 }
 
-std::vector<std::string> alarms_of(const Node& status) {
+std::vector<std::string> alarms_of(const Node& overview) {
+  const Node& status = node_at(overview, "status");
   std::vector<std::string> alarms;
   if (!figure_of(node_at(status, "roll_back_in_ms")).empty())
     alarms.push_back("UNCONFIRMED: rolls back in " + duration_at(status, "roll_back_in_ms"));
@@ -182,6 +183,16 @@ std::vector<std::string> alarms_of(const Node& status) {
     alarms.push_back(fmt::format("STATE: {}", text_at(status, "state/problem")));
   if (number_at(status, "state/aside") != 0)
     alarms.emplace_back("KEPT ASIDE: some saved changes; see `weirctl state`");
+  if (const std::string_view cause = text_at(status, "withdrawn"); !cause.empty())
+    alarms.push_back(fmt::format("WITHDRAWN: {}", cause));
+  const auto is_unready = [](const Node& service) { return number_at(service, "ready") == 0; };
+  const std::span<const Node> services = items_at(overview, "services");
+  if (const auto first = std::ranges::find_if(services, is_unready); first != services.end()) {
+    const auto others = std::ranges::count_if(services, is_unready) - 1;
+    alarms.push_back(fmt::format("NOT READY: the service {}{}; see `weirctl service`",
+                                 text_at(*first, "name"),
+                                 others == 0 ? "" : fmt::format(" and {} more", others)));
+  }
   return alarms;
 }
 
@@ -196,7 +207,7 @@ View top_view(const Node& before, const Node& after) {
   View view{fmt::format("weir {}   up {}   policy version {}   {:.0f} rule{}", text_at(status, "version"),
                         duration_at(status, "uptime_ms"), text_at(status, "policy_version"), rules,
                         rules == 1 ? "" : "s"),
-            alarms_of(status),
+            alarms_of(after),
             {verdict_panel(whole.at("stats"))}};
   for (Panel& panel : port_panels(whole)) view.panels.push_back(std::move(panel));
   view.panels.push_back(worker_panel(whole));

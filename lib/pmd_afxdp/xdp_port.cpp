@@ -4,6 +4,7 @@
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_log.h>
+#include <rte_version.h>
 
 #include <algorithm>
 #include <mutex>
@@ -193,8 +194,8 @@ class XdpPort final : public Port {
     errno = 0;  // the driver reads it after a call that succeeded
     if (rte_vdev_init(name.c_str(), arguments.c_str()) != 0 ||
         rte_eth_dev_get_port_by_name(name.c_str(), &device) != 0) {
-      throw Error(fmt::format("{}: DPDK cannot make a net_af_xdp device; is librte-net-af-xdp23 installed?",
-                              describe_port(spec_)));
+      throw Error(fmt::format("{}: DPDK cannot make a net_af_xdp device; is librte-net-af-xdp{} installed?",
+                              describe_port(spec_), RTE_VER_YEAR + 1));
     }
     devices_.push_back(device);
     const rte_eth_conf defaults{};

@@ -1,6 +1,7 @@
 // Services in rule files, in reloads and in weirctl, and how they follow the lookout.
 #include "tests/balance/rig.h"
 #include "tests/control/daemon.h"
+#include "tests/support/paths.h"
 #include "weir/rules/config_printer.h"
 
 namespace weir::test {
@@ -88,6 +89,7 @@ TEST(ServiceCommand, ChangesOutlastAReloadUnlessTheFileChangesThatBackend) {
   EXPECT_EQ(backends_in_force(daemon), "1*3 3*1 ");
 
   EXPECT_THAT(service({"add", "web", "198.51.100.1"}, 2), HasSubstr("already has"));
+  EXPECT_THAT(service({"add", "web", "198.51.100.9", "--weight", ""}, 2), HasSubstr("has no value"));
   EXPECT_THAT(service({"drain", "wbe", "198.51.100.1"}, 2), HasSubstr("did you mean 'web'"));
   EXPECT_THAT(service({"remove", "web", "198.51.100.9"}, 2), HasSubstr("has no backend"));
   EXPECT_THAT(service({"weight", "web", "198.51.100.1"}, 2), HasSubstr("takes SERVICE BACKEND WEIGHT"));
@@ -109,7 +111,7 @@ TEST(ServiceCommand, AReloadIsAllOrNothing) {
   const std::string mine = "{name: mine, actions: [{balance: web}], verdict: tx}";
   daemon.put("s", mine);
   EXPECT_THAT(failure_of([&] { daemon.apply(without); }),
-              HasSubstr("rule 'mine' of stage 's' balances to the service 'web'"));
+              HasSubstr("the run-time rule 'mine' of the stage 's' would be lost"));
   EXPECT_EQ(daemon.ask("service", {{"op", "list"}}), before);
 
   EXPECT_EQ(daemon.weirctl({"del", "s", "mine"}).status, 0);
@@ -136,6 +138,64 @@ TEST(ServiceCommand, ChangesOutlastARestartAsTheyWouldAReload) {
             "1*3d 4*1 5*1 ");
   after_start(kThree, {{"service", "reset", "web"}});
   EXPECT_EQ(after_start(kThree), "1*1 2*1 3*1 ");
+}
+
+TEST(ServiceCommand, ChangesOutlastAnApplyThatIsNotConfirmed) {
+  const ScratchDirectory saved;
+  const std::string rules = with_ports(balancing(kIpip + kThree));
+  std::optional<Daemon> daemon(std::in_place, rules, DaemonOptions{.state = saved.path("state")});
+  const auto change = [&](std::string_view op, const std::string& last, std::string_view weight = "") {
+    daemon->ask("service",
+                {{"op", op}, {"service", "web"}, {"backend", "198.51.100." + last}, {"weight", weight}});
+  };
+  change("drain", "1");
+  change("weight", "2", "7");
+  change("remove", "3");
+  change("add", "4");
+  for (const std::string& other :
+       {balancing(kIpip + "backends: [{address: 198.51.100.3, weight: 2}, 198.51.100.4]"), std::string()}) {
+    daemon->apply(with_ports(other), {{"confirm_within_ms", "600000"}});
+    daemon->ask("rollback");
+    EXPECT_EQ(backends_in_force(*daemon), "1*1d 2*7 4*1 ") << other;
+
+    daemon->apply(with_ports(other), {{"confirm_within_ms", "600000"}});
+    daemon->connect().wait_until_saved();
+    const Bytes at_the_crash = read_file(saved.path("state/journal"));
+    daemon.reset();
+    saved.write("state/journal", at_the_crash);
+    daemon.emplace(rules, DaemonOptions{.state = saved.path("state")});
+    EXPECT_EQ(backends_in_force(*daemon), "1*1d 2*7 4*1 ") << other;
+  }
+}
+
+TEST(ServiceCommand, NothingAddedMeanwhileHoldsUpARollBack) {
+  Daemon daemon(with_ports(balancing("source: 198.51.100.254, " + kThree)));
+  daemon.apply(
+      with_ports("sets: {fresh: {}}\nstages: [{name: s}]\nbalancer: {flows: 4096}\nservices: {web: {" +
+                 kIpip + kThree + "}, api: {encap: mac, backends: []}}"),
+      {{"confirm_within_ms", "600000"}});
+  daemon.ask("service", {{"op", "add"}, {"service", "web"}, {"backend", "2001:db8::1"}});
+  daemon.ask("service", {{"op", "add"}, {"service", "web"}, {"backend", "198.51.100.4"}});
+  daemon.put("s", "{name: to_api, actions: [{balance: api}], verdict: tx}");
+  daemon.put("s", "{name: listed, match: {src_ip: {set: fresh}}, verdict: drop}");
+  daemon.put("s", "{name: stays, actions: [{balance: web}], verdict: tx}");
+  daemon.ask("rollback");
+  EXPECT_THAT(daemon.rule_names(), ElementsAre("s/stays", "s/r"));
+  EXPECT_EQ(backends_in_force(daemon), "1*1 2*1 3*1 4*1 ");
+}
+
+TEST(ServiceCommand, StatusAndTopSayWhyNoTrafficIsDrawn) {
+  const std::string rules = with_ports(balancing("encap: mac, backends: []"));
+  const Daemon hung(rules, {.ports = {.hung_lcores = {1}}});
+  EXPECT_THAT(hung.ask("status"), HasSubstr("WITHDRAWN:   no service is announced while a worker is hung"));
+  EXPECT_THAT(hung.weirctl({"metrics"}).out, HasSubstr("\nweir_workers_hung 1\n"));
+
+  const Daemon daemon(rules);
+  EXPECT_THAT(daemon.ask("status", {{"format", "json"}}), HasSubstr(R"("withdrawn":null)"));
+  daemon.ask("service", {{"op", "withdraw"}});
+  EXPECT_THAT(daemon.weirctl({"top", "--interval", "100ms"}).out,
+              testing::AllOf(HasSubstr("WITHDRAWN: no service is announced until"),
+                             HasSubstr("NOT READY: the service web;")));
 }
 
 struct ScriptedLookout final : balance::Lookout {
@@ -181,6 +241,14 @@ TEST(Lookout, HealthDecidesTheTableAndTheAnnouncement) {
   EXPECT_EQ(states_after({{1, true}, {4, true}}), "up draining up up 1");
   EXPECT_EQ(rig.send_flows(100), expected) << "flows do not go back";
 
+  rig.reload(balancing(kIpip + "health: {type: tcp, port: 81}, announce: 203.0.113.10, " + kThree));
+  EXPECT_EQ(states_after({}), "up draining up up 1") << "a new check must not withdraw the whole fleet";
+  rig.reload(balancing(keys));
+
+  for (const bool impaired : {true, false}) {
+    rig.balancer.set_impaired(impaired);
+    EXPECT_THAT(states_after({}), testing::EndsWith(impaired ? "0" : "1"));
+  }
   rig.balancer.set_withdrawn(true);
   EXPECT_EQ(lookout.announced, 0);
   rig.balancer.set_withdrawn(false);

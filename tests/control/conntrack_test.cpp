@@ -52,6 +52,7 @@ TEST_F(Conntrack, ListsAndFlushesByFilter) {
     EXPECT_EQ(daemon.weirctl({"conntrack", "flush", bad}).status, 2) << bad;
   EXPECT_EQ(daemon.weirctl({"conntrack", "flush", "--src", ""}).status, 2);
   EXPECT_EQ(daemon.weirctl({"conntrack", "flush", "--src", "10.0.0.2"}).out, "flushed 1 connection\n");
+  EXPECT_THAT(daemon.changes(), ElementsAre(HasSubstr("conntrack flush --src 10.0.0.2 (")));
   EXPECT_FALSE(answers(2));
   EXPECT_TRUE(answers(3));
   EXPECT_THAT(daemon.weirctl({"stats"}).out, HasSubstr("connections: 3 of 64, and 1 of them new"));
@@ -80,6 +81,18 @@ TEST_F(Conntrack, ConnectionsOutlastReloadsButNotTheLastRuleThatNeedsThem) {
   EXPECT_TRUE(answers(1));
   EXPECT_EQ(daemon.weirctl({"del", "s", "known"}).status, 0);
   EXPECT_THAT(daemon.weirctl({"conntrack", "list"}).err, HasSubstr("no connection is tracked"));
+}
+
+TEST_F(Conntrack, ATableThatHasGrownDoesNotKeepUnconfirmedRulesInForce) {
+  daemon.apply(nat_rules("3"));
+  daemon.apply(nat_rules("64", "192.0.2.9"), {{"confirm_within_ms", "600000"}});
+  daemon.send(ethernet(ipv4(udp(5, 53), {.src = "10.0.0.5"})));
+  ASSERT_EQ(daemon.send(ethernet(ipv4(udp(53, 5), {.src = "198.51.100.1", .dst = "192.0.2.9"}))),
+            Verdict::Tx);
+  daemon.stop();
+  EXPECT_THAT(daemon.log().back(), HasSubstr("could not yet roll back"));
+  daemon.send(ethernet(ipv4(udp(6, 53), {.src = "10.0.0.6"})));
+  EXPECT_TRUE(answers(6));
 }
 
 }  // namespace

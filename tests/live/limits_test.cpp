@@ -30,7 +30,7 @@ TEST_F(LiveLimits, OfBatchesAndFiles) {
        {R"("$@" batch /dev/zero)", "longer than 4 MiB"},
        {R"(printf '{"op":"add","stage":"edge","rule":%s%s}\n' $(yes [ | head -n 99999 | tr -d '\n') \
                          $(yes ] | head -n 99999 | tr -d '\n') | "$@" batch -)",
-        "32 deep"},
+        "deeper than 32"},
        {R"(truncate -s 513M "$0"; "$@" apply "$0")", "512 MiB"}});
 }
 

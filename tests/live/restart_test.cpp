@@ -162,6 +162,14 @@ TEST_F(Restart, AReloadChangesOnExit) {
   EXPECT_EQ(arrivals(), "host");
 }
 
+TEST_F(Restart, AStopDoesNotKeepWhatWasNotConfirmed) {
+  start(rules("keep"));
+  ASSERT_EQ(daemon->weirctl({"apply", daemon->write_rules(rules("closed")), "--confirm-within", "1h"}).status,
+            0);
+  stop(SIGTERM);
+  EXPECT_EQ(arrivals(), "host other");
+}
+
 TEST_F(Restart, AStartThatFailsLeavesTheKeptProgram) {
   start(rules("closed", "mode: native"));
   stop(SIGTERM);

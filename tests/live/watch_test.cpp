@@ -89,6 +89,30 @@ TEST_F(Watched, ABanOutlastsAKillAndShowsInMetricsAndTelemetry) {
   }
 }
 
+TEST_F(Watched, EveryMetricHasASeries) {
+  start(kBothPorts + R"(sets: {"a\"b": {}}
+balancer: {flows: 64}
+conntrack: {size: 64}
+services: {"\\ {é}": {source: 192.0.2.254, backends: [192.0.2.1]}}
+stages: [{name: "s\"", rules: [{match: {ct_state: new}, actions: [{police: {pps: 1}}], verdict: drop}]}]
+)",
+        {.own = {"--state", state_.path("state")}});
+  ASSERT_EQ(daemon->weirctl({"apply", daemon->runtime_path("rules.yaml"), "--confirm-within", "1h"}).status,
+            0);
+  const std::string page = daemon->weirctl({"metrics"}).out;
+  std::vector<std::string> empty;
+  std::istringstream lines(page + "#");
+  std::string family;
+  for (std::string line; std::getline(lines, line);) {
+    if (!family.empty() && !line.starts_with(family)) empty.push_back(family);
+    family = line.starts_with("# TYPE ") ? split_words(line)[2] : "";
+  }
+  EXPECT_THAT(empty, testing::IsEmpty());
+  if (!is_installed("promtool")) return;
+  const Outcome checked = run({"promtool", "check", "metrics"}, page);
+  EXPECT_EQ(checked.status, 0) << checked.out << checked.err;
+}
+
 // The number that follows `key` and `skip` other numbers.
 uint64_t number_behind(const std::string& text, const std::string& key, size_t from = 0, int skip = 0) {
   std::istringstream rest(text.substr(text.find(key, from) + key.size()));

@@ -57,6 +57,10 @@ constexpr Limit kLimits[] = {
     {"services", "{ echo services:; count 4097 ' s@: {}'; } | file", "at most 4096 services"},
     {"backends", "{ echo 'services: {a: {encap: mac, backends: ['; many 4097 ' 0,'; echo ']}}'; } | file",
      "at most 4096 backends"},
+    {"backends_in_all",
+     R"({ echo 'x-b: &b ['; count 4000 ' "2001:db8::@",'; printf ' ]\nservices:\n'
+          count 33 ' s@: {encap: mac, backends: *b}'; } | file)",
+     "131072"},
     {"slots",
      "{ echo services:; count 999 ' s@: {source: 10.0.0.1, backends: 10.0.0.2, table_size: 1048583}'; } | "
      "file",

@@ -37,6 +37,7 @@ TEST(Package, SystemdAcceptsTheUnitUnderAnyPrefix) {
   ASSERT_EQ(run({"cmake", "--install", build_path(""), "--prefix", prefix.path("")}).status, 0);
   const std::string unit = prefix.path("lib/systemd/system/weir.service");
   EXPECT_THAT(read_file(unit), testing::HasSubstr("\nExecStart=" + prefix.path("bin/weir ")));
+  EXPECT_THAT(read_file(unit), testing::HasSubstr("\nStartLimitIntervalSec=0\n")) << "or five crashes end it";
   const Outcome verified = run({"systemd-analyze", "verify", "--man=no", unit});
   EXPECT_EQ(verified.status, 0);
   EXPECT_THAT(verified.err, testing::Not(testing::HasSubstr("weir")));

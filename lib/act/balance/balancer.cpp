@@ -57,7 +57,16 @@ void Balancer::prepare(const BalancerSpec& spec) {
     }
     auto next = std::make_shared<ServiceState>(old != states_.end() ? *old->second
                                                                     : first_state(service.name, draft.flows));
-    next->redeclare(service, lookout_ != nullptr);
+    if (returning_ != nullptr) {
+      // A backend that was added meanwhile must not stand in the way of a roll-back.
+      std::erase_if(next->members,
+                    [&](const ServiceMember& each) { return !service.can_reach(each.spec.address); });
+      const auto edits = returning_->find(service.name);
+      next->redeclare_with(service, edits != returning_->end() ? edits->second : BackendEdits(),
+                           lookout_ != nullptr);
+    } else {
+      next->redeclare(service, lookout_ != nullptr);
+    }
     finish(*next, spec.settings.key);
     draft.states.emplace(service.name, std::move(next));
   }
@@ -193,6 +202,17 @@ void Balancer::restore(std::string_view service, const BackendEdits& saved) {
   errands_changed_ = true;
 }
 
+EditsByService Balancer::edits_overruled_by(const BalancerSpec& next) const {
+  EditsByService overruled;
+  for (const auto& [name, state] : states_) {
+    const auto kept = std::ranges::lower_bound(next.services, name, {}, &ServiceSpec::name);
+    BackendEdits edits =
+        kept != next.services.end() && kept->name == name ? state->edits_overruled_by(*kept) : state->edits();
+    if (!edits.declared.empty() || !edits.in_force.empty()) overruled.emplace(name, std::move(edits));
+  }
+  return overruled;
+}
+
 std::chrono::milliseconds Balancer::maintain() noexcept {
   constexpr auto kSweepInterval = 10min;
   if (!flows_) return 1min;
@@ -203,7 +223,7 @@ std::chrono::milliseconds Balancer::maintain() noexcept {
       sweep_at_ = Clock::now() + kSweepInterval;
     }
     if (lookout_ != nullptr) follow_lookout();
-    if (lookout_ != nullptr && !stale_from_ && signal_at_ && Clock::now() >= *signal_at_) signal_readiness();
+    if (lookout_ != nullptr && !stale_from_ && Clock::now() >= signal_at_) signal_readiness();
   } catch (const std::exception&) {
     return 100ms;  // out of memory or threads, and it is all still due
   }
@@ -244,6 +264,7 @@ void Balancer::follow_lookout() {
 }
 
 // A machine that has just started waits for all its first checks: until then its table is not the fleet's.
+// One that is ready stays so while a reload has it check afresh, or a whole fleet would withdraw at once.
 bool Balancer::is_ready(const ServiceState& state) const {
   return state.has_healthy_backend() && (!state.is_awaited() || ready_.contains(state.declared.name));
 }
@@ -256,17 +277,22 @@ void Balancer::signal_readiness() {
     awaited_ = awaited_ || state->is_awaited();
     if (!is_ready(*state)) continue;
     ready.insert(name);
-    if (!withdrawn_) addresses.insert(state->declared.announce.begin(), state->declared.announce.end());
+    if (!withdrawn_ && !impaired_)
+      addresses.insert(state->declared.announce.begin(), state->declared.announce.end());
   }
   ready_ = std::move(ready);
   const bool done = lookout_->announce(settings_.signal, addresses);
   announced_ = done ? std::move(addresses) : std::set<Address>();
-  signal_at_ = done ? std::nullopt : std::optional(Clock::now() + 1s);
+  signal_at_ = Clock::now() + 1s;  // others may take the signal away
 }
 
 void Balancer::set_withdrawn(bool withdrawn) {
   withdrawn_ = withdrawn;
   if (lookout_ != nullptr) signal_readiness();
+}
+
+void Balancer::set_impaired(bool impaired) noexcept {
+  if (std::exchange(impaired_, impaired) != impaired) signal_at_ = Clock::time_point();
 }
 
 std::vector<ServiceReport> Balancer::report(std::string_view service, bool with_flows) {

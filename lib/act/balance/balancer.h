@@ -32,6 +32,7 @@ struct BackendEdits {
   std::vector<BackendSpec> declared;
   std::vector<BackendSpec> in_force;
 };
+using EditsByService = std::map<std::string, BackendEdits>;
 
 // A policy's services. Each change builds a service's next table aside and swaps one pointer, so workers
 // never wait. Whatever throws has changed nothing. Writer thread only.
@@ -67,12 +68,19 @@ class Balancer final : public ServiceDirectory {
   // For a restart. The file may have changed since, and then wins as it would in a reload.
   BackendEdits edits(std::string_view service) const;
   void restore(std::string_view service, const BackendEdits& saved);
+  // For a roll-back: the changes that a reload to `next` would overrule. While they are set as returning,
+  // prepare puts them back.
+  EditsByService edits_overruled_by(const BalancerSpec& next) const;
+  void set_returning(const EditsByService* edits) noexcept { returning_ = edits; }
 
   // Set it before the first service comes. Without one, every backend is up.
   void set_lookout(Lookout* lookout) { lookout_ = lookout; }
   // Stops signalling addresses to the routing daemon, or starts again.
   void set_withdrawn(bool withdrawn);
   bool is_withdrawn() const { return withdrawn_; }
+  // Likewise, for as long as this machine could not forward what it would draw.
+  void set_impaired(bool impaired) noexcept;
+  bool is_impaired() const { return impaired_; }
   const BalancerSettings& settings() const { return settings_; }
 
   // Follows the lookout and frees old tables, a slice at a time. Returns how soon to call it again.
@@ -121,6 +129,7 @@ class Balancer final : public ServiceDirectory {
   MaglevCache tables_;
   States states_;
   std::optional<Draft> draft_;
+  const EditsByService* returning_ = nullptr;
   std::list<Retired> retired_;
   std::optional<Choice> trial_;
   Clock::time_point sweep_at_;
@@ -130,7 +139,8 @@ class Balancer final : public ServiceDirectory {
   bool errands_changed_ = false;
   bool awaited_ = false;
   bool withdrawn_ = false;
-  std::optional<Clock::time_point> signal_at_;
+  bool impaired_ = false;
+  Clock::time_point signal_at_;
   std::set<std::string> ready_;
   std::set<Address> announced_;
 };

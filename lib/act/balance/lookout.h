@@ -49,7 +49,7 @@ class Lookout {
   virtual void watch(Errands errands) = 0;
   // All that is known, if any of it has changed since the last call.
   virtual std::optional<Findings> news() = 0;
-  // Signals these addresses and no others. False if it could not, and should be asked again.
+  // Signals these addresses and no others. False if it could not. Asking again mends a lost signal.
   virtual bool announce(const SignalSpec& signal, const std::set<Address>& addresses) = 0;
 };
 

@@ -79,6 +79,11 @@ void ServiceState::redeclare(const ServiceSpec& next, bool watched) {
   for (const ServiceMember& member : members) declared.require_fit(member.spec);
 }
 
+void ServiceState::redeclare_with(const ServiceSpec& next, const BackendEdits& changes, bool watched) {
+  redeclare(with_backends_exchanged(next, changes.declared, changes.in_force), watched);
+  declared = next;
+}
+
 BackendEdits ServiceState::edits() const {
   BackendEdits found;
   std::set<Address> untouched;
@@ -96,12 +101,22 @@ BackendEdits ServiceState::edits() const {
   return found;
 }
 
+BackendEdits ServiceState::edits_overruled_by(const ServiceSpec& next) const {
+  const auto has_same_entry = [&](const BackendSpec& backend) {
+    const BackendSpec* const now = declared_backend(declared, backend.address);
+    const BackendSpec* const then = declared_backend(next, backend.address);
+    return now == nullptr || then == nullptr ? now == then : *now == *then;
+  };
+  BackendEdits found = edits();
+  std::erase_if(found.declared, has_same_entry);
+  std::erase_if(found.in_force, has_same_entry);
+  return found;
+}
+
 // Goes back to how things were, and reloads from there.
 void ServiceState::restore(const BackendEdits& saved, bool watched) {
   const ServiceSpec in_file = declared;
-  const ServiceSpec old_file = with_backends_exchanged(in_file, saved.in_force, saved.declared);
-  redeclare(with_backends_exchanged(old_file, saved.declared, saved.in_force), watched);
-  declared = old_file;
+  redeclare_with(with_backends_exchanged(in_file, saved.in_force, saved.declared), saved, watched);
   redeclare(in_file, watched);
 }
 
@@ -211,8 +226,7 @@ bool ServiceState::is_awaited() const {
 }
 
 bool ServiceState::has_healthy_backend() const {
-  return std::ranges::any_of(
-      members, [](const ServiceMember& member) { return member.keeps_flows() && !member.condition.awaited; });
+  return std::ranges::any_of(members, &ServiceMember::keeps_flows);
 }
 
 ServiceReport ServiceState::report(std::span<const uint64_t> flows_by_id) const {

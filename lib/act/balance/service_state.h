@@ -39,8 +39,11 @@ struct ServiceState {
   void add(const BackendSpec& spec, bool watched, bool on_trust);
   // Takes a new declaration. A backend keeps its run-time changes unless its own entry has changed.
   void redeclare(const ServiceSpec& next, bool watched);
+  // The same, with these changes to it in force from the start.
+  void redeclare_with(const ServiceSpec& next, const BackendEdits& changes, bool watched);
 
   BackendEdits edits() const;
+  BackendEdits edits_overruled_by(const ServiceSpec& next) const;
   void restore(const BackendEdits& saved, bool watched);
 
   void add_errands(Errands& errands) const;

@@ -65,7 +65,7 @@ const Address* ServiceSpec::source_for(const Address& backend) const {
 }
 
 void ServiceSpec::require_fit(const BackendSpec& backend) const {
-  if (encap == Encap::Mac || source_for(backend.address) != nullptr) return;
+  if (can_reach(backend.address)) return;
   throw InputError(fmt::format("the backend {} needs an {} address in the `source` of the service {}",
                                backend.address.text(), backend.address.ipv6 ? "IPv6" : "IPv4",
                                quote_for_message(name)));

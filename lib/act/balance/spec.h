@@ -93,7 +93,10 @@ struct ServiceSpec {
   bool operator==(const ServiceSpec&) const = default;
 
   const Address* source_for(const Address& backend) const;
-  // Throws InputError, with no place, if the service could not send to it.
+  bool can_reach(const Address& backend) const {
+    return encap == Encap::Mac || source_for(backend) != nullptr;
+  }
+  // Throws InputError, with no place, if it cannot.
   void require_fit(const BackendSpec& backend) const;
 };
 

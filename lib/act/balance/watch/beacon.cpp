@@ -6,6 +6,8 @@
 #include <net/if.h>
 #include <sys/ioctl.h>
 
+#include <cerrno>
+
 #include "weir/act/balance/watch/routing_socket.h"
 #include "weir/base/error.h"
 
@@ -16,23 +18,27 @@ void Beacon::show(const SignalSpec& signal, const std::set<Address>& addresses) 
     device_ = UniqueFd();
     shown_.clear();
   };
-  if (signal.iface != signal_.iface || signal.table != signal_.table) close_device();
+  if (signal.iface != signal_.iface || signal.table != signal_.table || has_lost_routes()) close_device();
   signal_ = signal;
   for (auto address = shown_.begin(); address != shown_.end();) {
     if (addresses.contains(*address)) {
       ++address;
-    } else if (change_route(RTM_DELROUTE, *address)) {
+    } else if (change_route(RTM_DELROUTE, 0, *address)) {
       address = shown_.erase(address);
     } else {
       close_device();  // which cannot fail to withdraw it
       break;
     }
   }
-  if (device_ && if_nametoindex(signal_.iface.c_str()) != ifindex_) close_device();
   if (!device_ && !addresses.empty()) open_device();
   for (const Address& address : addresses) {
     if (shown_.contains(address)) continue;
-    if (!change_route(RTM_NEWROUTE, address)) throw_errno("cannot add a route for " + address.text());
+    if (!change_route(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, address)) {
+      const int cause = errno;
+      if (shown_.empty()) close_device();  // it may be gone or down, and the next try makes a new one
+      errno = cause;
+      throw_errno("cannot add a route for " + address.text());
+    }
     shown_.insert(address);
   }
 }
@@ -55,8 +61,17 @@ void Beacon::open_device() {
   device_ = std::move(device);
 }
 
-bool Beacon::change_route(uint16_t request_type, const Address& address) const {
-  NetlinkRequest request(request_type, request_type == RTM_NEWROUTE ? NLM_F_CREATE | NLM_F_REPLACE : 0);
+// Someone may flush the table, or take the device down or away. One address of each family tells.
+bool Beacon::has_lost_routes() const {
+  const auto is_lost = [this](const Address& address) {
+    return change_route(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_EXCL, address) || errno == ENODEV ||
+           errno == ENETDOWN;
+  };
+  return !shown_.empty() && (is_lost(*shown_.begin()) || is_lost(*shown_.rbegin()));
+}
+
+bool Beacon::change_route(uint16_t request_type, uint16_t flags, const Address& address) const {
+  NetlinkRequest request(request_type, flags);
   auto& route = request.put_header<rtmsg>();
   route.rtm_family = family_of(address);
   route.rtm_dst_len = address.ipv6 ? 128 : 32;

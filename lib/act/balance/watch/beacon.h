@@ -18,7 +18,8 @@ class Beacon {
 
  private:
   void open_device();
-  bool change_route(uint16_t request_type, const Address& address) const;
+  bool has_lost_routes() const;
+  bool change_route(uint16_t request_type, uint16_t flags, const Address& address) const;
 
   SignalSpec signal_;
   UniqueFd device_;

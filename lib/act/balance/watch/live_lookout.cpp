@@ -58,11 +58,12 @@ std::optional<Findings> LiveLookout::news() {
 
 void LiveLookout::run(const std::stop_token& stop) {
   using namespace std::chrono_literals;
-  HealthChecker checker(log_);
+  HealthChecker checker([this](const std::string& line) { log_sparingly(line); });
   Neighbours neighbours;
   Errands errands;
   Findings findings;
   std::chrono::steady_clock::time_point survey_at;
+  std::chrono::steady_clock::time_point sum_up_at;
   bool changed = false;
   for (;;) {
     eventfd_t ignored = 0;
@@ -79,6 +80,10 @@ void LiveLookout::run(const std::stop_token& stop) {
         changed = survey_kernel(neighbours, errands.hops, ports_, findings) || changed;
         survey_at = std::chrono::steady_clock::now() + (neighbours.is_waiting() ? 20ms : 500ms);
       }
+      if (std::chrono::steady_clock::now() >= sum_up_at) {
+        log_left_out();
+        sum_up_at = std::chrono::steady_clock::now() + 1s;
+      }
       changed = checker.step(changed ? 0ms : time_left(survey_at), wakeup_.get()) || changed;
       if (!changed) continue;
       findings.health = checker.results();
@@ -92,6 +97,20 @@ void LiveLookout::run(const std::stop_token& stop) {
   }
 }
 
+void LiveLookout::log_sparingly(const std::string& line) {
+  constexpr Ticks kTimePerLine = kTicksPerSecond / 5;
+  constexpr Ticks kLinesAtOnce = 200;
+  const std::chrono::nanoseconds age = std::chrono::steady_clock::now() - made_;
+  if (log_budget_.take(age.count() * kTicksPerNanosecond, kTimePerLine, kLinesAtOnce * kTimePerLine))
+    return log_(line);
+  ++left_out_;
+}
+
+void LiveLookout::log_left_out() {
+  if (const size_t count = left_out_.exchange(0); count != 0)
+    log_(fmt::format("more changes of backends or announcements: {}; see `weirctl service list`", count));
+}
+
 bool LiveLookout::announce(const SignalSpec& signal, const std::set<Address>& addresses) {
   const std::set<Address> before = beacon_.shown();
   std::string complaint;
@@ -101,10 +120,10 @@ bool LiveLookout::announce(const SignalSpec& signal, const std::set<Address>& ad
     complaint = error.what();
   }
   for (const Address& address : before) {
-    if (!beacon_.shown().contains(address)) log_("withdrew " + address.text());
+    if (!beacon_.shown().contains(address)) log_sparingly("withdrew " + address.text());
   }
   for (const Address& address : beacon_.shown()) {
-    if (!before.contains(address)) log_("announced " + address.text());
+    if (!before.contains(address)) log_sparingly("announced " + address.text());
   }
   if (!complaint.empty() && complaint != last_complaint_) log_("warning: not announcing: " + complaint);
   last_complaint_ = complaint;

@@ -6,6 +6,7 @@
 #include "weir/act/balance/balancer.h"
 #include "weir/act/balance/watch/beacon.h"
 #include "weir/act/balance/watch/health_checker.h"
+#include "weir/act/token_bucket.h"
 #include "weir/packet/port_spec.h"
 
 namespace weir::balance {
@@ -26,10 +27,16 @@ class LiveLookout final : public Lookout {
 
  private:
   void run(const std::stop_token& stop);
+  // For lines that come by the thousand when a network fails. Either thread.
+  void log_sparingly(const std::string& line);
+  void log_left_out();
 
   Balancer& balancer_;
   const std::vector<PortSpec> ports_;
   const Log log_;
+  const std::chrono::steady_clock::time_point made_ = std::chrono::steady_clock::now();
+  TokenBucket log_budget_;
+  std::atomic<size_t> left_out_ = 0;
   Beacon beacon_;
   std::string last_complaint_;
 
