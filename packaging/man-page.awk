@@ -62,7 +62,7 @@ END {
       skipping = 0
     } else if (line ~ /^        / && (open == "row" || skipping)) {
       if (!skipping) print escape(bare)
-    } else if (line ~ /^ / && match(bare, /  +[^ ]/)) {
+    } else if (line ~ /^ / && bare !~ /^weir[-a-z]* / && match(bare, /  +[^ ]/)) {
       row(substr(bare, 1, RSTART - 1), substr(bare, RSTART + RLENGTH - 1))
     } else if (line ~ /^  -/ || (line ~ /^ / && lines[n + 1] ~ /^        /)) {
       row(bare, "")

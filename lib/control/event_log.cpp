@@ -26,12 +26,18 @@ std::string program_name(pid_t pid) {
   return size > 1 ? " " + quote_for_message({name, static_cast<size_t>(size - 1)}) : "";
 }
 
+// Rounded up, so that a rule for 1h is not logged as one for 59m59s.
+std::string describe_lifetime(Deadline expires) {
+  const std::chrono::milliseconds left = time_left(expires);
+  return " for " + print_duration(left.count() < 1000 ? left : std::chrono::ceil<std::chrono::seconds>(left));
+}
+
 std::string describe_change(const Change& change) {
   constexpr std::string_view kVerbs[] = {"add", "replace", "put", "del", "del"};
   const RuleSpec& rule = change.rule;
   return fmt::format("{} {}/{}{}", kVerbs[static_cast<size_t>(change.kind)], yaml_scalar(change.stage),
                      yaml_scalar(rule.name.substr(0, kMaxNameBytes)),
-                     rule.expires == Deadline() ? "" : " for " + print_duration(time_left(rule.expires)));
+                     rule.expires == Deadline() ? "" : describe_lifetime(rule.expires));
 }
 
 }  // namespace

@@ -31,8 +31,8 @@ void require_no_orphans(const ReloadPlan& plan, const Config& next) {
     const size_t others = plan.count(Difference::Kind::Orphaned) - 1;
     throw InputError(fmt::format(
         "{}: the run-time rule {} of the stage {}{} would be lost, since the file takes away that stage, "
-        "or a stage, set or service that the rule names; nothing was changed. Keep it, or use `weirctl apply "
-        "--drop-orphans`",
+        "or a stage, set or service that the rule names; nothing was changed. "
+        "Keep it, or use `weirctl apply --drop-orphans`",
         next.file.c_str(), quote_for_message(difference.rule.name), quote_for_message(difference.stage->name),
         others == 0 ? "" : fmt::format(" and {} more", others)));
   }
@@ -157,8 +157,10 @@ void Reloader::roll_back(std::string_view reason) {
   std::string line = fmt::format("rolled back {} ({}): {}", shown_name(settings_.file), reason,
                                  summarize_reload(plan, changed_settings(settings_, before, sets.changes)));
   expiry_.watch(plan.changes());
-  const ReturningBackends returning(policy_.balancer(), unconfirmed_->backends);
-  commit_everything(plan, sets, before);
+  {
+    const ReturningBackends returning(policy_.balancer(), unconfirmed_->backends);
+    commit_everything(plan, sets, before);
+  }
   adopt_settings(before);
   unconfirmed_.reset();
   log(std::move(line));

@@ -52,7 +52,6 @@ class Reloader {
 
   // The file in force, without its rules and sets.
   const Config& settings() const { return settings_; }
-  const std::filesystem::path& start_file() const { return start_file_; }
   // The log's last line on a reload or a roll-back; empty if there has been none.
   const std::string& last_event() const { return last_event_; }
 

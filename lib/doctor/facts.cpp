@@ -11,6 +11,7 @@
 
 #include "weir/base/error.h"
 #include "weir/base/text.h"
+#include "weir/pmd_afxdp/eal_arguments.h"
 #include "weir/pmd_afxdp/preflight.h"
 #include "weir/pmd_afxdp/run_files.h"
 #include "weir/pmd_afxdp/xdp_link.h"
@@ -71,18 +72,8 @@ std::vector<std::string> find_missing_modules() {
 }
 
 HugePages read_huge_pages(const fs::path& folder) {
-  HugePages pages;
-  std::error_code none;
-  for (const auto& size : fs::directory_iterator(folder, none)) {
-    const std::string name = size.path().filename();  // hugepages-2048kB
-    const size_t kilobytes = std::strtoull(name.c_str() + name.find('-') + 1, nullptr, 10);
-    const auto count = [&](const char* file) {
-      return parse_number(read_first_line(size.path() / file)).value_or(0);
-    };
-    pages.free_megabytes += kilobytes * count("free_hugepages") >> 10;
-    if (kilobytes == 2048) pages.small_pages = count("nr_hugepages");
-  }
-  return pages;
+  return {free_huge_megabytes(folder),
+          parse_number(read_first_line(folder / "hugepages-2048kB/nr_hugepages")).value_or(0)};
 }
 
 void examine_nodes(HostFacts& host) {

@@ -57,10 +57,10 @@ std::vector<std::string> complete_eal_arguments(std::vector<std::string> given, 
   return given;
 }
 
-size_t free_huge_megabytes() {
+size_t free_huge_megabytes(const std::string& folder) {
   size_t kilobytes = 0;
   std::error_code none;
-  for (const auto& size : std::filesystem::directory_iterator("/sys/kernel/mm/hugepages", none)) {
+  for (const auto& size : std::filesystem::directory_iterator(folder, none)) {
     const std::string name = size.path().filename();  // hugepages-2048kB
     const size_t each = std::strtoull(name.c_str() + name.find('-') + 1, nullptr, 10);
     kilobytes += each * parse_number(read_first_line(size.path() / "free_hugepages")).value_or(0);

@@ -18,7 +18,7 @@ struct EalNeeds {
 std::vector<std::string> complete_eal_arguments(std::vector<std::string> given, const EalNeeds& needs,
                                                 const Warn& warn);
 
-// Of all page sizes together.
-size_t free_huge_megabytes();
+// Of all page sizes together, on the whole machine or in a NUMA node's folder.
+size_t free_huge_megabytes(const std::string& folder = "/sys/kernel/mm/hugepages");
 
 }  // namespace weir

@@ -339,7 +339,7 @@ TEST(ChangeLog, SaysWhoChangedWhatAndSumsUpAFlood) {
   daemon.ask("set", {{"op", "add"}, {"name", "bad"}, {"addresses", "192.0.2.1\n192.0.2.9"}});
   const std::string who =
       fmt::format("(version {}, by uid {} pid {} '", daemon.status("policy_version"), getuid(), getpid());
-  EXPECT_THAT(daemon.changes(), ElementsAre(HasSubstr("change: put edge/\"a b\" for "),
+  EXPECT_THAT(daemon.changes(), ElementsAre(HasSubstr("change: put edge/\"a b\" for 1h "),
                                             HasSubstr("change: set add bad 192.0.2.1, 192.0.2.9 " + who)));
   constexpr size_t kFlood = 1500;
   client::Client client = daemon.connect();

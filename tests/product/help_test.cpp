@@ -48,6 +48,7 @@ TEST(Help, CompletionAndManPagesHaveEveryCommandAndOption) {
     const std::string program = page.substr(0, page.find('.'));
     const std::string file = build_path("packaging/" + page);
     EXPECT_EQ(run({"mandoc", "-T", "lint", "-W", "warning", file}).out, "");
+    EXPECT_THAT(read_file(file), testing::Not(HasSubstr(".TP\n\\fB\\&weir"))) << "an example became a term";
     const std::string text =
         run_with_programs("mandoc -T ascii -O width=999 \"$1\" | sed 's/.\\x08//g'", file).out;
 
