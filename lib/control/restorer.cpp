@@ -57,6 +57,7 @@ class SavedRuleReader {
 
 void Restorer::restore(const state::SavedChanges& saved, bool over_file) {
   for (const auto& [name, set] : saved.sets) restore_set(name, set);
+  restore_services(saved);
   for (const auto& [name, stage] : saved.stages) restore_stage(name, stage, over_file);
 }
 

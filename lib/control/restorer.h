@@ -28,8 +28,9 @@ class Restorer {
 
   Restorer(Policy& policy, SetStore& sets, Expiry& expiry) : policy_(policy), sets_(sets), expiry_(expiry) {}
 
+  // Only the changes to backends.
   void restore_services(const state::SavedChanges& saved);
-  // The sets and rules. With `over_file` they also delete and replace the file's rules; otherwise a name that
+  // With `over_file` they also delete and replace the file's rules; otherwise a name that
   // is taken stays so.
   void restore(const state::SavedChanges& saved, bool over_file);
 

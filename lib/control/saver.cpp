@@ -71,12 +71,12 @@ Saver::Saver(const state::Directory& directory, FileRules file, const Parts& par
 
 void Saver::restore() {
   const Bytes journal = directory_.read_journal();
-  const state::SavedState saved = state::read_state(journal, state::wall_time());
+  state::SavedState saved = state::read_state(journal, state::wall_time());
   if (saved.flaw != state::SavedState::Flaw::None) report_flaw(saved, journal);
   Restorer restorer(parts_.policy, parts_.sets, parts_.expiry);
   // Backends that an unconfirmed apply overruled go first, so that changes made since then win.
   restorer.restore_services(saved.aside);
-  restorer.restore_services(saved.in_force);
+  saved.aside.services.clear();
   restorer.restore(saved.in_force, saved.rule_file == file_.fingerprint);
   restorer.restore(saved.aside, false);
   adopt(restorer);
