@@ -117,7 +117,7 @@ std::string counters_json(const Policy& policy, const CounterOptions& options) {
     });
   }
   out += ']';
-  if (const auto services = policy.balancer().report({}, !options.brief); !services.empty())
+  if (const auto services = policy.balancer().report({}, true); !services.empty())
     out += R"(,"services":)" + balance::services_json(services);
   return out;
 }

@@ -15,7 +15,7 @@ struct CounterOptions {
   std::optional<Traffic> host;
   // The text lists at most this many rules of a stage: the busiest, if it has more. JSON always lists all.
   size_t most_rules = 50;
-  // JSON without what takes long to gather: it has no "rules", and each backend's "flows" is 0.
+  // JSON without what takes long to gather: it has no "rules" and no "services".
   bool brief = false;
 };
 
