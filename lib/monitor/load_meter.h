@@ -9,7 +9,7 @@
 namespace weir::monitor {
 
 // How long one worker has spent on bursts that had packets, from asking for each to sending it on. It reads
-// the processor's cycle counter once a poll.
+// the processor's cycle counter once a poll, but skips most of the full bursts, when time is short.
 class alignas(64) LoadMeter final : public PacketIo {
  public:
   // The worker's side: it uses what this returns in place of `ports`.
@@ -20,14 +20,14 @@ class alignas(64) LoadMeter final : public PacketIo {
   }
   bool receive(Burst& burst) noexcept override {
     const bool goes_on = ports_->receive(burst);
-    if (burst.size == 0) mark_ = cycles();
+    if (burst.size != 0) return goes_on;
+    if (untimed_ != 0) note_busy();
+    mark_ = cycles();
     return goes_on;
   }
   void dispatch(Burst& burst) noexcept override {
     ports_->dispatch(burst);
-    const uint64_t now = cycles();
-    busy_.add(now > mark_ ? now - mark_ : 0);  // a thread that has changed cores may see it step back
-    mark_ = now;
+    if (burst.size < kMaxBurst || ++untimed_ == kMostUntimed) note_busy();
   }
 
   // For one other thread. Never falls.
@@ -41,10 +41,20 @@ class alignas(64) LoadMeter final : public PacketIo {
   }
 
  private:
+  static constexpr unsigned kMostUntimed = 16;
+
   static uint64_t cycles() noexcept { return __builtin_ia32_rdtsc(); }
+
+  void note_busy() noexcept {
+    const uint64_t now = cycles();
+    busy_.add(now > mark_ ? now - mark_ : 0);  // a thread that has changed cores may see it step back
+    mark_ = now;
+    untimed_ = 0;
+  }
 
   PacketIo* ports_ = nullptr;
   uint64_t mark_ = 0;
+  unsigned untimed_ = 0;  // bursts since the mark
   Counter busy_;
 
   alignas(64) const std::chrono::steady_clock::time_point born_ = std::chrono::steady_clock::now();

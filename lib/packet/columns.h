@@ -1,7 +1,7 @@
 // Reads whole columns of a burst. Entries behind its end are stale, and get their bits in a mask too.
 #pragma once
 
-#include <emmintrin.h>
+#include <smmintrin.h>
 
 #include "weir/packet/key.h"
 
@@ -37,13 +37,23 @@ inline PacketMask packets_with(const uint32_t (&column)[kMaxBurst], uint32_t wan
 
 // Of its first `size` entries.
 inline uint64_t sum_of(const uint32_t* column, unsigned size) noexcept {
-  uint64_t sum = 0;
-  // With a fixed count the compiler uses vectors.
   if (size == kMaxBurst) {
-    for (unsigned i = 0; i < kMaxBurst; ++i) sum += column[i];
-  } else {
-    for (unsigned i = 0; i < size; ++i) sum += column[i];
+    __m128i sums = _mm_setzero_si128();
+    __m128i all_bits = _mm_setzero_si128();
+#pragma GCC unroll 16
+    for (unsigned at = 0; at < kMaxBurst; at += 4) {
+      const __m128i part = _mm_loadu_si128(reinterpret_cast<const __m128i*>(column + at));
+      sums = _mm_add_epi32(sums, part);
+      all_bits |= part;
+    }
+    sums = _mm_add_epi32(sums, _mm_srli_si128(sums, 8));
+    sums = _mm_add_epi32(sums, _mm_srli_si128(sums, 4));
+    // Only a capture can claim lengths whose sum needs more than 32 bits.
+    if (_mm_testz_si128(all_bits, _mm_set1_epi32(~static_cast<int>(UINT32_MAX / kMaxBurst))) != 0) [[likely]]
+      return static_cast<uint32_t>(_mm_cvtsi128_si32(sums));
   }
+  uint64_t sum = 0;
+  for (unsigned i = 0; i < size; ++i) sum += column[i];
   return sum;
 }
 

@@ -42,11 +42,16 @@ inline bool describe_frames(Burst& burst, const rte_mempool* pool) {
 
 // Whether any frame may exceed the MTU or is cut short. Stale entries can only cause a closer look.
 inline bool needs_closer_look(const Burst& burst, uint32_t mtu) {
-  const uint32_t longest = mtu + RTE_ETHER_HDR_LEN;
-  uint32_t doubts = 0;
-  for (unsigned i = 0; i < kMaxBurst; ++i)
-    doubts |= (burst.length[i] ^ burst.wire_length(i)) | (longest - burst.length[i]) >> 31;
-  return doubts != 0 || mtu == 0;
+  const __m128i longest = _mm_set1_epi32(static_cast<int>(mtu + RTE_ETHER_HDR_LEN));
+  __m128i doubts = _mm_setzero_si128();
+#pragma GCC unroll 16
+  for (unsigned at = 0; at < kMaxBurst; at += 4) {
+    const __m128i length = _mm_loadu_si128(reinterpret_cast<const __m128i*>(burst.length + at));
+    const __m128i on_wire =
+        _mm_loadu_si128(reinterpret_cast<const __m128i*>(burst.key.word[kWordLength] + at));
+    doubts |= _mm_min_epu32(length, longest) ^ on_wire;
+  }
+  return _mm_testz_si128(doubts, doubts) == 0 || mtu == 0;
 }
 
 // An action may have moved either end of the frame.

@@ -185,7 +185,16 @@ TEST(LoadMeter, CountsOnlyTheTimeOfBurstsWithPackets) {
   burst->size = 1;
   ports.receive(*burst);
   ports.dispatch(*burst);
-  EXPECT_GT(meter.busy_seconds(), 0.001);
+  const double after_one = meter.busy_seconds();
+  EXPECT_GT(after_one, 0.001);
+
+  // A full burst is counted once the queue runs dry.
+  burst->size = kMaxBurst;
+  ports.receive(*burst);
+  ports.dispatch(*burst);
+  burst->size = 0;
+  ports.receive(*burst);
+  EXPECT_GT(meter.busy_seconds(), after_one + 0.001);
 }
 
 }  // namespace
