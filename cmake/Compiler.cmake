@@ -19,10 +19,6 @@ endif()
 if(WEIR_SANITIZE)
   add_compile_options(-fsanitize=${WEIR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${WEIR_SANITIZE})
-  # Tests replace operator new, and the one in clang's ThreadSanitizer runtime cannot be replaced.
-  if(WEIR_SANITIZE STREQUAL thread)
-    add_link_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize-link-c++-runtime>)
-  endif()
 endif()
 
 # Headers are spelt "weir/FOLDER/NAME.h" in the tree as they are once installed.

@@ -15,12 +15,15 @@ test_packages+=("${packaging_packages[@]}" mandoc python3-jsonschema systemd yq)
 
 # Debian 12 has LLVM 16, and Debian 13 does not.
 llvm_version=16
-! grep -qs '^VERSION_CODENAME=trixie' /etc/os-release || llvm_version=19
+if grep -qs '^VERSION_CODENAME=trixie' /etc/os-release; then
+  llvm_version=19
+  test_packages+=(promtool)
+fi
 lint_packages=("clang-format-$llvm_version" "clang-tidy-$llvm_version" shellcheck)
 sanitizer_packages=({clang,lld,llvm}-"$llvm_version" "libclang-rt-$llvm_version-dev")
 
-# Puts promtool on the PATH, for the tests. Installing Debian's package would start a Prometheus server, so
-# only that one program is taken out of it.
+# Puts promtool on the PATH, for the tests. Debian 12 has it only in a package that would start a Prometheus
+# server, so only that one program is taken out of it.
 provide_promtool() {
   local tools=$PWD/build/tools
   PATH=$PATH:$tools

@@ -56,8 +56,8 @@ TEST_F(Capturing, TsharkReadsEachPacketWithItsRuleAndVerdict) {
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.err, "6 packets captured, 0 samples lost\n");
   const Outcome read = with_traffic(
-      "tshark -r all.pcapng -T fields -E separator=/s -e udp.dstport -e frame.interface_name -e frame.len "
-      "-e frame.comment | sort");
+      "tshark -r all.pcapng -T fields -e udp.dstport -e frame.interface_name -e frame.len "
+      "-e frame.comment | tr '\\t' ' ' | sort");
   EXPECT_EQ(read.status, 0) << read.err;
   EXPECT_EQ(read.out,
             "1 wan 42 verdict=drop stage=edge rule=\"the flood\" one_in=1\n"

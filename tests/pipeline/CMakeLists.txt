@@ -1,1 +1,5 @@
 weir_test(pipeline unit weir_pipeline)
+# It replaces operator new, which clang's ThreadSanitizer does not allow.
+if(WEIR_SANITIZE STREQUAL thread)
+  set_source_files_properties(allocation_test.cpp PROPERTIES HEADER_FILE_ONLY ON)
+endif()
