@@ -1,5 +1,6 @@
 // weir-bench sample: the pipeline's rate while `weirctl capture` takes one packet in 1,000, beside its rate
 // with no sampling. The worker has one core; the control thread and weirctl share another.
+#include <emmintrin.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -17,6 +18,8 @@ namespace {
 
 constexpr unsigned kSampleOneIn = 1000;
 constexpr double kMostSamplingCost = 0.03;
+
+constexpr double kLinkBitsPerSecond = 100e9;
 
 struct SampleCase {
   std::string_view name;
@@ -94,6 +97,9 @@ SampleResult time_sampling(const SampleCase& chosen, unsigned seconds) {
     sampled_times.push_back(sampled.lap(ring, tuples));
     if (!plain_first) plain_times.push_back(plain.lap(ring, tuples));
     kept.push_back(plain_times.back() / sampled_times.back());
+    // Frames in memory come faster than any link could bring them, and than a disk takes their samples.
+    const double bits = static_cast<double>(kept.size() * kMostFlows) * (chosen.frame_size + 24) * 8;
+    while (watch.seconds() < bits / kLinkBitsPerSecond) _mm_pause();
   }
   reader.wait();
   const SampleResult result{kMostFlows / median(plain_times) / 1e6, kMostFlows / median(sampled_times) / 1e6,

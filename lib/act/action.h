@@ -68,6 +68,8 @@ struct Drops {
   }
 };
 
+class Action;
+
 // What a worker lends to the actions that it runs. Belongs to that worker.
 struct ActionRun {
   unsigned worker = 0;
@@ -76,6 +78,8 @@ struct ActionRun {
   Drops drops;
   PacketMask settled = 0;  // the action has set their verdict itself, and they get no further action
   TrafficCounter* copies = nullptr;  // null in a trial
+  // Only for a type that joins. If set, each packet has its own action of that type here, to use instead.
+  const Action* const* joined = nullptr;
 };
 
 class ServiceDirectory;
@@ -118,6 +122,8 @@ class ActionType {
   virtual std::string_view name() const = 0;
   virtual Effect effect() const { return Effect::Rewrites; }
   virtual bool needs_connections() const { return false; }  // and so ActionRun::tracker
+  // Whether one call can serve the packets of many rules, whose cache misses then overlap.
+  virtual bool joins() const { return false; }
 
   // Encodes the argument of `{name: argument}`. For a bare name it is an Empty node. Throws InputError.
   virtual Bytes parse(const Node& argument) const = 0;

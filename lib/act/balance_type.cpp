@@ -11,6 +11,7 @@ class BalanceType final : public ActionType {
  public:
   std::string_view name() const override { return "balance"; }
   Effect effect() const override { return Effect::Wraps; }
+  bool joins() const override { return true; }
 
   Bytes parse(const Node& argument) const override {
     if (argument.kind() != Node::Kind::Scalar || argument.text().empty())

@@ -55,6 +55,12 @@ Outcome::Outcome(const Treatment& from, const ActionContext& context, StageKey j
   }
   if (from.forwards()) add_ways_out(context.ports);
   is_plain = is_final && actions.empty();
+  if (!is_final || verdict == Verdict::Drop || actions.size() != 1) return;
+  for (const ActionSpec& action : from.actions) {
+    if (!action.type->joins()) continue;
+    joins_as = action.type;
+    only_action = actions.front().action.get();
+  }
 }
 
 void Outcome::add_step(std::unique_ptr<Action> action, ActionType::Effect effect) {

@@ -37,6 +37,9 @@ struct Outcome {
   bool needs_connections = false;
   StageKey jump = 0;
   uint32_t sample_rate = 0;  // N of its `sample` action
+  // If its one action joins, and its packets then leave:
+  const ActionType* joins_as = nullptr;
+  const Action* only_action = nullptr;
   std::vector<Step> actions;
   std::unique_ptr<Excess[]> excess;  // by worker, in a rule's own outcome: what its meters refused
   Treatment treatment;

@@ -6,17 +6,31 @@
 namespace weir {
 namespace {
 
-// An action is called once for all the packets that share an outcome.
-template <class Visit>
-void for_each_outcome(const Outcome* const* outcome_of, PacketMask packets, Visit visit) {
-  while (packets != 0) {
-    const Outcome* const outcome = outcome_of[*Bits(packets)];
-    PacketMask alike = 0;
-    for (const unsigned i : Bits(packets)) alike |= PacketMask{outcome_of[i] == outcome} << i;
-    packets &= ~alike;
-    visit(*outcome, alike);
+// Sorts packets into groups, so that an action is called once for all that share it.
+class Groups {
+ public:
+  void put(unsigned packet, const void* group) {
+    group_of_[packet] = group;
+    hints_[packet] = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(group));
   }
-}
+
+  // Calls visit(one member, all members) for each group among `packets`.
+  template <class Visit>
+  void for_each(PacketMask packets, Visit visit) const {
+    while (packets != 0) {
+      const unsigned first = *Bits(packets);
+      PacketMask alike = 0;
+      for (const unsigned i : Bits(packets_with(hints_, hints_[first]) & packets))
+        alike |= PacketMask{group_of_[i] == group_of_[first]} << i;
+      packets &= ~alike;
+      visit(first, alike);
+    }
+  }
+
+ private:
+  const void* group_of_[kMaxBurst];
+  uint32_t hints_[kMaxBurst] = {};  // the low halves, which vectors compare
+};
 
 }  // namespace
 
@@ -34,20 +48,34 @@ void Worker::Run::follow_rules(size_t stage, const SegmentedArray<Outcome*>& out
     burst.settle(i, outcome->verdict, outcome->port);
     unfinished |= PacketMask{!outcome->is_plain} << i;
   }
-  for_each_outcome(outcome_of, unfinished,
-                   [&](const Outcome& outcome, PacketMask alike) { finish_outcome(stage, outcome, alike); });
+  if (unfinished == 0) return;
+
+  Groups groups;
+  const Action* only_actions[kMaxBurst];
+  for (const unsigned i : Bits(unfinished)) {
+    const Outcome* const outcome = outcome_of[i];
+    groups.put(i, outcome->joins_as != nullptr ? static_cast<const void*>(outcome->joins_as) : outcome);
+    only_actions[i] = outcome->only_action;
+  }
+  groups.for_each(unfinished, [&](unsigned first, PacketMask alike) {
+    acting_.joined = outcome_of[first]->joins_as != nullptr ? only_actions : nullptr;
+    finish_outcome(stage, *outcome_of[first], alike);
+  });
+  acting_.joined = nullptr;
 }
 
 // A stage that monitors runs only its meters, to count what they would drop.
 void Worker::Run::rehearse_rules(size_t stage, const SegmentedArray<Outcome*>& outcomes, PacketMask matched) {
-  const Outcome* outcome_of[kMaxBurst];
+  Groups groups;
   PacketMask metered = 0;
   for (const unsigned i : Bits(matched)) {
-    outcome_of[i] = outcomes[found_.rule[i]];
-    metered |= PacketMask{outcome_of[i]->meters} << i;
+    const Outcome* const outcome = outcomes[found_.rule[i]];
+    groups.put(i, outcome);
+    metered |= PacketMask{outcome->meters} << i;
   }
-  for_each_outcome(outcome_of, metered,
-                   [&](const Outcome& outcome, PacketMask alike) { run_actions(stage, outcome, alike); });
+  groups.for_each(metered, [&](unsigned first, PacketMask alike) {
+    run_actions(stage, *outcomes[found_.rule[first]], alike);
+  });
 }
 
 void Worker::Run::finish_outcome(size_t stage, const Outcome& outcome, PacketMask packets) {

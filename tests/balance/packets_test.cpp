@@ -50,6 +50,48 @@ TEST(Balance, WrapsAsThePushActionsDo) {
   }
 }
 
+TEST(Balance, ABurstForManyServicesFaresAsItsFramesDoAlone) {
+  const std::string kinds[] = {kIpip + kThree,
+                               kIpip + "encap: gue, " + kThree,
+                               kIpip + "mtu: 600, " + kThree,
+                               kIpip + "backends: [198.51.100.7, 2001:db8:b::1]",
+                               kIpip + "backends: [{address: 198.51.100.1, local: true}]",
+                               kIpip + "backends: []"};
+  std::string services;
+  std::string rules =
+      "{match: {ip_proto: tcp, dst_port: 6}, actions: [dec_ttl, {balance: s0}], verdict: tx},";
+  for (size_t i = 0; i < std::size(kinds); ++i) {
+    services += fmt::format("s{}: {{table_size: 1021, {}}},", i, kinds[i]);
+    rules += fmt::format(
+        "{{match: {{ip_proto: tcp, dst_port: {0}}}, actions: [{{balance: s{0}}}], verdict: {1}}},", i,
+        i % 2 == 0 ? "tx" : "{forward: lan}");
+  }
+  const std::string body = "services: {" + services + "}\nstages: [{name: s, rules: [" + rules +
+                           "{actions: [{balance: s3}], verdict: tx}]}]\n";
+  Balancing together(body);
+  Balancing apart(body);
+  std::vector<Bytes> frames = {ethernet(arp(1)), error_about(ipv4(tcp(1, 9), {.src = kVip}))};
+  for (uint16_t n = 0; frames.size() < kMaxBurst; ++n)
+    frames.push_back(ethernet(ipv4(tcp(n, n % 8, kAck, Bytes(n % 3 == 0 ? 700 : 0, 'x')), {.dst = kVip})));
+
+  for (int lap = 0; lap < 2; ++lap) {  // new flows, and then known ones
+    for (const Bytes& frame : frames) together.feeders[0].add(frame, 0);
+    const Burst& burst = together.feeders[0].send();
+    for (unsigned i = 0; i < kMaxBurst; ++i) {
+      apart.feeders[0].add(frames[i], 0);
+      const Burst& alone = apart.feeders[0].send();
+      ASSERT_EQ(burst.verdict[i], alone.verdict[0]) << i;
+      EXPECT_EQ(burst.out_port[i], alone.out_port[0]) << i;
+      EXPECT_EQ(Bytes(reinterpret_cast<const char*>(burst.data[i]), burst.length[i]),
+                Bytes(reinterpret_cast<const char*>(alone.data[0]), alone.length[0]))
+          << i;
+    }
+  }
+  EXPECT_EQ(balance::services_json(together.balancer.report({})),
+            balance::services_json(apart.balancer.report({})));
+  EXPECT_GT(together.dropped_for(DropCause::NoBackend), 0);
+}
+
 TEST(Balance, AddressesTheFrameToTheNextHop) {
   const Bytes frame = from_client(1);
   const std::string one = "backends: [198.51.100.1]";

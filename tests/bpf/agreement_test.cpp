@@ -168,7 +168,8 @@ class ListOfFilters {
       rules_[order] = rule;
     }
     while (additions > 0) {
-      const std::string expression = random_flow_expression(dice);
+      const std::string expression =
+          dice.below(8) == 0 ? some_frames_source(dice) : random_flow_expression(dice);
       const ClassicProgram program = libpcap_compile(expression);
       if (program.empty()) continue;
       const Order order = new_order(dice);
@@ -190,6 +191,11 @@ class ListOfFilters {
   const Frames& frames() const { return frames_; }
 
  private:
+  // Made-up addresses seldom turn up in a capture.
+  std::string some_frames_source(Dice& dice) const {
+    const std::vector<uint8_t>& bytes = frames_[dice.below(frames_.size())].bytes;
+    return "ether[26:4] = " + std::to_string(bytes.size() >= 30 ? load_be32(&bytes[26]) : 0);
+  }
   Order new_order(Dice& dice) { return Order{dice.below(1000)} << 40 | ++sequence_; }
 
   Frames frames_;

@@ -222,7 +222,7 @@ TEST(Police, SpoofedSourcesTakeNoMemoryAndFreeNoHeavySender) {
     uint64_t passed[2] = {};
     int64_t resident = 0;
     for (uint32_t n = 0; n < kBursts; ++n) {
-      if (n == 100) resident = resident_kilobytes();
+      if (n == kBursts / 4) resident = resident_kilobytes();  // once ASan's own stacks are warm
       feeder.add(heavy, n * (kSecond / kBursts));
       while (!feeder.is_full()) {
         std::memcpy(&spoofed[26], &++source, 3);
@@ -235,7 +235,7 @@ TEST(Police, SpoofedSourcesTakeNoMemoryAndFreeNoHeavySender) {
     }
     EXPECT_NEAR(static_cast<double>(passed[0]), 1000, 20);
     EXPECT_EQ(passed[1], source);
-    // Eight bytes for each would be 5 MB.
+    // Eight bytes for each would be 3.8 MB.
     EXPECT_LT(resident_kilobytes() - resident, 2500);
   }
 }

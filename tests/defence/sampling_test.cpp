@@ -153,8 +153,9 @@ TEST(Talkers, FindTheHeavyOnesInASpoofedFlood) {
     std::mt19937 random(1);
     for (unsigned n = 0; n < 20'000; ++n) {
       Bytes frame = n % 10 < 2 ? many : large;
-      if (n % 10 > 2)
-        frame.replace(26, 12, big_endian(random(), 4) + big_endian(random(), 4) + big_endian(random(), 4));
+      // Spoofed addresses and ports, but never the heavy ports.
+      for (size_t at = 26; n % 10 > 2 && at < 38; at += 4)
+        frame.replace(at, 4, big_endian(random() | 0x80008000, 4));
       const auto length = static_cast<uint32_t>(frame.size());
       talkers.take({.frame = {reinterpret_cast<const uint8_t*>(frame.data()),
                               std::min(length, control::Talkers::kSnapLength)},

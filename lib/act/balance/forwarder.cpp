@@ -18,17 +18,21 @@ void store_word(uint8_t* to, uint64_t word) { std::memcpy(to, &word, sizeof word
 // One burst's way through a service. Belongs to one worker.
 class BurstBalancer {
  public:
-  BurstBalancer(Service& service, Burst& burst, PacketMask packets, ActionRun& run)
+  // `packet` is any of those that it is to serve.
+  [[gnu::always_inline]] BurstBalancer(Service& service, const ServiceTable& table, Burst& burst,
+                                       unsigned packet, ActionRun& run)
       : service_(service),
-        table_(*service.published.load(std::memory_order_acquire)),
+        table_(table),
         flows_(*service.flows),
         burst_(burst),
         run_(run),
         worker_(run.worker),
-        mtu_(table_.mtu != 0 ? table_.mtu : flows_.mtu(burst.out_port[*Bits(packets)])) {}
+        mtu_(table_.mtu != 0 ? table_.mtu : flows_.mtu(burst.out_port[packet])) {}
 
-  // Three passes, so that the cache misses of one overlap, and none waits behind the stores of the last.
-  void balance(PacketMask packets) {
+  // In passes, so that the cache misses of one overlap, and none waits behind the stores of the last.
+  // `serving(i)` is the balancer of that packet's service; all services share their flow tables.
+  template <bool ManyServices, class Serving>
+  void balance(PacketMask packets, Serving serving) {
     if (burst_.nanoseconds != nullptr) flows_.set_replayed_time(burst_.nanoseconds[*Bits(packets)]);
     const FlowTime now = flows_.now();
     const FlowTable& own = flows_.table(worker_);
@@ -45,11 +49,15 @@ class BurstBalancer {
       prefetch(buckets[i] = own.bucket(hashes[i]));
     }
     const Target* targets[kMaxBurst];
-    for (const unsigned i : Bits(packets & ~odd)) targets[i] = track(i, buckets[i], hashes[i], now);
-    for (const unsigned i : Bits(packets & ~odd)) {
-      if (!send_ipv4_in_ipv4(i, targets[i])) send(i, targets[i]);
+    for (const unsigned i : Bits(packets & ~odd))
+      targets[i] = serving(i).track(i, buckets[i], hashes[i], now);
+    for (const unsigned i : Bits(ManyServices ? packets & ~odd : 0)) {
+      if (targets[i] != nullptr) prefetch_for_write(&targets[i]->sent[worker_]);
     }
-    for (const unsigned i : Bits(odd)) send_untracked(i);
+    for (const unsigned i : Bits(packets & ~odd)) {
+      if (!serving(i).send_ipv4_in_ipv4(i, targets[i])) serving(i).send(i, targets[i]);
+    }
+    for (const unsigned i : Bits(odd)) serving(i).send_untracked(i);
   }
 
   // For a packet without ports, or in a trial. Nothing if it is refused before any backend is chosen.
@@ -216,12 +224,42 @@ class Forwarder final : public Action {
 
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
     if (packets == 0) return;
-    BurstBalancer balancer(*service_, burst, packets, run);
-    if (!run.trial) return balancer.balance(packets);
-    for (const unsigned i : Bits(packets)) trial_ = balancer.send_untracked(i);
+    if (run.trial) {
+      for (const unsigned i : Bits(packets)) {
+        Service& service = service_of(run, i);
+        trial_ = BurstBalancer(service, table_of(service), burst, i, run).send_untracked(i);
+      }
+    } else if (run.joined != nullptr) {
+      balance_each(burst, packets, run);
+    } else {
+      BurstBalancer only(*service_, table_of(*service_), burst, *Bits(packets), run);
+      only.balance<false>(packets, [&](unsigned /*packet*/) -> BurstBalancer& { return only; });
+    }
   }
 
  private:
+  static const ServiceTable& table_of(const Service& service) {
+    return *service.published.load(std::memory_order_acquire);
+  }
+  Service& service_of(const ActionRun& run, unsigned packet) const {
+    return *(run.joined != nullptr ? static_cast<const Forwarder*>(run.joined[packet]) : this)->service_;
+  }
+
+  [[gnu::noinline]] void balance_each(Burst& burst, PacketMask packets, ActionRun& run) const {
+    Service* services[kMaxBurst];
+    const ServiceTable* tables[kMaxBurst];
+    for (const unsigned i : Bits(packets)) services[i] = &service_of(run, i);
+    for (const unsigned i : Bits(packets)) {
+      tables[i] = &table_of(*services[i]);
+      prefetch(&services[i]->flows);
+      prefetch(&tables[i]->mtu);
+    }
+    const auto serving = [&](unsigned i) __attribute__((always_inline)) {
+      return BurstBalancer(*services[i], *tables[i], burst, i, run);
+    };
+    serving(*Bits(packets)).balance<true>(packets, serving);
+  }
+
   std::shared_ptr<Service> service_;
   std::optional<Choice>& trial_;
 };

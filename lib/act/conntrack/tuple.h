@@ -27,7 +27,13 @@ struct Tuple {
   uint32_t ports = 0;                   // source << 16 | destination
   uint32_t kind = 0;
 
-  bool operator==(const Tuple&) const = default;
+  // Word by word: a tuple that was just written cannot be loaded in wider pieces without a stall.
+  bool operator==(const Tuple& other) const noexcept {
+    uint64_t different = (ports ^ other.ports) | (kind ^ other.kind) | (addresses[0] ^ other.addresses[0]);
+    for (unsigned part = 1; is_ipv6() && part < 4; ++part)
+      different |= addresses[part] ^ other.addresses[part];
+    return different == 0;
+  }
 
   uint32_t protocol() const noexcept { return kind & tag::kProtocol; }
   bool is_ipv6() const noexcept { return (kind & kIpv6) != 0; }
