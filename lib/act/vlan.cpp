@@ -32,12 +32,43 @@ struct VlanTag {
   std::memcpy(frame - growth, macs, sizeof macs);
 }
 
+// For a full burst. False also if it cannot tell at a glance.
+bool all_take_a_tag(const Burst& burst) {
+  int64_t lacking = 0;
+  for (unsigned i = 0; i < kMaxBurst; ++i) {
+    const auto room = reinterpret_cast<intptr_t>(burst.data[i]) - reinterpret_cast<intptr_t>(burst.buffer[i]);
+    const auto network = static_cast<int64_t>(load_unaligned<uint64_t>(&burst.offsets[i]) & 0xffff);
+    lacking |= (room - burst.room_offset - kTagSize) | (kUntaggedSize + kTagSize - network);
+  }
+  return burst.room_offset != 0 && lacking >= 0;
+}
+
+// A column at a time, so that the compiler can use vectors.
+void tag_all(Burst& burst, uint32_t tag) {
+#pragma GCC unroll 4
+  for (uint8_t* const frame : burst.data) {
+    const auto head = load_unaligned<uint64_t>(frame);
+    const uint64_t tail = load_unaligned<uint32_t>(frame + sizeof head) | uint64_t{tag} << 32;
+    std::memcpy(frame - kTagSize, &head, sizeof head);
+    std::memcpy(frame - kTagSize + sizeof head, &tail, sizeof tail);
+  }
+  burst.reframed = true;
+  for (unsigned i = 0; i < kMaxBurst; ++i) {
+    burst.data[i] -= kTagSize;
+    burst.length[i] += kTagSize;
+    burst.key.word[kWordLength][i] += kTagSize;
+  }
+#pragma GCC unroll 4
+  for (HeaderOffsets& offsets : burst.offsets) offsets.shift(kTagSize);
+}
+
 class PushVlan final : public Action {
  public:
   explicit PushVlan(VlanTag tag) : bytes_(__builtin_bswap32(uint32_t{tag.protocol} << 16 | tag.control)) {}
 
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
     const uint32_t tag = bytes_;
+    if (packets == ~PacketMask{0} && all_take_a_tag(burst)) return tag_all(burst, tag);
     for (const unsigned i : Bits(packets)) {
       if (burst.offsets[i].network >= kUntaggedSize + 2 * kTagSize) {
         run.drops.add(i, DropCause::ThirdVlan);

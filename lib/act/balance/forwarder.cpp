@@ -47,6 +47,7 @@ class BurstBalancer {
       }
       hashes[i] = hash(flow_of(burst_, i));
       prefetch(buckets[i] = own.bucket(hashes[i]));
+      prefetch_for_write(burst_.data[i] - 1);  // where the outer header will go
     }
     const Target* targets[kMaxBurst];
     for (const unsigned i : Bits(packets & ~odd))

@@ -114,13 +114,21 @@ inline unsigned Table::candidates(uint64_t hashed) const noexcept {
   return slots_with(bucket_of(hashed), ~reference_mask_, tag_of(hashed));
 }
 
-inline Tuple Table::tuple_at(uint32_t entry, unsigned direction) const noexcept {
+inline void Table::get_tuple(uint32_t entry, unsigned direction, Tuple& tuple) const noexcept {
   const Entry& held = entry_at(entry);
   const uint64_t rest = load_word(held.ports_and_kind[direction]);
-  Tuple tuple{
-      {load_word(held.addresses[direction])}, static_cast<uint32_t>(rest >> 32), static_cast<uint32_t>(rest)};
-  for (unsigned part = 1; tuple.is_ipv6() && part < 4; ++part)
-    tuple.addresses[part] = load_word(ipv6_part(entry).addresses[direction][part - 1]);
+  const bool ipv6 = (rest & Tuple::kIpv6) != 0;
+  tuple.ports = static_cast<uint32_t>(rest >> 32);
+  tuple.kind = static_cast<uint32_t>(rest);
+  tuple.addresses[0] = load_word(held.addresses[direction]);
+#pragma GCC unroll 3
+  for (unsigned part = 1; part < 4; ++part)
+    tuple.addresses[part] = ipv6 ? load_word(ipv6_part(entry).addresses[direction][part - 1]) : 0;
+}
+
+inline Tuple Table::tuple_at(uint32_t entry, unsigned direction) const noexcept {
+  Tuple tuple;
+  get_tuple(entry, direction, tuple);
   return tuple;
 }
 
@@ -155,7 +163,11 @@ bool Table::find(const Tuple& tuple, uint64_t hashed, Tick now, Hit& hit) const 
     const unsigned direction = reference & 1;
     const Status status = entry_at(entry).status();
     if (!status.lives_at(now) || tuple_at(entry, direction) != tuple) continue;
-    hit = {{entry, status.generation()}, status.progress(), direction != 0, tuple_at(entry, direction ^ 1)};
+    // The caller reads these at once, which would stall if they were written in other pieces.
+    hit.handle = std::bit_cast<Handle>(uint64_t{status.generation()} << 32 | entry);
+    hit.progress = status.progress();
+    hit.reply = direction != 0;
+    get_tuple(entry, direction ^ 1, hit.other);
     if (entry_at(entry).status().is(hit.handle)) return true;
   }
   return false;

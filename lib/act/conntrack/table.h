@@ -103,6 +103,7 @@ class Table {
   uint32_t* bucket_of(uint64_t hashed) const noexcept;
   uint32_t tag_of(uint64_t hashed) const noexcept;
   unsigned candidates(uint64_t hashed) const noexcept;
+  void get_tuple(uint32_t entry, unsigned direction, Tuple& tuple) const noexcept;
   Tuple tuple_at(uint32_t entry, unsigned direction) const noexcept;
   void put_tuple(uint32_t entry, unsigned direction, const Tuple& tuple) noexcept;
 
