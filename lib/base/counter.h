@@ -7,8 +7,10 @@ namespace weir {
 // One thread adds; any thread may read. Adding takes no locked instruction. All-zero bytes are a valid zero.
 class Counter {
  public:
-  void add(uint64_t amount) noexcept { __atomic_store_n(&value_, get() + amount, __ATOMIC_RELAXED); }
-  uint64_t get() const noexcept { return __atomic_load_n(&value_, __ATOMIC_RELAXED); }
+  [[gnu::always_inline]] void add(uint64_t amount) noexcept {
+    __atomic_store_n(&value_, get() + amount, __ATOMIC_RELAXED);
+  }
+  [[gnu::always_inline]] uint64_t get() const noexcept { return __atomic_load_n(&value_, __ATOMIC_RELAXED); }
 
  private:
   uint64_t value_ = 0;
@@ -30,7 +32,7 @@ struct Traffic {
 // One thread adds; any thread may read.
 class TrafficCounter {
  public:
-  void add(uint64_t packets, uint64_t bytes) noexcept {
+  [[gnu::always_inline]] void add(uint64_t packets, uint64_t bytes) noexcept {
     packets_.add(packets);
     bytes_.add(bytes);
   }

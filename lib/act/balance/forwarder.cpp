@@ -234,7 +234,8 @@ class Forwarder final : public Action {
       balance_each(burst, packets, run);
     } else {
       BurstBalancer only(*service_, table_of(*service_), burst, *Bits(packets), run);
-      only.balance<false>(packets, [&](unsigned /*packet*/) -> BurstBalancer& { return only; });
+      // Copies stay in registers, where no store to a frame can touch them.
+      only.balance<false>(packets, [only](unsigned /*packet*/) { return only; });
     }
   }
 
