@@ -2,13 +2,13 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <fstream>
 
 #include "bench/clash_chart.h"
 #include "bench/clash_workload.h"
 #include "bench/commands.h"
 #include "bench/measure.h"
 #include "bench/options.h"
+#include "bench/svg.h"
 #include "weir/base/text.h"
 
 namespace weir::bench {
@@ -129,8 +129,7 @@ int run_clash(int argc, char** argv) {
   }
 
   if (json) fmt::print("{}\n", clash_json(memory, live));
-  if (!chart.empty() && !(std::ofstream(chart) << draw_clash_chart(memory, live) << std::flush))
-    throw_errno("writing " + chart);
+  if (!chart.empty()) write_chart(chart, draw_clash_chart(memory, live));
   return 0;
 }
 

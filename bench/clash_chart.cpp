@@ -6,26 +6,17 @@
 #include <cmath>
 
 #include "bench/clash_workload.h"
+#include "bench/svg.h"
 
 namespace weir::bench {
 namespace {
 
 constexpr std::string_view kTypeColours[] = {"#0072b2", "#009e73", "#d55e00"};
-constexpr std::string_view kKernelColour = "#8c8c8c";
-constexpr double kChartWidth = 860;
 constexpr double kPlotWidth = 340;
 constexpr double kPlotTop = 84;
 constexpr double kPlotHeight = 200;
 constexpr double kBarsTop = 392;
 constexpr double kBarPitch = 22;
-
-std::string svg_text(double x, double y, std::string_view text, std::string_view style = "") {
-  return fmt::format("<text x='{:.0f}' y='{:.0f}' {}>{}</text>\n", x, y, style, text);
-}
-
-std::string svg_line(double x1, double y1, double x2, double y2) {
-  return fmt::format("<path d='M{:.1f} {:.1f}L{:.1f} {:.1f}' stroke='#ddd'/>\n", x1, y1, x2, y2);
-}
 
 std::string with_commas(size_t count) {
   return count < 1000 ? std::to_string(count)
@@ -78,10 +69,10 @@ std::string draw_bars(const std::vector<LiveResult>& results) {
   double fastest = 1e-9;
   for (const LiveResult& result : results) fastest = std::max(fastest, result.mpps);
   std::string out = svg_text(20, kBarsTop - 26, "Live on veth, 64-byte frames: millions of packets a second",
-                             "font-size='15' font-weight='bold'");
+                             kHeadingStyle);
   double y = kBarsTop;
   for (const LiveResult& result : results) {
-    std::string_view colour = kKernelColour;
+    std::string_view colour = kPeerColour;
     for (size_t type = 0; type < std::size(kClashTypes); ++type) {
       if (result.filter == fmt::format("weir {}", kClashTypes[type])) colour = kTypeColours[type];
     }
@@ -93,8 +84,7 @@ std::string draw_bars(const std::vector<LiveResult>& results) {
                                                                                    : "{} rules and flows"),
                                                     with_commas(result.rules)),
                     "text-anchor='end'");
-    out += fmt::format("<rect x='{}' y='{}' width='{:.1f}' height='15' fill='{}'/>\n", kLeft, y - 8, length,
-                       colour);
+    out += svg_bar(kLeft, y - 8, length, 15, colour);
     out += svg_text(kLeft + length + 6, y + 4,
                     !result.failure.empty()
                         ? "not measured"
@@ -110,14 +100,8 @@ std::string draw_bars(const std::vector<LiveResult>& results) {
 std::string draw_clash_chart(const std::vector<MemoryResult>& memory, const std::vector<LiveResult>& live) {
   const double height =
       live.empty() ? kPlotTop + kPlotHeight + 50 : kBarsTop + kBarPitch * static_cast<double>(live.size());
-  std::string out = fmt::format(
-      "<svg xmlns='http://www.w3.org/2000/svg' width='{0}' height='{1}' viewBox='0 0 {0} {1}' "
-      "font-family='sans-serif' "
-      "font-size='13' fill='#222'>\n<title>weir-bench clash</title>\n<rect width='100%' height='100%' "
-      "fill='#fff'/>\n",
-      kChartWidth, height);
-  out += svg_text(20, 30, "In memory, one core, 64-byte frames: millions of packets a second",
-                  "font-size='15' font-weight='bold'");
+  std::string out =
+      svg_text(20, 30, "In memory, one core, 64-byte frames: millions of packets a second", kHeadingStyle);
   double x = 660;
   for (size_t type = 0; type < std::size(kClashTypes); ++type) {
     out +=
@@ -126,7 +110,7 @@ std::string draw_clash_chart(const std::vector<MemoryResult>& memory, const std:
   }
   out += draw_rates(memory, Hit::Last, 55, "One flow, which matches the last rule");
   out += draw_rates(memory, Hit::Spread, 480, "A flow for each rule, up to 65,536");
-  return out + (live.empty() ? "" : draw_bars(live)) + "</svg>\n";
+  return svg_document("weir-bench clash", height, out + (live.empty() ? "" : draw_bars(live)));
 }
 
 }  // namespace weir::bench

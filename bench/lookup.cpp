@@ -2,10 +2,12 @@
 #include <fmt/format.h>
 
 #include "bench/commands.h"
+#include "bench/lookup_chart.h"
 #include "bench/lookup_trial.h"
 #include "bench/lookup_worst.h"
 #include "bench/measure.h"
 #include "bench/options.h"
+#include "bench/svg.h"
 #include "weir/base/text.h"
 
 namespace weir::bench {
@@ -61,6 +63,7 @@ int run_lookup(int argc, char** argv) {
   TrialOptions trial;
   std::vector<std::string> files;
   std::vector<size_t> sizes;
+  std::string chart;
   bool json = false;
   bool alone = false;
   po::options_description options("Usage: weir-bench lookup [OPTIONS] [RULES...]");
@@ -74,9 +77,11 @@ int run_lookup(int argc, char** argv) {
   add("acl-limit", po::value(&trial.acl_build_limit)->default_value(trial.acl_build_limit),
       "seconds for a build of rte_acl");
   add("no-acl", po::bool_switch(&alone), "measure weir alone");
+  add("chart", po::value(&chart), "draw the results into this SVG file");
   add("json", po::bool_switch(&json), "print JSON");
   if (!parse_options(argc, argv, options, "rules")) return 0;
   if (trial.rounds == 0) throw InputError("weir-bench: --rounds must be at least 1");
+  if (trial.aimed && !chart.empty()) throw InputError("weir-bench: --worst has no chart");
   trial.with_acl = !alone;
 
   if (trial.aimed && files.empty() && sizes.empty()) sizes = {1000};  // the search takes seconds a set
@@ -95,8 +100,9 @@ int run_lookup(int argc, char** argv) {
   std::vector<std::string> rows;
   std::vector<double> rates;
   std::vector<double> ratios;
+  std::vector<TrialResult> results;
   for (const RuleSet& set : sets) {
-    const TrialResult result = run_trial(set, trial, pages);
+    const TrialResult& result = results.emplace_back(run_trial(set, trial, pages));
     print_trial(table, set, result);
     rows.push_back(trial_as_json(set, result));
     rates.push_back(result.weir.mpps);
@@ -122,6 +128,7 @@ int run_lookup(int argc, char** argv) {
                "\n",
                fmt::join(rows, ","), trial.ipv6, pages.available(), summary);
   }
+  if (!chart.empty()) write_chart(chart, draw_lookup_chart(sets, results));
   return 0;
 }
 
