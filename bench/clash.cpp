@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-
 #include "bench/clash_chart.h"
 #include "bench/clash_workload.h"
 #include "bench/commands.h"
