@@ -58,7 +58,7 @@ Outcome::Outcome(const Treatment& from, const ActionContext& context, StageKey j
   if (!is_final || verdict == Verdict::Drop || actions.size() != 1) return;
   for (const ActionSpec& action : from.actions) {
     if (!action.type->joins()) continue;
-    joins_as = action.type;
+    group = action.type;
     only_action = actions.front().action.get();
   }
 }

@@ -37,8 +37,9 @@ struct Outcome {
   bool needs_connections = false;
   StageKey jump = 0;
   uint32_t sample_rate = 0;  // N of its `sample` action
-  // If its one action joins, and its packets then leave:
-  const ActionType* joins_as = nullptr;
+  // Packets whose outcomes have one group are finished together. It is the type of `only_action`, if the
+  // one action joins and its packets then leave.
+  const void* group = this;
   const Action* only_action = nullptr;
   std::vector<Step> actions;
   std::unique_ptr<Excess[]> excess;  // by worker, in a rule's own outcome: what its meters refused
@@ -48,6 +49,8 @@ struct Outcome {
   // Throws InputError if the treatment names an unknown port. `jump_to` is the key of the stage that it goes
   // to.
   Outcome(const Treatment& from, const ActionContext& context, StageKey jump_to);
+  Outcome(const Outcome&) = delete;
+  Outcome& operator=(const Outcome&) = delete;
 
  private:
   void add_step(std::unique_ptr<Action> action, ActionType::Effect effect);

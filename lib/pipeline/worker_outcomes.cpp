@@ -53,12 +53,11 @@ void Worker::Run::follow_rules(size_t stage, const SegmentedArray<Outcome*>& out
   Groups groups;
   const Action* only_actions[kMaxBurst];
   for (const unsigned i : Bits(unfinished)) {
-    const Outcome* const outcome = outcome_of[i];
-    groups.put(i, outcome->joins_as != nullptr ? static_cast<const void*>(outcome->joins_as) : outcome);
-    only_actions[i] = outcome->only_action;
+    groups.put(i, outcome_of[i]->group);
+    only_actions[i] = outcome_of[i]->only_action;
   }
   groups.for_each(unfinished, [&](unsigned first, PacketMask alike) {
-    acting_.joined = outcome_of[first]->joins_as != nullptr ? only_actions : nullptr;
+    acting_.joined = only_actions[first] != nullptr ? only_actions : nullptr;
     finish_outcome(stage, *outcome_of[first], alike);
   });
   acting_.joined = nullptr;
