@@ -8,7 +8,7 @@
 namespace weir {
 namespace {
 
-constexpr uint32_t kEcnBits = 3;
+constexpr uint16_t kBothMacs = TunnelSpec::kSourceMac | TunnelSpec::kDestinationMac;
 
 // Writes what follows the IP and UDP headers, and returns its size.
 unsigned write_tunnel_header(uint8_t* at, TunnelKind kind, const TunnelSpec& spec) {
@@ -85,7 +85,7 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
     store_be16(ip + 4, ip_size - 40);
     if (is_ipip) ip[6] = inner_protocol;
   } else {
-    const uint32_t first = 0x45000000 | tos << 16 | ip_size;
+    const uint32_t first = kIpv4Start | tos << 16 | ip_size;
     Checksum sum = ipv4_sum_;
     sum.add(first);
     store_be32(ip, first);
@@ -103,7 +103,7 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
   if (shape.kind == TunnelKind::Gre) {
     if (shape.has(TunnelSpec::kCarriesIp)) store_be16(behind + 2, inner_ipv6 ? ether::kIpv6 : ether::kIpv4);
   } else if (!is_ipip) {
-    store_be16(behind, 0xc000 | hash >> 18);  // the dynamic ports, as RFC 7348 advises
+    store_be16(behind, kFirstDynamicPort | hash >> 18);
     store_be16(behind + 4, ip_size - header_size);
     if (shape.kind == TunnelKind::Gue) behind[9] = inner_protocol;
   }
@@ -119,9 +119,7 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
   const int growth = shape.size + (carries_ip ? 0 : ether::kHeaderSize);
   if (burst.headroom(i) < static_cast<size_t>(growth)) return DropCause::NoHeadroom;
 
-  // RFC 6040: the outer header starts with the inner one's ECN bits.
-  const uint32_t inherited = shape.has(TunnelSpec::kInheritTos) ? 0xff : kEcnBits;
-  const uint32_t tos = tos_ | (inner.has(tag::kIp) ? inner.tos() & inherited : 0);
+  const uint32_t tos = tos_ | (inner.has(tag::kIp) ? inner.tos() & shape.inherited_tos() : 0);
   const uint32_t ether_type = shape.has(TunnelSpec::kIpv6) ? ether::kIpv6 : ether::kIpv4;
   uint8_t* ip = nullptr;
   if (carries_ip) {
@@ -157,10 +155,9 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
 
 template <class Visit>
 [[gnu::always_inline]] inline void TunnelWrapper::with_shape(Visit visit) const noexcept {
-  constexpr uint16_t kMacs = TunnelSpec::kSourceMac | TunnelSpec::kDestinationMac;
-  constexpr Shape kVxlan{TunnelKind::Vxlan, 36, kMacs};
-  constexpr Shape kGre{TunnelKind::Gre, 24, kMacs};
-  constexpr Shape kKeyedGre{TunnelKind::Gre, 28, kMacs};
+  constexpr Shape kVxlan{TunnelKind::Vxlan, 36, kBothMacs};
+  constexpr Shape kGre{TunnelKind::Gre, 24, kBothMacs};
+  constexpr Shape kKeyedGre{TunnelKind::Gre, 28, kBothMacs};
   constexpr Shape kIpip{TunnelKind::Ipip, 20, TunnelSpec::kCarriesIp};
   if (shape_ == kIpip) return visit(kIpip);
   if (shape_ == kVxlan) return visit(kVxlan);
@@ -177,6 +174,9 @@ DropCause TunnelWrapper::wrap(Burst& burst, unsigned i, uint32_t hash) const noe
 
 void TunnelWrapper::wrap_all(Burst& burst, PacketMask packets, const uint32_t* hashes,
                              Drops& drops) const noexcept {
+  if (packets == ~PacketMask{0} && (shape_.options & ~TunnelSpec::kInheritTos) == kBothMacs &&
+      best_simd() == Simd::Avx2 && wrap_full_burst(burst, hashes))
+    return;
   with_shape([&](Shape shape) __attribute__((always_inline)) {
     for (const unsigned i : Bits(packets)) {
       const DropCause cause = wrap_as(shape, burst, i, hashes[i]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weir/act/tunnel.h"
+#include "weir/base/simd.h"
 
 namespace weir {
 
@@ -25,8 +26,16 @@ class TunnelWrapper {
     uint16_t options;
 
     bool has(TunnelSpec::Option option) const { return (options & option) != 0; }
+    // RFC 6040: the outer header starts with at least the inner one's ECN bits.
+    uint32_t inherited_tos() const { return has(TunnelSpec::kInheritTos) ? 0xff : 3; }
     bool operator==(const Shape&) const = default;
   };
+  static constexpr uint32_t kIpv4Start = 0x45000000;
+  static constexpr uint32_t kFirstDynamicPort = 0xc000;  // RFC 7348 advises these as source ports
+
+  // For whole frames behind IPv4, both new MAC addresses, DF and no UDP checksum. False, with nothing done,
+  // unless every frame fits.
+  WEIR_AVX2 bool wrap_full_burst(Burst& burst, const uint32_t* hashes) const noexcept;
 
   template <class Visit>
   void with_shape(Visit visit) const noexcept;

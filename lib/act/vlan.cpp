@@ -4,7 +4,9 @@
 
 #include "weir/act/argument.h"
 #include "weir/act/bare_type.h"
+#include "weir/act/full_burst.h"
 #include "weir/base/text.h"
+#include "weir/packet/lanes.h"
 
 namespace weir {
 namespace {
@@ -32,34 +34,34 @@ struct VlanTag {
   std::memcpy(frame - growth, macs, sizeof macs);
 }
 
-// For a full burst. False also if it cannot tell at a glance.
-bool all_take_a_tag(const Burst& burst) {
+WEIR_AVX2_INLINE bool all_take_a_tag(const Burst& burst) {
   int64_t lacking = 0;
-  for (unsigned i = 0; i < kMaxBurst; ++i) {
-    const auto room = reinterpret_cast<intptr_t>(burst.data[i]) - reinterpret_cast<intptr_t>(burst.buffer[i]);
-    const auto network = static_cast<int64_t>(load_unaligned<uint64_t>(&burst.offsets[i]) & 0xffff);
-    lacking |= (room - burst.room_offset - kTagSize) | (kUntaggedSize + kTagSize - network);
-  }
-  return burst.room_offset != 0 && lacking >= 0;
+#pragma GCC unroll 4
+  for (const HeaderOffsets& offsets : burst.offsets)
+    lacking |= kUntaggedSize + kTagSize - static_cast<int64_t>(load_unaligned<uint64_t>(&offsets) & 0xffff);
+  return lacking >= 0 && all_have_headroom(burst, kTagSize);
 }
 
-// A column at a time, so that the compiler can use vectors.
-void tag_all(Burst& burst, uint32_t tag) {
+// False, with nothing done, unless every frame can take the tag.
+WEIR_AVX2 bool tag_full_burst(Burst& burst, uint32_t tag) {
+  if (!all_take_a_tag(burst)) return false;
+    // Frames start at a cache line, and a store across its edge is slow.
 #pragma GCC unroll 4
   for (uint8_t* const frame : burst.data) {
-    const auto head = load_unaligned<uint64_t>(frame);
-    const uint64_t tail = load_unaligned<uint32_t>(frame + sizeof head) | uint64_t{tag} << 32;
+    const auto head = load_unaligned<uint32_t>(frame);
+    const auto rest = load_unaligned<uint64_t>(frame + kTagSize);
     std::memcpy(frame - kTagSize, &head, sizeof head);
-    std::memcpy(frame - kTagSize + sizeof head, &tail, sizeof tail);
+    std::memcpy(frame, &rest, sizeof rest);
+    std::memcpy(frame + sizeof rest, &tag, sizeof tag);
   }
-  burst.reframed = true;
-  for (unsigned i = 0; i < kMaxBurst; ++i) {
-    burst.data[i] -= kTagSize;
-    burst.length[i] += kTagSize;
-    burst.key.word[kWordLength][i] += kTagSize;
-  }
+  grow_all_fronts(burst, kTagSize);
+  // The sums saturate, so what is absent stays so.
 #pragma GCC unroll 4
-  for (HeaderOffsets& offsets : burst.offsets) offsets.shift(kTagSize);
+  for (unsigned at = 0; at < kMaxBurst; at += 4) {
+    const __m256i before = lanes::load8(burst.offsets + at);
+    lanes::store8(burst.offsets + at, _mm256_adds_epu16(before, _mm256_set1_epi16(kTagSize)));
+  }
+  return true;
 }
 
 class PushVlan final : public Action {
@@ -68,7 +70,7 @@ class PushVlan final : public Action {
 
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
     const uint32_t tag = bytes_;
-    if (packets == ~PacketMask{0} && all_take_a_tag(burst)) return tag_all(burst, tag);
+    if (packets == ~PacketMask{0} && best_simd() == Simd::Avx2 && tag_full_burst(burst, tag)) return;
     for (const unsigned i : Bits(packets)) {
       if (burst.offsets[i].network >= kUntaggedSize + 2 * kTagSize) {
         run.drops.add(i, DropCause::ThirdVlan);

@@ -59,8 +59,11 @@ inline void follow_frame(const Burst& burst, unsigned packet) {
   rte_mbuf* const buffer = buffer_of(burst, packet);
   const uint32_t length = burst.length[packet];
   buffer->data_off = static_cast<uint16_t>(burst.data[packet] - static_cast<uint8_t*>(buffer->buf_addr));
-  buffer->pkt_len = length;
-  buffer->data_len = static_cast<uint16_t>(length);
+  // One store for both lengths. It also clears the VLAN field, which no offload of weir's reads.
+  static_assert(offsetof(rte_mbuf, data_len) - offsetof(rte_mbuf, pkt_len) == 4 &&
+                offsetof(rte_mbuf, vlan_tci) - offsetof(rte_mbuf, pkt_len) == 6);
+  const uint64_t lengths = length * (uint64_t{1} << 32 | 1);
+  std::memcpy(reinterpret_cast<char*>(buffer) + offsetof(rte_mbuf, pkt_len), &lengths, sizeof lengths);
 }
 
 // Another owner of a shared buffer may have its own bytes there.

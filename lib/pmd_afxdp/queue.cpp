@@ -49,7 +49,8 @@ inline bool Outlet::may_leave(const Burst& burst, unsigned packet, uint32_t mtu)
 void Outlet::send(Burst& burst, PacketMask packets) noexcept {
   const uint32_t mtu = queue_.mtu_.load(std::memory_order_relaxed);
   if (packets == burst.all() && !needs_closer_look(burst, mtu)) {
-    for (unsigned i = 0, size = burst.reframed ? burst.size : 0; i < size; ++i) follow_frame(burst, i);
+#pragma GCC unroll 4
+    for (size_t i = 0, size = burst.reframed ? burst.size : 0; i < size; ++i) follow_frame(burst, i);
     return hand_in(buffers_of(burst), burst.size, sum_of(burst.length, burst.size));
   }
   rte_mbuf* buffers[kMaxBurst];

@@ -85,6 +85,30 @@ std::pair<std::string_view, Bytes> Feeder::send(ByteView frame, size_t headroom)
           Bytes(reinterpret_cast<const char*>(burst.data[0]), burst.length[0])};
 }
 
+void expect_full_burst_fares_as_its_frames_alone(Policy& policy, const std::vector<PlacedFrame>& frames) {
+  constexpr uint32_t kBufferHeader = 8;
+  ASSERT_EQ(frames.size(), kMaxBurst);
+  const auto burst = std::make_unique<Burst>();
+  burst->size = kMaxBurst;
+  burst->room_offset = kBufferHeader;
+  std::vector<std::vector<uint8_t>> buffers(kMaxBurst);
+  for (unsigned i = 0; i < kMaxBurst; ++i) {
+    const auto& [frame, headroom] = frames[i];
+    const Bytes whole = Bytes(kBufferHeader + headroom, 'x') + frame;
+    buffers[i].assign(whole.begin(), whole.end());
+    burst->buffer[i] = buffers[i].data();
+    burst->set_frame(i, buffers[i].data() + kBufferHeader + headroom, frame.size(), frame.size());
+  }
+  Worker(policy, 0).process(*burst);
+  Feeder alone(policy);
+  for (unsigned i = 0; i < kMaxBurst; ++i) {
+    const Bytes frame(reinterpret_cast<const char*>(burst->data[i]), burst->wire_length(i));
+    ASSERT_EQ(std::pair(kVerdictNames[static_cast<unsigned>(burst->verdict[i])], frame),
+              alone.send(frames[i].frame, frames[i].headroom)) << "frame " << i;
+    ASSERT_TRUE(burst->is_whole(i));
+  }
+}
+
 Bytes frame_from(const std::string& source, size_t size) {
   if (source.find(':') == std::string::npos)
     return ethernet(ipv4(udp(1, 2, Bytes(size - 42, 0)), {.src = source}));

@@ -58,6 +58,14 @@ class Feeder {
   unsigned size_ = 0;
 };
 
+struct PlacedFrame {
+  Bytes frame;
+  size_t headroom = kOfflineHeadroom;
+};
+
+// Sends kMaxBurst frames at once, laid out as a port does it, and expects each to fare as it does alone.
+void expect_full_burst_fares_as_its_frames_alone(Policy& policy, const std::vector<PlacedFrame>& frames);
+
 // UDP from an address of either family, in a frame of this size.
 Bytes frame_from(const std::string& source, size_t size = 100);
 

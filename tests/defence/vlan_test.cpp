@@ -49,34 +49,12 @@ TEST(Vlan, APushThatCannotBeMadeDropsTheFrameWholeAndSaysWhy) {
 }
 
 TEST(Vlan, AFullBurstIsTaggedAsItsFramesAreAlone) {
-  constexpr uint32_t kBufferHeader = 8;
-  InForce rules(acting("{push_vlan: 100}, {set: {dst_port: 9}}"));
-  struct Odd {
-    const char* tags;
-    size_t headroom;
-  };
-  for (const Odd odd : {Odd{"81000007", 4}, {"88a800c881000064", 4}, {"", 3}}) {
-    const auto burst = std::make_unique<Burst>();
-    burst->size = kMaxBurst;
-    burst->room_offset = kBufferHeader;
-    std::vector<Bytes> buffers(kMaxBurst);
-    std::vector<std::pair<std::string_view, Bytes>> expected;
-    for (unsigned i = 0; i < kMaxBurst; ++i) {
-      const auto [tags, headroom] = i == 37 ? odd : Odd{"", 4};
-      const Bytes frame = with_tags(tags);
-      expected.push_back(Feeder(rules.policy).send(frame, headroom));
-      buffers[i] = Bytes(kBufferHeader + headroom, 'x') + frame;
-      burst->buffer[i] = buffers[i].data();
-      auto* const start = reinterpret_cast<uint8_t*>(buffers[i].data()) + kBufferHeader + headroom;
-      burst->set_frame(i, start, frame.size(), frame.size());
-    }
-    Worker(rules.policy, 0).process(*burst);
-    for (unsigned i = 0; i < kMaxBurst; ++i) {
-      EXPECT_EQ(kVerdictNames[static_cast<unsigned>(burst->verdict[i])], expected[i].first);
-      EXPECT_EQ(Bytes(reinterpret_cast<const char*>(burst->data[i]), burst->wire_length(i)),
-                expected[i].second);
-      EXPECT_TRUE(burst->is_whole(i));
-    }
+  InForce rules(acting("{push_vlan: 100}, {set: {dst_ip: 10.0.0.9, dst_port: 9}}"));
+  for (const PlacedFrame& odd : {PlacedFrame{with_tags("81000007"), 4}, {with_tags("88a800c881000064"), 4}, {with_tags(""), 3},
+       {ethernet(ipv4(udp(1, 2, "a later fragment"), {.fragment = 9})), 4}}) {
+    std::vector<PlacedFrame> frames(kMaxBurst, {with_tags(""), 4});
+    frames[37] = odd;
+    expect_full_burst_fares_as_its_frames_alone(rules.policy, frames);
   }
 }
 

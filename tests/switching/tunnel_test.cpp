@@ -7,6 +7,7 @@
 #include "tests/support/frame_zoo.h"
 #include "tests/support/parsed_frame.h"
 #include "tests/support/paths.h"
+#include "weir/packet/address_text.h"
 #include "weir/replay/replay.h"
 
 namespace weir::test {
@@ -131,6 +132,36 @@ TEST(Tunnel, TheOuterPortVariesByFlowAlone) {
 }
 
 TEST(Tunnel, AFullBurstIsWrappedAsItsFramesAreAlone) {
+  std::mt19937 random(1);
+  const auto any_frame = [&] {
+    const Layer segment = udp(random(), random(), Bytes(random() % 1380, 'x'));
+    const auto tos = static_cast<uint8_t>(random());
+    const std::vector<uint16_t> vlans(random() % 3, 7);
+    const Bytes choices[] = {ethernet(ipv4(segment, {.tos = tos}), {.vlans = vlans}), ethernet(ipv6(segment, {.tos = tos}), {.vlans = vlans}),
+                             Bytes(12, '\xff') + "\x88\xb5"};
+    return choices[random() % 3];
+  };
+  for (const char* push : {"push_vxlan: {vni: 1", "push_geneve: {vni: 2, dscp: inherit", "push_gre: {dscp: 63", "push_gre: {key: 3",
+        "push_vxlan: {vni: 1, checksum: true", "push_gre: {payload: ip"}) {
+    for (unsigned round = 0; round < 40; ++round) {
+      InForce rules(acting(fmt::format("{{{}, src_ip: 10.0.0.1, dst_ip: {}, mtu: 1500, src_mac: 02:00:00:00:00:01, dst_mac: 02:00:00:00:00:02}}}}, "
+         "{{push_vlan: 5}}", push, print_ipv4(random()))));
+      std::vector<PlacedFrame> frames(kMaxBurst);
+      for (PlacedFrame& each : frames) each.frame = any_frame();
+      // Either side of each tunnel's limits.
+      PlacedFrame& odd = frames[random() % kMaxBurst];
+      if (round % 2 == 0) {
+        odd.headroom = 34 + round / 2;
+      } else {
+        odd.frame = frame_from("192.0.2.1", 1460 + round / 2);
+      }
+      SCOPED_TRACE(fmt::format("{}, round {}", push, round));
+      expect_full_burst_fares_as_its_frames_alone(rules.policy, frames);
+    }
+  }
+}
+
+TEST(Tunnel, GivenMacAddressesChangeNothingElse) {
   const std::string push = "{push_vxlan: {vni: 1, src_ip: 10.0.0.1, dst_ip: 10.0.0.2";
   InForce rules(acting(push + ", src_mac: 02:00:00:00:00:01, dst_mac: 02:00:00:00:00:02}}"));
   Feeder feeder(rules.policy);
