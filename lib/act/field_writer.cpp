@@ -48,16 +48,20 @@ void write_vlan(Burst& burst, PacketMask packets, NewBits bits, unsigned tag_ind
 }
 
 void write_address(Burst& burst, PacketMask packets, const Term& term, HeaderEditor::Side side) {
-  const unsigned parts = term.bits() / 32;
-  edit_each_with(burst, packets, tag::kIp, [&](HeaderEditor& packet, unsigned /*i*/) {
-    if (packet.is_ipv6() != term.ipv6) return;
-    AddressWords address = packet.address(side);
-    for (unsigned part = 0; part < parts; ++part) {
-      const unsigned shift = 32 * (parts - 1 - part);
-      address[part] &= ~static_cast<uint32_t>(term.second >> shift);
-      address[part] |= static_cast<uint32_t>(term.first >> shift);
-    }
-    packet.set_address(side, address);
+  const auto changed = [&](uint32_t word, unsigned shift) {
+    return (word & ~static_cast<uint32_t>(term.second >> shift)) | static_cast<uint32_t>(term.first >> shift);
+  };
+  if (!term.ipv6) {
+    return edit_each_with(burst, packets, tag::kIp,
+                          [side, bits = NewBits(term, 0)](HeaderEditor& packet, unsigned /*i*/) {
+                            if (!packet.is_ipv6())
+                              packet.set_address(side, {bits.over(packet.address(side)[0])});
+                          });
+  }
+  edit_each_with(burst, packets, tag::kIp | tag::kIpv6, [&](HeaderEditor& packet, unsigned /*i*/) {
+    const AddressWords old = packet.address(side);
+    packet.set_address(side,
+                       {changed(old[0], 96), changed(old[1], 64), changed(old[2], 32), changed(old[3], 0)});
   });
 }
 

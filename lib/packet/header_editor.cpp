@@ -1,6 +1,5 @@
 #include "weir/packet/header_editor.h"
 
-#include <netinet/in.h>
 #include <nmmintrin.h>
 
 namespace weir {
@@ -15,21 +14,14 @@ uint32_t crc32c(const uint8_t* bytes, size_t size) {
 
 }  // namespace
 
-AddressWords HeaderEditor::address(Side side) const noexcept {
-  AddressWords words{};
-  for (unsigned part = 0; part < (is_ipv6() ? 4 : 1); ++part)
-    words[part] = burst_.key.word[kWordSrc0 + 2 * part + side][i_];
-  return words;
-}
-
-void HeaderEditor::set_address(Side side, const AddressWords& address) noexcept {
+void HeaderEditor::set_any_address(Side side, const AddressWords& address) noexcept {
   const unsigned parts = is_ipv6() ? 4 : 1;
   uint8_t* const field = network_ + (is_ipv6() ? 8 + 16 * side : 12 + 4 * side);
   Checksum changes;
   for (unsigned part = 0; part < parts; ++part) {
     changes.change(load_be32(field + 4 * part), address[part]);
     store_be32(field + 4 * part, address[part]);
-    burst_.key.word[kWordSrc0 + 2 * part + side][i_] = address[part];
+    address_word(side, part) = address[part];
   }
   if (!is_ipv6()) changes.update(network_ + 10);
   if (burst_.offsets[i_].transport == HeaderOffsets::kAbsent) return;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <netinet/in.h>
+
 #include <array>
 
 #include "weir/packet/burst.h"
@@ -57,8 +59,19 @@ class HeaderEditor {
     }
   }
 
-  AddressWords address(Side side) const noexcept;
-  void set_address(Side side, const AddressWords& address) noexcept;
+  // Inline, because words that are stored singly and loaded together stall the processor.
+  [[gnu::always_inline]] AddressWords address(Side side) const noexcept {
+    if (!is_ipv6()) return {address_word(side, 0)};
+    return {address_word(side, 0), address_word(side, 1), address_word(side, 2), address_word(side, 3)};
+  }
+  [[gnu::always_inline]] void set_address(Side side, const AddressWords& address) noexcept {
+    if (!is_plain_ipv4()) return HeaderEditor(*this).set_any_address(side, address);
+    uint8_t* const field = network_ + 12 + 4 * side;
+    const Checksum changes = Checksum().change(load_be32(field), address[0]);
+    store_be32(field, address_word(side, 0) = address[0]);
+    changes.update(network_ + 10);
+    has(tag::kTcp) ? changes.update(transport() + 16) : changes.update_for_udp(transport() + 6);
+  }
 
   // False, with nothing changed, for SCTP that is not all there: its CRC needs every byte.
   [[nodiscard]] bool set_port(Side side, uint32_t port) noexcept;
@@ -67,6 +80,14 @@ class HeaderEditor {
   void set_transport_half(unsigned offset, uint32_t value) noexcept;
 
  private:
+  uint32_t& address_word(Side side, unsigned part) const noexcept {
+    return burst_.key.word[kWordSrc0 + 2 * part + side][i_];
+  }
+  // With no options, and a TCP or UDP header behind.
+  bool is_plain_ipv4() const noexcept {
+    return has(tag::kPorts) && network_[0] == 0x45 && protocol() != IPPROTO_SCTP;
+  }
+  void set_any_address(Side side, const AddressWords& address) noexcept;
   void set_ipv4_half(unsigned offset, uint32_t value) noexcept {
     Checksum().change(load_be16(network_ + offset), value).update(network_ + 10);
     store_be16(network_ + offset, value);
