@@ -120,10 +120,8 @@ struct alignas(64) Burst {
       std::memset(out_port, port, sizeof out_port);
       return;
     }
-    for (const unsigned i : Bits(packets)) {
-      verdict[i] = given;
-      out_port[i] = port;
-    }
+    fill_entries(verdict, packets, given);
+    fill_entries(out_port, packets, port);
   }
   PacketMask with_verdict(Verdict wanted) const noexcept { return packets_with(verdict, wanted) & all(); }
 };

@@ -26,15 +26,18 @@ class BurstTally {
   const uint32_t* lengths() const noexcept { return lengths_; }
 
   void count(TrafficCounter& counter, PacketMask packets) const noexcept {
-    // Whichever are fewer are added up: these packets, or the others.
-    const PacketMask others = all_ & ~packets;
-    const bool are_most = std::popcount(packets) > std::popcount(others);
-    uint64_t bytes = 0;
-    for (const unsigned i : Bits(are_most ? others : packets)) bytes += lengths_[i];
-    counter.add(std::popcount(packets), are_most ? all_bytes_ - bytes : bytes);
+    counter.add(std::popcount(packets), packets == all_ ? all_bytes_ : bytes_of(packets));
   }
 
  private:
+  uint64_t bytes_of(PacketMask packets) const noexcept {
+    if (all_bytes_ <= UINT32_MAX) [[likely]]
+      return sum_of_entries(lengths_, packets);
+    uint64_t bytes = 0;
+    for (const unsigned i : Bits(packets)) bytes += lengths_[i];
+    return bytes;
+  }
+
   const uint32_t* lengths_ = nullptr;
   PacketMask all_ = 0;
   uint64_t all_bytes_ = 0;

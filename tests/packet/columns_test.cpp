@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <numeric>
+#include <random>
 
 namespace weir::test {
 namespace {
@@ -13,6 +14,17 @@ TEST(Columns, SumsAreExactWhateverTheirSize) {
     std::iota(std::begin(column), std::end(column), first);
     for (unsigned size = 0; size <= kMaxBurst; ++size)
       EXPECT_EQ(sum_of(column, size), std::accumulate(column, column + size, uint64_t{0}));
+  }
+}
+
+TEST(Columns, AFillTouchesTheChosenEntriesAlone) {
+  std::mt19937_64 random(1);
+  for (unsigned round = 0; round < 200; ++round) {
+    const PacketMask packets = round < kMaxBurst ? PacketMask{1} << round : random();
+    uint8_t column[kMaxBurst];
+    std::iota(std::begin(column), std::end(column), 0);
+    fill_entries(column, packets, uint8_t{200});
+    for (unsigned i = 0; i < kMaxBurst; ++i) ASSERT_EQ(column[i], (packets >> i & 1) != 0 ? 200 : i);
   }
 }
 
