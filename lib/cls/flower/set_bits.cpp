@@ -9,12 +9,11 @@ namespace {
 
 PacketMask packets_tagged(const Burst& burst, uint32_t tag_bit) {
   const __m128i to_sign = _mm_cvtsi32_si128(std::countl_zero(tag_bit));
-  PacketMask packets = 0;
-  for (unsigned at = 0; at < burst.size; at += 4) {
-    const __m128i tags = _mm_load_si128(reinterpret_cast<const __m128i*>(burst.key.word[kWordTag] + at));
-    packets |= static_cast<PacketMask>(_mm_movemask_ps(_mm_castsi128_ps(_mm_sll_epi32(tags, to_sign)))) << at;
-  }
-  return packets;
+  const auto signs = [&](unsigned at) {
+    return _mm_sll_epi32(_mm_load_si128(reinterpret_cast<const __m128i*>(burst.key.word[kWordTag] + at)),
+                         to_sign);
+  };
+  return packets_by_sign(signs);
 }
 
 }  // namespace
@@ -22,12 +21,16 @@ PacketMask packets_tagged(const Burst& burst, uint32_t tag_bit) {
 void SetMarker::mark(const Burst& burst, PacketMask packets) const noexcept {
   // The burst is this worker's own, and no other stage reads these bits.
   auto* const words = const_cast<uint32_t*>(burst.key.word[kSetWord]);
-  std::fill_n(words, kMaxBurst, burst.in_port);
+  std::fill_n(words, kMaxBurst, uint32_t{burst.in_port});
   const PacketMask ip = packets & packets_tagged(burst, tag::kIp);
   const PacketMask ipv6 = ip & packets_tagged(burst, tag::kIpv6);
   for (const Test& test : tests_) {
-    for (const unsigned i : Bits(test.set->members(burst.key, test.side, ip & ~ipv6, ipv6)))
-      words[i] |= test.bit;
+    const __m128i bit = _mm_set1_epi32(static_cast<int>(test.bit));
+    for_each_four(test.set->members(burst.key, test.side, ip & ~ipv6, ipv6),
+                  [&](unsigned at, __m128i members) {
+                    auto* const four = reinterpret_cast<__m128i*>(words + at);
+                    _mm_store_si128(four, _mm_load_si128(four) | (members & bit));
+                  });
   }
 }
 

@@ -4,8 +4,10 @@
 
 #include <bit>
 
+#include "weir/base/bytes.h"
 #include "weir/base/prefetch.h"
 #include "weir/packet/burst.h"
+#include "weir/packet/lanes.h"
 
 namespace weir::sets {
 namespace {
@@ -49,6 +51,40 @@ bool any_neighbour_holds(const Range6* ranges, FieldValue address) {
   return (holds(ranges[0]) | holds(ranges[1])) != 0;
 }
 
+// What FamilyTable::filter does, for a full burst of IPv4.
+WEIR_AVX2 PacketMask filter_avx2(const uint64_t* bitmap, const uint32_t* addresses, int shared_bits,
+                                 int shift, Range4 span) {
+  using namespace lanes;
+  alignas(32) uint32_t cells[kMaxBurst];
+  alignas(32) uint32_t places[kMaxBurst];
+  PacketMask passed = 0;
+#pragma GCC unroll 8
+  for (unsigned at = 0; at < kMaxBurst; at += kLanes) {
+    const __m256i eight = _mm256_srl_epi32(
+        _mm256_sll_epi32(load8(addresses + at), _mm_cvtsi32_si128(shared_bits)), _mm_cvtsi32_si128(shift));
+    store8(cells + at, eight);
+    store8(places + at, _mm256_srli_epi32(eight, 5));
+  }
+  asm("" : "+m"(places));  // loading each is quicker than taking it out of its vector
+#pragma GCC unroll 8
+  for (unsigned i = 0; i < kMaxBurst; ++i)
+    prefetch(reinterpret_cast<const char*>(bitmap) + size_t{4} * places[i]);
+  const auto word = [&](unsigned i) {
+    return load_unaligned<int>(reinterpret_cast<const char*>(bitmap) + size_t{4} * places[i]);
+  };
+  for (unsigned at = 0; at < kMaxBurst; at += kLanes) {
+    const __m256i words = _mm256_setr_epi32(word(at), word(at + 1), word(at + 2), word(at + 3), word(at + 4),
+                                            word(at + 5), word(at + 6), word(at + 7));
+    const __m256i address = load8(addresses + at);
+    const __m256i among = _mm256_cmpeq_epi32(
+        _mm256_min_epu32(_mm256_max_epu32(address, spread(span.first)), spread(span.last)), address);
+    passed |= PacketMask{top_bits(
+                  _mm256_sllv_epi32(words, _mm256_andnot_si256(load8(cells + at), spread(31))) & among)}
+              << at;
+  }
+  return passed;
+}
+
 }  // namespace
 
 // Among members it rises with the address. A stranger may get any key, since the last pass is exact.
@@ -68,7 +104,8 @@ std::pair<uint32_t, uint32_t> FamilyTable<Address>::whole_cells(Range<Address> r
 template <class Address>
 FamilyTable<Address>::FamilyTable(std::span<const Range<Address>> ranges) : size_(ranges.size()) {
   if (ranges.empty()) return;
-  const Address spread = ranges.front().first ^ ranges.back().last;
+  span_ = {ranges.front().first, ranges.back().last};
+  const Address spread = span_.first ^ span_.last;
   while (shared_bits_ < kAddressBits<Address> - 1 &&
          spread >> (kAddressBits<Address> - 1 - shared_bits_) == 0)
     ++shared_bits_;
@@ -113,30 +150,35 @@ FamilyTable<Address>::FamilyTable(std::span<const Range<Address>> ranges) : size
   index_ = index;
 }
 
+// A key leaves out the bits that members share, so an address must also lie among them.
 template <class Address>
 inline PacketMask FamilyTable<Address>::filter(const Address* addresses, PacketMask packets) const noexcept {
-  // A short loop gets far more misses under way at once than the test would.
   const unsigned count = std::bit_width(packets);
+  if constexpr (std::is_same_v<Address, uint32_t>) {
+    if (count == kMaxBurst && simd_ == Simd::Avx2)
+      return filter_avx2(filter_, addresses, shared_bits_, filter_shift_, span_) & packets;
+  }
+  // A short loop gets far more misses under way at once than the test would.
   uint32_t cells[kMaxBurst];
   for (unsigned i = 0; i < count; ++i) {
     cells[i] = cell_of(addresses[i]);
     prefetch(filter_ + cells[i] / 64);
   }
   PacketMask passed = 0;
-  for (unsigned i = count; i-- > 0;) passed = 2 * passed + (filter_[cells[i] / 64] >> cells[i] % 64 & 1);
+  for (unsigned i = count; i-- > 0;) {
+    const bool among = addresses[i] - span_.first <= span_.last - span_.first;
+    passed = 2 * passed + (filter_[cells[i] / 64] >> cells[i] % 64 & PacketMask{among});
+  }
   return passed & packets;
 }
 
-// A key leaves out the bits that members share, so an address must also lie among them.
 template <class Address>
 inline PacketMask FamilyTable<Address>::in_whole_cells(const Address* addresses,
                                                        PacketMask packets) const noexcept {
-  const Address lowest = ranges_[0].first;
-  const Address span = ranges_[size_ - 1].last - lowest;
   PacketMask inside = 0;
   for (const unsigned i : Bits(packets)) {
     const uint32_t cell = cell_of(addresses[i]);
-    inside |= (whole_[cell / 64] >> cell % 64 & PacketMask{addresses[i] - lowest <= span}) << i;
+    inside |= (whole_[cell / 64] >> cell % 64 & 1) << i;
   }
   return inside;
 }
@@ -145,6 +187,7 @@ template <class Address>
 PacketMask FamilyTable<Address>::members(const Address* addresses, PacketMask packets) const noexcept {
   if (size_ == 0 || packets == 0) return 0;
   const PacketMask candidates = filter(addresses, packets);
+  if (whole_ == filter_) return candidates;
   const PacketMask settled = whole_ != nullptr ? in_whole_cells(addresses, candidates) : 0;
   return settled == candidates ? settled : settled | search(addresses, candidates & ~settled);
 }

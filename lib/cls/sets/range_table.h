@@ -9,6 +9,7 @@
 // Its size follows the number of ranges: under a kilobyte for a few, and 11 MiB for a million of IPv4.
 #pragma once
 
+#include "weir/base/simd.h"
 #include "weir/base/zeroed_block.h"
 #include "weir/cls/sets/ranges.h"
 #include "weir/packet/key.h"
@@ -42,6 +43,8 @@ class FamilyTable {
   const uint64_t* whole_ = nullptr;         // null where few cells are; the filter itself if all are
   const uint32_t* index_ = nullptr;         // by bucket: the first range that ends in it or later
   const Range<Address>* ranges_ = nullptr;  // followed by copies of the last, for reads past the end
+  Range<Address> span_{};                   // from the lowest member to the highest
+  Simd simd_ = best_simd();
   uint32_t size_ = 0;
   uint8_t shared_bits_ = 0;  // that every member begins with, and which keys leave out
   uint8_t filter_shift_ = 0;
