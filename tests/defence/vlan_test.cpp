@@ -50,8 +50,10 @@ TEST(Vlan, APushThatCannotBeMadeDropsTheFrameWholeAndSaysWhy) {
 
 TEST(Vlan, AFullBurstIsTaggedAsItsFramesAreAlone) {
   InForce rules(acting("{push_vlan: 100}, {set: {dst_ip: 10.0.0.9, dst_port: 9}}"));
-  for (const PlacedFrame& odd : {PlacedFrame{with_tags("81000007"), 4}, {with_tags("88a800c881000064"), 4}, {with_tags(""), 3},
-       {ethernet(ipv4(udp(1, 2, "a later fragment"), {.fragment = 9})), 4}}) {
+  for (const PlacedFrame& odd : {PlacedFrame{with_tags("81000007"), 4},
+                                 {with_tags("88a800c881000064"), 4},
+                                 {with_tags(""), 3},
+                                 {ethernet(ipv4(tcp(1, 2), {.fragment = 9})), 4}}) {
     std::vector<PlacedFrame> frames(kMaxBurst, {with_tags(""), 4});
     frames[37] = odd;
     expect_full_burst_fares_as_its_frames_alone(rules.policy, frames);
