@@ -104,7 +104,8 @@ void expect_full_burst_fares_as_its_frames_alone(Policy& policy, const std::vect
   for (unsigned i = 0; i < kMaxBurst; ++i) {
     const Bytes frame(reinterpret_cast<const char*>(burst->data[i]), burst->wire_length(i));
     ASSERT_EQ(std::pair(kVerdictNames[static_cast<unsigned>(burst->verdict[i])], frame),
-              alone.send(frames[i].frame, frames[i].headroom)) << "frame " << i;
+              alone.send(frames[i].frame, frames[i].headroom))
+        << "frame " << i;
     ASSERT_TRUE(burst->is_whole(i));
   }
 }

@@ -137,15 +137,20 @@ TEST(Tunnel, AFullBurstIsWrappedAsItsFramesAreAlone) {
     const Layer segment = udp(random(), random(), Bytes(random() % 1380, 'x'));
     const auto tos = static_cast<uint8_t>(random());
     const std::vector<uint16_t> vlans(random() % 3, 7);
-    const Bytes choices[] = {ethernet(ipv4(segment, {.tos = tos}), {.vlans = vlans}), ethernet(ipv6(segment, {.tos = tos}), {.vlans = vlans}),
+    const Bytes choices[] = {ethernet(ipv4(segment, {.tos = tos}), {.vlans = vlans}),
+                             ethernet(ipv6(segment, {.tos = tos}), {.vlans = vlans}),
                              Bytes(12, '\xff') + "\x88\xb5"};
     return choices[random() % 3];
   };
-  for (const char* push : {"push_vxlan: {vni: 1", "push_geneve: {vni: 2, dscp: inherit", "push_gre: {dscp: 63", "push_gre: {key: 3",
-        "push_vxlan: {vni: 1, checksum: true", "push_gre: {payload: ip"}) {
+  for (const char* push :
+       {"push_vxlan: {vni: 1", "push_geneve: {vni: 2, dscp: inherit", "push_gre: {dscp: 63",
+        "push_gre: {key: 3", "push_vxlan: {vni: 1, checksum: true", "push_gre: {payload: ip"}) {
     for (unsigned round = 0; round < 40; ++round) {
-      InForce rules(acting(fmt::format("{{{}, src_ip: 10.0.0.1, dst_ip: {}, mtu: 1500, src_mac: 02:00:00:00:00:01, dst_mac: 02:00:00:00:00:02}}}}, "
-         "{{push_vlan: 5}}", push, print_ipv4(random()))));
+      InForce rules(
+          acting(fmt::format("{{{}, src_ip: 10.0.0.1, dst_ip: {}, mtu: 1500, src_mac: 02:00:00:00:00:01, "
+                             "dst_mac: 02:00:00:00:00:02}}}}, "
+                             "{{push_vlan: 5}}",
+                             push, print_ipv4(random()))));
       std::vector<PlacedFrame> frames(kMaxBurst);
       for (PlacedFrame& each : frames) each.frame = any_frame();
       // Either side of each tunnel's limits.
