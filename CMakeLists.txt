@@ -12,7 +12,8 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # Lowest layer first: a folder may depend only on those before it.
-foreach(folder sdk base packet mempool pmd_afxdp doctor cls act pipeline tier flows rules replay client state monitor control)
+foreach(folder sdk base packet mempool cls pipeline modules config import replay client telemetry control netdev xdp
+               pmd_afxdp)
   add_subdirectory(lib/${folder})
 endforeach()
 add_subdirectory(app)

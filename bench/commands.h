@@ -8,7 +8,6 @@ int run_pipeline(int argc, char** argv);
 int run_switch(int argc, char** argv);
 int run_updates(int argc, char** argv);
 int run_clash(int argc, char** argv);
-int run_design(int argc, char** argv);
 int run_conntrack(int argc, char** argv);
 int run_balance(int argc, char** argv);
 int run_sets(int argc, char** argv);

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <thread>
 
-#include "bench/clash_workload.h"
+#include "bench/pipeline/clash_workload.h"
 #include "bench/measure.h"
 #include "weir/client/client.h"
 

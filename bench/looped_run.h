@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "bench/updates_process.h"
+#include "bench/updates/updates_process.h"
 #include "bench/workload.h"
 
 namespace weir::bench {

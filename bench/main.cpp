@@ -22,7 +22,6 @@ constexpr Command kCommands[] = {
     {"balance", weir::bench::run_balance, "the load balancer beside plain TX, and its table rebuilds"},
     {"updates", weir::bench::run_updates, "rule changes through the control socket, beside tc, nft and OVS"},
     {"clash", weir::bench::run_clash, "the three stage types against the number of rules, and beside tc"},
-    {"design", weir::bench::run_design, "what each choice in the data path buys"},
     {"sets", weir::bench::run_sets, "loading and looking up block lists, beside rte_fib"},
     {"sample", weir::bench::run_sample, "what a capture of one packet in 1,000 costs the pipeline"},
     {"xdp", weir::bench::run_xdp, "early drop beside xdp-filter, and what it costs a commit"},

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "bench/clash_workload.h"
+#include "bench/pipeline/clash_workload.h"
 #include "bench/measure.h"
 #include "weir/base/zeroed_block.h"
 #include "weir/packet/packet_io.h"

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "bench/updates_process.h"
+#include "bench/updates/updates_process.h"
 
 namespace weir::bench {
 

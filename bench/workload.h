@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "weir/rules/classbench.h"
+#include "weir/import/classbench/classbench.h"
 
 namespace weir::bench {
 

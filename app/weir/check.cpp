@@ -2,8 +2,8 @@
 
 #include "command.h"
 #include "offline_policy.h"
-#include "weir/rules/loose_tables.h"
-#include "weir/rules/shadow.h"
+#include "weir/config/loose_tables.h"
+#include "weir/config/shadow.h"
 
 namespace weir::app {
 namespace {

@@ -1,4 +1,4 @@
-#include "weir/pmd_afxdp/cleanup.h"
+#include "weir/xdp/cleanup.h"
 
 #include <fmt/core.h>
 

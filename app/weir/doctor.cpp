@@ -4,8 +4,8 @@
 #include "console.h"
 #include "weir/base/text.h"
 #include "weir/control/control_socket.h"
-#include "weir/doctor/diagnosis.h"
-#include "weir/rules/config.h"
+#include "weir/netdev/doctor/diagnosis.h"
+#include "weir/config/config.h"
 
 namespace weir::app {
 namespace {

@@ -3,9 +3,9 @@
 #include "command.h"
 #include "console.h"
 #include "weir/base/text.h"
-#include "weir/rules/import_classbench.h"
-#include "weir/rules/ovs/import_ovs.h"
-#include "weir/rules/tc/import_tc.h"
+#include "weir/import/classbench/import_classbench.h"
+#include "weir/import/ovs/import_ovs.h"
+#include "weir/import/tc/import_tc.h"
 
 namespace weir::app {
 namespace {

@@ -12,16 +12,16 @@
 
 #include "console.h"
 #include "monitors.h"
-#include "weir/act/balance/watch/live_lookout.h"
+#include "weir/modules/balancer/watch/live_lookout.h"
 #include "weir/base/error.h"
 #include "weir/base/heap.h"
 #include "weir/control/server.h"
-#include "weir/flows/flow_table.h"
-#include "weir/monitor/load_meter.h"
+#include "weir/xdp/flows/flow_table.h"
+#include "weir/telemetry/load_meter.h"
 #include "weir/pipeline/worker.h"
 #include "weir/pmd_afxdp/ports.h"
-#include "weir/state/directory.h"
-#include "weir/tier/tier.h"
+#include "weir/control/state/directory.h"
+#include "weir/xdp/tier/tier.h"
 
 namespace weir {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "console.h"
 #include "weir/base/text.h"
-#include "weir/monitor/prometheus.h"
+#include "weir/telemetry/prometheus.h"
 #include "weir/pmd_afxdp/telemetry.h"
 
 namespace weir::app {

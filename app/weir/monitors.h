@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
-#include "weir/monitor/exporter.h"
-#include "weir/monitor/overview.h"
+#include "weir/telemetry/exporter.h"
+#include "weir/telemetry/overview.h"
 
 namespace weir::app {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "console.h"
-#include "weir/rules/install.h"
+#include "weir/config/install.h"
 
 namespace weir::app {
 

@@ -7,9 +7,9 @@
 #include "capture_file.h"
 #include "commands.h"
 #include "terminal.h"
-#include "weir/act/argument.h"
-#include "weir/act/sample.h"
-#include "weir/rules/yaml.h"
+#include "weir/pipeline/argument.h"
+#include "weir/modules/sampling/sample.h"
+#include "weir/config/yaml.h"
 
 namespace weirctl {
 namespace {

@@ -6,7 +6,7 @@
 #include "json_line.h"
 #include "plain_change.h"
 #include "weir/client/client.h"
-#include "weir/rules/rule_text.h"
+#include "weir/config/rule_text.h"
 
 namespace weirctl {
 

@@ -3,7 +3,7 @@
 
 #include "commands.h"
 #include "terminal.h"
-#include "weir/rules/install.h"
+#include "weir/config/install.h"
 
 namespace weirctl {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "weir/monitor/screen.h"
+#include "weir/telemetry/screen.h"
 
 namespace weirctl {
 

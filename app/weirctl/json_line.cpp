@@ -10,7 +10,7 @@
 
 #include "line_reader.h"
 #include "weir/base/text.h"
-#include "weir/rules/yaml.h"
+#include "weir/config/yaml.h"
 
 namespace weirctl {
 namespace {

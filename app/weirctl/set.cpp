@@ -6,9 +6,9 @@
 #include "commands.h"
 #include "terminal.h"
 #include "weir/base/text.h"
-#include "weir/rules/encoding.h"
-#include "weir/rules/list_entry.h"
-#include "weir/rules/list_lines.h"
+#include "weir/config/encoding.h"
+#include "weir/modules/sets/lists/list_entry.h"
+#include "weir/modules/sets/lists/list_lines.h"
 
 namespace weirctl {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <system_error>
 
-#include "weir/rules/input_file.h"
+#include "weir/config/input_file.h"
 
 namespace weirctl {
 

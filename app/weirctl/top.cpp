@@ -7,9 +7,9 @@
 #include "commands.h"
 #include "full_screen.h"
 #include "terminal.h"
-#include "weir/monitor/overview.h"
-#include "weir/monitor/prometheus.h"
-#include "weir/monitor/top_view.h"
+#include "weir/telemetry/overview.h"
+#include "weir/telemetry/prometheus.h"
+#include "weir/telemetry/top_view.h"
 
 namespace weirctl {
 namespace {

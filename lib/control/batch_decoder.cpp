@@ -8,7 +8,7 @@
 #include "weir/base/duration.h"
 #include "weir/base/text.h"
 #include "weir/client/batch.h"
-#include "weir/rules/yaml.h"
+#include "weir/config/yaml.h"
 
 namespace weir::control {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "weir/control/request.h"
 #include "weir/pipeline/policy.h"
-#include "weir/rules/rule_text.h"
+#include "weir/config/rule_text.h"
 
 namespace weir::control {
 

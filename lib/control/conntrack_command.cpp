@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "weir/act/conntrack/connections.h"
+#include "weir/modules/conntrack/connections.h"
 #include "weir/base/duration.h"
 #include "weir/base/table.h"
 #include "weir/base/text.h"

@@ -1,7 +1,7 @@
 #include "weir/control/file_rules.h"
 
-#include "weir/rules/rule_text.h"
-#include "weir/state/format.h"
+#include "weir/config/rule_text.h"
+#include "weir/control/state/format.h"
 
 namespace weir::control {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weir/rules/config.h"
+#include "weir/config/config.h"
 
 namespace weir::control {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "weir/act/sample.h"
+#include "weir/modules/sampling/sample.h"
 #include "weir/base/text.h"
 #include "weir/control/pcapng_queue.h"
 #include "weir/control/talkers.h"

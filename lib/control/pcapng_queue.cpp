@@ -1,7 +1,7 @@
 #include "weir/control/pcapng_queue.h"
 
 #include "weir/base/text.h"
-#include "weir/rules/rule_text.h"
+#include "weir/config/rule_text.h"
 
 namespace weir::control {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "weir/act/balance_type.h"
+#include "weir/modules/balancer/balance_type.h"
 #include "weir/control/numbering.h"
 #include "weir/packet/match.h"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "weir/pipeline/policy.h"
-#include "weir/rules/config.h"
+#include "weir/config/config.h"
 
 namespace weir::control {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "weir/base/text.h"
-#include "weir/rules/rule_text.h"
+#include "weir/config/rule_text.h"
 
 namespace weir::control {
 namespace {

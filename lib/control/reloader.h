@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "weir/act/balance/balancer.h"
+#include "weir/modules/balancer/balancer.h"
 #include "weir/control/expiry.h"
 #include "weir/control/reload_plan.h"
 #include "weir/control/server.h"

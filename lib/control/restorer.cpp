@@ -8,8 +8,8 @@
 #include "weir/base/text.h"
 #include "weir/control/batch_decoder.h"
 #include "weir/control/event_log.h"
-#include "weir/rules/service_text.h"
-#include "weir/rules/yaml.h"
+#include "weir/config/service_text.h"
+#include "weir/config/yaml.h"
 
 namespace weir::control {
 namespace {

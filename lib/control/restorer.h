@@ -2,7 +2,7 @@
 
 #include "weir/control/expiry.h"
 #include "weir/control/set_store.h"
-#include "weir/state/entry.h"
+#include "weir/control/state/entry.h"
 
 namespace weir::control {
 

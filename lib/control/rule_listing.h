@@ -4,7 +4,7 @@
 #include "weir/control/reply.h"
 #include "weir/control/set_store.h"
 #include "weir/pipeline/policy.h"
-#include "weir/rules/config.h"
+#include "weir/config/config.h"
 
 namespace weir::control {
 

@@ -8,7 +8,7 @@
 
 #include "weir/base/text.h"
 #include "weir/pipeline/rule_table.h"
-#include "weir/rules/rule_text.h"
+#include "weir/config/rule_text.h"
 
 namespace weir::control {
 

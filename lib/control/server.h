@@ -10,7 +10,7 @@
 #include "weir/control/supervisor.h"
 #include "weir/packet/port_report.h"
 #include "weir/pipeline/policy.h"
-#include "weir/rules/config.h"
+#include "weir/config/config.h"
 
 namespace weir {
 

@@ -8,7 +8,7 @@
 #include "weir/control/rule_scan.h"
 #include "weir/control/saver.h"
 #include "weir/control/status.h"
-#include "weir/monitor/overview.h"
+#include "weir/telemetry/overview.h"
 
 namespace weir::control {
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <netinet/in.h>
 
-#include "weir/act/balance/balancer.h"
+#include "weir/modules/balancer/balancer.h"
 #include "weir/base/text.h"
 
 namespace weir::control {

@@ -5,8 +5,8 @@
 #include "weir/base/duration.h"
 #include "weir/base/text.h"
 #include "weir/control/set_report.h"
-#include "weir/rules/list_entry.h"
-#include "weir/rules/list_reader.h"
+#include "weir/modules/sets/lists/list_entry.h"
+#include "weir/modules/sets/lists/list_reader.h"
 
 namespace weir::control {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "weir/base/text.h"
-#include "weir/rules/list_reader.h"
+#include "weir/modules/sets/lists/list_reader.h"
 
 namespace weir::control {
 namespace {

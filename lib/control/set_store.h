@@ -2,8 +2,8 @@
 
 #include "weir/control/set_edits.h"
 #include "weir/pipeline/policy.h"
-#include "weir/rules/address_list.h"
-#include "weir/rules/config.h"
+#include "weir/modules/sets/lists/address_list.h"
+#include "weir/config/config.h"
 
 namespace weir::control {
 

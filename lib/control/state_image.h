@@ -5,8 +5,8 @@
 
 #include "weir/control/file_rules.h"
 #include "weir/control/set_store.h"
-#include "weir/state/entry.h"
-#include "weir/state/journal.h"
+#include "weir/control/state/entry.h"
+#include "weir/control/state/journal.h"
 
 namespace weir::control {
 

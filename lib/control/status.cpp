@@ -9,7 +9,7 @@
 #include "weir/base/table.h"
 #include "weir/base/text.h"
 #include "weir/control/saver.h"
-#include "weir/rules/rule_text.h"
+#include "weir/config/rule_text.h"
 
 namespace weir::control {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "weir/act/conntrack/connections.h"
+#include "weir/modules/conntrack/connections.h"
 #include "weir/base/text.h"
 #include "weir/cls/sets/address_set.h"
 #include "weir/pipeline/tracking_plan.h"

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "weir/act/outputs.h"
-#include "weir/act/sample.h"
+#include "weir/pipeline/outputs.h"
+#include "weir/modules/sampling/sample.h"
 
 namespace weir {
 namespace {

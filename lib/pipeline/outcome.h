@@ -5,7 +5,7 @@
 #include <span>
 #include <unordered_map>
 
-#include "weir/act/action.h"
+#include "weir/pipeline/action.h"
 #include "weir/base/counter.h"
 #include "weir/pipeline/spec.h"
 

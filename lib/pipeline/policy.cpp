@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "weir/act/conntrack/connections.h"
+#include "weir/modules/conntrack/connections.h"
 #include "weir/pipeline/draft.h"
 
 namespace weir {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-#include "weir/act/action.h"
+#include "weir/pipeline/action.h"
 #include "weir/base/counter.h"
 #include "weir/cls/stage.h"
 #include "weir/packet/parser.h"

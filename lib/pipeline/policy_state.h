@@ -3,7 +3,7 @@
 #include <atomic>
 #include <list>
 
-#include "weir/act/balance/balancer.h"
+#include "weir/modules/balancer/balancer.h"
 #include "weir/pipeline/flow_cache.h"
 #include "weir/pipeline/grace.h"
 #include "weir/pipeline/policy.h"

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "weir/act/action.h"
+#include "weir/pipeline/action.h"
 #include "weir/base/counter.h"
 #include "weir/base/zeroed_block.h"
 #include "weir/cls/stage.h"

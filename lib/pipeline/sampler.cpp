@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <random>
 
-#include "weir/act/sample.h"
+#include "weir/modules/sampling/sample.h"
 
 namespace weir {
 namespace {

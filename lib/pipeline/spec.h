@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "weir/act/balance/spec.h"
-#include "weir/act/conntrack/settings.h"
+#include "weir/modules/balancer/spec.h"
+#include "weir/modules/conntrack/settings.h"
 #include "weir/base/bytes.h"
 
 namespace weir {

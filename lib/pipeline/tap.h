@@ -6,7 +6,7 @@
 #include <mutex>
 #include <optional>
 
-#include "weir/act/action.h"
+#include "weir/pipeline/action.h"
 #include "weir/cls/bpf/classic_runner.h"
 #include "weir/packet/parser.h"
 #include "weir/pipeline/sample_ring.h"

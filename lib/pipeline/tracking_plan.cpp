@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "weir/act/nat.h"
+#include "weir/modules/conntrack/nat.h"
 
 namespace weir {
 namespace {

@@ -2,7 +2,7 @@
 // stages, and worker_outcomes.cpp what follows a match.
 #pragma once
 
-#include "weir/act/conntrack/connections.h"
+#include "weir/modules/conntrack/connections.h"
 #include "weir/pipeline/burst_tally.h"
 #include "weir/pipeline/cache_governor.h"
 #include "weir/pipeline/picker.h"

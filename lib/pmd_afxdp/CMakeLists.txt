@@ -1,21 +1,2 @@
-pkg_check_modules(MNL REQUIRED IMPORTED_TARGET libmnl)
 find_library(DPDK_VDEV_BUS rte_bus_vdev HINTS ${DPDK_LIBRARY_DIRS} REQUIRED)
-find_program(WEIR_BPF_CLANG NAMES clang clang-16 clang-15 clang-14 REQUIRED)
-
-weir_library(pmd_afxdp PUBLIC weir_mempool
-             PRIVATE PkgConfig::DPDK ${DPDK_VDEV_BUS} PkgConfig::XDP PkgConfig::BPF PkgConfig::MNL)
-
-# The XDP program is compiled here and carried inside the binary. -g gives the BTF that its maps need.
-file(GLOB xdp_sources CONFIGURE_DEPENDS xdp/*)
-list(TRANSFORM BPF_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE bpf_includes)
-add_custom_command(
-  OUTPUT xdp_object.cpp
-  BYPRODUCTS xdp_object.o
-  COMMAND ${WEIR_BPF_CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Wextra $<$<BOOL:${WEIR_WERROR}>:-Werror> ${bpf_includes}
-          -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
-          -c ${CMAKE_CURRENT_SOURCE_DIR}/xdp/program.c -o xdp_object.o
-  COMMAND ${CMAKE_COMMAND} -DINPUT=xdp_object.o -DOUTPUT=xdp_object.cpp -DNAME=xdp_object
-          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
-  DEPENDS ${xdp_sources} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
-  COMMAND_EXPAND_LISTS VERBATIM)
-target_sources(weir_pmd_afxdp PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/xdp_object.cpp)
+weir_library(pmd_afxdp PUBLIC weir_mempool weir_xdp PRIVATE PkgConfig::DPDK ${DPDK_VDEV_BUS})

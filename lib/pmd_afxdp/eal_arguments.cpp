@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "weir/base/text.h"
-#include "weir/pmd_afxdp/link.h"
+#include "weir/netdev/link.h"
 
 namespace weir {
 namespace {

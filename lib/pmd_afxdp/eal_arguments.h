@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "weir/pmd_afxdp/warn.h"
+#include "weir/netdev/warn.h"
 
 namespace weir {
 

@@ -14,7 +14,7 @@
 #include "weir/pmd_afxdp/eal_arguments.h"
 #include "weir/pmd_afxdp/worker_queues.h"
 #include "weir/pmd_afxdp/worker_watch.h"
-#include "weir/pmd_afxdp/xdp_program.h"
+#include "weir/xdp/xdp_program.h"
 
 namespace weir {
 namespace {

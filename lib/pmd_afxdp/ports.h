@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "weir/packet/early_drop.h"
+#include "weir/xdp/early_drop.h"
 #include "weir/packet/packet_io.h"
 #include "weir/packet/port_report.h"
 #include "weir/packet/run_spec.h"

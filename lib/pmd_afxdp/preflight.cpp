@@ -15,11 +15,11 @@
 #include "weir/base/error.h"
 #include "weir/base/shell.h"
 #include "weir/base/text.h"
-#include "weir/pmd_afxdp/patience.h"
-#include "weir/pmd_afxdp/run_files.h"
-#include "weir/pmd_afxdp/xdp_link.h"
-#include "weir/pmd_afxdp/xdp_program.h"
-#include "weir/pmd_afxdp/xdp_socket.h"
+#include "weir/netdev/patience.h"
+#include "weir/netdev/run_files.h"
+#include "weir/xdp/xdp_link.h"
+#include "weir/xdp/xdp_program.h"
+#include "weir/netdev/xdp_socket.h"
 
 namespace weir {
 namespace {

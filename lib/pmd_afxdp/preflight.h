@@ -11,9 +11,9 @@
 #include <utility>
 #include <vector>
 
-#include "weir/pmd_afxdp/claim.h"
-#include "weir/pmd_afxdp/nic_plan.h"
-#include "weir/pmd_afxdp/warn.h"
+#include "weir/netdev/claim.h"
+#include "weir/netdev/nic_plan.h"
+#include "weir/netdev/warn.h"
 
 namespace weir {
 

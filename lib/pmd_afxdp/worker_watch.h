@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "weir/pmd_afxdp/warn.h"
+#include "weir/netdev/warn.h"
 
 namespace weir {
 

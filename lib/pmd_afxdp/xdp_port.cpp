@@ -10,13 +10,13 @@
 #include <mutex>
 
 #include "weir/base/error.h"
-#include "weir/pmd_afxdp/host_tap.h"
-#include "weir/pmd_afxdp/nic_settings.h"
+#include "weir/netdev/host_tap.h"
+#include "weir/netdev/nic_settings.h"
 #include "weir/pmd_afxdp/port.h"
-#include "weir/pmd_afxdp/xdp_features.h"
-#include "weir/pmd_afxdp/xdp_link.h"
-#include "weir/pmd_afxdp/xdp_program.h"
-#include "weir/pmd_afxdp/xdp_socket.h"
+#include "weir/netdev/xdp_features.h"
+#include "weir/xdp/xdp_link.h"
+#include "weir/xdp/xdp_program.h"
+#include "weir/netdev/xdp_socket.h"
 
 namespace weir {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "weir/act/policer.h"
+#include "weir/modules/police/policer.h"
 #include "weir/replay/capture.h"
 
 namespace weir {

@@ -4,14 +4,14 @@
 
 #include <algorithm>
 
-#include "weir/act/police.h"
+#include "weir/modules/police/police.h"
 #include "weir/base/text.h"
 #include "weir/cls/sets/address_set.h"
 #include "weir/packet/term_text.h"
 #include "weir/replay/connection_report.h"
 #include "weir/replay/journey.h"
-#include "weir/rules/config_printer.h"
-#include "weir/rules/rule_text.h"
+#include "weir/config/config_printer.h"
+#include "weir/config/rule_text.h"
 
 namespace weir {
 namespace {

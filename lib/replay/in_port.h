@@ -4,8 +4,8 @@
 #include <string>
 
 #include "weir/packet/burst.h"
-#include "weir/rules/config.h"
-#include "weir/rules/section.h"
+#include "weir/config/config.h"
+#include "weir/config/section.h"
 
 namespace weir {
 

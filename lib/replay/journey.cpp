@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "weir/act/balance/balancer.h"
+#include "weir/modules/balancer/balancer.h"
 #include "weir/packet/field_value.h"
 #include "weir/replay/in_port.h"
 #include "weir/replay/offline_host.h"

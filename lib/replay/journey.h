@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "weir/act/balance/choice.h"
+#include "weir/modules/balancer/choice.h"
 #include "weir/packet/match.h"
 #include "weir/packet/port_spec.h"
 #include "weir/pipeline/policy.h"

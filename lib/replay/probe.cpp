@@ -10,7 +10,7 @@
 #include "weir/packet/port_spec.h"
 #include "weir/replay/capture.h"
 #include "weir/replay/frame_maker.h"
-#include "weir/rules/yaml.h"
+#include "weir/config/yaml.h"
 
 namespace weir {
 namespace {

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <exception>
 
-#include "weir/act/conntrack/connections.h"
+#include "weir/modules/conntrack/connections.h"
 #include "weir/base/text.h"
 #include "weir/replay/capture_clock.h"
 #include "weir/replay/in_port.h"
 #include "weir/replay/offline_host.h"
 #include "weir/replay/verdict_files.h"
-#include "weir/rules/rule_text.h"
+#include "weir/config/rule_text.h"
 
 namespace weir {
 namespace {

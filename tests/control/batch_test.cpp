@@ -3,7 +3,7 @@
 
 #include "tests/control/daemon.h"
 #include "weir/control/expiry.h"
-#include "weir/rules/install.h"
+#include "weir/config/install.h"
 
 namespace weir::test {
 namespace {

@@ -8,7 +8,7 @@
 #include "tests/support/paths.h"
 #include "weir/control/pcapng_queue.h"
 #include "weir/replay/capture.h"
-#include "weir/rules/yaml.h"
+#include "weir/config/yaml.h"
 
 namespace weir::test {
 namespace {

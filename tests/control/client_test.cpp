@@ -7,7 +7,7 @@
 #include "tests/support/paths.h"
 #include "weir/base/duration.h"
 #include "weir/packet/match_text.h"
-#include "weir/rules/yaml.h"
+#include "weir/config/yaml.h"
 
 namespace weir::test {
 namespace {

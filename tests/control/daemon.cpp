@@ -7,7 +7,7 @@
 #include "tests/support/frames.h"
 #include "tests/support/paths.h"
 #include "weir/client/wire.h"
-#include "weir/rules/yaml.h"
+#include "weir/config/yaml.h"
 
 namespace weir::test {
 namespace {

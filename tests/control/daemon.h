@@ -12,7 +12,7 @@
 #include "weir/client/client.h"
 #include "weir/control/server.h"
 #include "weir/pipeline/worker.h"
-#include "weir/state/directory.h"
+#include "weir/control/state/directory.h"
 
 namespace weir::test {
 

@@ -5,11 +5,11 @@
 #include "tests/control/daemon.h"
 #include "tests/support/paths.h"
 #include "tests/support/scrape.h"
-#include "weir/monitor/exporter.h"
-#include "weir/monitor/load_meter.h"
-#include "weir/monitor/overview.h"
-#include "weir/monitor/prometheus.h"
-#include "weir/monitor/top_view.h"
+#include "weir/telemetry/exporter.h"
+#include "weir/telemetry/load_meter.h"
+#include "weir/telemetry/overview.h"
+#include "weir/telemetry/prometheus.h"
+#include "weir/telemetry/top_view.h"
 
 namespace weir::test {
 namespace {

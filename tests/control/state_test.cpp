@@ -7,8 +7,8 @@
 #include "tests/control/daemon.h"
 #include "tests/control/failing_new.h"
 #include "tests/support/paths.h"
-#include "weir/rules/yaml.h"
-#include "weir/state/saved.h"
+#include "weir/config/yaml.h"
+#include "weir/control/state/saved.h"
 
 namespace weir::test {
 namespace {

@@ -5,7 +5,7 @@
 #include "tests/support/frames.h"
 #include "tests/support/paths.h"
 #include "weir/base/text.h"
-#include "weir/rules/yaml.h"
+#include "weir/config/yaml.h"
 
 namespace weir::test {
 namespace {

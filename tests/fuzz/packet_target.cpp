@@ -10,7 +10,7 @@
 #include "tests/support/frame_zoo.h"
 #include "tests/support/frames.h"
 #include "weir/pipeline/worker.h"
-#include "weir/rules/install.h"
+#include "weir/config/install.h"
 
 namespace weir::fuzz {
 namespace {

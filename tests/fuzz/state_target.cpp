@@ -5,7 +5,7 @@
 #include "weir/control/reloader.h"
 #include "weir/control/restorer.h"
 #include "weir/control/state_image.h"
-#include "weir/rules/list_reader.h"
+#include "weir/modules/sets/lists/list_reader.h"
 
 namespace weir::fuzz {
 namespace {

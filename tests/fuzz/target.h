@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "weir/base/bytes.h"
-#include "weir/rules/config.h"
+#include "weir/config/config.h"
 
 namespace weir::fuzz {
 

@@ -4,13 +4,13 @@
 #include "tests/support/paths.h"
 #include "tests/support/process.h"
 #include "weir/replay/explain.h"
-#include "weir/rules/config_printer.h"
-#include "weir/rules/install.h"
-#include "weir/rules/list_reader.h"
-#include "weir/rules/loose_tables.h"
-#include "weir/rules/ovs/import_ovs.h"
-#include "weir/rules/shadow.h"
-#include "weir/rules/tc/import_tc.h"
+#include "weir/config/config_printer.h"
+#include "weir/config/install.h"
+#include "weir/modules/sets/lists/list_reader.h"
+#include "weir/config/loose_tables.h"
+#include "weir/import/ovs/import_ovs.h"
+#include "weir/config/shadow.h"
+#include "weir/import/tc/import_tc.h"
 
 namespace weir::fuzz {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "tests/live/ovs_switch.h"
 #include "tests/support/frames.h"
-#include "weir/rules/ovs/import_ovs.h"
+#include "weir/import/ovs/import_ovs.h"
 
 namespace weir::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "tests/live/lab.h"
-#include "tests/tc/loaded_policy.h"
+#include "tests/import/tc/loaded_policy.h"
 
 namespace weir::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "tests/support/frames.h"
-#include "weir/act/conntrack/connections.h"
+#include "weir/modules/conntrack/connections.h"
 #include "weir/packet/parser.h"
 
 namespace weir::test {

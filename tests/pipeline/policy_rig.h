@@ -6,7 +6,7 @@
 
 #include "tests/support/flower_model.h"
 #include "tests/support/frames.h"
-#include "weir/act/action.h"
+#include "weir/pipeline/action.h"
 #include "weir/cls/flower/flower.h"
 #include "weir/pipeline/worker.h"
 

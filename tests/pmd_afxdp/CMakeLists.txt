@@ -1,1 +1,1 @@
-weir_test(pmd_afxdp unit weir_doctor)
+weir_test(pmd_afxdp unit weir_pmd_afxdp)

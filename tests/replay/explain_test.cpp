@@ -12,7 +12,7 @@
 #include "weir/packet/match_text.h"
 #include "weir/replay/counters.h"
 #include "weir/replay/frame_maker.h"
-#include "weir/rules/install.h"
+#include "weir/config/install.h"
 
 namespace weir::test {
 namespace {

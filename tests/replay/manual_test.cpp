@@ -6,8 +6,8 @@
 #include "tests/support/process.h"
 #include "weir/packet/parser.h"
 #include "weir/packet/value_names.h"
-#include "weir/rules/install.h"
-#include "weir/rules/shadow.h"
+#include "weir/config/install.h"
+#include "weir/config/shadow.h"
 
 namespace weir::test {
 namespace {

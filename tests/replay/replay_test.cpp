@@ -9,8 +9,8 @@
 #include "tests/support/process.h"
 #include "weir/replay/capture.h"
 #include "weir/replay/counters.h"
-#include "weir/rules/install.h"
-#include "weir/rules/yaml.h"
+#include "weir/config/install.h"
+#include "weir/config/yaml.h"
 
 namespace weir::test {
 namespace {

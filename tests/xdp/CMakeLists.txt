@@ -1,1 +1,1 @@
-weir_test(xdp live weir_pmd_afxdp weir_tier weir_flows weir_rules weir_replay PkgConfig::BPF)
+weir_test(xdp live weir_tier weir_flows weir_config weir_replay PkgConfig::BPF)

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "tests/xdp/tier_rig.h"
-#include "weir/act/conntrack/connections.h"
+#include "weir/modules/conntrack/connections.h"
 
 namespace weir::test {
 namespace {

@@ -9,8 +9,8 @@
 #include "tests/support/frames.h"
 #include "tests/xdp/samples.h"
 #include "weir/base/error.h"
-#include "weir/pmd_afxdp/bpf_options.h"
-#include "weir/pmd_afxdp/xdp_program.h"
+#include "weir/xdp/bpf_options.h"
+#include "weir/xdp/xdp_program.h"
 
 namespace weir::test {
 namespace {

@@ -4,11 +4,11 @@
 
 #include <thread>
 
-#include "weir/act/conntrack/connections.h"
-#include "weir/pmd_afxdp/bpf_options.h"
+#include "weir/modules/conntrack/connections.h"
+#include "weir/xdp/bpf_options.h"
 #include "weir/replay/counters.h"
-#include "weir/rules/address_list.h"
-#include "weir/rules/config.h"
+#include "weir/modules/sets/lists/address_list.h"
+#include "weir/config/config.h"
 
 namespace weir::test {
 namespace {

@@ -9,11 +9,11 @@
 #include "tests/support/flower_model.h"
 #include "tests/support/frames.h"
 #include "weir/cls/sets/address_set.h"
-#include "weir/flows/flow_table.h"
+#include "weir/xdp/flows/flow_table.h"
 #include "weir/pipeline/tap.h"
 #include "weir/pipeline/worker.h"
-#include "weir/pmd_afxdp/xdp_program.h"
-#include "weir/tier/tier.h"
+#include "weir/xdp/xdp_program.h"
+#include "weir/xdp/tier/tier.h"
 
 namespace weir::test {
 

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "bench/lookup/lookup_trial.h"
+
+namespace weir::bench {
+
+// As SVG: a bar for each side of each set. There is a result for each set.
+std::string draw_lookup_chart(std::span<const RuleSet> sets, std::span<const TrialResult> results);
+
+}  // namespace weir::bench

@@ -1,2 +1,0 @@
-weir_library(balance PUBLIC weir_act)
-add_subdirectory(watch)

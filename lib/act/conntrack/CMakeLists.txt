@@ -1,3 +1,0 @@
-weir_library(conntrack PUBLIC weir_packet)
-# A vector load of a tuple that was just written word by word stalls.
-target_compile_options(weir_conntrack PRIVATE -fno-tree-slp-vectorize)

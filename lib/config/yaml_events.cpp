@@ -1,0 +1,128 @@
+#include "weir/config/yaml_events.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <new>
+
+#include "weir/config/encoding.h"
+
+namespace weir {
+namespace {
+
+constexpr size_t kNotFound = std::string_view::npos;
+
+// libyaml takes the colons of a bare ::/0 or fe80:: for punctuation. So each colon of a pair passes through
+// it as this character, which to_utf8 lets no text hold, and which also takes one column.
+constexpr std::string_view kHiddenColon = "\uFDD0";
+
+void replace_all(std::string& text, std::string_view from, std::string_view to) {
+  size_t at = text.find(from);
+  if (at == kNotFound) return;
+  std::string out;
+  size_t done = 0;
+  for (; at != kNotFound; at = text.find(from, done)) {
+    out.append(text, done, at - done).append(to);
+    done = at + from.size();
+  }
+  text = std::move(out.append(text, done));
+}
+
+// libyaml refuses a tab even on a line that is blank or holds only a comment.
+void replace_idle_tabs(std::string& text) {
+  for (size_t tab = text.find('\t'); tab != kNotFound;) {
+    const size_t before = text.find_last_not_of(' ', tab - 1);
+    const size_t end = std::min(text.find_first_not_of(" \t", tab), text.size());
+    const bool leading = tab == 0 || before == kNotFound || text[before] == '\n' || text[before] == '\r';
+    const bool idle = end == text.size() || text[end] == '#' || text[end] == '\n' || text[end] == '\r';
+    if (leading && idle) text.replace(tab, end - tab, end - tab, ' ');
+    tab = text.find('\t', end);
+  }
+}
+
+Position position_of(const yaml_mark_t& mark) {
+  return {static_cast<uint32_t>(mark.line + 1), static_cast<uint32_t>(mark.column + 1)};
+}
+
+std::string_view syntax_advice(std::string_view problem, std::string_view line,
+                               std::string_view line_before) {
+  const std::string_view indentation = line.substr(0, line.find_first_not_of(" \t-"));
+  if (indentation.find('\t') != kNotFound) return "; indent with spaces, as YAML allows no tabs there";
+  if (line.find("\u00a0") != kNotFound) return "; this line holds a non-breaking space, so retype its blanks";
+  if (line_before.find("\u00a0") != kNotFound) return "; the line before holds a non-breaking space";
+  if (line.starts_with("```")) return "; remove the Markdown fence around the file";
+  if (problem.starts_with("found character")) return "; put the value in quotes";
+  if (problem.starts_with("mapping values") || problem.starts_with("did not find expected key") ||
+      problem.starts_with("did not find expected '-'") || problem.starts_with("block sequence entries")) {
+    return "; check the indentation here and on the line before";
+  }
+  return "";
+}
+
+}  // namespace
+
+YamlEvents::YamlEvents(std::string_view text) : text_(to_utf8(text)) {
+  replace_idle_tabs(text_);
+  replace_all(text_, "::", std::string(kHiddenColon).append(kHiddenColon));
+  if (yaml_parser_initialize(&parser_) == 0) throw std::bad_alloc();
+  yaml_parser_set_encoding(&parser_, YAML_UTF8_ENCODING);
+  yaml_parser_set_input_string(&parser_, reinterpret_cast<const unsigned char*>(text_.data()), text_.size());
+}
+
+YamlEvents::~YamlEvents() {
+  yaml_event_delete(&event_);
+  yaml_parser_delete(&parser_);
+}
+
+void YamlEvents::advance() {
+  yaml_event_delete(&event_);
+  if (yaml_parser_parse(&parser_, &event_) == 0) fail_syntax();
+}
+
+Position YamlEvents::position() const { return position_of(event_.start_mark); }
+
+std::string_view YamlEvents::scalar() {
+  const std::string_view text(reinterpret_cast<const char*>(event_.data.scalar.value),
+                              event_.data.scalar.length);
+  static_assert(kHiddenColon[0] == kUnreadableMark[0]);
+  if (text.find(kHiddenColon[0]) == kNotFound) return text;
+  if (text.find(kUnreadableMark) != kNotFound) {
+    throw InputError("this holds an invisible or unreadable character; retype it, and save the file as UTF-8",
+                     position());
+  }
+  scalar_ = text;
+  replace_all(scalar_, kHiddenColon, ":");
+  return scalar_;
+}
+
+std::string_view YamlEvents::line_text(size_t index) const {
+  std::string_view rest = text_;
+  for (; index > 0; --index) {
+    const size_t end = rest.find('\n');
+    if (end == kNotFound) return {};
+    rest.remove_prefix(end + 1);
+  }
+  return rest.substr(0, rest.find('\n'));
+}
+
+void YamlEvents::fail_syntax() const {
+  if (parser_.error == YAML_MEMORY_ERROR || parser_.problem == nullptr) throw std::bad_alloc();
+  const std::string_view problem = parser_.problem;
+  const std::string_view context = parser_.context == nullptr ? "" : parser_.context;
+  const Position start = position_of(parser_.context_mark);
+  // These two are noticed only on a later line.
+  if (problem == "could not find expected ':'") {
+    throw InputError("this is not `key: value`; put a colon and a space behind the key", start);
+  }
+  if (context == "while scanning a quoted scalar") throw InputError("this quote is never closed", start);
+
+  std::string message = fmt::format("not valid YAML: {}", problem);
+  if (problem.starts_with("did not find expected ','")) {
+    message += fmt::format(" for the bracket at line {}, column {}", start.line, start.column);
+  }
+  const size_t line = parser_.problem_mark.line;
+  message += syntax_advice(problem, line_text(line), line == 0 ? "" : line_text(line - 1));
+  throw InputError(message, position_of(parser_.problem_mark));
+}
+
+}  // namespace weir

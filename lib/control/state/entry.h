@@ -1,0 +1,57 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "weir/client/wire.h"
+#include "weir/control/state/saved.h"
+
+namespace weir::state {
+
+// Tells lists apart by the addresses that they hold.
+uint64_t list_fingerprint(const AddressList& list);
+
+// Makes one entry of the journal. Belongs to one thread. Throws Error if a record would be too long.
+class EntryWriter {
+ public:
+  explicit EntryWriter(WallTime time = wall_time(), size_t expected_bytes = 0);
+
+  // A batch: each frame's records as the client sent them, with an identity before each rule that is text.
+  void frame();
+  void records(ByteView sent) { bytes_ += sent; }
+  void identity(std::string_view name, uint32_t priority);
+
+  void rule_file(uint64_t fingerprint);
+  void aside();  // comes first
+
+  void stage(std::string_view name) { record(wire::Tag::Stage, {name}); }
+  void rule(const SavedRule& saved);
+  void deletion(std::string_view name) { record(wire::Tag::Delete, {name}); }
+  void gone(std::string_view name) { record(Tag::Gone, {name}); }
+
+  void set(std::string_view name) { record(Tag::Set, {name}); }
+  void edit(const SavedEdit& saved);
+  void list(const SavedList& saved);
+  void list(const AddressList& loaded, const AddressList& replaced);
+  void no_list() { record(Tag::NoList, {}); }
+
+  void service(std::string_view name, std::string_view edits) {
+    record(Tag::Service, {Bytes(1, static_cast<char>(name.size())), name, edits});
+  }
+
+  size_t size() const { return bytes_.size(); }
+  Bytes take() { return std::move(bytes_); }  // not yet sealed
+
+ private:
+  template <class AnyTag>
+  void record(AnyTag tag, std::initializer_list<ByteView> parts) {
+    append(static_cast<wire::Tag>(tag), parts);
+  }
+  void append(wire::Tag tag, std::initializer_list<ByteView> parts);
+
+  Bytes bytes_;
+  TimeLeft time_left_{0};
+  std::unordered_map<Bytes, uint32_t> treatments_;
+  const std::pair<const Bytes, uint32_t>* last_treatment_ = nullptr;
+};
+
+}  // namespace weir::state

@@ -1,0 +1,3 @@
+add_subdirectory(classbench)
+add_subdirectory(tc)
+add_subdirectory(ovs)

@@ -1,0 +1,1 @@
+weir_library(classbench PUBLIC weir_config)

@@ -1,0 +1,1 @@
+weir_library(ovs PUBLIC weir_config)

@@ -1,0 +1,146 @@
+#include "weir/import/ovs/import_ovs.h"
+
+#include <fmt/core.h>
+
+#include "weir/base/text.h"
+#include "weir/cls/registry.h"
+#include "weir/config/config_printer.h"
+#include "weir/config/input_file.h"
+#include "weir/import/ovs/tables.h"
+#include "weir/config/rule_text.h"
+#include "weir/config/yaml.h"
+
+namespace weir::ovs {
+namespace {
+
+constexpr size_t kMaxDumpBytes = size_t{256} << 20;
+constexpr size_t kMostMessages = 20;
+
+class Importer final : Listener {
+ public:
+  explicit Importer(const std::filesystem::path& file) : file_(file.string()) {}
+
+  Imported import(std::string_view text) {
+    const Bridge bridge = read_bridge(text, *this);
+    if (!bridge.flows.empty() || errors_.empty()) attempt([&] { translate(bridge); });
+    if (errors_.empty()) return {std::move(yaml_), in_order(warnings_)};
+    std::string message;
+    for (const std::string& line : in_order(errors_))
+      message.append(message.empty() ? "" : "\n").append(line);
+    throw InputError(message);
+  }
+
+ private:
+  using Messages = std::map<uint32_t, std::string>;  // the first for each line
+
+  void note(Messages& messages, const InputError& message) const {
+    if (messages.size() <= kMostMessages)
+      messages.emplace(message.position().line, message.in_file(file_).what());
+  }
+  void error(const InputError& error) override { note(errors_, error); }
+  void warning(Position at, const std::string& message) override {
+    note(warnings_, InputError("warning: " + message, at));
+  }
+  std::vector<std::string> in_order(const Messages& messages) const {
+    std::vector<std::string> lines;
+    for (const auto& [line, message] : messages)
+      lines.push_back(lines.size() < kMostMessages ? message : file_ + ": and more");
+    return lines;
+  }
+
+  void translate(const Bridge& bridge) {
+    if (bridge.flows.empty())
+      throw InputError("found no flows; expected the output of `ovs-ofctl dump-flows`");
+    check_translations(bridge, *this);
+    const MarkLayout marks(bridge);
+    std::vector<DraftStage> stages = tunnel_stages(bridge, marks);
+    choose_ports(bridge, stages.empty() ? std::vector<std::string>() : stages[0].ports);
+    for (DraftStage& stage : table_stages(bridge, marks, *this)) stages.push_back(std::move(stage));
+
+    for (const std::string& line : marks.describe()) yaml_ += fmt::format("# {}\n", line);
+    std::vector<PortSpec> specs;
+    specs.reserve(ports_.size());
+    for (const std::string& port : ports_)
+      specs.push_back({.name = port,
+                       .iface = port,
+                       .promiscuous = ports_.size() == 1 ? std::optional(true) : std::nullopt});
+    printer_.begin(specs, {}, {});
+    if (bridge.zone) yaml_ += "conntrack: {commit: explicit}\n";
+    for (const DraftStage& stage : stages) print(stage);
+    printer_.end({.unmatched = {.verdict = Treatment::Kind::Drop}});
+    // Whatever else weir would refuse, such as a port's name.
+    const std::string head = yaml_.substr(0, yaml_.find("\nstages:\n"));
+    if (errors_.empty()) parse_config(head, "the ports");
+  }
+
+  void choose_ports(const Bridge& bridge, const std::vector<std::string>& carriers) {
+    bool has_made_names = false;
+    for (const Port& port : bridge.ports) {
+      if (port.tunnel) continue;
+      ports_.push_back(port.name);
+      has_made_names = has_made_names || (port.number && !bridge.lists_ports);
+    }
+    ports_.insert(ports_.end(), carriers.begin(), carriers.end());
+    if (ports_.empty()) {
+      ports_.emplace_back("port1");
+      has_made_names = true;
+    }
+    if (bridge.lists_ports) return;
+    warning(
+        {},
+        has_made_names
+            ? "the interfaces are not known, so set each port's `iface`, or add the output of `ovs-ofctl "
+              "show`"
+            : "only ports that the flows name are taken over; for all, add the output of `ovs-ofctl show`");
+  }
+
+  // Each rule is loaded as a user's would be, so that whatever weir refuses is blamed on the flow's line.
+  void print(const DraftStage& stage) {
+    const StageType* const type = find_stage_type(stage.is_u32 ? "u32" : "flower");
+    printer_.stage({stage.name, type, stage.ports});
+    for (const DraftRule& rule : stage.rules) {
+      std::string text = fmt::format("{{name: {}, priority: {}, verdict: {}", json_string(rule.name),
+                                     rule.priority.value_or(kFilePriority), rule.deeds.verdict);
+      if (!rule.match.empty())
+        text += stage.is_u32 ? ", match: [{" + rule.match + "}]" : ", match: {" + rule.match + '}';
+      std::string actions;
+      for (const std::string& action : rule.deeds.actions) append_item(actions, action);
+      if (!actions.empty()) text += ", actions: [" + actions + ']';
+      try {
+        const YamlDocument document(text + '}');
+        printer_.rule(reader_.read(document.root(), *type, {ports_}, kFilePriority));
+      } catch (const InputError& refusal) {
+        error(InputError(fmt::format("weir cannot express this: {}", refusal.what()), rule.at));
+      }
+    }
+  }
+
+  std::string file_;
+  std::vector<std::string> ports_;
+  RuleReader reader_;
+  std::string yaml_;
+  ConfigPrinter printer_{yaml_};
+  Messages errors_;
+  Messages warnings_;
+};
+
+}  // namespace
+}  // namespace weir::ovs
+
+namespace weir {
+
+Imported import_ovs_text(std::string_view text, const std::filesystem::path& file) {
+  return ovs::Importer(file).import(text);
+}
+
+Imported import_ovs(const std::filesystem::path& file) {
+  std::string text;
+  try {
+    text = read_whole_file(file, ovs::kMaxDumpBytes);
+  } catch (const InputError& error) {
+    throw error.in_file(file.string());
+  }
+  return import_ovs_text(text, file);
+}
+
+}  // namespace weir

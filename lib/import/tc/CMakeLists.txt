@@ -1,0 +1,1 @@
+weir_library(tc PUBLIC weir_config)

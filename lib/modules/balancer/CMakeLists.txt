@@ -1,0 +1,2 @@
+weir_library(balancer PUBLIC weir_tunnel)
+add_subdirectory(watch)

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <mutex>
+#include <thread>
+
+#include "weir/modules/balancer/balancer.h"
+#include "weir/modules/balancer/watch/beacon.h"
+#include "weir/modules/balancer/watch/health_checker.h"
+#include "weir/base/token_bucket.h"
+#include "weir/packet/port_spec.h"
+
+namespace weir::balance {
+
+// The daemon's lookout. Its thread, which starts with the first service, runs the health checks and follows
+// the kernel's tables. The writer's thread calls everything here; `log` is called from both.
+class LiveLookout final : public Lookout {
+ public:
+  LiveLookout(Balancer& balancer, std::vector<PortSpec> ports, Log log);
+  ~LiveLookout() override;
+
+  void watch(Errands errands) override;
+  std::optional<Findings> news() override;
+  bool announce(const SignalSpec& signal, const std::set<Address>& addresses) override;
+
+  // Before a planned stop, while the workers still run: withdraws, and gives the routers time to follow.
+  void bow_out();
+
+ private:
+  void run(const std::stop_token& stop);
+  // For lines that come by the thousand when a network fails. Either thread.
+  void log_sparingly(const std::string& line);
+  void log_left_out();
+
+  Balancer& balancer_;
+  const std::vector<PortSpec> ports_;
+  const Log log_;
+  const std::chrono::steady_clock::time_point made_ = std::chrono::steady_clock::now();
+  TokenBucket log_budget_;
+  std::atomic<size_t> left_out_ = 0;
+  Beacon beacon_;
+  std::string last_complaint_;
+
+  std::mutex mutex_;
+  std::optional<Errands> errands_;
+  std::optional<Findings> news_;
+  UniqueFd wakeup_;
+  std::jthread thread_;
+};
+
+}  // namespace weir::balance

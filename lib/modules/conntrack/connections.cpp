@@ -1,0 +1,128 @@
+#include "weir/modules/conntrack/connections.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "weir/base/error.h"
+
+namespace weir::conntrack {
+namespace {
+
+bool is_confirmed(Progress now) { return (now & progress::kConfirmed) != 0; }
+
+// The counters are read one after another, so a difference may be below zero for a moment.
+uint64_t excess_of(uint64_t more, uint64_t less) { return more - std::min(more, less); }
+
+}  // namespace
+
+Connections::Connections(const Settings& settings, unsigned workers)
+    : table_(settings.size, settings.budget) {
+  for (unsigned worker = 0; worker <= workers; ++worker)
+    trackers_.push_back(std::make_unique<Tracker>(table_, clock_, enforced_, worker == workers));
+}
+
+void Connections::succeed(const Connections& before) {
+  size_t confirmed = 0;
+  before.for_each(
+      [&](const Connection& connection) { confirmed += is_confirmed(connection.progress) ? 1 : 0; });
+  if (confirmed > table_.size()) {
+    throw InputError(
+        fmt::format("conntrack: {} connections are established, and `size` is {}; choose a larger one, or "
+                    "flush some first",
+                    confirmed, table_.size()));
+  }
+  clock_.follow(before.clock_);
+  inherited_ = before.figures();
+  may_catch_up_ = true;
+  catch_up(before);
+  may_catch_up_ = true;
+  inherited_.created -= tally_.created.get();
+}
+
+void Connections::catch_up(const Connections& before) noexcept {
+  if (!std::exchange(may_catch_up_, false)) return;
+  const Tick time = now();
+  for (uint32_t entry = 0; entry < before.table_.used(); ++entry) {
+    const auto found = before.table_.read(entry, time);
+    if (!found) continue;
+    const Connection& connection = found->second;
+    Table::Hit hit;
+    if (table_.find(connection.original, time, hit)) {
+      if (is_confirmed(hit.progress) || (connection.progress & ~hit.progress) == 0) continue;
+      table_.remove(hit.handle, tally_.reopened, tally_);
+    }
+    table_.insert(connection, time, tally_);
+  }
+}
+
+void Connections::maintain() noexcept {
+  constexpr uint32_t kSlices = 2 * kTicksInSecond;
+  constexpr uint32_t kLeastSlice = 4096;
+  constexpr uint32_t kMostSlice = 65536;
+  const Tick time = now();
+  if (std::exchange(swept_at_, time) != time)
+    table_.sweep(std::clamp(table_.used() / kSlices, kLeastSlice, kMostSlice), time, tally_);
+}
+
+Figures Connections::figures() const {
+  Figures sum{.size = table_.size(), .budget = table_.budget(), .memory_bytes = table_.memory_bytes()};
+  uint64_t reopened = 0;
+  uint64_t confirmed = 0;
+  uint64_t confirmed_gone = 0;
+  const auto add = [&](const Tally& tally) {
+    sum.created += tally.created.get();
+    sum.expired += tally.expired.get();
+    sum.evicted += tally.evicted.get();
+    sum.flushed += tally.flushed.get();
+    reopened += tally.reopened.get();
+    confirmed += tally.confirmed.get();
+    confirmed_gone += tally.confirmed_gone.get();
+  };
+  add(tally_);
+  for (const auto& each : trackers_) add(each->tally());
+  sum.connections = excess_of(sum.created, sum.expired + sum.evicted + sum.flushed + reopened);
+  sum.unconfirmed = excess_of(sum.connections, excess_of(confirmed, confirmed_gone));
+  sum.created += inherited_.created;
+  sum.expired += inherited_.expired;
+  sum.evicted += inherited_.evicted;
+  sum.flushed += inherited_.flushed;
+  return sum;
+}
+
+void Connections::for_each(const std::function<void(const Connection&)>& visit) const {
+  const Tick time = now();
+  for (uint32_t entry = 0, end = table_.used(); entry < end; ++entry) {
+    if (const auto found = table_.read(entry, time)) visit(found->second);
+  }
+}
+
+size_t Connections::flush(const Filter& filter) {
+  may_catch_up_ = false;  // or they would come back
+  const Tick time = now();
+  size_t count = 0;
+  for (uint32_t entry = 0, end = table_.used(); entry < end; ++entry) {
+    const auto found = table_.read(entry, time);
+    if (found && filter(found->second) && table_.remove(found->first, tally_.flushed, tally_)) ++count;
+  }
+  return count;
+}
+
+bool Connections::find_plain(const Tuple& tuple, Table::Hit& hit) const noexcept {
+  return table_.find(tuple, now(), hit) && hit.other == tuple.inverse() &&
+         state_of(tuple, hit.progress) == State::Established;
+}
+
+bool Connections::is_established_and_untranslated(const Tuple& tuple) const noexcept {
+  Table::Hit hit;
+  return find_plain(tuple, hit);
+}
+
+bool Connections::keep_alive(const Tuple& tuple, const Settings& settings) noexcept {
+  Table::Hit hit;
+  if (!find_plain(tuple, hit)) return false;
+  table_.advance(hit.handle, tuple, hit.reply, {}, settings, now(), tally_);
+  return true;
+}
+
+}  // namespace weir::conntrack

@@ -1,0 +1,128 @@
+#include "weir/modules/conntrack/nat.h"
+
+#include <fmt/core.h>
+
+#include "weir/pipeline/argument.h"
+#include "weir/pipeline/bare_type.h"
+#include "weir/modules/conntrack/tracker.h"
+#include "weir/packet/address_text.h"
+#include "weir/packet/term_text.h"
+
+namespace weir {
+namespace {
+
+using conntrack::NatRange;
+
+class Translate final : public Action {
+ public:
+  Translate(conntrack::Side side, const NatRange& range) : side_(side), range_(range) {}
+  void apply(Burst& /*burst*/, PacketMask packets, ActionRun& run) const noexcept override {
+    run.tracker->translate(packets, side_, range_, run.drops);
+  }
+
+ private:
+  const conntrack::Side side_;
+  const NatRange range_;
+};
+
+class CommitConnection final : public Action {
+ public:
+  void apply(Burst& /*burst*/, PacketMask packets, ActionRun& run) const noexcept override {
+    run.tracker->commit(packets);
+  }
+};
+
+class NatType final : public ActionType {
+ public:
+  NatType(std::string_view name, conntrack::Side side) : name_(name), side_(side) {}
+
+  std::string_view name() const override { return name_; }
+  bool needs_connections() const override { return true; }
+
+  Bytes parse(const Node& argument) const override {
+    NatRange range;
+    if (argument.kind() == Node::Kind::Scalar) {
+      read_addresses(argument, range);
+    } else if (argument.kind() == Node::Kind::Map && !argument.members().empty()) {
+      require_action_keys(argument, name_, {"ip", "port"});
+      if (const Node* ip = argument.find("ip")) read_addresses(*ip, range);
+      if (const Node* port = argument.find("port")) read_ports(*port, range);
+    } else {
+      argument.fail(fmt::format(
+          "{0} needs an address; write {{{0}: 192.0.2.1}} or {{{0}: {{ip: 192.0.2.1, port: 8000-8999}}}}",
+          name_));
+    }
+    return encode_argument(range);
+  }
+
+  std::string print(ByteView argument) const override {
+    const auto range = decode_argument<NatRange>(argument);
+    const auto span = [&](Field field, FieldValue first, uint32_t count) {
+      return print_term({field, count == 1 ? Term::Form::Exact : Term::Form::Range,
+                         field == Field::SrcIp && range.ipv6 != 0, first, first + count - 1});
+    };
+    std::string addresses =
+        span(Field::SrcIp, conntrack::address_number(range.first_address, range.ipv6 != 0), range.addresses);
+    if (range.ports == 0) return addresses;
+    return fmt::format("{{{}port: {}}}", range.addresses != 0 ? "ip: " + addresses + ", " : "",
+                       span(Field::SrcPort, range.first_port, range.ports));
+  }
+
+  std::unique_ptr<Action> create(ByteView argument, const ActionContext& /*context*/) const override {
+    return std::make_unique<Translate>(side_, decode_argument<NatRange>(argument));
+  }
+
+ private:
+  void read_addresses(const Node& node, NatRange& range) const {
+    const std::string_view text = node.text();
+    const size_t colon = text.rfind(':');
+    if (text.starts_with('[') || (colon != text.npos && parse_ipv4(text.substr(0, colon))))
+      node.fail(fmt::format("{0} takes the port apart; write {{{0}: {{ip: ADDRESS, port: PORT}}}}", name_));
+    const Term term = parse_term(side_ == conntrack::kSource ? Field::SrcIp : Field::DstIp, node);
+    if (term.form == Term::Form::Masked)
+      node.fail(fmt::format("{} takes an address or a range a-b, not a prefix", name_));
+    const FieldValue more = term.highest() - term.first;
+    if (more >= conntrack::kMostNatAddresses)
+      node.fail(
+          fmt::format("the range of {} may have at most {} addresses", name_, conntrack::kMostNatAddresses));
+    range.first_address = conntrack::address_words(term.first, term.ipv6);
+    range.addresses = static_cast<uint32_t>(more) + 1;
+    range.ipv6 = term.ipv6 ? 1 : 0;
+  }
+
+  void read_ports(const Node& node, NatRange& range) const {
+    const Term term = parse_term(side_ == conntrack::kSource ? Field::SrcPort : Field::DstPort, node);
+    if (term.form == Term::Form::Masked || term.first == 0)
+      node.fail(fmt::format("{} takes a port from 1 to 65535, or a range a-b of them", name_));
+    range.first_port = static_cast<uint32_t>(term.first);
+    range.ports = static_cast<uint32_t>(term.highest() - term.first) + 1;
+  }
+
+  const std::string_view name_;
+  const conntrack::Side side_;
+};
+
+class CommitType final : public BareActionType<CommitConnection> {
+ public:
+  using BareActionType::BareActionType;
+  bool needs_connections() const override { return true; }
+};
+
+}  // namespace
+
+const ActionType& snat_type() {
+  static const NatType type("snat", conntrack::kSource);
+  return type;
+}
+
+const ActionType& dnat_type() {
+  static const NatType type("dnat", conntrack::kDestination);
+  return type;
+}
+
+const ActionType& ct_commit_type() {
+  static const CommitType type("ct_commit");
+  return type;
+}
+
+}  // namespace weir

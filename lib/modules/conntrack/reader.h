@@ -1,0 +1,36 @@
+// What a packet says of its connection.
+#pragma once
+
+#include "weir/modules/conntrack/progress.h"
+
+namespace weir::conntrack {
+
+enum class Shape : uint8_t {
+  Untracked,      // not IP, or ICMPv6 that belongs to the link
+  Invalid,        // can belong to no connection
+  Plain,          // has a tuple of its own
+  Error,          // an ICMP error; its tuple is the inverse of the one that it quotes
+  LaterFragment,  // its tuple has no ports yet
+};
+
+// Where an ICMP error holds the headers that it quotes, from the start of the ICMP header.
+struct Quote {
+  static constexpr uint32_t kNetwork = 8;
+  uint32_t transport = 0;
+  uint32_t end = 0;
+};
+
+struct Reading {
+  Tuple tuple;
+  Segment segment;
+  Quote quote;
+  Shape shape = Shape::Untracked;
+};
+
+// The packet is parsed and well formed.
+void read_packet(Burst& burst, unsigned packet, Reading& reading) noexcept;
+
+// What all the fragments of one packet share: their addresses and protocol, and its identifier as the ports.
+Tuple fragment_key(Burst& burst, unsigned packet) noexcept;
+
+}  // namespace weir::conntrack

@@ -1,0 +1,140 @@
+// The connections, in fixed memory that all workers share without locks.
+//
+// An index leads from each of a connection's two tuples to its entry. One word of the entry, its status, says
+// whether it lives, how far it has come and when it ends, and every change is one compare-and-swap of that
+// word. Entries are used again at once: a reader looks at the status before and after it reads the tuples,
+// and a new generation tells it that they were another connection's.
+//
+// To insert, a thread puts a pending entry in the index and then looks for rivals with either tuple. Of two
+// that race, at least one sees the other, and cancels it unless it already lives. So no tuple ever belongs to
+// two connections, and nobody waits for a thread that has stalled.
+//
+// Each new connection takes the next place in a ring as long as the budget, and evicts the one that was there
+// unless that has been confirmed since. Nothing else is ever evicted.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <utility>
+
+#include "weir/modules/conntrack/clock.h"
+#include "weir/base/counter.h"
+#include "weir/base/zeroed_block.h"
+
+namespace weir::conntrack {
+
+// What one thread has done to a table.
+struct alignas(64) Tally {
+  Counter created;
+  Counter confirmed;
+  Counter expired;
+  Counter evicted;
+  Counter flushed;
+  Counter reopened;        // a SYN took the place of a closed connection
+  Counter confirmed_gone;  // the part of those four that had been confirmed
+};
+
+// Names a connection for as long as it lasts, and nothing after that.
+struct Handle {
+  uint32_t entry = UINT32_MAX;
+  uint32_t generation = 0;
+};
+
+// A copy, as it was at one moment.
+struct Connection {
+  Tuple original;
+  Tuple reply;
+  Progress progress = 0;
+  Tick expires = 0;
+  uint32_t answer_sequence = 0;
+
+  bool is_translated() const noexcept { return reply != original.inverse(); }
+};
+
+// Any number of threads may use it at once, each with a Tally of its own.
+class Table {
+ public:
+  struct Hit {
+    Handle handle;
+    Progress progress = 0;
+    bool reply = false;
+    Tuple other;  // the tuple of the other direction
+  };
+  enum class Insertion : uint8_t { Done, OriginalTaken, ReplyTaken, Full };
+
+  Table(uint32_t size, uint32_t budget);
+
+  uint32_t size() const noexcept { return size_; }
+  uint32_t budget() const noexcept { return budget_; }
+  size_t memory_bytes() const noexcept;                                             // once it has been full
+  uint32_t used() const noexcept { return used_.load(std::memory_order_acquire); }  // entries lie below it
+
+  // Each starts to fetch what the next needs: hash, prefetch_entry, find.
+  uint64_t hash(const Tuple& tuple) const noexcept;
+  void prefetch_entry(uint64_t hashed) const noexcept;
+  bool find(const Tuple& tuple, uint64_t hashed, Tick now, Hit& hit) const noexcept;
+  bool find(const Tuple& tuple, Tick now, Hit& hit) const noexcept {
+    return find(tuple, hash(tuple), now, hit);
+  }
+
+  // Nothing unless a connection lives in that entry.
+  std::optional<std::pair<Handle, Connection>> read(uint32_t entry, Tick now) const noexcept;
+
+  Insertion insert(const Connection& connection, Tick now, Tally& tally) noexcept;
+
+  // Notes a packet. `tuple` is either of the connection's.
+  void advance(Handle handle, const Tuple& tuple, bool reply, const Segment& segment,
+               const Settings& settings, Tick now, Tally& tally) noexcept;
+
+  // `reason` is one of the tally's counters. False if the connection had gone.
+  bool remove(Handle handle, Counter& reason, Tally& tally) noexcept;
+
+  // Frees those of the next `count` entries that have expired.
+  void sweep(uint32_t count, Tick now, Tally& tally) noexcept;
+
+ private:
+  struct Status;
+  struct Entry;
+  struct Ipv6Part;
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  Entry& entry_at(uint32_t entry) const noexcept;
+  Ipv6Part& ipv6_part(uint32_t entry) const noexcept;
+  uint32_t* bucket_of(uint64_t hashed) const noexcept;
+  uint32_t tag_of(uint64_t hashed) const noexcept;
+  unsigned candidates(uint64_t hashed) const noexcept;
+  void get_tuple(uint32_t entry, unsigned direction, Tuple& tuple) const noexcept;
+  Tuple tuple_at(uint32_t entry, unsigned direction) const noexcept;
+  void put_tuple(uint32_t entry, unsigned direction, const Tuple& tuple) noexcept;
+
+  std::optional<Insertion> try_insert(const Connection& connection, Tick now, Tally& tally) noexcept;
+  bool claim_slot(uint32_t entry, unsigned direction, uint64_t hashed) noexcept;
+  bool has_rival(uint32_t own, const Tuple& tuple, uint64_t hashed, Tick now, Tally& tally) noexcept;
+  bool end(uint32_t entry, Status seen, Counter& reason, Tally& tally) noexcept;
+  void release(uint32_t entry) noexcept;
+  uint32_t take_free() noexcept;
+  uint32_t take_entry(Tick now, Tally& tally) noexcept;
+  void join_ring(Handle handle, Tick now, Tally& tally) noexcept;
+  void leave_ring(Handle handle) noexcept;
+  uint64_t& ring_at(uint64_t place) const noexcept;
+  bool evict(uint64_t ring_word, Tick now, Tally& tally) noexcept;
+  bool evict_oldest(Tick now, Tally& tally) noexcept;
+
+  const uint32_t size_;
+  const uint32_t budget_;
+  const uint32_t buckets_;
+  const uint32_t reference_mask_;  // a slot holds entry << 1 | direction here, and bits of the hash above
+  HashKey secret_{};
+  ZeroedBlock index_;
+  ZeroedBlock entries_;
+  ZeroedBlock ipv6_parts_;  // apart, so that IPv4 never touches them
+  ZeroedBlock ring_;
+
+  alignas(64) std::atomic<uint64_t> free_ = kNone;  // the top of a stack, under a count of its changes
+  std::atomic<uint32_t> used_ = 0;
+  std::atomic<uint64_t> ring_head_ = 0;
+  std::atomic<uint64_t> ring_tail_ = 0;
+  std::atomic<uint64_t> swept_ = 0;
+};
+
+}  // namespace weir::conntrack

@@ -1,0 +1,116 @@
+// A worker's part in tracking. While a burst goes through the stages, the table is only read. What the
+// packets do to it is done as they leave, for those that were not dropped.
+#pragma once
+
+#include <atomic>
+#include <span>
+
+#include "weir/pipeline/action.h"
+#include "weir/modules/conntrack/fragments.h"
+#include "weir/modules/conntrack/nat_range.h"
+#include "weir/modules/conntrack/reader.h"
+#include "weir/modules/conntrack/table.h"
+#include "weir/packet/ct_state.h"
+
+namespace weir::conntrack {
+
+// One packet and one connection. A packet in a tunnel may have several.
+struct Passage {
+  enum class Role : uint8_t {
+    None,    // untracked or invalid
+    First,   // its connection is not in the table
+    Member,  // of the connection `handle`
+  };
+
+  Reading reading;
+  Tuple leaving;  // what its tuple is translated to
+  Handle handle;  // for a First, the closed connection that it replaces, if any
+  uint64_t hashed;
+  uint64_t leaving_hash;         // of the answer to `leaving`, once `snat` has chosen
+  const NatRange* source_range;  // of its `snat`
+  Tick now;
+  uint8_t packet;
+  uint8_t state;  // ct_state, as it was looked up
+  Role role;
+  bool reply;
+  bool committed;
+  bool has_dnat;
+};
+
+// Belongs to one worker. A burst takes begin, then parsed, then any of the others, and last finish.
+class Tracker {
+ public:
+  // A trial leaves no trace. Unless `enforced`, a packet goes on even if its connection finds no room.
+  Tracker(Table& table, Clock& clock, const std::atomic<bool>& enforced, bool trial)
+      : table_(table), clock_(clock), enforced_(enforced), trial_(trial) {}
+
+  void begin(Burst& burst, const Settings& settings) noexcept;
+  // After each parse. A packet that has left a tunnel is looked up afresh.
+  void parsed(PacketMask packets, PacketMask malformed) noexcept;
+
+  // Sets ct_state where it is not yet set, and translates the destination of all but new packets. Returns
+  // those whose keys that may have changed.
+  PacketMask look_up(PacketMask packets) noexcept {
+    packets &= ~looked_;
+    if (packets != 0) look_up_afresh(packets);
+    return packets;
+  }
+  // `leaving` if the rule's verdict sends the packets somewhere.
+  void before_action(PacketMask packets, ActionType::Effect effect, bool leaving) noexcept;
+  // Looks up, and does what is left of the translation.
+  void complete(PacketMask packets) noexcept;
+
+  // The actions. `range` must last until finish.
+  void translate(PacketMask packets, Side side, const NatRange& range, Drops& drops) noexcept;
+  void commit(PacketMask packets) noexcept;
+
+  // Records and advances the connections of packets that are about to leave. Adds those whose connection
+  // cannot be recorded to `drops`, and returns the others.
+  PacketMask conclude(PacketMask kept, Drops& drops) noexcept;
+  // Once every packet has its verdict: the same for all that are left.
+  void finish(Drops& drops) noexcept;
+
+  std::span<const Passage> passages() const { return {passages_, count_}; }  // of the last burst
+  const Tally& tally() const { return tally_; }
+
+ private:
+  static constexpr unsigned kMostPassages = 4 * kMaxBurst;
+
+  void look_up_afresh(PacketMask packets) noexcept;
+  void match_fragment(Passage& passage) noexcept;
+  uint32_t judge(Passage& passage) noexcept;
+  uint32_t judge_stranger(Passage& passage) const noexcept;
+  void look_up_outermost(PacketMask packets) noexcept;
+  void settle_side(PacketMask packets, Side side) noexcept;
+  bool choose(Passage& passage, Side side, const NatRange& range) noexcept;
+  bool is_free(const Passage& passage, const Tuple& leaving) const noexcept;
+  void follow_first_fragments(PacketMask packets) noexcept;
+  DropCause record(Passage& passage) noexcept;
+  bool redirect(Passage& passage, const Tuple& leaving) noexcept;
+  uint32_t& notes(unsigned packet) const noexcept { return burst_->key.word[kWordNotes][packet]; }
+
+  Table& table_;
+  Clock& clock_;
+  const std::atomic<bool>& enforced_;
+  const bool trial_;
+  FirstFragments fragments_;
+  Tally tally_;
+
+  // For the burst in hand.
+  Burst* burst_ = nullptr;
+  const Settings* settings_ = nullptr;
+  Tick now_ = 0;
+  PacketMask looked_ = 0;
+  PacketMask present_ = 0;    // have a passage in `current_`, whose headers are still the outermost
+  PacketMask wrapped_ = 0;    // since they were looked up
+  PacketMask unwrapped_ = 0;  // perhaps, since they were last parsed
+  PacketMask later_fragments_ = 0;
+  PacketMask concluded_ = 0;
+  PacketMask choosing_ = 0;  // have chosen a source, which the table does not know yet
+  PacketMask owed_[2] = {};  // by side: still to be translated there
+  Passage* current_[kMaxBurst] = {};
+  unsigned count_ = 0;
+  Passage passages_[kMostPassages] = {};
+};
+
+}  // namespace weir::conntrack

@@ -1,0 +1,53 @@
+#include "weir/modules/conntrack/tuple.h"
+
+#include <fmt/core.h>
+
+#include "weir/packet/address_text.h"
+#include "weir/packet/term_text.h"
+
+namespace weir::conntrack {
+namespace {
+
+std::string print_end(const Tuple& tuple, Side side) {
+  std::string address = print_address(tuple, side);
+  if (!tuple.has_port(side)) return address;
+  return fmt::format("{}:{}", tuple.is_ipv6() ? '[' + address + ']' : address, tuple.port(side));
+}
+
+}  // namespace
+
+FieldValue address_number(const AddressWords& words, bool ipv6) noexcept {
+  FieldValue number = 0;
+  for (unsigned part = 0; part < (ipv6 ? 4 : 1); ++part) number = number << 32 | words[part];
+  return number;
+}
+
+AddressWords address_words(FieldValue number, bool ipv6) noexcept {
+  AddressWords words{};
+  for (unsigned part = ipv6 ? 4 : 1; part-- > 0; number >>= 32) words[part] = static_cast<uint32_t>(number);
+  return words;
+}
+
+std::string print_address(const Tuple& tuple, Side side) {
+  const AddressWords words = tuple.address(side);
+  return tuple.is_ipv6() ? print_ipv6(address_number(words, true)) : print_ipv4(words[0]);
+}
+
+std::string print_protocol(const Tuple& tuple) {
+  return print_term({.field = Field::IpProto, .first = tuple.protocol()});
+}
+
+std::string print_tuple(const Tuple& tuple) {
+  return print_end(tuple, kSource) + " > " + print_end(tuple, kDestination);
+}
+
+std::string tuple_json(const Tuple& tuple) {
+  const auto port = [&](Side side) {
+    return tuple.has_port(side) ? std::to_string(tuple.port(side)) : "null";
+  };
+  return fmt::format(R"({{"src_ip":"{}","src_port":{},"dst_ip":"{}","dst_port":{}}})",
+                     print_address(tuple, kSource), port(kSource), print_address(tuple, kDestination),
+                     port(kDestination));
+}
+
+}  // namespace weir::conntrack

@@ -1,0 +1,1 @@
+weir_library(police PUBLIC weir_pipeline)

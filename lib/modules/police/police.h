@@ -1,0 +1,10 @@
+#pragma once
+
+#include "weir/pipeline/action.h"
+
+namespace weir {
+
+// Limits a rule's packets or bits a second: all together, or for each source or source prefix.
+const ActionType& police_type();
+
+}  // namespace weir

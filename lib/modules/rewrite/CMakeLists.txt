@@ -1,0 +1,1 @@
+weir_library(rewrite PUBLIC weir_pipeline)

@@ -1,0 +1,1 @@
+weir_library(sampling PUBLIC weir_pipeline)

@@ -1,0 +1,1 @@
+weir_library(lists PUBLIC weir_sets PRIVATE weir_config)

@@ -1,0 +1,1 @@
+weir_library(tunnel PUBLIC weir_pipeline)

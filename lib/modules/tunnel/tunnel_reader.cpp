@@ -1,0 +1,109 @@
+#include "weir/modules/tunnel/tunnel_reader.h"
+
+#include <netinet/in.h>
+
+#include "weir/packet/ether.h"
+
+namespace weir {
+namespace {
+
+constexpr TunnelPayload kBadTunnel{.fault = DropCause::BadTunnel};
+
+// Each reader takes a header with `size` bytes from its start on, and gives an offset from there.
+TunnelPayload read_vxlan(const uint8_t* header, unsigned size) {
+  constexpr uint8_t kHasVni = 0x08;
+  constexpr uint8_t kHasNextProtocol = 0x04;  // VXLAN-GPE
+  if (size < 8 || (header[0] & (kHasVni | kHasNextProtocol)) != kHasVni) return kBadTunnel;
+  return {.offset = 8, .ether_type = ether::kBridged, .key = load_be32(header + 4) >> 8};
+}
+
+TunnelPayload read_geneve(const uint8_t* header, unsigned size) {
+  // RFC 8926: neither a control message nor a critical option that is not understood may be forwarded.
+  if (size < 8 || header[0] >> 6 != 0 || header[1] >> 6 != 0) return kBadTunnel;
+  return {.offset = 8 + (header[0] & 0x3fU) * 4,
+          .ether_type = load_be16(header + 2),
+          .key = load_be32(header + 4) >> 8};
+}
+
+TunnelPayload read_gre(const uint8_t* header, unsigned size, bool is_whole) {
+  constexpr uint32_t kHasChecksum = 0x8000;
+  constexpr uint32_t kHasKey = 0x2000;
+  constexpr uint32_t kHasSequence = 0x1000;
+  constexpr uint32_t kRoutingOrVersion = 0x4c07;
+  if (size < 4) return kBadTunnel;
+  const uint32_t flags = load_be16(header);
+  TunnelPayload payload{.offset = 4 + 4U * std::popcount(flags & (kHasChecksum | kHasKey | kHasSequence)),
+                        .ether_type = load_be16(header + 2)};
+  if ((flags & kRoutingOrVersion) != 0 || payload.offset > size) return kBadTunnel;
+  const bool has_checksum = (flags & kHasChecksum) != 0;
+  if (has_checksum && is_whole && !Checksum().add(header, size).is_valid()) return kBadTunnel;
+  if ((flags & kHasKey) != 0) payload.key = load_be32(header + (has_checksum ? 8 : 4));
+  return payload;
+}
+
+TunnelPayload read_ip(uint32_t protocol, unsigned offset) {
+  if (protocol != IPPROTO_IPIP && protocol != IPPROTO_IPV6) return kBadTunnel;
+  return {.offset = offset, .ether_type = protocol == IPPROTO_IPIP ? ether::kIpv4 : ether::kIpv6};
+}
+
+TunnelPayload read_gue(const uint8_t* header, unsigned size) {
+  if (size < 4) return kBadTunnel;
+  // Variant 1 has no header: its number is the start of the IP version.
+  if (header[0] >> 6 == 1) return read_ip(header[0] >> 4 == 6 ? IPPROTO_IPV6 : IPPROTO_IPIP, 0);
+  return header[0] == 0 && load_be16(header + 2) == 0 ? read_ip(header[1], 4) : kBadTunnel;
+}
+
+std::optional<TunnelKind> kind_of_tunnel(const HeaderEditor& packet, std::optional<TunnelKind> wanted) {
+  if (!packet.has(tag::kIp)) return std::nullopt;
+  if (packet.protocol() == IPPROTO_UDP) {
+    if (wanted) return usual_port(*wanted) != 0 ? wanted : std::nullopt;
+    for (const TunnelKind kind : {TunnelKind::Vxlan, TunnelKind::Geneve, TunnelKind::Gue}) {
+      if (packet.has(tag::kPorts) && load_be16(packet.transport() + 2) == usual_port(kind)) return kind;
+    }
+    return std::nullopt;
+  }
+  std::optional<TunnelKind> found;
+  if (packet.protocol() == IPPROTO_GRE) found = TunnelKind::Gre;
+  if (packet.protocol() == IPPROTO_IPIP || packet.protocol() == IPPROTO_IPV6) found = TunnelKind::Ipip;
+  return !wanted || wanted == found ? found : std::nullopt;
+}
+
+TunnelPayload read_over_udp(const HeaderEditor& packet, TunnelKind kind, unsigned size, bool is_whole) {
+  const uint8_t* const udp = packet.transport();
+  if (is_whole && load_be16(udp + 4) != size) return kBadTunnel;
+  if (is_whole && load_be16(udp + 6) != 0 &&
+      !pseudo_header(packet.network(), IPPROTO_UDP, size).add(udp, size).is_valid())
+    return kBadTunnel;
+  const auto read = kind == TunnelKind::Vxlan    ? read_vxlan
+                    : kind == TunnelKind::Geneve ? read_geneve
+                                                 : read_gue;
+  TunnelPayload payload = read(udp + 8, size - 8);
+  payload.offset += 8;
+  return payload;
+}
+
+}  // namespace
+
+TunnelPayload read_tunnel(Burst& burst, unsigned i, std::optional<TunnelKind> kind) noexcept {
+  const HeaderEditor packet(burst, i);
+  kind = kind_of_tunnel(packet, kind);
+  if (!kind) return {.fault = DropCause::NotTunnel};
+  if (packet.has(tag::kFragment)) return kBadTunnel;
+
+  const HeaderOffsets& offsets = burst.offsets[i];
+  const uint32_t end = offsets.network + packet.ip_size();
+  const bool is_whole = end <= burst.length[i];
+  const unsigned size = std::min(end, burst.length[i]) - offsets.transport;
+  TunnelPayload payload = kind == TunnelKind::Gre    ? read_gre(packet.transport(), size, is_whole)
+                          : kind == TunnelKind::Ipip ? read_ip(packet.protocol(), 0)
+                                                     : read_over_udp(packet, *kind, size, is_whole);
+  const uint32_t type = payload.ether_type;
+  const bool is_known =
+      type == ether::kBridged || type == ether::kIpv4 || type == ether::kIpv6 || ether::is_mpls(type);
+  if (!is_known || payload.offset + (type == ether::kBridged ? ether::kHeaderSize : 1) > size)
+    return kBadTunnel;
+  payload.offset += offsets.transport;
+  return payload;
+}
+
+}  // namespace weir

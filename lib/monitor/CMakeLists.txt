@@ -1,1 +1,0 @@
-weir_library(monitor PUBLIC weir_client weir_rules)

@@ -1,0 +1,143 @@
+#include "weir/netdev/doctor/facts.h"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <iterator>
+
+#include "weir/base/error.h"
+#include "weir/base/text.h"
+#include "weir/pmd_afxdp/eal_arguments.h"
+#include "weir/pmd_afxdp/preflight.h"
+#include "weir/netdev/run_files.h"
+#include "weir/xdp/xdp_link.h"
+
+namespace weir::doctor {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr unsigned kMostCpus = 8192;
+
+std::string file_text(const fs::path& file) {
+  std::ifstream stream(file);
+  return {std::istreambuf_iterator<char>(stream), {}};
+}
+
+Cpus read_cpus(const fs::path& file) { return parse_cpus(read_first_line(file)).value_or(Cpus()); }
+
+void examine_interface(PortFacts& port, std::span<const PortSpec> all) {
+  const std::optional<Link> link = read_link(port.spec.iface);
+  if (!link) {
+    port.absent = no_such_interface(port.spec.iface);
+    return;
+  }
+  port.nic = gather_facts(port.spec);
+  port.xdp = read_xdp_support(link->index);
+  port.rss_queues = read_rss_queues(link->name);
+  if (link->master != 0) port.master = read_link(link->master);
+  for (const std::string& name : port.master ? link_names() : std::vector<std::string>()) {
+    const bool is_port =
+        std::any_of(all.begin(), all.end(), [&](const PortSpec& spec) { return spec.iface == name; });
+    if (!is_port && read_link(name).value_or(Link()).master == link->master)
+      port.fellow_members.push_back(name);
+  }
+  port.program = attached_program(link->index);
+  if (port.program) port.program_link = find_link_id(link->index, port.program->id);
+  try {
+    port.pinned = find_pin(link->index).has_value();
+    port.weir_pid = Claim::holder(link->index);
+  } catch (const Error&) {
+    // The kernel is too old for weir, which has its own finding.
+  }
+}
+
+// The kernel loads a module when it is first needed, so it is enough that it exists. Without the kernel's
+// lists, as in a container, nothing can be said.
+std::vector<std::string> find_missing_modules() {
+  utsname system{};
+  uname(&system);
+  const fs::path folder = fs::path("/lib/modules") / system.release;
+  const std::string known = file_text(folder / "modules.builtin") + file_text(folder / "modules.dep");
+  std::vector<std::string> missing;
+  for (const char* name : {"sch_ingress", "cls_u32", "act_mirred"}) {
+    if (!known.empty() && known.find(fmt::format("/{}.ko", name)) == std::string::npos)
+      missing.emplace_back(name);
+  }
+  return missing;
+}
+
+HugePages read_huge_pages(const fs::path& folder) {
+  return {free_huge_megabytes(folder),
+          parse_number(read_first_line(folder / "hugepages-2048kB/nr_hugepages")).value_or(0)};
+}
+
+void examine_nodes(HostFacts& host) {
+  const fs::path system = "/sys/devices/system";
+  for (const unsigned cpu : read_cpus(system / "cpu/online")) host.cpu_nodes[cpu] = -1;
+  host.isolated = read_cpus(system / "cpu/isolated");
+  for (const unsigned number : read_cpus(system / "node/online")) {
+    const int node = static_cast<int>(number);
+    const fs::path folder = system / fmt::format("node/node{}", node);
+    host.huge_pages[node] = read_huge_pages(folder / "hugepages");
+    for (const unsigned cpu : read_cpus(folder / "cpulist")) {
+      if (host.cpu_nodes.contains(cpu)) host.cpu_nodes[cpu] = node;
+    }
+  }
+  if (host.huge_pages.empty()) host.huge_pages[-1] = read_huge_pages("/sys/kernel/mm/hugepages");
+}
+
+}  // namespace
+
+std::optional<Cpus> parse_cpus(std::string_view text) {
+  Cpus cpus;
+  for (size_t start = 0; start <= text.size();) {
+    const std::string_view part = text.substr(start, text.find(',', start) - start);
+    const size_t dash = part.find('-');
+    const auto first = parse_number(part.substr(0, dash));
+    const auto last = dash == std::string_view::npos ? first : parse_number(part.substr(dash + 1));
+    if (!first || !last || *first > *last || *last >= kMostCpus) return std::nullopt;
+    for (unsigned cpu = *first; cpu <= *last; ++cpu) cpus.insert(cpu);
+    start += part.size() + 1;
+  }
+  return cpus;
+}
+
+std::string print_cpus(const Cpus& cpus) {
+  std::string text;
+  for (const unsigned cpu : cpus) {
+    if (cpu == 0 || !cpus.contains(cpu - 1)) {
+      text += fmt::format("{}{}", text.empty() ? "" : ",", cpu);
+    } else if (!cpus.contains(cpu + 1)) {
+      text += fmt::format("-{}", cpu);
+    }
+  }
+  return text;
+}
+
+HostFacts examine_host(std::span<const PortSpec> ports) {
+  silence_bpf_libraries();
+  // A kernel that has AF_XDP refuses an unprivileged user in another way.
+  const bool af_xdp = UniqueFd(socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0)) || errno != EAFNOSUPPORT;
+  HostFacts host{.kernel = kernel_version(),
+                 .af_xdp = af_xdp,
+                 .root = geteuid() == 0,
+                 .missing_capabilities = missing_capabilities(),
+                 .can_lock_memory = can_lock_memory(),
+                 .tun = access("/dev/net/tun", F_OK) == 0,
+                 .missing_modules = find_missing_modules(),
+                 .place_for_pins = !pin_directories().empty(),
+                 .hugetlbfs = file_text("/proc/mounts").find(" hugetlbfs ") != std::string::npos};
+  examine_nodes(host);
+  for (const PortSpec& spec : ports) {
+    PortFacts& port = host.ports.emplace_back(PortFacts{.spec = spec});
+    if (!spec.iface.empty()) examine_interface(port, ports);
+  }
+  return host;
+}
+
+}  // namespace weir::doctor

@@ -1,0 +1,76 @@
+#include "weir/netdev/xdp_socket.h"
+
+#include <linux/if_xdp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <memory>
+
+#include "weir/base/error.h"
+#include "weir/base/unique_fd.h"
+#include "weir/mempool/buffer_pool.h"
+
+namespace weir {
+namespace {
+
+// Zero if the socket does not have the option.
+template <class T>
+T socket_option(int socket, int level, int name) {
+  T value{};
+  socklen_t size = sizeof value;
+  return getsockopt(socket, level, name, &value, &size) == 0 ? value : T{};
+}
+
+}  // namespace
+
+QueueState probe_queue(unsigned interface_index, uint16_t queue) {
+  const UniqueFd probe(socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0));
+  if (!probe) throw_errno("cannot open an AF_XDP socket (the kernel needs CONFIG_XDP_SOCKETS)");
+  // The fill ring stays empty, so nothing is ever written here.
+  alignas(kXdpBufferBytes) static char page[kXdpBufferBytes];
+  xdp_umem_reg memory{};
+  memory.addr = reinterpret_cast<uintptr_t>(page);
+  memory.len = memory.chunk_size = sizeof page;
+  bool ready = setsockopt(probe.get(), SOL_XDP, XDP_UMEM_REG, &memory, offsetof(xdp_umem_reg, flags)) == 0;
+  for (const int ring : {XDP_UMEM_FILL_RING, XDP_UMEM_COMPLETION_RING, XDP_RX_RING}) {
+    const int entries = 64;
+    ready = ready && setsockopt(probe.get(), SOL_XDP, ring, &entries, sizeof entries) == 0;
+  }
+  if (!ready) throw_errno("cannot set up an AF_XDP socket");
+
+  const sockaddr_xdp address{.sxdp_family = AF_XDP,
+                             .sxdp_flags = XDP_ZEROCOPY,
+                             .sxdp_ifindex = interface_index,
+                             .sxdp_queue_id = queue};
+  if (bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
+    return QueueState::ZeroCopy;
+  return errno == EBUSY ? QueueState::Busy : QueueState::CopyOnly;
+}
+
+std::vector<int> open_xdp_sockets() {
+  std::vector<int> sockets;
+  std::error_code failure;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", failure)) {
+    const int fd = std::stoi(entry.path().filename());
+    if (socket_option<int>(fd, SOL_SOCKET, SO_DOMAIN) == AF_XDP) sockets.push_back(fd);
+  }
+  if (failure) throw Error("cannot list /proc/self/fd: " + failure.message() + "; mount /proc");
+  std::sort(sockets.begin(), sockets.end());
+  return sockets;
+}
+
+bool is_zero_copy(int socket) {
+  return (socket_option<xdp_options>(socket, SOL_XDP, XDP_OPTIONS).flags & XDP_OPTIONS_ZEROCOPY) != 0;
+}
+
+bool is_busy_polled(int socket) { return socket_option<int>(socket, SOL_SOCKET, SO_PREFER_BUSY_POLL) != 0; }
+
+Losses socket_losses(int socket) {
+  const auto stats = socket_option<xdp_statistics>(socket, SOL_XDP, XDP_STATISTICS);
+  return {
+      .ring_full = stats.rx_ring_full, .no_buffer = stats.rx_dropped, .tx_dropped = stats.tx_invalid_descs};
+}
+
+}  // namespace weir

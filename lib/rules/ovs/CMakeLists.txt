@@ -1,1 +1,0 @@
-weir_library(ovs PUBLIC weir_rules)

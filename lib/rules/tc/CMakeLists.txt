@@ -1,1 +1,0 @@
-weir_library(tc PUBLIC weir_rules)

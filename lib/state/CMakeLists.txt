@@ -1,1 +1,0 @@
-weir_library(state PUBLIC weir_client weir_rules)

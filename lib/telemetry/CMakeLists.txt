@@ -1,0 +1,1 @@
+weir_library(telemetry PUBLIC weir_client weir_config)

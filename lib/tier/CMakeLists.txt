@@ -1,1 +1,0 @@
-weir_library(tier PUBLIC weir_pipeline)

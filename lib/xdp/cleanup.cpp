@@ -1,0 +1,79 @@
+#include "weir/xdp/cleanup.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "weir/base/error.h"
+#include "weir/base/text.h"
+#include "weir/netdev/nic_settings.h"
+#include "weir/netdev/patience.h"
+#include "weir/pmd_afxdp/preflight.h"
+#include "weir/netdev/run_files.h"
+#include "weir/xdp/xdp_link.h"
+#include "weir/xdp/xdp_program.h"
+
+namespace weir {
+namespace {
+
+bool has_weir_program(unsigned index) {
+  const std::optional<AttachedProgram> program = read_link(index) ? attached_program(index) : std::nullopt;
+  return program && program->is_weir;
+}
+
+// The TAP device and its filter need nothing: the kernel removes them with the process.
+void clean_interface(unsigned index, CleanedInterface& result) {
+  Claim claim(index);
+  if (!claim.failure().empty()) throw Error(claim.failure());
+  XdpLink link(index);
+  const bool pinned = link.is_pinned();
+  link.unpin();
+  link.close();
+  result.removed_program = pinned;
+  // LRO cannot come back under XDP.
+  for (const Patience patience; has_weir_program(index);) {
+    if (!patience.wait()) throw Error(std::string(kUnreachableProgram));
+  }
+  result.restored =
+      restore_settings(index, claim, true, [&](const std::string& text) { result.problems.push_back(text); });
+}
+
+std::set<unsigned> interfaces_to_clean(std::span<const std::string> names) {
+  std::set<unsigned> indices;
+  for (const std::string& name : names) {
+    const std::optional<Link> link = read_link(name);
+    if (!link)
+      throw InputError(fmt::format("weir cleanup: {}: {}", quote_for_message(name), no_such_interface(name)));
+    indices.insert(link->index);
+  }
+  if (!names.empty()) return indices;
+  for (const unsigned index : interfaces_with_files()) indices.insert(index);
+  for (const std::string& name : link_names()) {
+    const std::optional<Link> link = read_link(name);
+    if (link && has_weir_program(link->index)) indices.insert(link->index);
+  }
+  return indices;
+}
+
+}  // namespace
+
+Cleaned clean_up(std::span<const std::string> names) {
+  silence_bpf_libraries();
+  if (!has_capability(CAP_NET_ADMIN) || !has_capability(CAP_SYS_ADMIN))
+    throw Error("cleanup needs CAP_NET_ADMIN and CAP_SYS_ADMIN; run it as root (with sudo)");
+  const std::set<unsigned> indices = interfaces_to_clean(names);
+  Cleaned cleaned{.dead_pins = names.empty() ? remove_dead_pins() : 0};
+  for (const unsigned index : indices) {
+    CleanedInterface result{.name = read_link(index).value_or(Link()).name};
+    try {
+      clean_interface(index, result);
+    } catch (const Error& error) {
+      result.problems.emplace_back(error.what());
+    }
+    if (result.removed_program || !result.restored.empty() || !result.problems.empty())
+      cleaned.interfaces.push_back(std::move(result));
+  }
+  return cleaned;
+}
+
+}  // namespace weir

@@ -1,0 +1,233 @@
+#include "weir/xdp/drop_image.h"
+
+#include <algorithm>
+#include <bit>
+#include <queue>
+
+#include "weir/base/error.h"
+#include "weir/xdp/match_compiler.h"
+
+namespace weir {
+namespace {
+
+static_assert(DropLimits().groups <= WEIR_MAX_GROUPS && DropLimits().lanes < WEIR_MAX_LANES &&
+              DropLimits().tests_in_match <= WEIR_MAX_MATCH_TESTS &&
+              DropLimits().tests + WEIR_MET < WEIR_MAX_PLAN_TESTS);
+static_assert(kMaxPorts == WEIR_MAX_PORTS && kNoRank == WEIR_NO_RANK &&
+              sizeof(weir_plan) < WEIR_PAGE_BYTES / 2);
+static_assert(sizeof(weir_narrow_bucket) == 32 && sizeof(weir_wide_bucket) == 64 &&
+              sizeof(weir_wide_step) == 32);
+
+constexpr unsigned kMostIndexBits = 20;
+
+size_t whole_lines(size_t bytes) { return (bytes + 63) / 64 * 64; }
+
+template <class Value>
+struct RankStep {
+  Value start;
+  DropRank rank;
+};
+
+template <class Value>
+void add_step(std::vector<RankStep<Value>>& steps, RankStep<Value> step) {
+  if (steps.empty() || steps.back().rank != step.rank) steps.push_back(step);
+}
+
+// The lowest rank at every value, from zero up.
+template <class Value>
+std::vector<RankStep<Value>> flatten(std::vector<RankedSpan<Value>> spans) {
+  using Span = RankedSpan<Value>;
+  const auto starts_first = [](const Span& a, const Span& b) { return a.low < b.low; };
+  if (!std::is_sorted(spans.begin(), spans.end(), starts_first))
+    std::sort(spans.begin(), spans.end(), starts_first);
+  const auto loses = [](const Span& a, const Span& b) { return a.rank > b.rank; };
+  std::priority_queue<Span, std::vector<Span>, decltype(loses)> open;
+  std::vector<RankStep<Value>> steps;
+  auto next = spans.begin();
+  for (Value at = 0;;) {
+    while (!open.empty() && open.top().high < at) open.pop();
+    for (; next != spans.end() && next->low == at; ++next) open.push(*next);
+    add_step(steps, {at, open.empty() ? kNoRank : open.top().rank});
+    Value last = open.empty() ? ~Value{0} : open.top().high;
+    if (next != spans.end()) last = std::min<Value>(last, next->low - 1);
+    if (last == ~Value{0}) return steps;
+    at = last + 1;
+  }
+}
+
+struct NarrowFormat {
+  using Value = uint32_t;
+  using Bucket = weir_narrow_bucket;
+  static constexpr size_t kCells = WEIR_NARROW_CELLS;
+  static uint32_t hash(Value value) { return weir_narrow_hash(value); }
+  static void put(Bucket& bucket, size_t cell, Value value) { bucket.value[cell] = value; }
+  static weir_narrow_step encode(RankStep<Value> step) { return {step.start, step.rank}; }
+};
+
+struct WideFormat {
+  using Value = FieldValue;
+  using Bucket = weir_wide_bucket;
+  static constexpr size_t kCells = WEIR_WIDE_CELLS;
+  static uint32_t hash(Value value) { return weir_wide_hash(value >> 64, value); }
+  static void put(Bucket& bucket, size_t cell, Value value) {
+    bucket.high[cell] = value >> 64;
+    bucket.low[cell] = value;
+  }
+  static weir_wide_step encode(RankStep<Value> step) {
+    return {static_cast<uint64_t>(step.start >> 64), static_cast<uint64_t>(step.start), step.rank};
+  }
+};
+
+// Appends one key's table to the image.
+template <class Format>
+class RankTableWriter {
+ public:
+  using Value = typename Format::Value;
+
+  RankTableWriter(DropImage& image, unsigned key_bits)
+      : out_(image.tables), out_at_(image.tables_at), key_bits_(key_bits) {}
+
+  weir_table write(std::vector<RankedSpan<Value>> spans) {
+    steps_ = flatten(std::move(spans));
+    hash_single_values();
+    if (steps_.size() > 1 || steps_.front().rank != kNoRank) index_steps();
+    return table_;
+  }
+
+ private:
+  template <class Item>
+  uint32_t append(const std::vector<Item>& items) {
+    const size_t at = out_at_ + out_.size();
+    out_.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(Item));
+    out_.resize(whole_lines(out_.size()));
+    return static_cast<uint32_t>(at);
+  }
+
+  bool is_single(size_t i) const {
+    return i + 1 < steps_.size() && steps_[i].rank != kNoRank && steps_[i + 1].start - steps_[i].start == 1;
+  }
+
+  void hash_single_values() {
+    size_t singles = 0;
+    for (size_t i = 0; i < steps_.size(); ++i) singles += is_single(i) ? 1 : 0;
+    if (singles == 0) return;
+    // A small table is sparse, so that nearly every value has the first cell and the search is predictable.
+    const size_t sparse = std::min<size_t>(8 * singles, 1024);
+    std::vector<typename Format::Bucket> buckets(
+        std::bit_ceil(std::max(sparse, 1 + singles * 5 / 2 / Format::kCells)));
+    table_.bucket_mask = buckets.size() - 1;
+    // The hash table is asked first, so the step before may run on over a value that is there.
+    std::vector<RankStep<Value>> rest;
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      if (!is_single(i) || !take(buckets[Format::hash(steps_[i].start) & table_.bucket_mask], steps_[i]))
+        add_step(rest, steps_[i]);
+    }
+    rest.front().start = 0;
+    steps_ = std::move(rest);
+    table_.buckets_at = append(buckets);
+  }
+
+  static bool take(typename Format::Bucket& bucket, RankStep<Value> step) {
+    const size_t cell = std::find(bucket.rank, bucket.rank + Format::kCells, 0) - bucket.rank;
+    if (cell == Format::kCells) return false;
+    Format::put(bucket, cell, step.start);
+    bucket.rank[cell] = step.rank + 1;
+    return true;
+  }
+
+  void index_steps() {
+    const unsigned bits =
+        std::min<unsigned>({kMostIndexBits, key_bits_, unsigned(std::bit_width(steps_.size()))});
+    const unsigned shift = key_bits_ - bits;
+    std::vector<weir_index> index(size_t{1} << bits);
+    uint32_t last = 0;
+    const auto advance_to = [&](Value value) {
+      while (last + 1 < steps_.size() && steps_[last + 1].start <= value) ++last;
+      return last;
+    };
+    for (size_t i = 0; i < index.size(); ++i) {
+      const Value low = static_cast<Value>(i) << shift;
+      index[i].first = advance_to(low);
+      index[i].count = advance_to(low | static_cast<Value>(low_bits(shift))) - index[i].first + 1;
+    }
+    table_.index_shift = shift % 32;  // within the first word
+    table_.index_at = append(index);
+    std::vector<decltype(Format::encode({}))> encoded(steps_.size());
+    std::transform(steps_.begin(), steps_.end(), encoded.begin(), Format::encode);
+    table_.steps_at = append(encoded);
+  }
+
+  Bytes& out_;
+  const size_t out_at_;
+  const unsigned key_bits_;
+  std::vector<RankStep<Value>> steps_;
+  weir_table table_{};
+};
+
+weir_key key_number(std::optional<Field> key) {
+  if (!key) return WEIR_KEY_NONE;
+  if (key == Field::SrcIp) return WEIR_KEY_SRC;
+  if (key == Field::DstIp) return WEIR_KEY_DST;
+  return key == Field::SrcPort ? WEIR_KEY_SRC_PORT : WEIR_KEY_DST_PORT;
+}
+
+void write_groups(DropImage& image, std::vector<DropGroup>& groups, std::span<const std::string> ports) {
+  std::vector<ByteView> matches;
+  for (const DropGroup& group : groups) matches.emplace_back(group.match);
+  const std::vector<uint32_t> starts = compile_matches(matches, ports, image.head->tests);
+  for (weir_group& unused : image.head->groups) unused.first = kNoRank;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    DropGroup& group = groups[i];
+    weir_group& out = image.head->groups[i] = {group.first, starts[i], key_number(group.key)};
+    if (!group.key) continue;
+    out.narrow =
+        RankTableWriter<NarrowFormat>(image, field_info(*group.key).bits).write(std::move(group.narrow));
+    out.wide = RankTableWriter<WideFormat>(image, 128).write(std::move(group.wide));
+  }
+}
+
+weir_list list_of_lane(const weir_plan& head, uint32_t lane) {
+  weir_list list{.key = WEIR_KEY_NONE, .rest = kNoRank};
+  for (const unsigned index : Bits(head.groups_of_lane[lane])) {
+    const weir_group& group = head.groups[index];
+    if (list.key != WEIR_KEY_NONE || group.start != WEIR_MET ||
+        (group.key != WEIR_KEY_SRC && group.key != WEIR_KEY_DST)) {
+      list.rest = group.first;
+      break;
+    }
+    list = {group.key, lane * WEIR_MAX_GROUPS + index, kNoRank, group.narrow, group.wide};
+  }
+  return list;
+}
+
+}  // namespace
+
+DropImage make_drop_image(DropPlan plan, std::span<const std::string> ports, unsigned cpus) {
+  DropImage image{std::make_unique<weir_plan>()};
+  weir_plan& head = *image.head;
+  head.slots_offset = (plan.lanes.size() + 1) * WEIR_MAX_GROUPS * sizeof(weir_traffic);
+  head.bytes_per_cpu = whole_lines(head.slots_offset + plan.slots * sizeof(weir_traffic));
+  const size_t head_bytes = whole_lines(sizeof head);
+  const size_t counter_bytes = size_t{cpus} * head.bytes_per_cpu;
+  // Every page but the first costs a packet a look-up, so counters stay there unless they would crowd it.
+  const bool counters_first = counter_bytes <= WEIR_PAGE_BYTES / 4;
+  image.tables_at = head_bytes + (counters_first ? counter_bytes : 0);
+  write_groups(image, plan.groups, ports);
+  head.lists[0] = list_of_lane(head, 0);
+  for (size_t i = 0; i < plan.lanes.size(); ++i) {
+    head.groups_of_lane[i + 1] = plan.lanes[i].groups;
+    head.lists[i + 1] = list_of_lane(head, i + 1);
+    for (size_t queue = 0; queue < kMaxQueues; ++queue) {
+      if (plan.lanes[i].queues[queue]) head.lane[plan.lanes[i].port][queue] = i + 1;
+    }
+  }
+  const size_t rates_at = image.tables_at + image.tables.size();
+  const size_t rates_end = rates_at + whole_lines(plan.slots * sizeof(uint32_t));
+  head.rates_at = rates_at;
+  head.counters_at = counters_first ? head_bytes : rates_end;
+  image.size = rates_end + (counters_first ? 0 : counter_bytes);
+  if (image.size > INT32_MAX) throw Error("the tables would take over 2 GiB");
+  return image;
+}
+
+}  // namespace weir

@@ -1,0 +1,174 @@
+// An entry's life: sampled, admitted, reviewed, withdrawn and released.
+#include "weir/xdp/flows/flow_table.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "weir/modules/conntrack/connections.h"
+
+namespace weir::flows {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kTallyPeriod = 1s;
+constexpr unsigned kIdleRounds = 4;
+constexpr uint32_t kSparsestSampling = 1 << 20;
+// So that no commit waits long behind a round.
+constexpr size_t kEntriesPerRound = 512;
+
+}  // namespace
+
+FlowTable::FlowTable(Policy& policy, FlowMaps& maps, Offload& early_drop, const FlowOptions& options)
+    : policy_(policy),
+      maps_(maps),
+      early_drop_(early_drop),
+      options_(options),
+      scout_(policy, maps),
+      ledger_(maps),
+      one_in_(options.one_in) {
+  policy_.offload_to(this);
+}
+
+// The program may outlive the daemon.
+FlowTable::~FlowTable() {
+  maps_.void_all();
+  maps_.sample(0);
+  policy_.offload_to(&early_drop_);
+}
+
+bool FlowTable::is_active() const {
+  return policy_.layout().flow_offload != FlowOffload::Off && !policy_.has_taps();
+}
+
+void FlowTable::void_entries() noexcept {
+  maps_.void_all();
+  report_.voided += std::exchange(report_.entries, 0);
+  changed_ = true;
+}
+
+std::chrono::milliseconds FlowTable::maintain() noexcept {
+  const std::chrono::milliseconds pause = early_drop_.maintain();
+  const Clock::time_point now = Clock::now();
+  if (now >= next_round_) {
+    next_round_ = now + options_.round;
+    try {
+      if (!run_round(now)) next_round_ = now + kIdleRounds * options_.round;
+    } catch (const std::exception&) {
+      return pause;  // out of memory or threads; what is in force is still right
+    }
+  }
+  return std::min(pause, std::chrono::ceil<std::chrono::milliseconds>(next_round_ - now));
+}
+
+// False if it found nothing to do.
+bool FlowTable::run_round(Clock::time_point now) {
+  maps_.renew(options_.lease);
+  if (const uint64_t parts = scout_.parts_read(); parts != maps_.key_parts()) {
+    void_entries();
+    maps_.key_on(parts);
+  }
+  review(now);
+  const bool sampled = take_samples(now);
+  if (report_.entries == 0) maps_.void_all();  // so that packets do not search an empty table
+  release_withdrawn();
+  return sampled || report_.entries != 0 || !draining_.empty();
+}
+
+bool FlowTable::take_samples(Clock::time_point now) {
+  const std::span<const FlowKey> samples = maps_.take_samples();
+  if (samples.size() > options_.samples_per_round) {
+    one_in_ = std::min(2 * one_in_, kSparsestSampling);
+  } else if (samples.size() < options_.samples_per_round / 4) {
+    one_in_ = std::max(one_in_ / 2, options_.one_in);
+  }
+  const bool active = is_active();
+  maps_.sample(active ? one_in_ : 0);
+  // In a stream of commits no entry would last, and making them would take the commits' time.
+  if (std::exchange(changed_, false) || !active || samples.empty()) return !samples.empty();
+
+  if (now >= tally_ends_) {
+    tally_.clear();
+    tally_ends_ = now + kTallyPeriod;
+  }
+  for (const FlowKey& key : samples) {
+    const uint64_t hash = maps_.hash(key);
+    if (tally_.count(hash, options_.samples) && !maps_.holds(hash)) admit(key, hash, now);
+  }
+  return true;
+}
+
+// A newcomer never takes another's place.
+void FlowTable::admit(const FlowKey& key, uint64_t hash, Clock::time_point now) {
+  const auto decline = [this](FlowObstacle obstacle) { ++report_.declined[static_cast<size_t>(obstacle)]; };
+  const std::optional<FlowSlot> slot = maps_.free_slot(hash);
+  if (!slot) return decline(FlowObstacle::Full);
+  const Journey& journey = scout_.follow(key);
+  if (journey.obstacle != FlowObstacle::None) return decline(journey.obstacle);
+
+  std::list<Entry> made;
+  Entry& entry = made.emplace_back(maps_, *slot);
+  entry.connection = journey.connection;
+  entry.due = now + options_.check;
+  entry.term_ends = now + options_.term;
+  ledger_.post(entry.posting, journey, policy_);
+  maps_.install(*slot, key, journey.decision);
+  installed_.splice(installed_.end(), made);
+  ++report_.installed;
+  ++report_.entries;
+}
+
+void FlowTable::review(Clock::time_point now) {
+  for (size_t left = std::min(installed_.size(), kEntriesPerRound); left > 0; --left) {
+    Entry& entry = installed_.front();
+    const FlowSlot slot = entry.posting.slot();
+    if (maps_.is_in_force(slot)) {
+      if (now < entry.due) return;
+      if (may_stay(entry, now)) {
+        entry.due = now + options_.check;
+        installed_.splice(installed_.end(), installed_, installed_.begin());
+        continue;
+      }
+      --report_.entries;
+      ++report_.aged;
+    }
+    maps_.withdraw(slot);
+    withdrawn_.splice(withdrawn_.end(), installed_, installed_.begin());
+  }
+}
+
+bool FlowTable::may_stay(Entry& entry, Clock::time_point now) {
+  const uint64_t packets = maps_.traffic(entry.posting.slot()).packets;
+  const bool was_used = std::exchange(entry.packets_at_check, packets) != packets;
+  if (entry.connection) {
+    // Had tracking ended, the entry would be void.
+    conntrack::Connections& connections = *policy_.connections();
+    const bool holds = was_used ? connections.keep_alive(*entry.connection, policy_.layout().connections)
+                                : connections.is_established_and_untranslated(*entry.connection);
+    if (!holds) return false;
+  }
+  if (now < entry.term_ends) return true;
+  entry.term_ends = now + options_.term;
+  return packets - std::exchange(entry.packets_before_term, packets) >= options_.packets_to_stay;
+}
+
+void FlowTable::release_withdrawn() {
+  if (drained_.valid()) {
+    if (drained_.wait_for(0s) != std::future_status::ready) return;
+    try {
+      drained_.get();
+    } catch (const std::exception&) {
+      withdrawn_.splice(withdrawn_.end(), draining_);  // to wait again
+    }
+  }
+  for (size_t left = std::min(draining_.size(), kEntriesPerRound); left > 0; --left) {
+    const FlowSlot slot = draining_.front().posting.slot();
+    draining_.pop_front();
+    maps_.release(slot);
+  }
+  if (!draining_.empty() || withdrawn_.empty()) return;
+  drained_ = std::async(std::launch::async, [this] { maps_.wait_for_packets(); });
+  draining_.swap(withdrawn_);
+}
+
+}  // namespace weir::flows

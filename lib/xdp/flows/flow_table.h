@@ -1,0 +1,100 @@
+// The flow table: has the XDP program repeat the workers' decision for busy flows, and never one that would
+// change a verdict, a frame or a counter.
+//
+// XDP samples the packets that it sends to the sockets. Between commits the writer tallies the samples, works
+// out the journey of each flow that is busy, and installs it. Workers take no part. A commit voids all
+// entries with one store, before workers see it, and flows that are still busy earn new ones.
+#pragma once
+
+#include <chrono>
+#include <future>
+#include <list>
+
+#include "weir/xdp/flows/ledger.h"
+#include "weir/xdp/flows/tally.h"
+
+namespace weir::flows {
+
+struct FlowOptions {
+  // A flow is busy if it has `samples` within a second, where one packet in `one_in` or fewer is sampled.
+  uint32_t one_in = 64;
+  uint32_t samples = 8;
+  size_t samples_per_round = 256;  // beyond which sampling thins out
+  std::chrono::milliseconds round{10};
+  std::chrono::milliseconds check{100};  // between two looks at an entry and at its connection
+  // An entry goes if it has fewer than `packets_to_stay` in such a term.
+  std::chrono::milliseconds term{2000};
+  uint64_t packets_to_stay = 64;
+  // Entries lapse when the writer has not been heard of for this long.
+  std::chrono::milliseconds lease{1000};
+};
+
+// It takes the place of `early_drop` as the policy's offload, and passes everything on to it. Belongs to the
+// policy's writer, and must go before the things that it is given.
+class FlowTable final : public Offload {
+ public:
+  FlowTable(Policy& policy, FlowMaps& maps, Offload& early_drop, const FlowOptions& options = {});
+  ~FlowTable() override;
+  FlowTable(const FlowTable&) = delete;
+  FlowTable& operator=(const FlowTable&) = delete;
+
+  void layout_will_change() noexcept override;
+  void rules_will_change(const RuleTable& table, const StageUpdate& update) noexcept override;
+  void sets_will_change(const sets::Catalog& before, const sets::Catalog& after) noexcept override;
+  void tap_will_open() noexcept override;
+  void connections_flushed() noexcept override;
+  void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept override;
+  void stage_left(const RuleTable& table) noexcept override;
+  std::chrono::milliseconds maintain() noexcept override;
+
+  Traffic rule_traffic(const RuleTable& table, RuleId id) const override;
+  Traffic stage_traffic(const RuleTable& table) const override;
+  void add_totals(PolicyTotals& totals) const override;
+  std::optional<Placement> placement(size_t stage, RuleId id) const override;
+  bool is_settled() const override { return early_drop_.is_settled(); }
+  std::optional<FlowReport> flow_report() const override;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Entry {
+    Entry(const FlowMaps& maps, FlowSlot slot) : posting(maps, slot) {}
+
+    Ledger::Posting posting;
+    std::optional<conntrack::Tuple> connection;
+    Clock::time_point due;  // for its next check
+    Clock::time_point term_ends;
+    uint64_t packets_at_check = 0;
+    uint64_t packets_before_term = 0;
+  };
+
+  bool is_active() const;
+  void void_entries() noexcept;
+  bool run_round(Clock::time_point now);
+  bool take_samples(Clock::time_point now);
+  void admit(const FlowKey& key, uint64_t hash, Clock::time_point now);
+  void review(Clock::time_point now);
+  bool may_stay(Entry& entry, Clock::time_point now);
+  void release_withdrawn();
+
+  Policy& policy_;
+  FlowMaps& maps_;
+  Offload& early_drop_;
+  const FlowOptions options_;
+  Scout scout_;
+  Ledger ledger_;
+  Tally tally_;
+  FlowReport report_;
+
+  // An entry goes through these in turn.
+  std::list<Entry> installed_;  // by `due`, so those that are void come first
+  std::list<Entry> withdrawn_;
+  std::list<Entry> draining_;  // packets may use them until `drained_` has come
+  std::future<void> drained_;
+
+  bool changed_ = false;  // since the last round
+  uint32_t one_in_;
+  Clock::time_point next_round_;
+  Clock::time_point tally_ends_;
+};
+
+}  // namespace weir::flows

@@ -1,0 +1,22 @@
+// Matches as the graphs of tests that the XDP program walks. They are made from the field table, so a new
+// field needs nothing here.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weir/packet/port_spec.h"
+#include "weir/xdp/bpf/shared.h"
+
+namespace weir {
+
+// `ports` are the names that in_port may take. Throws InputError if a match is damaged or the table is full.
+std::unique_ptr<weir_host_table> compile_host(const HostSpec& host, std::span<const std::string> ports);
+
+// The same for matches that stand apart. Returns the test at which each starts.
+std::vector<uint32_t> compile_matches(std::span<const ByteView> matches, std::span<const std::string> ports,
+                                      std::span<weir_test> tests);
+
+}  // namespace weir

@@ -1,0 +1,1 @@
+weir_library(tier PUBLIC weir_modules)

@@ -1,0 +1,90 @@
+// One plan, from the start of its copy until its counters have been taken over. Writer thread only.
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "weir/packet/early_samples.h"
+#include "weir/xdp/tier/planner.h"
+
+namespace weir::tier {
+
+// What plans that are gone have counted.
+struct Ledger {
+  struct Stage {
+    Traffic entered;
+    std::vector<Traffic> by_rule;
+  };
+  std::unordered_map<const RuleTable*, Stage> stages;
+  Traffic dropped;
+  Traffic unmatched;
+};
+
+class Edition {
+ public:
+  using SlotCounts = std::vector<std::pair<uint32_t, Traffic>>;
+
+  // It drops nothing until `fill`. The copy must have just begun.
+  Edition(const Policy& policy, const PolicyCopy& copy, unsigned side);
+  void fill(Legend legend, std::unique_ptr<LoadedDrops> loaded);  // null if there is nothing to drop
+
+  unsigned side() const { return side_; }
+  bool is_loaded() const { return loaded_ != nullptr; }
+  DropRank limit() const { return limit_; }  // entries from this rank on are stale
+  bool is_void() const { return stale_from_ == RulePosition(); }
+  bool is_sampling() const { return sampling_; }
+
+  // The stage's place when the copy began.
+  std::optional<size_t> find_stage(const RuleTable& table) const;
+  const RuleTable* table(size_t stage) const { return stages_[stage].table; }  // null once it has left
+  bool has_left(size_t stage, RuleId id) const;
+  uint32_t seat(size_t stage, RuleId id) const;
+  const Legend& legend() const { return legend_; }
+
+  // Whether a change there could matter to a drop that is not stale yet.
+  bool reaches(RulePosition position) const {
+    if (!filled_) return position < stale_from_;
+    return limit_ / 2 != 0 && position <= legend_.slots[limit_ / 2 - 1].position;
+  }
+  bool may_rest_on_set(std::string_view name) const;
+  void mark_stale(RulePosition from) noexcept;
+  void mark_set_stale(const std::string& name) noexcept;
+  void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept;
+  void stage_left(const RuleTable& table) noexcept;
+
+  Traffic rule_traffic(size_t stage, RuleId id) const;
+  Traffic entered(size_t stage) const;  // whether dropped there or later
+  Traffic dropped() const;
+  Traffic unmatched() const { return rule_traffic(stages_.size() - 1, 0); }
+
+  // Slow, so another thread may call it.
+  SlotCounts count_slots() const;
+  // Adds all of the counts, or throws and adds none.
+  void pay_into(Ledger& ledger, const SlotCounts& counts) const;
+
+  void set_rates(const EarlySamples& samples);
+  // False if its rule has left.
+  bool offer(const DropSample& sample, EarlySamples& samples) const;
+
+ private:
+  struct Stage {
+    const RuleTable* table = nullptr;
+    std::string name;
+    std::vector<bool> left;  // by id
+  };
+  Traffic sum_groups(size_t lane, size_t from_stage) const;
+  std::optional<std::string_view> rule_name(const DropSlot& slot) const;
+
+  const unsigned side_;
+  std::vector<Stage> stages_;  // the last is `default`
+  std::unordered_map<const RuleTable*, size_t> places_;
+  RulePosition stale_from_;
+  std::set<std::string> stale_sets_;  // until it is filled
+  bool filled_ = false;
+  Legend legend_;
+  std::unique_ptr<LoadedDrops> loaded_;
+  DropRank limit_ = 0;
+  bool sampling_ = false;
+};
+
+}  // namespace weir::tier

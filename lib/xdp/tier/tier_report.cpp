@@ -1,0 +1,95 @@
+// The tier's counters, and why a rule is not in it.
+#include <fmt/core.h>
+
+#include "weir/base/text.h"
+#include "weir/pipeline/rule_table.h"
+#include "weir/xdp/tier/tier.h"
+
+namespace weir::tier {
+
+Traffic Tier::rule_traffic(const RuleTable& table, RuleId id) const {
+  Traffic sum;
+  const auto account = ledger_.stages.find(&table);
+  if (account != ledger_.stages.end() && id < account->second.by_rule.size())
+    sum = account->second.by_rule[id];
+  for_each_edition([&](const Edition& edition) {
+    if (const auto stage = edition.find_stage(table)) sum += edition.rule_traffic(*stage, id);
+  });
+  return sum;
+}
+
+Traffic Tier::stage_traffic(const RuleTable& table) const {
+  const auto account = ledger_.stages.find(&table);
+  Traffic sum = account != ledger_.stages.end() ? account->second.entered : Traffic();
+  for_each_edition([&](const Edition& edition) {
+    if (const auto stage = edition.find_stage(table)) sum += edition.entered(*stage);
+  });
+  return sum;
+}
+
+void Tier::add_totals(PolicyTotals& totals) const {
+  totals.early = ledger_.dropped;
+  totals.unmatched += ledger_.unmatched;
+  for_each_edition([&](const Edition& edition) {
+    totals.early += edition.dropped();
+    totals.unmatched += edition.unmatched();
+  });
+  totals.verdicts[static_cast<unsigned>(Verdict::Drop)] += totals.early;
+}
+
+std::string Tier::explain_seat(size_t stage, uint32_t seat) const {
+  if (seat == kNoQueue) return "its stage sees no queue that has XDP";
+  if (seat == kTooComplex) return "its match has too many values or sets";
+  if (seat == kTooManyShapes) return "the rules before it have too many different shapes";
+  if (seat == kFull) return "the kernel's tables are full";
+  if (seat == kBehind) {
+    const Legend::Blocker blocker = current_->legend().stages[stage].blocker;
+    const std::string name = quote_for_message(policy_.layout().stages[blocker.stage].name);
+    if (blocker.id == kNoRule) return fmt::format("it is behind stage {}, which XDP cannot read", name);
+    if (!current_->has_left(blocker.stage, blocker.id)) {
+      return fmt::format("it is behind rule {} of stage {}, which XDP cannot see past",
+                         quote_for_message(policy_.table(blocker.stage).record(blocker.id)->name()), name);
+    }
+  }
+  if (!failure_.empty()) return "the kernel's tables could not be made: " + failure_;
+  return is_settled() ? "its stage has too many rules" : "it is being copied there";
+}
+
+std::optional<Placement> Tier::placement(size_t stage, RuleId id) const {
+  const Layout& layout = policy_.layout();
+  const bool is_default = stage == layout.stages.size();
+  const Treatment& treatment = is_default ? layout.unmatched : policy_.table(stage).outcomes()[id]->treatment;
+  if (treatment.verdict != Treatment::Kind::Drop) return std::nullopt;
+
+  Placement placement;
+  if (is_default) {
+    PolicyTotals totals;
+    add_totals(totals);
+    placement.dropped_there = totals.unmatched;
+  } else {
+    placement.dropped_there = rule_traffic(policy_.table(stage), id);
+  }
+  const uint32_t seat =
+      current_ && !current_->is_void() ? current_->seat(stage, is_default ? 0 : id) : kUnplanned;
+  if (!layout.early_drop) {
+    placement.why_not = "`early_drop` is off";
+  } else if (!is_default && layout.stages[stage].monitor) {
+    placement.why_not = "its stage only monitors";
+  } else if (!is_default && !is_readable(layout.stages[stage])) {
+    placement.why_not = fmt::format("it is a {} rule", layout.stages[stage].type->name());
+  } else if (!only_drops(treatment)) {
+    placement.why_not = "it has actions other than one `sample`";
+  } else if (!is_default && reads_notes(policy_.table(stage).by_id(id)->match)) {
+    placement.why_not = "it matches on a mark, a tunnel's key or a connection";
+  } else if (stage >= policy_.first_tracking_stage()) {
+    placement.why_not = "connections are tracked from stage " +
+                        quote_for_message(layout.stages[policy_.first_tracking_stage()].name) + " on";
+  } else if (seat < kUnplanned && rank_of_drop(seat) < current_->limit()) {
+    placement.in_kernel = true;
+  } else {
+    placement.why_not = explain_seat(stage, seat);
+  }
+  return placement;
+}
+
+}  // namespace weir::tier

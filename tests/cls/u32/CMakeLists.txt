@@ -1,0 +1,1 @@
+weir_test(u32 unit weir_config)

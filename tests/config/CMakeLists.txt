@@ -1,0 +1,1 @@
+weir_test(config unit weir_config ZLIB::ZLIB)

@@ -1,1 +1,0 @@
-weir_test(defence unit weir_control)

@@ -1,0 +1,1 @@
+weir_test(classbench unit weir_classbench ZLIB::ZLIB)

@@ -1,0 +1,1 @@
+weir_test(modules unit weir_module_rig)

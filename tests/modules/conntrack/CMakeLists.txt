@@ -1,0 +1,1 @@
+weir_test(conntrack unit weir_module_rig)

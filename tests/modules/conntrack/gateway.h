@@ -1,0 +1,54 @@
+// A policy that tracks connections, and frames for it.
+#pragma once
+
+#include "tests/modules/rig/rig.h"
+#include "weir/modules/conntrack/connections.h"
+
+namespace weir::test {
+
+inline constexpr uint16_t kFin = 0x01, kSyn = 0x02, kRst = 0x04, kAck = 0x10;
+
+inline Layer ip_packet(const std::string& src, const std::string& dst, const Layer& inner) {
+  return src.find(':') == std::string::npos ? ipv4(inner, {.src = src, .dst = dst})
+                                            : ipv6(inner, {.src = src, .dst = dst});
+}
+
+// Every segment has the sequence number 0, so an ACK of 1 completes a handshake.
+inline Layer segment(uint16_t src_port, uint16_t dst_port, uint16_t flags, uint32_t acknowledged = 1) {
+  Layer layer = tcp(src_port, dst_port, flags);
+  layer.bytes.replace(8, 4, big_endian(acknowledged, 4));
+  return layer;
+}
+
+class Gateway : public InForce {
+ public:
+  explicit Gateway(const std::string& body) : InForce(two_ports(body)) {}
+
+  // Returns the ct_state that the packet ended with, or "drop". `out` is the frame as it left.
+  std::string send(const Layer& packet) {
+    feeder.add(ethernet(packet), nanoseconds);
+    const Burst& burst = feeder.send();
+    out.assign(reinterpret_cast<const char*>(burst.data[0]), burst.length[0]);
+    if (burst.verdict[0] == Verdict::Drop) return "drop";
+    const std::string state =
+        print_ct_flags(burst.key.word[kWordNotes][0], burst.key.word[kWordNotes][0] & 0x1f);
+    return state.empty() ? "untracked" : state.substr(1);
+  }
+  std::string send(const std::string& src, const std::string& dst, const Layer& inner) {
+    return send(ip_packet(src, dst, inner));
+  }
+  conntrack::Figures figures() const { return policy.connections()->figures(); }
+
+  Feeder feeder{policy};
+  uint64_t nanoseconds = 0;
+  Bytes out;
+};
+
+// One stage of these rules, behind one that makes the policy track. The default is tx.
+inline std::string tracking(const std::string& rules, const std::string& settings = "{size: 64}") {
+  return "conntrack: " + settings + "\ndefault: tx\nstages:\n" +
+         "- {name: look, rules: [{match: {ct_state: new}, verdict: next}]}\n- {name: s, rules: [" + rules +
+         "]}\n";
+}
+
+}  // namespace weir::test

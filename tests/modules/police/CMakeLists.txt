@@ -1,0 +1,1 @@
+weir_test(police unit weir_module_rig)

@@ -1,0 +1,1 @@
+weir_test(rewrite unit weir_module_rig)

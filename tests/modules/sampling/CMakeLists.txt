@@ -1,0 +1,1 @@
+weir_test(sampling unit weir_module_rig)

@@ -1,0 +1,1 @@
+weir_test(lists unit weir_config ZLIB::ZLIB)

@@ -1,0 +1,1 @@
+weir_test(tunnel unit weir_module_rig)

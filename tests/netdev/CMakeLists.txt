@@ -1,0 +1,1 @@
+weir_test(netdev unit weir_doctor)

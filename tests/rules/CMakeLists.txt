@@ -1,1 +1,0 @@
-weir_test(rules unit weir_rules ZLIB::ZLIB)

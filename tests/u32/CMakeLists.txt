@@ -1,1 +1,0 @@
-weir_test(u32 unit weir_rules)
