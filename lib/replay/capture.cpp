@@ -128,7 +128,7 @@ bool CaptureReader::next_record(CapturedFrame& frame) {
 }
 
 bool CaptureReader::next_block(CapturedFrame& frame) {
-  char word[4];
+  char word[4] = {};
   const ByteView bytes(word, sizeof word);
   while (read_or_end(word, sizeof word)) {
     const auto type = number<uint32_t>(bytes, 0);
