@@ -45,10 +45,12 @@ static __always_inline bool send_sample(struct xdp_md* ctx, const struct weir_sa
   struct weir_sample* sample = bpf_ringbuf_reserve(&weir_samples, sizeof *sample + room, 0);
   if (!sample) return false;
   *sample = *head;
-  __u64 size = head->wire_length;
+  // Linux 6.1 learns no lower bound from a test for zero, so the size is bounded while it is one too small.
+  __u64 size = head->wire_length - 1ULL;
   asm volatile("" : "+r"(size));
-  if (size > room) size = room;
-  if (size < 1) size = 1;
+  if (size > room - 1) size = room - 1;
+  asm volatile("" : "+r"(size));
+  size += 1;
   sample->captured = bpf_xdp_load_bytes(ctx, 0, sample + 1, size) == 0 ? size : 0;
   bpf_ringbuf_submit(sample, BPF_RB_NO_WAKEUP);
   return true;
@@ -103,6 +105,27 @@ static __always_inline bool count_drop(union weir_page* page, __u32 side, __u32 
   return true;
 }
 
+// The verifier does not follow values in a caller's memory. In registers it would walk each pair of a group
+// and an earlier winner, which takes it past its limit.
+struct search {
+  __u32 groups;  // a bit for each one to look at
+  volatile __u32 best;
+  volatile __u32 winner;
+};
+
+__noinline int weir_search_groups(const struct frame* frame, union weir_page* page, __u32 side,
+                                  struct search* search) {
+  if (!frame || !page || !search) return 0;
+  for (__u32 index = 0; index < WEIR_MAX_GROUPS && page->plan.groups[index].first < search->best; ++index) {
+    if (!(search->groups >> index & 1)) continue;
+    const __u32 rank = weir_group_rank(frame, page, side, &page->plan.groups[index]);
+    if (rank >= search->best) continue;
+    search->best = rank;
+    search->winner = index;
+  }
+  return 0;
+}
+
 // Whatever goes wrong, the answer is no, and nothing has been counted.
 static __always_inline bool drops_early(struct xdp_md* ctx, const struct frame* frame, __u64 the_switch) {
   const __u32 side = side_of(the_switch);
@@ -112,15 +135,10 @@ static __always_inline bool drops_early(struct xdp_md* ctx, const struct frame* 
   const struct weir_plan* plan = &page->plan;
   const __u32 lane = plan->lane[frame->word[WEIR_WORD_IN_PORT] % WEIR_MAX_PORTS][queue];
 
-  __u32 best = (__u32)the_switch;
-  __u32 winner = WEIR_MAX_GROUPS;
-  for (__u32 index = 0; index < WEIR_MAX_GROUPS && plan->groups[index].first < best; ++index) {
-    if (!(plan->groups_of_lane[lane] >> index & 1)) continue;
-    const __u32 rank = weir_group_rank(frame, page, side, &plan->groups[index]);
-    if (rank >= best) continue;
-    best = rank;
-    winner = index;
-  }
+  struct search search = {plan->groups_of_lane[lane], the_switch, WEIR_MAX_GROUPS};
+  weir_search_groups(frame, page, side, &search);
+  const __u32 best = search.best;
+  const __u32 winner = search.winner;
   if (winner == WEIR_MAX_GROUPS || best % 2 == 0) return false;
   if (the_switch >> WEIR_SWITCH_DOUBTS_SHIFT && weir_is_doubted(frame, the_switch)) return false;
 
