@@ -6,12 +6,13 @@ build_packages=(
   g++ clang cmake ninja-build pkg-config
   dpdk libdpdk-dev libxdp-dev libbpf-dev libelf-dev libmnl-dev libpcap-dev libzydis-dev
   libboost-program-options-dev libfmt-dev libsimdjson-dev libxxhash-dev libyaml-dev zlib1g-dev
+  libcsv-dev libcurl4-openssl-dev libicu-dev libre2-dev libsystemd-dev rapidjson-dev help2man
   libgtest-dev libgmock-dev
 )
 demo_packages=(iproute2 ethtool iputils-ping)
 packaging_packages=(dpkg-dev)
 test_packages=("${demo_packages[@]}" bpftool tshark tcpdump bird2 busybox curl openvswitch-switch)
-test_packages+=("${packaging_packages[@]}" mandoc python3-jsonschema systemd yq)
+test_packages+=("${packaging_packages[@]}" gnuplot-nox mandoc openssl python3-jsonschema systemd yq)
 
 # Debian 12 has LLVM 16, and Debian 13 does not.
 llvm_version=16
