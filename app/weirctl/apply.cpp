@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "commands.h"
-#include "terminal.h"
 #include "weir/base/duration.h"
+#include "weir/cli/terminal.h"
 
 namespace weirctl {
 namespace {

@@ -1,6 +1,6 @@
 // add and del.
 #include "commands.h"
-#include "terminal.h"
+#include "weir/cli/terminal.h"
 
 namespace weirctl {
 namespace {

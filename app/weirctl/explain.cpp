@@ -2,7 +2,7 @@
 #include "weir/replay/explain.h"
 
 #include "commands.h"
-#include "terminal.h"
+#include "weir/cli/terminal.h"
 #include "weir/config/install.h"
 
 namespace weirctl {

@@ -10,8 +10,8 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "terminal.h"
 #include "weir/base/duration.h"
+#include "weir/cli/terminal.h"
 
 namespace weirctl {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "terminal.h"
+#include "weir/cli/terminal.h"
 
 namespace weirctl {
 

@@ -6,7 +6,7 @@
 
 #include "commands.h"
 #include "full_screen.h"
-#include "terminal.h"
+#include "weir/cli/terminal.h"
 #include "weir/telemetry/overview.h"
 #include "weir/telemetry/prometheus.h"
 #include "weir/telemetry/top_view.h"

@@ -5,20 +5,20 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "weir/pipeline/outputs.h"
 #include "weir/base/text.h"
 #include "weir/cls/registry.h"
-#include "weir/config/conntrack_text.h"
 #include "weir/config/input_file.h"
 #include "weir/config/lockout.h"
 #include "weir/config/odd_masks.h"
 #include "weir/config/port_text.h"
 #include "weir/config/rule_text.h"
 #include "weir/config/section.h"
-#include "weir/config/service_text.h"
-#include "weir/config/set_text.h"
 #include "weir/config/stage_type_text.h"
 #include "weir/config/yaml.h"
+#include "weir/modules/balancer/service_text.h"
+#include "weir/modules/conntrack/conntrack_text.h"
+#include "weir/modules/sets/set_text.h"
+#include "weir/pipeline/outputs.h"
 
 namespace weir {
 namespace {

@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "weir/base/text.h"
-#include "weir/packet/match_text.h"
-#include "weir/config/conntrack_text.h"
 #include "weir/config/port_text.h"
 #include "weir/config/rule_text.h"
-#include "weir/config/service_text.h"
-#include "weir/config/set_text.h"
+#include "weir/modules/balancer/service_text.h"
+#include "weir/modules/conntrack/conntrack_text.h"
+#include "weir/modules/sets/set_text.h"
+#include "weir/packet/match_text.h"
 
 namespace weir {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "weir/base/unique_fd.h"
 #include "weir/control/caller.h"
-#include "weir/control/listener.h"
 #include "weir/control/request.h"
+#include "weir/modules/sampling/listener.h"
 
 namespace weir::control {
 

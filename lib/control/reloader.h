@@ -3,11 +3,11 @@
 #include <functional>
 #include <optional>
 
-#include "weir/modules/balancer/balancer.h"
 #include "weir/control/expiry.h"
 #include "weir/control/reload_plan.h"
 #include "weir/control/server.h"
-#include "weir/control/set_store.h"
+#include "weir/modules/balancer/balancer.h"
+#include "weir/modules/sets/set_store.h"
 
 namespace weir::control {
 

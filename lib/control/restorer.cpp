@@ -6,10 +6,10 @@
 #include <deque>
 
 #include "weir/base/text.h"
+#include "weir/config/yaml.h"
 #include "weir/control/batch_decoder.h"
 #include "weir/control/event_log.h"
-#include "weir/config/service_text.h"
-#include "weir/config/yaml.h"
+#include "weir/modules/balancer/service_text.h"
 
 namespace weir::control {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "weir/control/expiry.h"
-#include "weir/control/set_store.h"
 #include "weir/control/state/entry.h"
+#include "weir/modules/sets/set_store.h"
 
 namespace weir::control {
 

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "weir/modules/balancer/balancer.h"
 #include "weir/base/duration.h"
 #include "weir/base/text.h"
 #include "weir/config/config_printer.h"
 #include "weir/config/rule_text.h"
-#include "weir/config/service_text.h"
+#include "weir/modules/balancer/balancer.h"
+#include "weir/modules/balancer/service_text.h"
 
 namespace weir::control {
 namespace {

@@ -1,10 +1,10 @@
 // The rules in force, in the order in which they win.
 #pragma once
 
-#include "weir/control/reply.h"
-#include "weir/control/set_store.h"
-#include "weir/pipeline/policy.h"
 #include "weir/config/config.h"
+#include "weir/control/reply.h"
+#include "weir/modules/sets/set_store.h"
+#include "weir/pipeline/policy.h"
 
 namespace weir::control {
 

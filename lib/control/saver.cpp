@@ -7,7 +7,7 @@
 
 #include "weir/base/text.h"
 #include "weir/control/event_log.h"
-#include "weir/config/service_text.h"
+#include "weir/modules/balancer/service_text.h"
 
 namespace weir::control {
 namespace {

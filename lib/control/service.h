@@ -2,12 +2,12 @@
 
 #include "weir/control/caller.h"
 #include "weir/control/command.h"
-#include "weir/control/listener.h"
 #include "weir/control/reloader.h"
 #include "weir/control/reply.h"
 #include "weir/control/rule_scan.h"
 #include "weir/control/saver.h"
 #include "weir/control/status.h"
+#include "weir/modules/sampling/listener.h"
 #include "weir/telemetry/overview.h"
 
 namespace weir::control {

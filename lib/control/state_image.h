@@ -4,9 +4,9 @@
 #include <unordered_map>
 
 #include "weir/control/file_rules.h"
-#include "weir/control/set_store.h"
 #include "weir/control/state/entry.h"
 #include "weir/control/state/journal.h"
+#include "weir/modules/sets/set_store.h"
 
 namespace weir::control {
 

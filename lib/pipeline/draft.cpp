@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "weir/modules/conntrack/connections.h"
 #include "weir/base/text.h"
 #include "weir/cls/sets/address_set.h"
-#include "weir/pipeline/tracking_plan.h"
+#include "weir/modules/conntrack/connections.h"
+#include "weir/modules/conntrack/tracking_plan.h"
 
 namespace weir {
 

@@ -4,10 +4,10 @@
 #include <list>
 
 #include "weir/modules/balancer/balancer.h"
+#include "weir/modules/sampling/sampler.h"
 #include "weir/pipeline/flow_cache.h"
 #include "weir/pipeline/grace.h"
 #include "weir/pipeline/policy.h"
-#include "weir/pipeline/sampler.h"
 #include "weir/pipeline/snapshot.h"
 
 namespace weir {

@@ -2,11 +2,11 @@
 
 #include <bitset>
 
+#include "weir/modules/sampling/tap_plan.h"
 #include "weir/packet/port_spec.h"
 #include "weir/pipeline/cache_chain.h"
 #include "weir/pipeline/policy.h"
 #include "weir/pipeline/rule_table.h"
-#include "weir/pipeline/tap_plan.h"
 
 namespace weir {
 

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "weir/modules/conntrack/connections.h"
+#include "weir/modules/sampling/picker.h"
 #include "weir/pipeline/burst_tally.h"
 #include "weir/pipeline/cache_governor.h"
-#include "weir/pipeline/picker.h"
 #include "weir/pipeline/policy_state.h"
 #include "weir/pipeline/worker.h"
 

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "weir/modules/balancer/balancer.h"
 #include "weir/base/text.h"
-#include "weir/replay/connection_report.h"
 #include "weir/config/rule_text.h"
+#include "weir/modules/balancer/balancer.h"
+#include "weir/modules/conntrack/connection_report.h"
 
 namespace weir {
 namespace {

@@ -4,14 +4,14 @@
 
 #include <algorithm>
 
-#include "weir/modules/police/police.h"
 #include "weir/base/text.h"
 #include "weir/cls/sets/address_set.h"
-#include "weir/packet/term_text.h"
-#include "weir/replay/connection_report.h"
-#include "weir/replay/journey.h"
 #include "weir/config/config_printer.h"
 #include "weir/config/rule_text.h"
+#include "weir/modules/conntrack/connection_report.h"
+#include "weir/modules/police/police.h"
+#include "weir/packet/term_text.h"
+#include "weir/replay/journey.h"
 
 namespace weir {
 namespace {

@@ -6,9 +6,9 @@
 #include "tests/control/daemon.h"
 #include "tests/support/frames.h"
 #include "tests/support/paths.h"
-#include "weir/control/pcapng_queue.h"
-#include "weir/replay/capture.h"
 #include "weir/config/yaml.h"
+#include "weir/modules/sampling/pcapng_queue.h"
+#include "weir/replay/capture.h"
 
 namespace weir::test {
 namespace {

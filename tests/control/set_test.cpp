@@ -5,7 +5,7 @@
 
 #include "tests/control/daemon.h"
 #include "tests/support/frames.h"
-#include "weir/control/set_store.h"
+#include "weir/modules/sets/set_store.h"
 
 namespace weir::test {
 namespace {

@@ -1,7 +1,7 @@
 #include "tests/modules/rig/rig.h"
 #include "tests/support/compilers.h"
 #include "tests/support/input_error.h"
-#include "weir/control/pcapng_queue.h"
+#include "weir/modules/sampling/pcapng_queue.h"
 #include "weir/replay/counters.h"
 #include "weir/replay/explain.h"
 

@@ -9,11 +9,11 @@
 #include "tests/support/flower_model.h"
 #include "tests/support/frames.h"
 #include "weir/cls/sets/address_set.h"
-#include "weir/xdp/flows/flow_table.h"
-#include "weir/pipeline/tap.h"
+#include "weir/modules/sampling/tap.h"
 #include "weir/pipeline/worker.h"
-#include "weir/xdp/xdp_program.h"
+#include "weir/xdp/flows/flow_table.h"
 #include "weir/xdp/tier/tier.h"
+#include "weir/xdp/xdp_program.h"
 
 namespace weir::test {
 

@@ -1,2 +1,3 @@
-weir_library(balancer PUBLIC weir_tunnel)
+weir_library(balancer PUBLIC weir_tunnel weir_control)
 add_subdirectory(watch)
+add_subdirectory(cli)

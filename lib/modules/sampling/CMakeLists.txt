@@ -1,1 +1,2 @@
-weir_library(sampling PUBLIC weir_pipeline)
+weir_library(sampling PUBLIC weir_control)
+add_subdirectory(cli)

@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "tests/modules/rig/rig.h"
-#include "weir/control/talkers.h"
 #include "weir/config/yaml.h"
+#include "weir/modules/sampling/talkers.h"
 
 namespace weir::test {
 namespace {

@@ -1,0 +1,106 @@
+#include "weir/modules/sampling/picker.h"
+
+#include <algorithm>
+#include <random>
+
+namespace weir {
+
+Picker::Picker(unsigned worker) : worker_(worker), dice_(std::random_device()()) {}
+
+PacketMask Picker::draw(const Snapshot& snapshot, const Burst& burst) noexcept {
+  const uint32_t one_in = snapshot.taps->one_in;
+  if (std::exchange(one_in_, one_in) != one_in) gap_ = one_in == 1 ? 0 : dice_.gap(one_in);
+  PacketMask candidates = burst.all();
+  if (one_in != 1) {
+    for (candidates = 0; gap_ < burst.size; gap_ += 1 + dice_.gap(one_in))
+      candidates |= PacketMask{1} << gap_;
+    gap_ -= burst.size;
+  }
+  snapshot_ = &snapshot;
+  for (const unsigned i : Bits(candidates)) {
+    decider_[i] = monitor_[i] = {};
+    malformed_[i] = Malformed::No;
+  }
+  for (size_t tap = 0; tap < snapshot.taps->entries.size(); ++tap) choices_[tap].packets = 0;
+  return candidates;
+}
+
+void Picker::matched(size_t stage, PacketMask packets, const Matches& found) noexcept {
+  const RuleId* const rules = found.rule;
+  const Snapshot::Step& step = snapshot_->steps[stage];
+  const auto hit = [&](unsigned i) {
+    RuleHit made{rules[i], static_cast<uint16_t>(stage)};
+    if ((found.decided >> i & 1) != 0) made.decided = found.verdict[i];
+    return made;
+  };
+  for (const unsigned i : Bits(packets)) (step.monitor ? monitor_ : decider_)[i] = hit(i);
+
+  Choice* choice = choices_;
+  for (const TapPlan::Entry& entry : snapshot_->taps->entries) {
+    Choice& mine = *choice++;
+    const bool sampled = entry.tap->spec.sampled;
+    if (entry.rule_by_stage.empty() && !sampled) continue;
+    const RuleId wanted = entry.rule_by_stage.empty() ? TapPlan::kAnyRule : entry.rule_by_stage[stage];
+    for (const unsigned i : Bits(packets & ~mine.packets)) {
+      if (wanted != TapPlan::kAnyRule && wanted != rules[i]) continue;
+      mine.weight[i] = sampled ? (*step.outcomes)[rules[i]]->sample_rate : entry.one_in;
+      if (sampled && (mine.weight[i] == 0 || !dice_.thin(one_in_, mine.weight[i]))) continue;
+      mine.packets |= PacketMask{1} << i;
+      mine.via[i] = hit(i);
+    }
+  }
+}
+
+void Picker::refused(size_t stage, PacketMask packets, const Drops& drops) noexcept {
+  for (const unsigned i : Bits(packets)) {
+    RuleHit& hit =
+        (stage < snapshot_->steps.size() && snapshot_->steps[stage].monitor ? monitor_ : decider_)[i];
+    for (size_t tap = 0; tap < snapshot_->taps->entries.size(); ++tap) {
+      if (choices_[tap].via[i] == hit) choices_[tap].via[i].cause = drops.cause[i];
+    }
+    hit.cause = drops.cause[i];
+  }
+}
+
+void Picker::malformed(unsigned packet, Malformed cause) noexcept {
+  malformed_[packet] = cause;
+  decider_[packet] = {};
+}
+
+void Picker::undecided(PacketMask packets) noexcept {
+  for (const unsigned i : Bits(packets)) decider_[i] = {};
+}
+
+void Picker::finish(const Burst& burst, PacketMask packets, const uint32_t* received_lengths) noexcept {
+  uint64_t now = 0;
+  const Choice* choice = choices_;
+  for (const TapPlan::Entry& entry : snapshot_->taps->entries) {
+    const Choice& mine = *choice++;
+    const TapSpec& spec = entry.tap->spec;
+    const bool by_rule = spec.sampled || !entry.rule_by_stage.empty();
+    SampleRing& ring = entry.tap->rings[worker_];
+    for (const unsigned i : Bits(by_rule ? mine.packets : packets)) {
+      if (!spec.takes(burst.verdict[i]) || (!spec.sampled && !dice_.thin(one_in_, entry.one_in))) continue;
+      if (!entry.tap->passes_filter(burst.data[i], burst.length[i], burst.wire_length(i))) continue;
+      const uint32_t weight = by_rule ? mine.weight[i] : entry.one_in;
+      if (!ring.make_room(weight)) continue;
+      if (now == 0)
+        now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+      ring.push({.snapshot = snapshot_,
+                 .unix_nanoseconds = now,
+                 .length = std::min({burst.length[i], spec.snap_length, kMaxSnapLength}),
+                 .wire_length = burst.wire_length(i),
+                 .received_length = received_lengths[i],
+                 .weight = weight,
+                 .decider = decider_[i],
+                 .via = by_rule && mine.via[i] != decider_[i] ? mine.via[i] : monitor_[i],
+                 .in_port = burst.in_port,
+                 .out_port = burst.out_port[i],
+                 .verdict = burst.verdict[i],
+                 .malformed = malformed_[i]},
+                burst.data[i]);
+    }
+  }
+}
+
+}  // namespace weir

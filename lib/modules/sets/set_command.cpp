@@ -1,0 +1,152 @@
+#include "weir/modules/sets/set_command.h"
+
+#include <fmt/core.h>
+
+#include "weir/base/duration.h"
+#include "weir/base/text.h"
+#include "weir/modules/sets/lists/list_entry.h"
+#include "weir/modules/sets/lists/list_reader.h"
+#include "weir/modules/sets/set_report.h"
+
+namespace weir::control {
+namespace {
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (!trim_blanks(line).empty()) lines.push_back(trim_blanks(line));
+  }
+  return lines;
+}
+
+std::vector<sets::AnyRange> ranges_in(const Command& command) {
+  std::vector<sets::AnyRange> ranges;
+  for (const std::string_view line : lines_of(command.text("addresses"))) {
+    const std::optional<sets::AnyRange> range = parse_entry(line);
+    if (!range) throw InputError(explain_bad_entry(line));
+    if (ranges.size() == kMaxSetEdits)
+      throw InputError(fmt::format("one command takes at most {} addresses", kMaxSetEdits));
+    ranges.push_back(*range);
+  }
+  return ranges;
+}
+
+AddressList list_in(const Command& command, const DeclaredSet& set) {
+  ListOptions options = set.options;
+  const auto choose = [&](std::string_view key, std::vector<std::string>& choice) {
+    const std::vector<std::string_view> given = lines_of(command.text(key));
+    if (!given.empty()) choice.assign(given.begin(), given.end());
+  };
+  choose("column", options.columns);
+  choose("ipset", options.ipsets);
+  if (const std::string_view source = command.text("source"); !source.empty())
+    return read_list(command.text("text"), std::string(source), set.name, options);
+  if (set.file.empty()) {
+    throw InputError(fmt::format("the set {} has no `file` to read again; name a file, or - for stdin",
+                                 quote_for_message(set.name)));
+  }
+  return read_list_file(set.file, set.name, options);
+}
+
+void load_set(SetStore& store, const HostSpec& host, const Command& command, Reply& reply) {
+  const LiveSet& set = store.find(command.text("name"));
+  const std::string& name = set.declared.name;
+  AddressList list = list_in(command, set.declared);
+  const std::string objection = set.objection_to(list);
+  if (!objection.empty() && !command.flag("force") && !set.declared.options.force)
+    throw InputError(objection + "; the old list stays. To load it all the same, use --force");
+
+  for (const std::string& note : list.notes) reply.note(note);
+  if (!objection.empty()) reply.note(objection);
+  for (const std::string& overlap : host_overlaps(host, name, *list.set, &list)) reply.note(overlap);
+  const bool dry_run = command.flag("dry_run");
+  reply.output(
+      command.wants_json()
+          ? fmt::format(R"({{"set":{},"dry_run":{},"format":"{}","accepted":{},"duplicate":{},"rejected":{},)"
+                        "\"before\":{}}}\n",
+                        json_string(name), dry_run, list.format, list.accepted(), list.duplicates,
+                        list.rejected, set.list().accepted())
+          : fmt::format("{}: {} accepted, {} duplicate, {} rejected; it had {}\n", yaml_scalar(name),
+                        list.accepted(), list.duplicates, list.rejected, set.list().accepted()));
+  if (!dry_run) store.load(name, std::move(list));
+}
+
+void require_less_than_everything(const LiveSet& set, sets::AddressView addresses) {
+  const sets::AddressSet& list = *set.list().set;
+  for (const bool ipv6 : {false, true}) {
+    if (!set.edits->fills_family(list, addresses, ipv6) || set.edits->fills_family(list, {}, ipv6)) continue;
+    throw InputError(fmt::format(
+        "the set would hold every IPv{} address; to add that all the same, use --force", ipv6 ? 6 : 4));
+  }
+}
+
+void require_held(const LiveSet& set, std::span<const sets::AnyRange> ranges) {
+  for (const sets::AnyRange& range : ranges) {
+    if (!set.edits->over(*set.list().set, sets::Addresses::of({&range, 1})).view().empty()) continue;
+    throw InputError(fmt::format("the set {} does not hold {}; nothing was changed",
+                                 quote_for_message(set.declared.name), sets::print_range(range)));
+  }
+}
+
+void edit_set(SetStore& store, const HostSpec& host, const Command& command, Reply& reply) {
+  const LiveSet& set = store.find(command.text("name"));
+  const std::string& name = set.declared.name;
+  const std::vector<sets::AnyRange> ranges = ranges_in(command);
+  if (ranges.empty()) throw InputError("no address was given");
+  const sets::Addresses addresses = sets::Addresses::of(ranges);
+  const std::chrono::milliseconds ttl(command.number("ttl_ms", kLongestDuration.count()));
+  const Deadline expires = ttl.count() == 0 ? Deadline() : std::chrono::steady_clock::now() + ttl;
+  if (command.text("op") == "del") {
+    if (!command.flag("if_exists")) require_held(set, ranges);
+    return store.remove(name, addresses, expires);
+  }
+  if (!command.flag("force") && !set.declared.options.force) require_less_than_everything(set, addresses);
+  for (const std::string& overlap : host_overlaps(host, name, sets::AddressSet(addresses), nullptr))
+    reply.note(overlap);
+  store.add(name, addresses, expires);
+}
+
+void reset_set(SetStore& store, const Command& command, Reply& reply) {
+  std::vector<sets::AnyRange> ranges = ranges_in(command);
+  if (ranges.empty()) ranges = {{0, low_bits(32), false}, {0, low_bits(128), true}};
+  if (store.reset(command.text("name"), sets::Addresses::of(ranges)) == 0)
+    reply.note("nothing was forgotten: no `add` or `del` lies wholly within those addresses");
+}
+
+}  // namespace
+
+void run_set_command(SetStore& store, const HostSpec& host, const Command& command, Reply& reply) {
+  const std::string_view op = command.text("op");
+  if (op == "load") {
+    command.takes({"op", "name", "format", "source", "text", "column", "ipset", "force", "dry_run"});
+    load_set(store, host, command, reply);
+  } else if (op == "add" || op == "del") {
+    command.takes({"op", "name", "addresses", "ttl_ms", op == "add" ? "force" : "if_exists"});
+    edit_set(store, host, command, reply);
+  } else if (op == "reset") {
+    command.takes({"op", "name", "addresses"});
+    reset_set(store, command, reply);
+  } else {
+    throw InputError(fmt::format("op is {}; expected load, add, del or reset", quote_for_message(op)));
+  }
+}
+
+void run_sets_command(const SetStore& store, const Command& command, Reply& reply) {
+  command.takes({"format", "name", "addresses"});
+  const bool json = command.wants_json();
+  const std::string_view name = command.text("name");
+  const std::span<const LiveSet> chosen =
+      name.empty() ? std::span(store.all()) : std::span(&store.find(name), 1);
+  if (const std::vector<sets::AnyRange> ranges = ranges_in(command); !ranges.empty()) {
+    if (ranges.size() > 1) throw InputError("find takes one address, prefix or range");
+    reply.output(report_holders(chosen, ranges[0], json));
+  } else if (name.empty()) {
+    reply.output(report_sets(chosen, json));
+  } else {
+    report_contents(chosen[0], json, reply);
+  }
+}
+
+}  // namespace weir::control

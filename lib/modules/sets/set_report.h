@@ -1,0 +1,17 @@
+// What `weirctl set list` and `find` print, as text or JSON.
+#pragma once
+
+#include "weir/control/reply.h"
+#include "weir/modules/sets/set_store.h"
+
+namespace weir::control {
+
+std::string report_sets(std::span<const LiveSet> all, bool json);
+
+// The text is a list that loads again.
+void report_contents(const LiveSet& set, bool json, Reply& reply);
+
+// Which sets hold any of `range`, and by which lines and run-time changes.
+std::string report_holders(std::span<const LiveSet> all, const sets::AnyRange& range, bool json);
+
+}  // namespace weir::control

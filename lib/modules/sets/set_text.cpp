@@ -1,0 +1,120 @@
+#include "weir/modules/sets/set_text.h"
+
+#include <fmt/core.h>
+
+#include "weir/base/text.h"
+#include "weir/config/section.h"
+#include "weir/modules/sets/lists/list_entry.h"
+#include "weir/modules/sets/lists/list_reader.h"
+
+namespace weir {
+namespace {
+
+std::vector<std::string> texts_of(const Node* node) {
+  std::vector<std::string> texts;
+  if (node == nullptr) return texts;
+  for (const Node& item : node->one_or_more()) texts.emplace_back(item.text());
+  return texts;
+}
+
+bool parse_force(const Node* node) {
+  if (node == nullptr) return false;
+  for (const std::string_view word : {"true", "yes", "on"}) {
+    if (equals_ignoring_case(node->text(), word)) return true;
+  }
+  for (const std::string_view word : {"false", "no", "off"}) {
+    if (equals_ignoring_case(node->text(), word)) return false;
+  }
+  node->fail(fmt::format("force is {}; expected true or false", quote_for_message(node->text())));
+}
+
+AddressList read_written_list(const Node& addresses, const std::filesystem::path& rule_file) {
+  ListBuilder list(rule_file.native());
+  for (const Node& item : addresses.one_or_more()) {
+    const auto range = parse_entry(item.text());
+    if (!range) item.fail(explain_bad_entry(item.text()));
+    list.add(*range, item.position().line);
+  }
+  AddressList written = std::move(list).finish("rule file");
+  if (written.accepted() == 0) written.suspicion.clear();  // nobody downloaded it
+  return written;
+}
+
+void print_choices(std::vector<std::string>& keys, std::string_view key,
+                   const std::vector<std::string>& values) {
+  std::string joined;
+  for (const std::string& value : values)
+    joined.append(joined.empty() ? "" : ", ").append(yaml_scalar(value));
+  if (!values.empty()) keys.push_back(fmt::format("{}: [{}]", key, joined));
+}
+
+}  // namespace
+
+std::span<const Member> set_declarations(const Node& sets) {
+  if (sets.kind() != Node::Kind::Map)
+    sets.fail("`sets` maps names to lists, as in `sets: {bad: {file: drop.txt}}`");
+  const std::span<const Member> members = sets.members();
+  if (members.size() > sets::kMaxSets)
+    members[sets::kMaxSets].key.fail(fmt::format("a file may have at most {} sets", sets::kMaxSets));
+  return members;
+}
+
+DeclaredSet read_set(const Member& declaration, Config& config) {
+  DeclaredSet set{.name = std::string(parse_name(declaration.key, "set")),
+                  .position = declaration.key.position()};
+  if (declaration.value.kind() != Node::Kind::Map) {
+    declaration.key.fail(
+        "write a set as {file: drop.txt}, as {addresses: [192.0.2.1]}, or as {} to fill it at run time");
+  }
+  const Section section(declaration.value, "a set", {"file", "addresses", "column", "ipset", "force"});
+  set.options = {texts_of(section.find("column")), texts_of(section.find("ipset")),
+                 parse_force(section.find("force"))};
+  const Node* const file = section.find("file");
+  const Node* const addresses = section.find("addresses");
+  if (file != nullptr && addresses != nullptr)
+    addresses->fail("a set takes `file` or `addresses`, not both; a rule can name two sets");
+
+  AddressList list;
+  if (addresses != nullptr) {
+    set.written_out = true;
+    list = read_written_list(*addresses, config.file);
+  } else if (file != nullptr) {
+    if (file->text().empty() || file->text().find('\0') != std::string_view::npos)
+      file->fail("this is not a file's name");
+    set.file = std::filesystem::absolute(config.file.parent_path() / file->text());
+    try {
+      list = read_list_file(set.file, set.name, set.options);
+    } catch (const InputError& error) {
+      file->fail(error.what());
+    }
+  }
+  if (!list.suspicion.empty() && !set.options.force) {
+    (file != nullptr ? *file : declaration.key)
+        .fail(list.suspicion + "; to take it all the same, give the set `force: true`");
+  }
+  if (!list.suspicion.empty()) list.notes.push_back(list.suspicion);
+  for (const std::string& note : list.notes) config.warnings.push_back(config.warning(set.position, note));
+  for (const std::string& overlap : host_overlaps(config.host, set.name, *list.set, &list))
+    config.warnings.push_back(config.warning(set.position, overlap));
+  set.list = std::make_shared<AddressList>(std::move(list));
+  return set;
+}
+
+std::string print_set(const DeclaredSet& set) {
+  std::vector<std::string> keys;
+  if (!set.file.empty()) keys.push_back("file: " + yaml_scalar(set.file.native()));
+  if (set.written_out) {
+    std::vector<std::string> ranges;
+    set.list->set->contents().view().for_each(
+        [&](const sets::AnyRange& range) { ranges.push_back(sets::print_range(range)); });
+    print_choices(keys, "addresses", ranges);
+  }
+  print_choices(keys, "column", set.options.columns);
+  print_choices(keys, "ipset", set.options.ipsets);
+  if (set.options.force) keys.emplace_back("force: true");
+  std::string out = yaml_scalar(set.name) + ": {";
+  for (const std::string& key : keys) out.append(&key == keys.data() ? "" : ", ").append(key);
+  return out + '}';
+}
+
+}  // namespace weir
