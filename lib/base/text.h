@@ -29,6 +29,9 @@ CodePoint first_code_point(std::string_view text);
 
 bool is_utf8(std::string_view text);
 
+// `text` with U+FFFD for each byte that is not UTF-8.
+std::string as_utf8(std::string_view text);
+
 // `text` as a double-quoted string that JSON and YAML both read back unchanged. Bytes that are not UTF-8
 // become U+FFFD.
 std::string json_string(std::string_view text);

@@ -1,0 +1,1 @@
+weir_test(base unit simdjson::simdjson)
