@@ -2,6 +2,7 @@
 
 #include "command.h"
 #include "offline_policy.h"
+#include "weir/base/text.h"
 #include "weir/config/loose_tables.h"
 #include "weir/config/shadow.h"
 
@@ -22,9 +23,9 @@ void run_check(const Arguments& arguments) {
   size_t rules = 0;
   for (const auto& stage : config.rules) rules += stage.size();
   const size_t warnings = config.warnings.size() + idle.size();
-  print_data(fmt::format("{}: ok: {}, {}, {}{}\n", config.file.string(), counted(config.ports.size(), "port"),
-                         counted(config.rules.size(), "stage"), counted(rules, "rule"),
-                         warnings == 0 ? "" : ", " + counted(warnings, "warning")));
+  print_data(fmt::format("{}: ok: {}, {}, {}{}\n", printable(config.file.native()),
+                         counted(config.ports.size(), "port"), counted(config.rules.size(), "stage"),
+                         counted(rules, "rule"), warnings == 0 ? "" : ", " + counted(warnings, "warning")));
 }
 
 }  // namespace

@@ -5,16 +5,18 @@
 #include <cerrno>
 #include <system_error>
 
+#include "weir/base/text.h"
+
 namespace weir {
 
 InputError InputError::in_file(std::string_view file) const {
-  if (position_.line == 0) return InputError(fmt::format("{}: {}", file, what()));
-  return InputError(fmt::format("{}:{}:{}: {}", file, position_.line, position_.column, what()));
+  if (position_.line == 0) return InputError(fmt::format("{}: {}", printable(file), what()));
+  return InputError(fmt::format("{}:{}:{}: {}", printable(file), position_.line, position_.column, what()));
 }
 
 void throw_errno(std::string_view doing) {
   const int cause = errno;
-  throw Error(fmt::format("{}: {}", doing, std::generic_category().message(cause)));
+  throw Error(fmt::format("{}: {}", printable(doing), std::generic_category().message(cause)));
 }
 
 }  // namespace weir

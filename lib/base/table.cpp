@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "weir/base/text.h"
+
 namespace weir {
 namespace {
 
@@ -15,13 +17,15 @@ std::string Table::text() const {
   std::vector<size_t> widths;
   for (const std::vector<std::string>& row : rows_) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], count_characters(row[i]));
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], count_characters(printable(row[i])));
   }
   std::string text;
   for (const std::vector<std::string>& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - count_characters(row[i]), ' ');
-      text.append(i < left_columns_ ? row[i] + padding : padding + row[i]).append("  ");
+      const std::string cell = printable(row[i]);
+      const std::string padding(widths[i] - count_characters(cell), ' ');
+      text.append(i < left_columns_ ? cell + padding : padding + cell).append("  ");
     }
     text.erase(text.find_last_not_of(' ') + 1);
     text += '\n';

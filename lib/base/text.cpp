@@ -26,16 +26,10 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-// Controls, and what YAML takes for a line break or a byte-order mark.
-bool needs_escape(uint32_t value) {
-  return value < 0x20 || (value >= 0x7f && value <= 0x9f) || value == 0x2028 || value == 0x2029 ||
-         value == 0xfeff || value == 0xfffe || value == 0xffff;
-}
-
 void append_escaped(std::string& out, std::string_view text, std::string_view backslashed) {
   while (!text.empty()) {
     const CodePoint point = first_code_point(text);
-    if (point.size == 0 || needs_escape(point.value)) {
+    if (point.size == 0 || !is_printable(point.value)) {
       out += fmt::format("\\u{:04x}", point.size == 0 ? 0xfffdU : point.value);
     } else {
       if (backslashed.find(text[0]) != std::string_view::npos) out += '\\';
@@ -78,6 +72,18 @@ std::string suggest(std::string_view word, std::span<const std::string_view> cho
   const auto listed = choices.first(std::min(choices.size(), kMostListed));
   return fmt::format("; expected one of: {}{}", fmt::join(listed, ", "),
                      listed.size() < choices.size() ? ", ..." : "");
+}
+
+bool is_printable(uint32_t point) {
+  if (point < 0xa0) return point >= ' ' && point <= '~';
+  const bool no_character = (point >= 0xfdd0 && point <= 0xfdef) || (point >= 0xfffd && point <= 0xffff);
+  return !no_character && point != 0x2028 && point != 0x2029 && point != 0xfeff;
+}
+
+std::string printable(std::string_view text) {
+  std::string out;
+  append_escaped(out, text, "");
+  return out;
 }
 
 std::string quote_for_message(std::string_view text) {
@@ -127,15 +133,24 @@ std::string json_string(std::string_view text) {
   return out + '"';
 }
 
-std::string yaml_scalar(std::string_view text) {
+std::string yaml_value(std::string_view text) {
   const auto is_word_start = [](char c) {
     return (lower_case(c) >= 'a' && lower_case(c) <= 'z') || (c >= '0' && c <= '9') || c == '_';
   };
   const auto is_word_part = [&](char c) { return is_word_start(c) || c == '-' || c == '.' || c == '/'; };
-  const bool plain = !text.empty() && is_word_start(text[0]) &&
-                     std::all_of(text.begin(), text.end(), is_word_part) &&
+  const bool plain = !text.empty() && is_word_start(text[0]) && std::ranges::all_of(text, is_word_part) &&
                      !equals_ignoring_case(text, "null");
   return plain ? std::string(text) : json_string(text);
+}
+
+// weir reads every scalar as text, but other readers of YAML take some for switches, numbers or dates.
+std::string yaml_scalar(std::string_view text) {
+  constexpr std::string_view kSwitches[] = {"true", "false", "yes", "no", "on", "off"};
+  const auto is_it = [&](std::string_view word) { return equals_ignoring_case(text, word); };
+  const bool is_numeric = !text.empty() && text[0] >= '0' && text[0] <= '9' &&
+                          std::ranges::count(text, '.') <= 1 &&
+                          text.find_first_not_of("0123456789abcdefABCDEFxo_.-") == std::string_view::npos;
+  return is_numeric || std::ranges::any_of(kSwitches, is_it) ? json_string(text) : yaml_value(text);
 }
 
 }  // namespace weir

@@ -17,6 +17,12 @@ std::optional<uint64_t> parse_number(std::string_view text);
 // "; did you mean 'x'?" if one of `choices` is close to `word`, otherwise "; expected one of: a, b".
 std::string suggest(std::string_view word, std::span<const std::string_view> choices);
 
+// False for controls, line breaks, the byte-order mark, non-characters and the mark of a stray byte.
+bool is_printable(uint32_t point);
+
+// `text`, such as a file's name, with all that is not printable escaped, so that it stays on its line.
+std::string printable(std::string_view text);
+
 // `text` in single quotes for a message: cut short if long, with control characters escaped.
 std::string quote_for_message(std::string_view text);
 
@@ -36,7 +42,9 @@ std::string as_utf8(std::string_view text);
 // become U+FFFD.
 std::string json_string(std::string_view text);
 
-// `text` as a YAML scalar that is safe in flow style: bare if it is a plain word, otherwise quoted.
+// `text` as a YAML string that is safe in flow style: bare if it is a plain word, otherwise quoted.
 std::string yaml_scalar(std::string_view text);
+// The same for what may be meant as a number or a switch, which stays bare.
+std::string yaml_value(std::string_view text);
 
 }  // namespace weir

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <system_error>
 
-#include "weir/config/input_file.h"
+#include "weir/input/input_file.h"
 
 namespace weirctl {
 

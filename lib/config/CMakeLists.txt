@@ -1,1 +1,1 @@
-weir_library(config PUBLIC weir_pipeline weir_lists PRIVATE PkgConfig::YAML ZLIB::ZLIB)
+weir_library(config PUBLIC weir_pipeline weir_input weir_lists PRIVATE PkgConfig::YAML)

@@ -7,7 +7,6 @@
 
 #include "weir/base/text.h"
 #include "weir/cls/registry.h"
-#include "weir/config/input_file.h"
 #include "weir/config/lockout.h"
 #include "weir/config/odd_masks.h"
 #include "weir/config/port_text.h"
@@ -15,6 +14,7 @@
 #include "weir/config/section.h"
 #include "weir/config/stage_type_text.h"
 #include "weir/config/yaml.h"
+#include "weir/input/input_file.h"
 #include "weir/modules/balancer/service_text.h"
 #include "weir/modules/conntrack/conntrack_text.h"
 #include "weir/modules/sets/set_text.h"
@@ -146,7 +146,8 @@ class ConfigLoader {
     for (const Member& member : service_declarations(services)) {
       service_names_.push_back(member.key.text());
       try {
-        if (mistake_count_ < kMostMistakes) config_.layout.balancer.services.push_back(read_service(member));
+        if (mistake_count_ < kMostMistakes)
+          config_.layout.balancer.services.push_back(read_service(member, config_.file.parent_path()));
       } catch (const InputError& error) {
         note(error);
       }
@@ -279,7 +280,7 @@ Position Config::position(size_t stage, size_t rule) const {
 }
 
 std::string Config::warning(Position at, std::string_view message) const {
-  return fmt::format("{}:{}:{}: warning: {}", file.string(), at.line, at.column, message);
+  return fmt::format("{}:{}:{}: warning: {}", printable(file.native()), at.line, at.column, message);
 }
 
 Config load_config(const std::filesystem::path& file) {

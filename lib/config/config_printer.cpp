@@ -56,7 +56,7 @@ void ConfigPrinter::begin(std::span<const PortSpec> ports, const HostSpec& host,
 void ConfigPrinter::set(const DeclaredSet& declared, std::string_view comment) {
   if (!has_sets_) out_ += "sets:\n";
   has_sets_ = true;
-  out_ += fmt::format("  {}{}{}\n", print_set(declared), comment.empty() ? "" : "  # ", comment);
+  out_ += fmt::format("  {}{}{}\n", print_set(declared), comment.empty() ? "" : "  # ", printable(comment));
 }
 
 void ConfigPrinter::stage(const StageSpec& stage) {
@@ -75,7 +75,8 @@ void ConfigPrinter::rule(const RuleSpec& rule, std::string_view comment) {
   if (!has_rules_) out_ += "    rules:\n";
   has_rules_ = true;
   out_.append("      - ").append(print_rule(rule, *type_));
-  if (!comment.empty()) out_.append("  # ").append(comment.substr(0, comment.find_first_of("\r\n")));
+  if (!comment.empty())
+    out_.append("  # ").append(printable(comment.substr(0, comment.find_first_of("\r\n"))));
   out_ += '\n';
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -24,8 +25,6 @@ struct Subtree {
 std::string_view view_of(const yaml_char_t* text) {
   return text == nullptr ? "" : reinterpret_cast<const char*>(text);
 }
-
-bool is_merge(const Member& member) { return member.key.text() == "<<"; }
 
 class TreeBuilder {
  public:
@@ -132,14 +131,20 @@ class TreeBuilder {
     const Position start = events_.position();
     const size_t first = open_members_.size();
     Subtree tree{.height = 1};
+    std::optional<size_t> merge;
     while (next() != YAML_MAPPING_END_EVENT) {
+      // In quotes it is a name like any other.
+      const yaml_event_t& event = events_.event();
+      if (event.type == YAML_SCALAR_EVENT && event.data.scalar.plain_implicit != 0 &&
+          events_.scalar() == "<<")
+        merge = open_members_.size();
       const Node key = child_of(tree, depth);
       if (key.kind() != Node::Kind::Scalar) key.fail("a key must be a plain word, as in {key: value}");
       next();
       open_members_.push_back({key, child_of(tree, depth)});
     }
     refuse_repeats(std::span(open_members_).subspan(first));
-    resolve_merge(first);
+    if (merge) resolve_merge(first, *merge);
     tree.node = Node(keep<Member>(std::span(open_members_).subspan(first)), start);
     open_members_.resize(first);
     return tree;
@@ -160,11 +165,9 @@ class TreeBuilder {
   }
 
   // The mapping's own keys win, and then those of the earlier source.
-  void resolve_merge(size_t first) {
-    const auto merge = std::find_if(open_members_.begin() + first, open_members_.end(), is_merge);
-    if (merge == open_members_.end()) return;
-    const Node sources = merge->value;
-    open_members_.erase(merge);
+  void resolve_merge(size_t first, size_t merge) {
+    const Node sources = open_members_[merge].value;
+    open_members_.erase(open_members_.begin() + merge);
     std::unordered_set<std::string_view> taken;
     for (const Member& own : std::span(open_members_).subspan(first)) taken.insert(own.key.text());
     for (const Node& source : sources.one_or_more()) {

@@ -18,7 +18,8 @@ inline constexpr size_t kMaxAliasBytes = size_t{64} << 20;
 // scalar, and no mapping repeats a key. Once made, any thread may read it.
 class YamlDocument {
  public:
-  // Takes UTF-8, UTF-16 or Latin-1 with any line ending. Throws InputError at the place of a mistake.
+  // Takes UTF-8, or what a byte-order mark names, with any line ending. Throws InputError at the place of a
+  // mistake.
   explicit YamlDocument(std::string_view text);
 
   // Empty if the text holds only comments.

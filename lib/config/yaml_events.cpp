@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <new>
 
-#include "weir/config/encoding.h"
+#include "weir/base/text.h"
+#include "weir/input/unicode.h"
 
 namespace weir {
 namespace {
@@ -13,8 +14,31 @@ namespace {
 constexpr size_t kNotFound = std::string_view::npos;
 
 // libyaml takes the colons of a bare ::/0 or fe80:: for punctuation. So each colon of a pair passes through
-// it as this character, which to_utf8 lets no text hold, and which also takes one column.
+// it as this character, which is otherwise unreadable, and which also takes one column.
 constexpr std::string_view kHiddenColon = "\uFDD0";
+
+// libyaml refuses control characters even in a comment, and ends a comment at U+0085, U+2028 and U+2029. They
+// pass through it as this character, as do stray bytes, and are refused in a value.
+constexpr std::string_view kUnreadableMark = "\uFDD1";
+constexpr std::string_view kUnreadableAdvice =
+    "this holds an invisible or unreadable character; retype it, and save the file as UTF-8";
+
+std::string with_unreadable_marked(std::string text) {
+  const auto is_plain = [](char c) { return (c >= ' ' && c <= '~') || c == '\n' || c == '\r' || c == '\t'; };
+  if (std::ranges::all_of(text, is_plain)) return text;
+  std::string out;
+  for (std::string_view rest = text; !rest.empty();) {
+    const CodePoint point = first_code_point(rest);
+    if (point.value == 0) {
+      throw InputError("found a zero byte; this is not a text file, or it is UTF-16: save it as UTF-8",
+                       {static_cast<uint32_t>(std::ranges::count(out, '\n') + 1),
+                        static_cast<uint32_t>(out.size() - out.rfind('\n'))});
+    }
+    out += is_plain(rest[0]) || is_printable(point.value) ? rest.substr(0, point.size) : kUnreadableMark;
+    rest.remove_prefix(point.size);
+  }
+  return out;
+}
 
 void replace_all(std::string& text, std::string_view from, std::string_view to) {
   size_t at = text.find(from);
@@ -61,7 +85,7 @@ std::string_view syntax_advice(std::string_view problem, std::string_view line,
 
 }  // namespace
 
-YamlEvents::YamlEvents(std::string_view text) : text_(to_utf8(text)) {
+YamlEvents::YamlEvents(std::string_view text) : text_(with_unreadable_marked(to_utf8(text))) {
   replace_idle_tabs(text_);
   replace_all(text_, "::", std::string(kHiddenColon).append(kHiddenColon));
   if (yaml_parser_initialize(&parser_) == 0) throw std::bad_alloc();
@@ -86,10 +110,7 @@ std::string_view YamlEvents::scalar() {
                               event_.data.scalar.length);
   static_assert(kHiddenColon[0] == kUnreadableMark[0]);
   if (text.find(kHiddenColon[0]) == kNotFound) return text;
-  if (text.find(kUnreadableMark) != kNotFound) {
-    throw InputError("this holds an invisible or unreadable character; retype it, and save the file as UTF-8",
-                     position());
-  }
+  if (text.find(kUnreadableMark) != kNotFound) throw InputError(std::string(kUnreadableAdvice), position());
   scalar_ = text;
   replace_all(scalar_, kHiddenColon, ":");
   return scalar_;
@@ -110,6 +131,10 @@ void YamlEvents::fail_syntax() const {
   const std::string_view problem = parser_.problem;
   const std::string_view context = parser_.context == nullptr ? "" : parser_.context;
   const Position start = position_of(parser_.context_mark);
+  const uint32_t blamed = problem.starts_with("could not find") ? start.line : parser_.problem_mark.line + 1;
+  const std::string_view blamed_text = line_text(blamed - 1);
+  if (blamed_text.substr(0, blamed_text.find('#')).find(kUnreadableMark) != kNotFound)
+    throw InputError(std::string(kUnreadableAdvice), {blamed, 1});
   // These two are noticed only on a later line.
   if (problem == "could not find expected ':'") {
     throw InputError("this is not `key: value`; put a colon and a space behind the key", start);

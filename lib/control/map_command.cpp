@@ -50,7 +50,7 @@ std::string list_entries(RuleMap& map, bool as_json) {
   map.for_each([&](const std::string& key, const std::string& value) {
     out += as_json ? fmt::format(R"({}{{"key":{},"value":{}}})", out.empty() ? "" : ",", json_string(key),
                                  json_string(value))
-                   : fmt::format("{}: {}\n", yaml_scalar(key), yaml_scalar(value));
+                   : fmt::format("{}: {}\n", yaml_value(key), yaml_value(value));
   });
   return as_json ? "{\"entries\":[" + out + "]}\n" : out;
 }

@@ -5,12 +5,10 @@
 #include <string>
 #include <string_view>
 
-#include "weir/base/unique_fd.h"
-
 namespace weir {
 
-// Tells systemd how the daemon is, by the datagram protocol of sd_notify(3). Without NOTIFY_SOCKET in the
-// environment it does nothing. It never blocks. For the server's thread.
+// Tells systemd how the daemon is, by sd_notify(3). Without NOTIFY_SOCKET in the environment it does nothing.
+// For the server's thread.
 class Supervisor {
  public:
   Supervisor();
@@ -24,10 +22,6 @@ class Supervisor {
   std::chrono::milliseconds feed(const std::function<std::string()>& fault);
 
  private:
-  void send(const std::string& message) const;
-
-  std::string address_;
-  UniqueFd socket_;
   std::chrono::milliseconds period_{0};  // zero without a watchdog
   std::chrono::steady_clock::time_point due_;
   bool faulty_ = false;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "weir/base/bytes.h"
-#include "weir/config/input_file.h"
+#include "weir/input/input_file.h"
 
 namespace weir {
 

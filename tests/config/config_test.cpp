@@ -101,19 +101,32 @@ TEST(Config, ReadsFilesAsPeopleSaveThem) {
       replaced(clean, "\n", "\t \n\t\n\t# note\n"),
       "---\n" + clean + "...\n",
       clean.substr(0, clean.size() - 1),
-      clean + '\x1a',
-      latin1,
       "\xff\xfe" + in_utf16(replaced(latin1, "\n", "\r\n"), false),
       "\xfe\xff" + in_utf16(latin1, true),
-      in_utf16(latin1, false),
       replaced(replaced(replaced(clean, " 22", " \"22\""), ": 5", ": '0x5'"), ": 1\n", ": \"1\"\n"),
       replaced(clean, "[0, 2, 3]", "[2-3, 0]")};
   for (const std::string& text : saved) EXPECT_EQ(reprinted(text), clean) << text;
+  for (const std::string& text : {latin1, clean + '\x1a', in_utf16(latin1, false)})
+    EXPECT_THAT(input_error([&] { reprinted(text); }),
+                testing::ContainsRegex("[0-9]:[0-9]+: .*save .* as UTF-8"));
 
   const std::pair<const char*, const char*> cases[] = {
       {"tcp", "TCP"},         {"drop", "Drop"},         {"forward", "FORWARD"}, {"flower", "Flower"},
       {"arp, nd", "ARP, ND"}, {"swap_mac", "SWAP_MAC"}, {"false", "No"},        {"zero", "Zero"}};
   for (const auto& [from, to] : cases) EXPECT_EQ(reprinted(replaced(clean, from, to)), clean) << to;
+}
+
+TEST(Config, NamesThatYamlGivesAMeaningStayText) {
+  for (const std::string name : {"<<", "true", "053", "no", "1e3", "0x1f", "2026-01-02", "null", "~"}) {
+    const std::string quoted = '"' + name + '"';
+    const std::string printed = reprinted(
+        replaced("ports: [{name: @, iface: a}]\nsets: {@: {}}\nservices: {@: {encap: mac, backends: []}}\n"
+                 "stages: [{name: @, ports: [@], rules: [{name: @, match: {src_ip: {set: @}, in_port: @}, "
+                 "actions: [{balance: @}], verdict: {forward: @}}]}]",
+                 "@", quoted));
+    EXPECT_EQ(reprinted(printed), printed);
+    EXPECT_EQ(printed.size() - replaced(printed, quoted, "").size(), 10 * quoted.size()) << printed;
+  }
 }
 
 TEST(Config, FillsInWhatIsLeftOut) {

@@ -61,6 +61,9 @@ TEST(Yaml, SaysWhereAndWhyTheSyntaxIsWrong) {
       {"a: [1, 2\nb: 3",
        "2:2: not valid YAML: did not find expected ',' or ']' for the bracket at line 1, column 4"},
       {"a: 1\nb: x\x01y", "2:4: this holds an invisible or unreadable character"},
+      {"a: 1 # \xe4\nb: l\xe4"
+       "b",
+       "2:4: this holds an invisible or unreadable character"},
       {std::string("a: 1\nb: \0", 9), "2:4: found a zero byte"}};
   for (const auto& [text, error] : cases) EXPECT_THAT(yaml_error(text), StartsWith(error));
   EXPECT_THAT(yaml_error("a:\u00a01\nb: 2\n"), HasSubstr("non-breaking space"));

@@ -5,6 +5,7 @@
 
 #include "tests/control/daemon.h"
 #include "tests/support/frames.h"
+#include "weir/base/text.h"
 #include "weir/modules/sets/set_store.h"
 
 namespace weir::test {
@@ -99,6 +100,44 @@ TEST_F(Sets, ABadListLeavesTheOldOneInForce) {
   daemon_.apply(rules_);
   EXPECT_TRUE(drops("10.0.0.1"));
   EXPECT_FALSE(drops("192.0.2.1"));
+}
+
+TEST_F(Sets, TheOptionsOfAListComeFromTheFileOrTheCommand) {
+  const std::string blocks =
+      feeds_.write("blocks", "t|XA|ipv4|10.1.0.0|512|0|assigned\nt|XB|ipv4|10.2.0.0|512|0|assigned\n");
+  const std::string denied = feeds_.write("denied", "deny 10.3.0.1;\n");
+  const std::string declared[] = {
+      "bad: {file: \"" + blocks + "\", format: rir, where: {country: [XA]}, force: true}",
+      "spare: {file: \"" + denied + R"(", pattern: "deny (\\S+);"})"};
+  daemon_.apply(rules_with_sets("{" + declared[0] + ", " + declared[1] + "}"));
+  EXPECT_THAT(daemon_.ask("rules"), testing::AllOf(HasSubstr(declared[0]), HasSubstr(declared[1])));
+  EXPECT_TRUE(drops("10.1.1.255"));
+  EXPECT_FALSE(drops("10.2.0.0"));
+  EXPECT_EQ(set({"list", "spare"}).out, "10.3.0.1\n");
+
+  ASSERT_EQ(
+      set({"load", "spare", blocks, "--format", "rir", "--where", "country=XB,XC,status=assigned"}).status,
+      0);
+  EXPECT_EQ(set({"list", "spare"}).out, "10.2.0.0/23\n");
+  ASSERT_EQ(set({"load", "bad", denied, "--pattern", "([0-9.]{7,15})"}).status, 0);
+  EXPECT_TRUE(drops("10.3.0.1"));
+  expect_refusal({"load", "spare", "--format", "cvs"}, "did you mean 'csv'");
+  expect_refusal({"load", "spare", "--where", "XA"}, "COLUMN=VALUE");
+  expect_refusal({"load", "spare", "-", "--force"}, "`column` or `pattern`", "block 10.0.0.1\n");
+}
+
+TEST_F(Sets, AFilesNameStaysOnItsLine) {
+  const std::string file = feeds_.write("a\nb\x1b[2J", "203.0.113.10\n10.0.0.1\n10.0.0.256\n");
+  std::vector<Outcome> outcomes = {set({"load", "bad", file}), set({"list"}), set({"find", "10.0.0.1"}),
+                                   set({"load", "bad", file + "x"})};
+  outcomes.push_back(daemon_.weirctl({"apply", "-"},
+                                     rules_with_sets("{bad: {file: " + json_string(file) + "}, spare: {}}")));
+  outcomes.push_back(daemon_.weirctl({"rules"}));
+  outcomes.push_back(set({"load", "bad", feeds_.write("a\nb\x1b[2J", "")}));
+  for (const Outcome& outcome : outcomes) {
+    EXPECT_THAT(outcome.out + outcome.err, HasSubstr("a\\u000ab\\u001b[2J"));
+    EXPECT_THAT(outcome.out + outcome.err, testing::Not(HasSubstr("\x1b")));
+  }
 }
 
 TEST_F(Sets, BadUseChangesNothing) {

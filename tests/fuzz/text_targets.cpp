@@ -3,14 +3,14 @@
 #include "tests/support/frame_zoo.h"
 #include "tests/support/paths.h"
 #include "tests/support/process.h"
-#include "weir/replay/explain.h"
 #include "weir/config/config_printer.h"
 #include "weir/config/install.h"
-#include "weir/modules/sets/lists/list_reader.h"
 #include "weir/config/loose_tables.h"
-#include "weir/import/ovs/import_ovs.h"
 #include "weir/config/shadow.h"
+#include "weir/import/ovs/import_ovs.h"
 #include "weir/import/tc/import_tc.h"
+#include "weir/modules/sets/lists/list_reader.h"
+#include "weir/replay/explain.h"
 
 namespace weir::fuzz {
 namespace {
@@ -56,8 +56,15 @@ Target rules_target(const std::filesystem::path& scratch) {
 // The last byte picks the options. The set must hold every entry that was accepted.
 Target list_target(const std::filesystem::path& /*scratch*/) {
   return refusing([](ByteView input) {
-    static const ListOptions kOptions[] = {
-        {}, {.columns = {"ip"}}, {{"1", "2"}, {"a", "b"}}, {.columns = {"2"}}};
+    static const ListOptions kOptions[] = {{},
+                                           {.columns = {"ip"}},
+                                           {{"1", "2"}, {"a", "b"}},
+                                           {.columns = {"2"}},
+                                           {.where = {{"country", {"XA"}}}},
+                                           {.pattern = R"((\S+) to (\S+)|deny (\S+);)"},
+                                           {.format = ListFormat::Plain},
+                                           {.format = ListFormat::Csv},
+                                           {.format = ListFormat::Nft}};
     const unsigned last = input.empty() ? 0 : static_cast<uint8_t>(input.back());
     const AddressList list = read_list(input, "list", "bad", kOptions[last < std::size(kOptions) ? last : 0]);
     objection_to(list, 10);

@@ -113,8 +113,8 @@ std::string print_object_rule(const Source& source) {
     const MapDefinition& map = object.maps[index];
     text += open == &map ? ", " : (open == nullptr ? ", maps: {" : "}, ") + yaml_scalar(map.name) + ": {";
     open = &map;
-    text += yaml_scalar(DatumType::key_of(map.shape).print(key)) + ": " +
-            yaml_scalar(DatumType::value_of(map.shape).print(value));
+    text += yaml_value(DatumType::key_of(map.shape).print(key)) + ": " +
+            yaml_value(DatumType::value_of(map.shape).print(value));
   });
   return open != nullptr ? text + "}}" : text;
 }

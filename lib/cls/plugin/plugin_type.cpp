@@ -129,7 +129,7 @@ class PluginType final : public StageType {
     for (size_t key = 0; key < keys_.size(); ++key) {
       if (values[key].text == nullptr) continue;
       text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", keys_[key],
-                          yaml_scalar({values[key].text, values[key].size}));
+                          yaml_value({values[key].text, values[key].size}));
     }
     return text;
   }

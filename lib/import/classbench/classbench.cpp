@@ -6,10 +6,10 @@
 
 #include "weir/base/error.h"
 #include "weir/base/text.h"
+#include "weir/input/input_file.h"
+#include "weir/input/unicode.h"
 #include "weir/packet/address_text.h"
 #include "weir/packet/satisfiable.h"
-#include "weir/config/encoding.h"
-#include "weir/config/input_file.h"
 
 namespace weir {
 namespace {

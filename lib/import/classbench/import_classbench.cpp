@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "weir/base/text.h"
 #include "weir/cls/registry.h"
-#include "weir/packet/satisfiable.h"
-#include "weir/import/classbench/classbench.h"
 #include "weir/config/config_printer.h"
 #include "weir/config/rule_text.h"
+#include "weir/import/classbench/classbench.h"
+#include "weir/packet/satisfiable.h"
 
 namespace weir {
 
@@ -45,7 +46,7 @@ Imported import_classbench(const std::filesystem::path& file) {
         fmt::format("{}:{}:1: warning: no packet can match a rule that gives ports to a protocol without "
                     "any; {} of the {} rules "
                     "are like this one, and are written as comments",
-                    file.string(), first_left_out, left_out, rules.size()));
+                    printable(file.native()), first_left_out, left_out, rules.size()));
   }
   return imported;
 }

@@ -100,7 +100,6 @@ class DescriptionReader {
 
 // Without blanks around them, comments and empty lines.
 std::vector<Text> meaningful_lines(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   std::vector<Text> lines;
   for (uint32_t number = 1; !text.empty(); ++number) {
     const size_t size = std::min(text.find('\n'), text.size());

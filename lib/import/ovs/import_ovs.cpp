@@ -5,10 +5,11 @@
 #include "weir/base/text.h"
 #include "weir/cls/registry.h"
 #include "weir/config/config_printer.h"
-#include "weir/config/input_file.h"
-#include "weir/import/ovs/tables.h"
 #include "weir/config/rule_text.h"
 #include "weir/config/yaml.h"
+#include "weir/import/ovs/tables.h"
+#include "weir/input/input_file.h"
+#include "weir/input/unicode.h"
 
 namespace weir::ovs {
 namespace {
@@ -18,7 +19,7 @@ constexpr size_t kMostMessages = 20;
 
 class Importer final : Listener {
  public:
-  explicit Importer(const std::filesystem::path& file) : file_(file.string()) {}
+  explicit Importer(const std::filesystem::path& file) : file_(printable(file.native())) {}
 
   Imported import(std::string_view text) {
     const Bridge bridge = read_bridge(text, *this);
@@ -130,7 +131,7 @@ class Importer final : Listener {
 namespace weir {
 
 Imported import_ovs_text(std::string_view text, const std::filesystem::path& file) {
-  return ovs::Importer(file).import(text);
+  return ovs::Importer(file).import(to_utf8(text));
 }
 
 Imported import_ovs(const std::filesystem::path& file) {

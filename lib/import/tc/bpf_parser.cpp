@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include "weir/base/text.h"
-#include "weir/config/input_file.h"
 #include "weir/import/tc/filter.h"
+#include "weir/input/input_file.h"
 
 namespace weir::tc {
 namespace {

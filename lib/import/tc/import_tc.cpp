@@ -7,13 +7,13 @@
 
 #include "weir/base/text.h"
 #include "weir/cls/registry.h"
-#include "weir/packet/burst.h"
 #include "weir/config/config_printer.h"
-#include "weir/config/input_file.h"
 #include "weir/config/rule_text.h"
+#include "weir/config/yaml.h"
 #include "weir/import/tc/commands.h"
 #include "weir/import/tc/translation.h"
-#include "weir/config/yaml.h"
+#include "weir/input/input_file.h"
+#include "weir/packet/burst.h"
 
 namespace weir::tc {
 namespace {
@@ -35,7 +35,7 @@ struct PlannedHook {
 class Importer final : ScriptListener {
  public:
   explicit Importer(const std::filesystem::path& file)
-      : file_(file.string()), kernel_(file.parent_path(), *this) {}
+      : file_(printable(file.native())), kernel_(file.parent_path(), *this) {}
 
   Imported import(std::string_view script) {
     attempt([&] { read_script(script, *this); });

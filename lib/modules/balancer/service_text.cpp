@@ -7,6 +7,7 @@
 #include <set>
 
 #include "weir/base/duration.h"
+#include "weir/base/regular_file.h"
 #include "weir/base/text.h"
 #include "weir/config/port_text.h"
 #include "weir/config/section.h"
@@ -18,6 +19,7 @@ namespace {
 
 using balance::Address;
 using balance::BackendSpec;
+using balance::CheckType;
 using balance::Encap;
 using balance::HealthSpec;
 using balance::NextHop;
@@ -76,22 +78,45 @@ void read_health_status(const Node& node, HealthSpec& health) {
   health.highest_status = static_cast<uint16_t>(highest);
 }
 
-HealthSpec read_health(const Node& node) {
+void read_health_tls(const Section& section, const std::filesystem::path& directory, HealthSpec& health) {
+  constexpr size_t kLargestBundle = 16 << 20;
+  if (const Node* verify = section.find("verify")) health.verify = parse_switch(*verify);
+  if (health.host.find_first_of("/?#@\\%") != std::string::npos)
+    section.find("host")->fail("`host` takes a name, perhaps with a port, as in www.example.org");
+  const Node* const ca = section.find("ca");
+  if (ca == nullptr) return;
+  if (!health.verify) ca->fail("`ca` has no effect with `verify: false`");
+  health.ca = absolute_file_name(directory, *ca);
+  try {
+    if (read_regular_file(health.ca, kLargestBundle).find("CERTIFICATE-----") == Bytes::npos)
+      throw InputError("holds no certificate in PEM");
+  } catch (const InputError& error) {
+    ca->fail(fmt::format("{} {}", printable(health.ca), error.what()));
+  }
+}
+
+HealthSpec read_health(const Node& node, const std::filesystem::path& directory) {
   using namespace std::chrono_literals;
-  const Section section(node, "a health check",
-                        {"type", "port", "path", "host", "status", "interval", "timeout", "rise", "fall"});
-  section.require("type", "http");
-  HealthSpec health{.http = is_second_choice(section, "type", "tcp", "http")};
+  const Section section(
+      node, "a health check",
+      {"type", "port", "path", "host", "status", "ca", "verify", "interval", "timeout", "rise", "fall"});
+  HealthSpec health{.type = static_cast<CheckType>(
+                        parse_choice(section.require("type", "http"), "type", balance::kCheckTypeNames))};
   health.port = static_cast<uint16_t>(parse_action_number(section.require("port", "80"), "port", 1, 65535));
   for (const std::string_view key : {"path", "host", "status"}) {
-    if (!health.http && section.find(key) != nullptr)
+    if (health.type == CheckType::Tcp && section.find(key) != nullptr)
       section.find(key)->fail(fmt::format("`{}` needs `type: http`", key));
+  }
+  for (const std::string_view key : {"ca", "verify"}) {
+    if (health.type != CheckType::Https && section.find(key) != nullptr)
+      section.find(key)->fail(fmt::format("`{}` needs `type: https`", key));
   }
   if (const Node* path = section.find("path")) {
     health.path = read_request_word(*path, "path");
     if (!health.path.starts_with('/')) path->fail("`path` must begin with a slash, as in /healthz");
   }
   if (const Node* host = section.find("host")) health.host = read_request_word(*host, "host");
+  if (health.type == CheckType::Https) read_health_tls(section, directory, health);
   if (const Node* status = section.find("status")) read_health_status(*status, health);
   if (const Node* interval = section.find("interval"))
     health.interval_ms = read_service_duration(*interval, "interval", 10ms, 1h).count();
@@ -204,11 +229,14 @@ std::string print_exactly(std::chrono::milliseconds duration) {
 
 std::string print_health(const HealthSpec& health) {
   using std::chrono::milliseconds;
-  std::string out = fmt::format("{{type: {}, port: {}", health.http ? "http" : "tcp", health.port);
-  if (health.http)
+  std::string out = fmt::format("{{type: {}, port: {}",
+                                balance::kCheckTypeNames[static_cast<unsigned>(health.type)], health.port);
+  if (health.type != CheckType::Tcp)
     out += fmt::format(", path: {}, status: {}-{}", json_string(health.path), health.lowest_status,
                        health.highest_status);
   if (!health.host.empty()) out += ", host: " + yaml_scalar(health.host);
+  if (!health.ca.empty()) out += ", ca: " + yaml_scalar(health.ca);
+  if (!health.verify) out += ", verify: false";
   return out + fmt::format(", interval: {}, timeout: {}, rise: {}, fall: {}}}",
                            print_exactly(milliseconds(health.interval_ms)),
                            print_exactly(milliseconds(health.timeout_ms)), health.rise, health.fall);
@@ -280,7 +308,7 @@ std::span<const Member> service_declarations(const Node& services) {
   return all;
 }
 
-ServiceSpec read_service(const Member& declaration) {
+ServiceSpec read_service(const Member& declaration, const std::filesystem::path& directory) {
   ServiceSpec service{.name = std::string(parse_name(declaration.key, "service"))};
   const Section section(
       declaration.value, "a service",
@@ -299,7 +327,7 @@ ServiceSpec read_service(const Member& declaration) {
           read_service_duration(*node, key, std::chrono::seconds(1), balance::kLongestFlowTimeout));
     }
   }
-  if (const Node* health = section.find("health")) service.health = read_health(*health);
+  if (const Node* health = section.find("health")) service.health = read_health(*health, directory);
   if (const Node* announce = section.find("announce")) {
     std::set<Address> addresses;
     for (const Node& item : announce->one_or_more())

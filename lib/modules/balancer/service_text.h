@@ -1,6 +1,8 @@
 // The rule file's `services` and `balancer`. The readers throw InputError at the place of the mistake.
 #pragma once
 
+#include <filesystem>
+
 #include "weir/base/node.h"
 #include "weir/modules/balancer/balancer.h"
 
@@ -10,7 +12,8 @@ balance::BalancerSettings read_balancer_settings(const Node& node);
 
 // The entries of `services`. Throws if there are too many.
 std::span<const Member> service_declarations(const Node& services);
-balance::ServiceSpec read_service(const Member& declaration);
+// Files are named from `directory`.
+balance::ServiceSpec read_service(const Member& declaration, const std::filesystem::path& directory);
 // Puts the services in order, and checks the limits that hold for all of them together.
 void finish_services(const Node& services, balance::BalancerSpec& spec);
 

@@ -43,11 +43,16 @@ struct BackendSpec {
   bool operator==(const BackendSpec&) const = default;
 };
 
+enum class CheckType : uint8_t { Tcp, Http, Https };
+inline constexpr std::string_view kCheckTypeNames[] = {"tcp", "http", "https"};
+
 struct HealthSpec {
-  bool http = false;
+  CheckType type = CheckType::Tcp;
   uint16_t port = 0;
   std::string path = "/";
-  std::string host;  // empty for the backend's address
+  std::string host;  // the Host header, and the name in the certificate; empty for the backend's address
+  std::string ca;    // an absolute file name; empty for the system's authorities
+  bool verify = true;
   uint16_t lowest_status = 200;
   uint16_t highest_status = 399;
   uint32_t interval_ms = 2000;

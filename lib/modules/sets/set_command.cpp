@@ -33,14 +33,40 @@ std::vector<sets::AnyRange> ranges_in(const Command& command) {
   return ranges;
 }
 
+// Each line is COLUMN=VALUE, or another value of the column before.
+std::vector<RowFilter> filters_in(const Command& command) {
+  std::vector<RowFilter> filters;
+  size_t at = 0;
+  for (const std::string_view line : lines_of(command.text("where"))) {
+    const size_t equals = line.find('=');
+    if (equals == 0 || (equals == std::string_view::npos && filters.empty()))
+      throw InputError(fmt::format("--where takes COLUMN=VALUE, and not {}", quote_for_message(line)));
+    if (equals != std::string_view::npos) {
+      at = std::ranges::find(filters, line.substr(0, equals), &RowFilter::column) - filters.begin();
+      if (at == filters.size()) filters.push_back({std::string(line.substr(0, equals))});
+    }
+    filters[at].values.emplace_back(line.substr(equals + 1));
+  }
+  return filters;
+}
+
+// The command's options replace the set's. A pattern excludes a format, columns and filters, and they it.
+ListOptions options_in(const Command& command, ListOptions options) {
+  const std::string_view format = command.text("list_format");
+  const std::vector<std::string_view> columns = lines_of(command.text("column"));
+  const std::vector<std::string_view> ipsets = lines_of(command.text("ipset"));
+  std::vector<RowFilter> filters = filters_in(command);
+  if (!format.empty() || !columns.empty() || !filters.empty()) options.pattern.clear();
+  if (!command.text("pattern").empty()) options = {.pattern = std::string(command.text("pattern"))};
+  if (!format.empty()) options.format = parse_list_format(format);
+  if (!columns.empty()) options.columns.assign(columns.begin(), columns.end());
+  if (!ipsets.empty()) options.ipsets.assign(ipsets.begin(), ipsets.end());
+  if (!filters.empty()) options.where = std::move(filters);
+  return options;
+}
+
 AddressList list_in(const Command& command, const DeclaredSet& set) {
-  ListOptions options = set.options;
-  const auto choose = [&](std::string_view key, std::vector<std::string>& choice) {
-    const std::vector<std::string_view> given = lines_of(command.text(key));
-    if (!given.empty()) choice.assign(given.begin(), given.end());
-  };
-  choose("column", options.columns);
-  choose("ipset", options.ipsets);
+  const ListOptions options = options_in(command, set.options);
   if (const std::string_view source = command.text("source"); !source.empty())
     return read_list(command.text("text"), std::string(source), set.name, options);
   if (set.file.empty()) {
@@ -120,7 +146,8 @@ void reset_set(SetStore& store, const Command& command, Reply& reply) {
 void run_set_command(SetStore& store, const HostSpec& host, const Command& command, Reply& reply) {
   const std::string_view op = command.text("op");
   if (op == "load") {
-    command.takes({"op", "name", "format", "source", "text", "column", "ipset", "force", "dry_run"});
+    command.takes({"op", "name", "format", "source", "text", "list_format", "column", "where", "pattern",
+                   "ipset", "force", "dry_run"});
     load_set(store, host, command, reply);
   } else if (op == "add" || op == "del") {
     command.takes({"op", "name", "addresses", "ttl_ms", op == "add" ? "force" : "if_exists"});

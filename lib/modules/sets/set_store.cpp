@@ -38,7 +38,7 @@ std::string LiveSet::objection_to(const AddressList& next) const {
     if (objection.empty() && edits->fills_family(*next.set, {}, ipv6) &&
         !edits->fills_family(*list().set, {}, ipv6)) {
       objection = fmt::format("{}: with what was added at run time, the set would hold every IPv{} address",
-                              next.source, ipv6 ? 6 : 4);
+                              next.place(0), ipv6 ? 6 : 4);
     }
   }
   return objection;

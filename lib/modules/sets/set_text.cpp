@@ -1,8 +1,9 @@
 #include "weir/modules/sets/set_text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "weir/base/text.h"
+#include "weir/config/port_text.h"
 #include "weir/config/section.h"
 #include "weir/modules/sets/lists/list_entry.h"
 #include "weir/modules/sets/lists/list_reader.h"
@@ -17,15 +18,27 @@ std::vector<std::string> texts_of(const Node* node) {
   return texts;
 }
 
-bool parse_force(const Node* node) {
-  if (node == nullptr) return false;
-  for (const std::string_view word : {"true", "yes", "on"}) {
-    if (equals_ignoring_case(node->text(), word)) return true;
+ListOptions read_list_options(const Section& section, const Node& declaration) {
+  ListOptions options{.columns = texts_of(section.find("column")), .ipsets = texts_of(section.find("ipset"))};
+  if (const Node* force = section.find("force")) options.force = parse_switch(*force);
+  if (const Node* format = section.find("format"))
+    options.format = static_cast<ListFormat>(parse_choice(*format, "format", kListFormatNames));
+  if (const Node* where = section.find("where")) {
+    if (where->kind() != Node::Kind::Map) where->fail("`where` maps columns to values, as in {country: XA}");
+    for (const auto& [column, values] : where->members()) {
+      options.where.push_back({std::string(column.text()), texts_of(&values)});
+      if (options.where.back().values.empty()) values.fail("a column of `where` needs a value");
+    }
   }
-  for (const std::string_view word : {"false", "no", "off"}) {
-    if (equals_ignoring_case(node->text(), word)) return false;
+  const Node* const pattern = section.find("pattern");
+  if (pattern != nullptr) options.pattern = pattern->text();
+  if (pattern != nullptr && options.pattern.empty()) pattern->fail("`pattern` is empty");
+  try {
+    require_valid(options);
+  } catch (const InputError& error) {
+    (pattern != nullptr ? *pattern : declaration).fail(error.what());
   }
-  node->fail(fmt::format("force is {}; expected true or false", quote_for_message(node->text())));
+  return options;
 }
 
 AddressList read_written_list(const Node& addresses, const std::filesystem::path& rule_file) {
@@ -66,9 +79,9 @@ DeclaredSet read_set(const Member& declaration, Config& config) {
     declaration.key.fail(
         "write a set as {file: drop.txt}, as {addresses: [192.0.2.1]}, or as {} to fill it at run time");
   }
-  const Section section(declaration.value, "a set", {"file", "addresses", "column", "ipset", "force"});
-  set.options = {texts_of(section.find("column")), texts_of(section.find("ipset")),
-                 parse_force(section.find("force"))};
+  const Section section(declaration.value, "a set",
+                        {"file", "addresses", "format", "column", "where", "pattern", "ipset", "force"});
+  set.options = read_list_options(section, declaration.value);
   const Node* const file = section.find("file");
   const Node* const addresses = section.find("addresses");
   if (file != nullptr && addresses != nullptr)
@@ -109,7 +122,14 @@ std::string print_set(const DeclaredSet& set) {
         [&](const sets::AnyRange& range) { ranges.push_back(sets::print_range(range)); });
     print_choices(keys, "addresses", ranges);
   }
+  if (set.options.format != ListFormat::Auto)
+    keys.push_back(fmt::format("format: {}", kListFormatNames[static_cast<unsigned>(set.options.format)]));
   print_choices(keys, "column", set.options.columns);
+  std::vector<std::string> filters;
+  for (const RowFilter& filter : set.options.where)
+    print_choices(filters, yaml_scalar(filter.column), filter.values);
+  if (!filters.empty()) keys.push_back(fmt::format("where: {{{}}}", fmt::join(filters, ", ")));
+  if (!set.options.pattern.empty()) keys.push_back("pattern: " + yaml_scalar(set.options.pattern));
   print_choices(keys, "ipset", set.options.ipsets);
   if (set.options.force) keys.emplace_back("force: true");
   std::string out = yaml_scalar(set.name) + ": {";

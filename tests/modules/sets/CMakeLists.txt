@@ -1,1 +1,1 @@
-weir_test(lists unit weir_config ZLIB::ZLIB)
+weir_test(lists unit weir_lists ZLIB::ZLIB)

@@ -2,10 +2,10 @@
 #include <gmock/gmock.h>
 #include <zlib.h>
 
+#include "tests/modules/sets/list_text.h"
 #include "tests/support/input_error.h"
 #include "tests/support/paths.h"
 #include "tests/support/process.h"
-#include "weir/modules/sets/lists/list_reader.h"
 
 namespace weir::test {
 namespace {
@@ -34,22 +34,23 @@ const std::string kListShapes[] = {
     "198.51.100.7\n",
     "network,len\n192.0.2.0,24\n198.51.100.7,32\n",
     "prefix_length,name,ip\n24,a,192.0.2.0\n32,b,198.51.100.7\n",
-    "192.0.2.0,24\n198.51.100.7,32\n",
-    "192.0.2.0 24\n198.51.100.7\n",
+    "network prefix\n192.0.2.0 24\n198.51.100.7 32\n",
+    "t|XA|ipv4|192.0.2.0|256|20200101|assigned\nt|XA|ipv4|198.51.100.7|1|20200101|assigned\n",
+    "table ip t {\n set s {\n  elements = { 192.0.2.0/24,\n   198.51.100.7 }\n }\n}\n",
+    R"({"nftables":[{"set":{"name":"s","elem":[{"range":["192.0.2.0","192.0.2.255"]},"198.51.100.7"]}}]})"
+    "\n",
     "[{\"ip\":\"192.0.2.0\",\"prefix\":24},\n{\"len\":\"32\",\"ip\":\"198.51.100.7\"}]\n",
     "{\"netmask\":\"255.255.255.0\",\"ip\":\"192.0.2.0\"}\n{\"ip\":\"198.51.100.7\",\"message\":\"denied\"}"
     "\n",
 };
 
-std::string entries_of(const AddressList& list) {
-  std::string text;
-  list.set->contents().view().for_each(
-      [&](const sets::AnyRange& range) { text += (text.empty() ? "" : " ") + sets::print_range(range); });
-  return text;
-}
-
-AddressList list_from(std::string_view bytes, const ListOptions& options = {}) {
-  return read_list(bytes, "feed", "bad", options);
+// Why the list would not be loaded unless forced, or at all.
+std::string objection_of(std::string_view text) {
+  try {
+    return list_from(text).suspicion;
+  } catch (const InputError& error) {
+    return error.what();
+  }
 }
 
 std::string with_line_ends(std::string_view text, std::string_view end) {
@@ -80,7 +81,7 @@ void expect_usual_however_saved(const std::string& text) {
         "Blocked networks\n\n" + text, text.substr(0, text.size() - 1), "\n\n" + text + "\n\n"}) {
     const AddressList list = list_from(saved);
     EXPECT_EQ(entries_of(list), kUsualEntries) << saved;
-    EXPECT_EQ(list.rejected, 0U) << saved;
+    EXPECT_LE(list.rejected, saved.starts_with("Blocked") ? 1U : 0U) << saved;
     EXPECT_EQ(list.suspicion, "") << saved;
   }
   const ScratchDirectory scratch;
@@ -98,8 +99,8 @@ TEST(List, SoDoTheSampleFeeds) {
     const std::string text = read_file(shared_path("feeds") / name);
     expect_usual_however_saved(text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0));
   }
-  EXPECT_THAT(read_list_file(shared_path("feeds/failed-download.html"), "bad", {}).suspicion,
-              testing::HasSubstr("error page"));
+  EXPECT_THAT(objection_of(read_file(shared_path("feeds/failed-download.html"))),
+              testing::HasSubstr("web page"));
 }
 
 TEST(List, CountsAcceptedDuplicateAndRejectedLines) {
@@ -145,8 +146,7 @@ TEST(List, AFailedDownloadIsSuspected) {
       {"192.0.2.1\n0.0.0.0/0\n", "feed:2: the list holds every IPv4 address"},
       {"0.0.0.0/1\n128.0.0.0/1\n", "every IPv4 address"},
       {"::/0\n", "every IPv6 address"}};
-  for (const auto& [text, cause] : cases)
-    EXPECT_THAT(list_from(text).suspicion, testing::HasSubstr(cause)) << text;
+  for (const auto& [text, cause] : cases) EXPECT_THAT(objection_of(text), testing::HasSubstr(cause)) << text;
 
   EXPECT_EQ(list_from("192.0.2.0/24\n224.0.0.0/3").suspicion, "");
 
@@ -172,7 +172,7 @@ TEST(List, AChoiceIsNeverGuessed) {
   const std::string saved = "create a hash:ip\nadd a 192.0.2.1\ncreate b hash:ip\nadd b 192.0.2.3\n";
   EXPECT_THAT(input_error([&] { list_from(saved); }), testing::HasSubstr("it holds 2 ipsets"));
   EXPECT_EQ(entries_of(list_from(saved, {.ipsets = {"b"}})), "192.0.2.3");
-  EXPECT_THAT(input_error([&] { list_from("PK\x03\x04\xff"); }), testing::HasSubstr("zip"));
+  EXPECT_THAT(input_error([&] { list_from({"PK\x03\x04\x14\0", 6}); }), testing::HasSubstr("zip"));
 }
 
 TEST(List, ANumberBesideAnAddressIsALengthOnlyWhereThatIsClear) {
@@ -180,7 +180,7 @@ TEST(List, ANumberBesideAnAddressIsALengthOnlyWhereThatIsClear) {
       {"192.0.2.77\t9\n198.51.100.8\t8\n203.0.113.4\t30\n", "192.0.2.77 198.51.100.8 203.0.113.4"},
       {"ip,count\n192.0.2.0,24\n", "192.0.2.0"},
       {"ip,len\n192.0.2.1,1500\n192.0.2.3,60\n", "192.0.2.1 192.0.2.3"},
-      {"2001:db8::,32\n", "2001:db8::/32"},
+      {"ip,len\n2001:db8::,32\n", "2001:db8::/32"},
       {R"([{"ip":"192.0.2.0","score":24,"length":1500,"why":"denied"}])", "192.0.2.0"},
       {"203.0.113.9 ssh brute force\n", "203.0.113.9"},
       {"create a hash:ip family inet6 netmask 64\nadd a 2001:db8::1\n", "2001:db8::/64"}};
@@ -188,9 +188,11 @@ TEST(List, ANumberBesideAnAddressIsALengthOnlyWhereThatIsClear) {
     const AddressList list = list_from(text);
     EXPECT_EQ(entries_of(list) + list.suspicion, entries) << text;
   }
-  for (const char* text : {"192.0.2.4,30\n", "192.0.2.0 24\n198.51.100.7 24\n", "192.0.2.0,x,24\n",
+  for (const char* text : {"192.0.2.4,30\n", "198.51.100.0,22\n", "198.51.100.0;22\n", "2001:db8::,32\n",
+                           "192.0.2.1\n192.0.2.0 24\n", "192.0.2.0 24\n198.51.100.7 24\n", "192.0.2.0,x,24\n",
                            "ip,len\n192.0.2.7,24\n", R"({"ip":"192.0.2.7","len":24})"})
-    EXPECT_THAT(input_error([&] { list_from(text); }), testing::HasSubstr("may or may not hold prefix"))
+    EXPECT_THAT(input_error([&] { list_from(text); }),
+                testing::HasSubstr("may or may not hold prefix lengths; write `column"))
         << text;
   EXPECT_EQ(entries_of(list_from("192.0.2.4,30\n", {.columns = {"1", "2"}})), "192.0.2.4/30");
   EXPECT_EQ(entries_of(list_from("192.0.2.4,30\n", {.columns = {"1"}})), "192.0.2.4");

@@ -1,18 +1,19 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "weir/modules/balancer/lookout.h"
-#include "weir/base/unique_fd.h"
 
 namespace weir::balance {
 
 using Log = std::function<void(const std::string&)>;
 
-// Runs health checks through the kernel's stack, many at once. Belongs to one thread.
+// Runs health checks with libcurl through the kernel's stack, many at once. Belongs to one thread.
 class HealthChecker {
  public:
-  explicit HealthChecker(Log log) : log_(std::move(log)) {}
+  explicit HealthChecker(Log log);
+  ~HealthChecker();
 
   void watch(const std::set<Check>& checks);
 
@@ -22,22 +23,20 @@ class HealthChecker {
 
  private:
   using Clock = std::chrono::steady_clock;
+  class Attempt;
   struct Progress {
     std::optional<Health> health;
     uint32_t contrary = 0;  // results in a row that disagree with it
     Clock::time_point due;  // of the next try, or of this one's timeout
     Clock::time_point began;
-    UniqueFd socket;
-    std::string unsent;
-    std::string received;
-    bool connected = false;
+    std::unique_ptr<Attempt> attempt;  // while one runs
   };
 
   void begin(const Check& check, Progress& progress);
-  void advance(const Check& check, Progress& progress);
   void conclude(const Check& check, Progress& progress, const std::string& failure);
 
   Log log_;
+  std::shared_ptr<void> transfers_;  // libcurl's multi handle, which must outlive the attempts
   std::map<Check, Progress> checks_;
   bool changed_ = false;
 };

@@ -6,7 +6,7 @@
 #include "weir/base/text.h"
 #include "weir/cli/daemon.h"
 #include "weir/cli/terminal.h"
-#include "weir/config/encoding.h"
+#include "weir/input/unicode.h"
 #include "weir/modules/sets/lists/list_entry.h"
 #include "weir/modules/sets/lists/list_lines.h"
 
@@ -23,22 +23,18 @@ std::string one_a_line(std::string text) {
 
 // The daemon checks them too, but cannot name their lines.
 std::string addresses_on_stdin() {
-  std::string text = read_input("-", weir::kMaxListBytes);
-  try {
-    text = weir::to_utf8(text);
-  } catch (const weir::InputError& error) {
-    throw PlacedError(error.in_file("<stdin>").what());
-  }
-  const weir::ListBuilder errors("<stdin>");
+  const std::string text = weir::to_utf8(read_input("-", weir::kMaxListBytes));
+  weir::ListBuilder errors("<stdin>");
   weir::ListLines lines(text, errors);
   std::string addresses;
   for (std::string_view line; lines.next(line);) {
-    for (line = weir::before_comment(line, "#"); !line.empty();) {
+    for (line = line.substr(0, line.find('#')); !line.empty();) {
       const std::string_view cell = line.substr(0, line.find(','));
       line.remove_prefix(std::min(cell.size() + 1, line.size()));
       if (weir::trim_blanks(cell).empty()) continue;
       if (!weir::parse_entry(cell))
-        throw PlacedError(fmt::format("<stdin>:{}: {}", lines.number(), weir::explain_bad_entry(cell)));
+        throw PlacedError(
+            fmt::format("<stdin>:{}: {}", lines.number(), weir::explain_bad_entry(weir::trim_blanks(cell))));
       addresses.append(cell).append("\n");
     }
   }
@@ -70,6 +66,9 @@ void load_list(const Arguments& arguments, Words words) {
                                                             {"source", source},
                                                             {"text", text},
                                                             {"column", one_a_line(arguments.text("column"))},
+                                                            {"list_format", arguments.text("format")},
+                                                            {"where", one_a_line(arguments.text("where"))},
+                                                            {"pattern", arguments.text("pattern")},
                                                             {"ipset", one_a_line(arguments.text("ipset"))},
                                                             {"force", flag_text(arguments, "force")},
                                                             {"dry_run", flag_text(arguments, "dry-run")}}));
@@ -117,7 +116,12 @@ struct SetOperation {
 
 int use_set(const Arguments& arguments) {
   const SetOperation operations[] = {
-      {"load", "NAME [FILE]", 1, 2, {"force", "dry-run", "column", "ipset", "json"}, load_list},
+      {"load",
+       "NAME [FILE]",
+       1,
+       2,
+       {"force", "dry-run", "format", "column", "where", "pattern", "ipset", "json"},
+       load_list},
       {"add", "NAME ADDRESS...", 2, SIZE_MAX, {"ttl", "force"}, add_or_delete},
       {"del", "NAME ADDRESS...", 2, SIZE_MAX, {"ttl", "if-exists"}, add_or_delete},
       {"reset", "NAME [ADDRESS...]", 1, SIZE_MAX, {}, reset_changes},
@@ -145,26 +149,31 @@ int use_set(const Arguments& arguments) {
 }  // namespace
 
 std::vector<Command> set_commands() {
-  return {{.name = "set",
-           .usage = "load|add|del|reset|find|list ...",
-           .help = "Load, change or search the address sets.\n\n"
-                   "  set load NAME [FILE]          replace its list; without FILE, read its own file again\n"
-                   "  set add NAME ADDRESS...       an ADDRESS may also be a prefix or a range\n"
-                   "  set del NAME ADDRESS...       lift a ban, or let listed addresses through\n"
-                   "  set reset NAME [ADDRESS...]   forget what add and del did\n"
-                   "  set find ADDRESS              show the sets, files and lines that hold it\n"
-                   "  set list [NAME]               show the sets, or the addresses of one\n\n"
-                   "A FILE or an ADDRESS of - stands for stdin.",
-           .least_words = 1,
-           .most_words = SIZE_MAX,
-           .options = {{"ttl", "DURATION", "undo an add or a del after this long"},
-                       {"force", "", "take a list or a /0 that looks like a mistake"},
-                       {"dry-run", "", "read and report a list, and change nothing"},
-                       {"column", "NAME[,NAME]", "the address column of a table, or the two ends of a range"},
-                       {"ipset", "NAME[,NAME]", "the sets to take from an `ipset save` file"},
-                       {"if-exists", "", "for del, an address that the set lacks is no error"},
-                       kJsonOption},
-           .run = use_set}};
+  return {
+      {.name = "set",
+       .usage = "load|add|del|reset|find|list ...",
+       .help = "Load, change or search the address sets.\n\n"
+               "  set load NAME [FILE]          replace its list; without FILE, read its own file again\n"
+               "  set add NAME ADDRESS...       an ADDRESS may also be a prefix or a range\n"
+               "  set del NAME ADDRESS...       lift a ban, or let listed addresses through\n"
+               "  set reset NAME [ADDRESS...]   forget what add and del did\n"
+               "  set find ADDRESS              show the sets, files and lines that hold it\n"
+               "  set list [NAME]               show the sets, or the addresses of one\n\n"
+               "A FILE or an ADDRESS of - stands for stdin.",
+       .least_words = 1,
+       .most_words = SIZE_MAX,
+       .options = {{"ttl", "DURATION", "undo an add or a del after this long"},
+                   {"force", "", "take a list or a /0 that looks like a mistake"},
+                   {"dry-run", "", "read and report a list, and change nothing"},
+                   {"format", "NAME", "read the list as plain, csv, json, ipset, nft or rir"},
+                   {"column", "NAME[,NAME]",
+                    "the column or key of the addresses, and of their lengths or ends"},
+                   {"where", "NAME=VALUE[,...]", "take only the rows with these values, as in country=XA,XB"},
+                   {"pattern", "REGEX", "take what this regular expression's group matches in each line"},
+                   {"ipset", "NAME[,NAME]", "the sets to take from a dump of ipset or nft"},
+                   {"if-exists", "", "for del, an address that the set lacks is no error"},
+                   kJsonOption},
+       .run = use_set}};
 }
 
 }  // namespace weirctl

@@ -1,1 +1,1 @@
-weir_library(lists PUBLIC weir_sets PRIVATE weir_config)
+weir_library(lists PUBLIC weir_sets weir_input PRIVATE PkgConfig::RE2 ${CSV_LIBRARY})

@@ -86,7 +86,7 @@ std::vector<ListLine> AddressList::find(const sets::AnyRange& range, size_t most
 }
 
 std::string AddressList::place(uint32_t line) const {
-  return line == 0 ? source : fmt::format("{}:{}", source, line);
+  return line == 0 ? printable(source) : fmt::format("{}:{}", printable(source), line);
 }
 
 void ListBuilder::add(const sets::AnyRange& range, uint32_t line) {
@@ -98,11 +98,20 @@ void ListBuilder::add(const sets::AnyRange& range, uint32_t line) {
 
 void ListBuilder::reject(uint32_t line, std::string_view text, std::string_view cause) {
   last_rejected_line_ = line;
+  if (is_garbled_address(text)) {
+    cause = kGarbledAddress;
+    suspect(line, cause);
+  }
   if (++list_.rejected > kMostRejectsShown) return;
   const std::string why = !cause.empty()            ? std::string(cause)
                           : resembles_address(text) ? explain_bad_entry(text)
                                                     : "found no address, prefix or range";
   list_.notes.push_back(fmt::format("{}: rejected: {}", list_.place(line), why));
+}
+
+void ListBuilder::pass_over(uint32_t line, std::string_view cause) {
+  ++passed_over_;
+  reject(line, {}, cause);
 }
 
 std::optional<sets::AnyRange> ListBuilder::last_entry_of(uint32_t line) const {
@@ -119,6 +128,15 @@ void ListBuilder::suspect(uint32_t line, std::string_view cause) {
 
 void ListBuilder::refuse(uint32_t line, std::string_view cause) const {
   throw InputError(fmt::format("{}: {}", list_.place(line), cause));
+}
+
+void ListBuilder::refuse_as_unreadable() const {
+  const std::string why = !list_.suspicion.empty() ? list_.suspicion
+                          : list_.notes.empty()    ? list_.place(0) + ": nothing in it is an address"
+                                                   : list_.notes.front();
+  throw InputError(why +
+                   "; no entry can be read. If this is a list and no error page, say where its addresses "
+                   "are with `column` or `pattern` (--column, --pattern)");
 }
 
 void ListBuilder::refuse_size(uint32_t line) const {
@@ -141,14 +159,18 @@ sets::Addresses ListBuilder::merged() const {
 }
 
 void ListBuilder::judge(sets::AddressView addresses) {
-  if (list_.rejected > entries() + list_.duplicates) {
-    suspect(
-        0,
-        fmt::format(
-            "{} of its {} lines hold no address, so it looks like an error page or another kind of file ({})",
-            list_.rejected, list_.rejected + entries() + list_.duplicates, list_.notes.front()));
+  const size_t rows_read = rows() + list_.duplicates;
+  if (2 * faults() > rows_read) {
+    suspect(0,
+            fmt::format("{} of its {} lines cannot be read, so it looks like an error page or another kind "
+                        "of file ({})",
+                        faults(), rows_read, list_.notes.front()));
   }
-  if (entries() == 0) suspect(0, "the list is empty");
+  if (rows_read < promised_) {
+    suspect(
+        0, fmt::format("it says that it has {} entries, but has {}, so it is cut off", promised_, rows_read));
+  }
+  if (entries() == 0) suspect(0, skipped_ == 0 ? "the list is empty" : "`where` leaves the list empty");
   const auto judge_family = [&](const auto& sorted, const auto& ranges, bool ipv6) {
     const std::string cause = fmt::format("the list holds every IPv{} address, as a /0 does", ipv6 ? 6 : 4);
     for (auto entry = sorted.begin(); entry != sorted.end() && entry->first == 0; ++entry) {

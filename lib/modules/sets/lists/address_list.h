@@ -27,7 +27,7 @@ struct ListLine {
 
 // Never changes once built, so any thread may read it.
 struct AddressList {
-  std::string source;  // the file's name, for messages
+  std::string source;  // the file's name; messages show it by place()
   std::string_view format = "none";
   // In rising order, without repeats.
   std::vector<ListEntry<uint32_t>> ipv4;
@@ -67,12 +67,21 @@ class ListBuilder {
 
   // `text` is shown only if it looks like an address, since the daemon may read files that its client cannot.
   void reject(uint32_t line, std::string_view text, std::string_view cause = {});
-  void note(std::string_view remark) { list_.notes.push_back(list_.source + ": " + std::string(remark)); }
-  void suspect(uint32_t line, std::string_view cause);  // the first one counts
+  // Counts a line as rejected, but not as a sign of the wrong kind of file: a title, say.
+  void pass_over(uint32_t line, std::string_view cause);
+  void skip() { ++skipped_; }  // a row that the options leave out
+  void note(std::string_view remark) { list_.notes.push_back(list_.place(0) + ": " + std::string(remark)); }
+
+  // The guards. `force` overrides a suspicion, of which the first counts, but not a refusal.
+  void promise(uint64_t rows) { promised_ = std::max(promised_, rows); }  // the list's own count
+  void suspect(uint32_t line, std::string_view cause);
   [[noreturn]] void refuse(uint32_t line, std::string_view cause) const;
+  [[noreturn]] void refuse_as_unreadable() const;
 
   size_t entries() const { return list_.ipv4.size() + list_.ipv6.size(); }
   size_t rejected() const { return list_.rejected; }
+  size_t rows() const { return entries() + list_.exceptions.size() + faults() + skipped_; }
+  size_t faults() const { return list_.rejected - passed_over_; }
   std::optional<sets::AnyRange> last_entry_of(uint32_t line) const;  // which is the latest line
   uint32_t last_rejected_line() const { return last_rejected_line_; }
 
@@ -85,6 +94,9 @@ class ListBuilder {
 
   AddressList list_;
   uint32_t last_rejected_line_ = 0;
+  size_t passed_over_ = 0;
+  size_t skipped_ = 0;
+  uint64_t promised_ = 0;
 };
 
 }  // namespace weir

@@ -1,5 +1,7 @@
 #include "weir/modules/sets/lists/list_entry.h"
 
+#include <cctype>
+
 #include "weir/base/text.h"
 #include "weir/packet/address_text.h"
 
@@ -52,6 +54,30 @@ std::optional<AnyRange> parse_host(std::string_view text) {
   return host;
 }
 
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+std::optional<FieldValue> parse_decimal_address(std::string_view text) {
+  if (text.empty()) return std::nullopt;
+  FieldValue value = 0;
+  for (const char c : text) {
+    if (!is_digit(c) || value > (low_bits(128) - (c - '0')) / 10) return std::nullopt;
+    value = value * 10 + (c - '0');
+  }
+  return value;
+}
+
+bool holds_dotted_quad(std::string_view text) {
+  unsigned dots = 0;
+  bool after_digit = false;
+  for (const char c : text) {
+    if (c == '[' || c == ']') continue;
+    if (is_digit(c) && dots == 3) return true;
+    if (!is_digit(c)) dots = c == '.' && after_digit ? dots + 1 : 0;
+    after_digit = is_digit(c);
+  }
+  return false;
+}
+
 }  // namespace
 
 std::string_view trim_blanks(std::string_view text) {
@@ -80,6 +106,59 @@ std::optional<AnyRange> parse_entry(std::string_view text) {
   return unmapped(AnyRange{first->first, last->first, first->ipv6});
 }
 
+std::optional<AnyRange> parse_single_address(std::string_view text) {
+  return text.find_first_of("/-") == std::string_view::npos ? parse_entry(text) : std::nullopt;
+}
+
+std::optional<AnyRange> join_prefix(std::string_view address, std::string_view length) {
+  const std::optional<uint64_t> bits = parse_length(length);
+  if (!bits) return std::nullopt;
+  const size_t slash = address.find('/');
+  const auto prefix =
+      parse_entry(std::string(address.substr(0, slash)).append("/").append(std::to_string(*bits)));
+  // Some tables give the length in both places.
+  return slash == std::string_view::npos || prefix == parse_entry(address) ? prefix : std::nullopt;
+}
+
+std::optional<AnyRange> join_range(std::string_view first, std::string_view last) {
+  return parse_entry(std::string(first).append("-").append(last));
+}
+
+std::optional<AnyRange> parse_decimal_range(std::string_view first, std::string_view last) {
+  constexpr uint32_t kEndOfNetworkZero = 0xffffff;  // anything lower is more likely a port or a count
+  const auto from = parse_decimal_address(first);
+  const auto to = parse_decimal_address(last);
+  if (!from || !to || *from > *to || *to < kEndOfNetworkZero) return std::nullopt;
+  return unmapped(AnyRange{*from, *to, *to > UINT32_MAX});
+}
+
+bool holds_address(std::string_view text) {
+  if (holds_dotted_quad(text)) return true;
+  const auto ends_word = [](unsigned char c) { return c != ':' && std::isalnum(c) == 0; };
+  while (text.find(':') != std::string_view::npos) {
+    const std::string_view word(text.begin(), std::find_if(text.begin(), text.end(), ends_word));
+    if (word.size() > 2 && resembles_address(word) &&
+        (parse_ipv6(word) || word.find("::") != std::string_view::npos))
+      return true;
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+  }
+  return false;
+}
+
+bool is_garbled_address(std::string_view text) {
+  const auto is_stray = [](unsigned char c) { return (c < ' ' && c != '\t') || c > '~'; };
+  if (std::none_of(text.begin(), text.end(), is_stray)) return false;
+  std::string clean(text);
+  std::erase_if(clean, is_stray);
+  if (resembles_address(clean)) return true;
+  const std::string_view word = text.substr(0, text.find_first_of(" \t,;|"));
+  const auto* const start = std::find_if_not(word.begin(), word.end(), is_stray);
+  const std::string_view address(start, std::find_if(start, word.end(), is_stray));
+  return address != word && resembles_address(address);
+}
+
+bool is_netmask(std::string_view text) { return parse_length(text) && parse_one_address(text); }
+
 AnyRange widen_to(const AnyRange& range, unsigned length) {
   const FieldValue open = low_bits(range.bits() - length);
   return {range.first & ~open, range.last | open, range.ipv6};
@@ -101,6 +180,7 @@ bool resembles_address(std::string_view text) {
 
 std::string explain_bad_entry(std::string_view text) {
   const std::string quoted = quote_for_message(text);
+  if (is_garbled_address(text)) return quoted + ": " + std::string(kGarbledAddress);
   const size_t split = text.find_first_of("/-");
   const auto left = parse_one_address(trim_blanks(text.substr(0, split)));
   if (!left || split == std::string_view::npos)

@@ -1,4 +1,5 @@
 #include "weir/modules/sets/lists/list_lines.h"
+#include "weir/base/text.h"
 
 #include <fmt/core.h>
 
@@ -34,12 +35,13 @@ bool ListLines::next(std::string_view& line) {
                                                   : 1);
   ++number_;
   if (size > kMaxListLineBytes)
-    errors_->refuse(number_,
-                    fmt::format("the line is longer than the limit of {} MiB", kMaxListLineBytes >> 20));
+    list_->refuse(number_,
+                  fmt::format("the line is longer than the limit of {} MiB", kMaxListLineBytes >> 20));
   return true;
 }
 
-void ListLines::take_bare_prefixes(ListBuilder& list) {
+void ListLines::take_bare_prefixes() {
+  ListBuilder& list = *list_;
   constexpr size_t kLongest = 24;
   while (rest_.size() >= kLongest) {
     const char* at = rest_.data();
@@ -58,6 +60,58 @@ void ListLines::take_bare_prefixes(ListBuilder& list) {
   }
 }
 
+bool ListLines::next_row(std::string_view& line) {
+  while (next(line)) {
+    if (!is_list_remark(line)) return true;
+    read_remark(line);
+  }
+  return false;
+}
+
+// "Entries : 2 subnets" is FireHOL's, "END 2 entries" is abuse.ch's, and "DROP list" and "EOF" are
+// Spamhaus's.
+void ListLines::read_remark(std::string_view line) {
+  Words words;
+  split_words(line, " \t#;:,|\"", words);
+  const auto word_is = [&](size_t at, std::string_view word) {
+    return at < words.size() && equals_ignoring_case(words[at], word);
+  };
+  if ((word_is(0, "entries") && (word_is(2, "subnets") || word_is(2, "unique"))) ||
+      (word_is(0, "end") && word_is(2, "entries")))
+    list_->promise(parse_number(words[1]).value_or(0));
+  if (word_is(0, "eof")) needs_end_mark_ = false;
+  if (list_->entries() == 0 && line.starts_with(';') && line.find("DROP ") != std::string_view::npos &&
+      contains_ignoring_case(line, "DROP list"))
+    needs_end_mark_ = true;
+}
+
+void ListLines::reject(std::string_view line, std::string_view entry, std::string_view cause) {
+  constexpr size_t kMostTitles = 10;
+  suspect_markup(line, number_, *list_);
+  look_for_failure(line);
+  if (list_->rows() == 0 && list_->rejected() < kMostTitles && !holds_address(line))
+    return list_->pass_over(number_, "found no address; if this is a title, put # before it");
+  list_->reject(number_, entry, cause);
+}
+
+// A server's refusal often names the client's address.
+void ListLines::look_for_failure(std::string_view line) {
+  if (list_->entries() != 0 || failure_line_ != 0) return;
+  Words words;
+  split_words(line, " \t", words);
+  const auto is_verb = [&](std::string_view verb) { return equals_ignoring_case(words[1], verb); };
+  constexpr std::string_view kVerbs[] = {"is", "was", "has", "does", "may", "cannot", "you", "your"};
+  if (tells_of_failure(line) ||
+      (words.size() > 2 && parse_entry(words[0]) && std::ranges::any_of(kVerbs, is_verb)))
+    failure_line_ = number_;
+}
+
+void ListLines::finish() {
+  if (failure_line_ != 0 && list_->rows() - list_->faults() <= 1)
+    list_->suspect(failure_line_, "this looks like an error page, not a list");
+  if (needs_end_mark_) list_->suspect(0, "its closing `; EOF` is missing, so it is cut off");
+}
+
 bool is_list_remark(std::string_view line) {
   if (line.find_first_not_of(" \t,;|\"") == std::string_view::npos) return true;
   line = trim_blanks(line);
@@ -65,33 +119,37 @@ bool is_list_remark(std::string_view line) {
   return line.starts_with('#') || line.starts_with(';') || line.starts_with("//");
 }
 
-std::string_view before_comment(std::string_view line, std::string_view marks) {
-  return trim_blanks(line.substr(0, std::min(line.find_first_of(marks), line.find("//"))));
+std::string_view before_comment(std::string_view line) {
+  size_t end = std::min(line.find('#'), line.find("//"));
+  if (const size_t mark = line.find(';'); mark < end) {
+    // In "192.0.2.0;24" the semicolon parts two cells.
+    const std::string_view next = line.substr(mark + 1, line.find_first_of(";#", mark + 1) - mark - 1);
+    const bool after_blank = mark == 0 || line[mark - 1] == ' ' || line[mark - 1] == '\t';
+    if (after_blank || !(parse_length(trim_blanks(next)) || parse_entry(next))) end = mark;
+  }
+  return trim_blanks(line.substr(0, end));
 }
 
-bool split_cells(std::string_view line, char separator, std::vector<std::string_view>& cells) {
-  constexpr size_t kNone = std::string_view::npos;
-  const auto is_break = [&](char c) { return c == separator || (separator == ' ' && c == '\t'); };
-  cells.clear();
-  for (size_t at = 0; at <= line.size();) {
-    while (at < line.size() && (line[at] == ' ' || (line[at] == '\t' && separator != '\t'))) ++at;
-    if (at == line.size() ? separator == ' ' : line[at] == '#' && separator == ' ') break;
-    if (line.substr(at).starts_with("=\"")) ++at;  // keeps a spreadsheet from reading it as a number
-    size_t close = kNone;
-    if (at < line.size() && line[at] == '"') {
-      close = line.find('"', at + 1);
-      while (close != kNone && line.substr(close).starts_with("\"\"")) close = line.find('"', close + 2);
-      if (close == kNone) return false;
-    }
-    const size_t end =
-        std::find_if(line.begin() + (close == kNone ? at : close), line.end(), is_break) - line.begin();
-    std::string_view cell =
-        trim_blanks(close == kNone ? line.substr(at, end - at) : line.substr(at + 1, close - at - 1));
-    if (cell.starts_with('\'')) cell = cell.substr(1, cell.size() - (cell.ends_with('\'') ? 2 : 1));
-    cells.push_back(cell);
+void split_words(std::string_view line, std::string_view separators, Words& words) {
+  words.clear();
+  for (size_t at = 0; (at = line.find_first_not_of(separators, at)) != std::string_view::npos;) {
+    const bool quoted = line[at] == '"';
+    const size_t start = at + (quoted ? 1 : 0);
+    const size_t end = std::min(line.find_first_of(quoted ? "\"" : separators, start), line.size());
+    words.push_back(line.substr(start, end - start));
     at = end + 1;
+    // "a - b" and "a /24" are one entry.
+    for (size_t parts = 2; parts <= std::min<size_t>(words.size(), 3); ++parts) {
+      const std::string_view first = words[words.size() - parts];
+      const std::string_view second = words[words.size() - parts + 1];
+      if (!second.starts_with('-') && !second.starts_with('/') && !first.ends_with('-')) continue;
+      const std::string_view whole(first.data(), line.data() + end);
+      if (!parse_entry(whole)) continue;
+      words.resize(words.size() - parts + 1);
+      words.back() = whole;
+      break;
+    }
   }
-  return true;
 }
 
 bool contains_ignoring_case(std::string_view text, std::string_view part) {

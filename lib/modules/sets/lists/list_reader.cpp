@@ -3,81 +3,17 @@
 #include <fmt/core.h>
 
 #include "weir/base/text.h"
-#include "weir/config/encoding.h"
-#include "weir/config/input_file.h"
+#include "weir/input/input_file.h"
+#include "weir/input/unicode.h"
+#include "weir/modules/sets/lists/formats.h"
 #include "weir/modules/sets/lists/list_entry.h"
-#include "weir/modules/sets/lists/list_lines.h"
 
 namespace weir {
 namespace {
 
-using namespace std::string_view_literals;
-
-bool is_all_ascii(std::string_view bytes) {
-  constexpr uint64_t kOnes = 0x0101010101010101;
-  uint64_t odd = 0;  // a byte's top bit is set if it is zero or above 127
-  size_t at = 0;
-  for (; at + 8 <= bytes.size(); at += 8) {
-    const auto word = load_unaligned<uint64_t>(bytes.data() + at);
-    odd |= word | (word - kOnes);
-  }
-  for (; at < bytes.size(); ++at)
-    odd |= static_cast<uint8_t>(bytes[at]) | (static_cast<uint8_t>(bytes[at]) - 1U);
-  return (odd & 0x80 * kOnes) == 0 && !bytes.ends_with('\x1a');
-}
-
-// What word processors and web pages put in place of plain characters.
-std::string with_plain_punctuation(std::string_view text) {
-  constexpr std::pair<std::string_view, std::string_view> kPlain[] = {
-      {kUnreadableMark, ""}, {"\u200b", ""},   {"\u200e", ""},  {"\u200f", ""},  {"\u2060", ""},
-      {"\u00ad", ""},        {"\u00a0", " "},  {"\u202f", " "}, {"\u2009", " "}, {"\u3000", " "},
-      {"\u2010", "-"},       {"\u2011", "-"},  {"\u2013", "-"}, {"\u2014", "-"}, {"\u2212", "-"},
-      {"\u201c", "\""},      {"\u201d", "\""}, {"\u2018", "'"}, {"\u2019", "'"}};
-  std::string out;
-  out.reserve(text.size());
-  while (!text.empty()) {
-    const auto* const plain = static_cast<uint8_t>(text[0]) < 0xc2
-                                  ? std::end(kPlain)
-                                  : std::find_if(std::begin(kPlain), std::end(kPlain), [&](const auto& pair) {
-                                      return text.starts_with(pair.first);
-                                    });
-    if (plain == std::end(kPlain)) {
-      out += text[0];
-      text.remove_prefix(1);
-    } else {
-      out += plain->second;
-      text.remove_prefix(plain->first.size());
-    }
-  }
-  return out;
-}
-
-std::string decode_list(std::string_view bytes, const ListBuilder& list) {
-  constexpr std::pair<std::string_view, std::string_view> kUnreadable[] = {
-      {"PK\x03\x04", "a zip archive or a workbook; unpack it, or save it as CSV"},
-      {"\xd0\xcf\x11\xe0", "a workbook; save it as CSV"},
-      {"\xfd"
-       "7zXZ",
-       "packed with xz; unpack it, or use gzip"},
-      {"BZh", "packed with bzip2; unpack it, or use gzip"},
-      {"\x28\xb5\x2f\xfd", "packed with zstd; unpack it, or use gzip"},
-      {"\x1f\x8b", "still packed with gzip; unpack it"},
-      {"\xff\xfe\0\0"sv, "UTF-32; save it as UTF-8"},
-      {"\0\0\xfe\xff"sv, "UTF-32; save it as UTF-8"}};
-  for (const auto& [magic, what] : kUnreadable) {
-    if (bytes.starts_with(magic)) list.refuse(0, fmt::format("the file is {}", what));
-  }
-  try {
-    return with_plain_punctuation(to_utf8(bytes));
-  } catch (const InputError& error) {
-    list.refuse(error.position().line, error.what());
-  }
-}
-
-bool is_web_page(std::string_view text) {
+bool is_web_page(std::string_view text, ListBuilder& list) {
   constexpr size_t kHead = 1024;
-  ListBuilder unused("");
-  ListLines lines(text.substr(0, kHead), unused);
+  ListLines lines(text.substr(0, kHead), list);
   for (std::string_view line; lines.next(line);) {
     line = trim_blanks(line);
     if (is_list_remark(line)) continue;
@@ -85,6 +21,35 @@ bool is_web_page(std::string_view text) {
     if (line[0] >= '0' && line[0] <= '9' && resembles_address(line.substr(0, 7))) return false;
   }
   return false;
+}
+
+// Auto if none of the first lines has a signature, which leaves a plain list or a table.
+ListFormat format_by_signature(std::string_view text, ListBuilder& list) {
+  constexpr unsigned kMostTitles = 10;
+  ListLines lines(text, list);
+  for (unsigned titles = 0; titles <= kMostTitles;) {
+    // A JSON document may be longer than a line may, so it is not read as one.
+    if (const std::string_view rest = trim_blanks(lines.rest()); starts_json(rest))
+      return starts_nft_json(rest) ? ListFormat::Nft : ListFormat::Json;
+    std::string_view line;
+    if (!lines.next(line)) break;
+    if (is_list_remark(line)) continue;
+    if (is_ipset_line(line)) return ListFormat::Ipset;
+    if (is_nft_line(line)) return ListFormat::Nft;
+    if (is_rir_line(line)) return ListFormat::Rir;
+    if (parse_entry(before_comment(line))) break;
+    ++titles;
+  }
+  return ListFormat::Auto;
+}
+
+ListFormat choose_format(const ListInput& input, ListBuilder& list) {
+  const ListOptions& options = input.options;
+  if (options.format != ListFormat::Auto) return options.format;
+  if (const ListFormat format = format_by_signature(input.text, list); format != ListFormat::Auto)
+    return format;
+  const bool names_columns = !options.columns.empty() || !options.where.empty();
+  return names_columns || is_table(input.text, list) ? ListFormat::Csv : ListFormat::Plain;
 }
 
 bool spells_start_of(std::string_view line, const sets::AnyRange& range) {
@@ -116,26 +81,68 @@ void judge_last_line(std::string_view text, ListBuilder& list) {
     list.suspect(line, kCutOff);
 }
 
+struct FormatReader {
+  void (*read)(const ListInput&, ListBuilder&);
+  bool has_fields;  // for `where`
+  bool by_lines;
+};
+// In the order of ListFormat. In place of Auto, which is never chosen, stands the reader by pattern.
+constexpr FormatReader kFormatReaders[] = {{read_by_pattern, false, true}, {read_plain_list, false, true},
+                                           {read_csv_list, true, true},    {read_json_list, true, false},
+                                           {read_ipset_list, false, true}, {read_nft_list, false, false},
+                                           {read_rir_list, true, true}};
+static_assert(std::size(kFormatReaders) == std::size(kListFormatNames));
+
 }  // namespace
+
+ListFormat parse_list_format(std::string_view name) {
+  for (size_t i = 0; i < std::size(kListFormatNames); ++i) {
+    if (equals_ignoring_case(name, kListFormatNames[i])) return static_cast<ListFormat>(i);
+  }
+  throw InputError("there is no list format " + quote_for_message(name) + suggest(name, kListFormatNames));
+}
+
+void require_valid(const ListOptions& options) {
+  if (options.where.size() > kMaxRowFilters)
+    throw InputError(fmt::format("`where` takes at most {} columns", kMaxRowFilters));
+  if (options.format == ListFormat::Plain && !options.columns.empty())
+    throw InputError("a plain list has no columns; leave out `column`, or write `format: csv`");
+  if (options.pattern.empty()) return;
+  if (options.format > ListFormat::Plain || !options.columns.empty() || !options.where.empty())
+    throw InputError("`pattern` reads lines by itself, so it takes no `format`, `column` or `where`");
+  require_valid_pattern(options.pattern);
+}
 
 AddressList read_list(std::string_view bytes, std::string source, std::string_view set_name,
                       const ListOptions& options) {
+  require_valid(options);
   ListBuilder list(std::move(source));
   if (bytes.size() > kMaxListBytes)
     list.refuse(0, fmt::format("the file is larger than the limit of {} MiB", kMaxListBytes >> 20));
-  const bool ascii = is_all_ascii(bytes) && !bytes.starts_with("BZh");
-  const std::string decoded = ascii ? std::string() : decode_list(bytes, list);
-  const std::string_view text = ascii ? bytes : decoded;
-
-  if (is_web_page(text)) {
-    list.suspect(0, "this is a web page, most likely an error page, and not a list");
-    return std::move(list).finish("html");
+  // Addresses are ASCII, so other files are read in place, whatever their labels are written in.
+  const bool marked = has_byte_order_mark(bytes);
+  const std::string decoded = marked ? to_utf8(bytes) : std::string();
+  const ListInput input{marked ? decoded : bytes, set_name, options};
+  if (input.text.find('\0') != std::string_view::npos) {
+    list.refuse(0,
+                "it has zero bytes, so it is no text; unpack a zip or other archive (gzip is read as it is), "
+                "save a workbook as CSV, and save UTF-16 as UTF-8");
   }
-  if (read_json_list(text, options, list)) return std::move(list).finish("json");
-  const std::string_view format =
-      read_ipset_list(text, set_name, options, list) ? "ipset" : read_row_list(text, options, list);
-  judge_last_line(text, list);
-  return std::move(list).finish(format);
+  if (is_web_page(input.text, list)) {
+    list.suspect(0, "this is a web page, most likely an error page, and not a list");
+    if (options.pattern.empty()) list.refuse_as_unreadable();
+  }
+
+  const auto format =
+      static_cast<size_t>(options.pattern.empty() ? choose_format(input, list) : ListFormat::Auto);
+  const FormatReader& reader = kFormatReaders[format];
+  if (!options.where.empty() && !reader.has_fields)
+    list.refuse(
+        0, fmt::format("`where` is for csv, json and rir, and this list is {}", kListFormatNames[format]));
+  reader.read(input, list);
+  if (list.faults() != 0 && list.faults() == list.rows()) list.refuse_as_unreadable();
+  if (reader.by_lines) judge_last_line(input.text, list);
+  return std::move(list).finish(options.pattern.empty() ? kListFormatNames[format] : "pattern");
 }
 
 AddressList read_list_file(const std::filesystem::path& file, std::string_view set_name,
@@ -146,14 +153,14 @@ AddressList read_list_file(const std::filesystem::path& file, std::string_view s
     if (std::filesystem::is_other(file, ignored)) throw InputError("a set's file must be a regular file");
     bytes = read_whole_file(file, kMaxListBytes);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", file.native(), error.what()));
+    throw error.in_file(file.native());
   }
   return read_list(bytes, file.native(), set_name, options);
 }
 
 std::string objection_to(const AddressList& next, size_t entries_before) {
   if (!next.suspicion.empty() || 2 * next.accepted() >= entries_before) return next.suspicion;
-  return fmt::format("{}: the list would shrink by more than half, from {} entries to {}", next.source,
+  return fmt::format("{}: the list would shrink by more than half, from {} entries to {}", next.place(0),
                      entries_before, next.accepted());
 }
 

@@ -1,12 +1,17 @@
-// Reads block lists in the shapes in which feeds publish them and people save them. docs/sets.md has the
-// shapes.
+// Reads block lists. docs/sets.md describes the formats, and formats.h has a reader for each.
 #pragma once
 
-#include "weir/packet/port_spec.h"
 #include "weir/modules/sets/lists/address_list.h"
 #include "weir/modules/sets/lists/set_spec.h"
+#include "weir/packet/port_spec.h"
 
 namespace weir {
+
+inline constexpr size_t kMaxRowFilters = 32;
+
+// Both throw InputError.
+ListFormat parse_list_format(std::string_view name);
+void require_valid(const ListOptions& options);
 
 // Both throw InputError, as "SOURCE[:LINE]: cause", if the list cannot be read or leaves a choice open. One
 // that only looks like a mistake is returned with its `suspicion`, whatever options.force says.

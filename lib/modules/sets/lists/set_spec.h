@@ -11,13 +11,27 @@ namespace weir {
 
 struct AddressList;
 
+enum class ListFormat : uint8_t { Auto, Plain, Csv, Json, Ipset, Nft, Rir };
+inline constexpr std::string_view kListFormatNames[] = {"auto",  "plain", "csv", "json",
+                                                        "ipset", "nft",   "rir"};
+
+// A row is taken only if its `column` has one of the values.
+struct RowFilter {
+  std::string column;
+  std::vector<std::string> values;
+  bool operator==(const RowFilter&) const = default;
+};
+
 // How to read a list where its content leaves a choice.
 struct ListOptions {
-  // Of a table: the address column, or the two that hold a range's ends, by heading or by number from 1. Of
-  // JSON: the keys that hold addresses.
+  // Of a table: the address column, and perhaps that of its length or last address, by heading or by number
+  // from 1. Of JSON: the keys that hold addresses.
   std::vector<std::string> columns;
-  std::vector<std::string> ipsets;  // of an `ipset save` file: the sets to take
+  std::vector<std::string> ipsets;  // of a dump of ipset or nft: the sets to take
   bool force = false;               // take a list that looks like a mistake
+  ListFormat format = ListFormat::Auto;
+  std::vector<RowFilter> where;
+  std::string pattern;  // in RE2's syntax; empty if there is none
   bool operator==(const ListOptions&) const = default;
 };
 

@@ -1,4 +1,4 @@
-#include "weir/config/input_file.h"
+#include "weir/input/input_file.h"
 
 #include <fmt/core.h>
 #include <zlib.h>
