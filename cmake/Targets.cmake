@@ -9,16 +9,34 @@ function(weir_library name)
   endif()
 endfunction()
 
-# weir_test(NAME LABEL LIBRARY...): every .cpp file of this folder, as the test program NAME_test.
-# LABEL is `unit` (needs no privilege, and runs under the sanitizers), `plain` (the same, but not under
-# them) or `live` (needs root).
-function(weir_test name label)
+# weir_xdp_object(CLANG OUTPUT): the XDP program, compiled by that clang. -g gives the BTF that its maps need.
+function(weir_xdp_object clang output)
+  set(folder ${PROJECT_SOURCE_DIR}/lib/xdp/bpf)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*)
+  list(TRANSFORM BPF_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${clang} -target bpf -mcpu=v3 -O2 -g -Wall -Wextra $<$<BOOL:${WEIR_WERROR}>:-Werror> ${includes}
+            -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            -c ${folder}/program.c -o ${output}
+    DEPENDS ${sources}
+    COMMAND_EXPAND_LISTS VERBATIM)
+endfunction()
+
+# weir_test_program(NAME LIBRARY...): every .cpp file of this folder, as the test program NAME_test.
+function(weir_test_program name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_test ${sources})
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   # Optimising GoogleTest's macros costs more time than it saves.
   target_compile_options(${name}_test PRIVATE -O0)
-  target_link_libraries(${name}_test PRIVATE weir_test_support GTest::gmock GTest::gtest_main ${ARGN})
+  target_link_libraries(${name}_test PRIVATE weir_test_support GTest::gmock weir_test_main ${ARGN})
+endfunction()
+
+# weir_test(NAME LABEL LIBRARY...): the same, for ctest to run. LABEL is `unit` (needs no privilege, and runs
+# under the sanitizers), `plain` (the same, but not under them) or `live` (needs root).
+function(weir_test name label)
+  weir_test_program(${name} ${ARGN})
   add_dependencies(${label}_tests ${name}_test)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES LABELS ${label} TIMEOUT 300)

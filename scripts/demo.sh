@@ -34,8 +34,6 @@ add_host() {
   local queues=(numrxqueues 2 numtxqueues 2)
   ip netns add "$1"
   ip -n "$middle" link add "$2" "${queues[@]}" type veth peer name eth0 "${queues[@]}" netns "$1"
-  # A veth leaves checksums to a card that is not there, and AF_XDP would carry them on unfinished.
-  ip netns exec "$1" ethtool -K eth0 tx off >/dev/null
   ip -n "$1" address add "192.0.2.$3/24" dev eth0
   ip -n "$1" link set eth0 up
   ip -n "$middle" link set "$2" up

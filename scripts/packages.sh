@@ -13,6 +13,8 @@ demo_packages=(iproute2 ethtool iputils-ping)
 packaging_packages=(dpkg-dev)
 test_packages=("${demo_packages[@]}" bpftool tshark tcpdump bird2 busybox curl openvswitch-switch)
 test_packages+=("${packaging_packages[@]}" gnuplot-nox mandoc openssl python3-jsonschema systemd yq)
+# clang-19 is Debian 13's own clang, and Debian 12 has it too.
+guest_packages=(clang-19 debian-archive-keyring kmod xz-utils)
 
 # Debian 12 has LLVM 16, and Debian 13 does not.
 llvm_version=16

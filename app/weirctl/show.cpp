@@ -19,7 +19,7 @@ std::vector<Command> show_commands() {
   return {
       {.name = "status",
        .help = "Show the daemon, its ports and its stages.\nExits 0 once every queue is bound and the rules "
-               "are in force, and 1 if an interface is gone or a worker is hung.",
+               "are in force, and 1 if an interface is gone, a port has a fault or a worker is hung.",
        .options = {kJsonOption},
        .run = show},
       {.name = "stats",

@@ -6,18 +6,18 @@
 #include <random>
 #include <thread>
 
-#include "bench/pipeline/clash_workload.h"
 #include "bench/commands.h"
+#include "bench/features/xdp_filter.h"
 #include "bench/figures.h"
 #include "bench/measure.h"
 #include "bench/options.h"
-#include "bench/features/xdp_filter.h"
+#include "bench/pipeline/clash_workload.h"
 #include "weir/cls/sets/address_set.h"
-#include "weir/xdp/flows/flow_table.h"
-#include "weir/xdp/bpf_options.h"
-#include "weir/xdp/xdp_program.h"
 #include "weir/config/install.h"
+#include "weir/xdp/bpf_options.h"
+#include "weir/xdp/flows/flow_table.h"
 #include "weir/xdp/tier/tier.h"
+#include "weir/xdp/xdp_program.h"
 
 namespace weir::bench {
 namespace {
@@ -68,7 +68,7 @@ class EarlyDropRig {
   Config config_;
   HostFilter host_{{}, {"wan"}};
   DropMaps maps_{{"wan"}, {QueueSet(1)}};
-  XdpProgram program_{host_, maps_, 0, &flow_maps};
+  XdpProgram program_{host_, maps_, {}, &flow_maps};
   tier::Tier tier_{policy, maps_, {.samples = &policy.early_samples()}};
   flows::FlowTable flows_{policy, flow_maps, tier_};
 };

@@ -112,9 +112,11 @@ void Service::run_command(const Command& command, const ClientCounts& clients, R
     reply.output(command.wants_json() ? status_json(state) : status_text(state));
     if (!state.ports.hung_lcores.empty()) reply.note(describe_hung_workers(state.ports) + "; restart weir");
     for (const PortReport& port : state.ports.ports) {
+      for (const std::string& fault : port.faults) {
+        reply.note(fmt::format("port {}: {}", quote_for_message(port.name), fault));
+      }
       if (!port.gone) continue;
-      reply.note(fmt::format("the interface {} is gone; restart weir once it is back",
-                             quote_for_message(port.iface)));
+      reply.note(fmt::format("the interface {} is gone", quote_for_message(port.iface)));
     }
   } else if (name == "stats") {
     command.takes({"format", "all"});

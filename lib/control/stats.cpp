@@ -42,10 +42,11 @@ std::string losses_text(const Losses& losses) {
 }
 
 std::string port_stats_json(const PortReport& port) {
-  std::string json =
-      fmt::format(R"({{"name":{},"rx":{},"tx":{},"host":{},"unfiltered":{},"losses":{},"queues":[)",
-                  json_string(port.name), port_traffic_json(port.rx), port_traffic_json(port.tx),
-                  port_traffic_json(port.host), port_traffic_json(port.unfiltered), losses_json(port.losses));
+  std::string json = fmt::format(
+      R"({{"name":{},"rx":{},"tx":{},"host":{},"unfiltered":{},"standby":{},"losses":{},"queues":[)",
+      json_string(port.name), port_traffic_json(port.rx), port_traffic_json(port.tx),
+      port_traffic_json(port.host), port_traffic_json(port.unfiltered), port_traffic_json(port.standby),
+      losses_json(port.losses));
   for (const QueueReport& queue : port.queues) {
     json +=
         fmt::format(R"({}{{"id":{},"rx":{},"tx":{},"losses":{}}})", json.back() == '[' ? "" : ",", queue.id,

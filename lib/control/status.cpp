@@ -8,8 +8,8 @@
 #include "weir/base/duration.h"
 #include "weir/base/table.h"
 #include "weir/base/text.h"
-#include "weir/control/saver.h"
 #include "weir/config/rule_text.h"
+#include "weir/control/saver.h"
 
 namespace weir::control {
 namespace {
@@ -26,31 +26,65 @@ const PortReport* report_on(const DaemonState& state, const std::string& name) {
   return found == ports.end() ? nullptr : &*found;
 }
 
+std::string queue_list(const std::vector<QueueReport>& queues) {
+  std::string list;
+  for (const QueueReport& queue : queues)
+    list += fmt::format("{}{}@{}", list.empty() ? "" : " ", queue.id, queue.lcore);
+  return list;
+}
+
 std::string port_table(const DaemonState& state) {
   Table table({"PORT", "INTERFACE", "DRIVER", "MODE", "LINK", "MTU", "QUEUE@LCORE"}, 7);
+  std::string faults;
   for (const PortReport& port : state.ports.ports) {
-    std::string queues;
-    for (const QueueReport& queue : port.queues) {
-      queues += fmt::format("{}{}@{}", queues.empty() ? "" : " ", queue.id, queue.lcore);
+    const char* const link = port.gone ? "GONE" : port.link_up ? "up" : "DOWN";
+    table.add({port.name, port.iface + port.device, port.driver, port.mode, link, std::to_string(port.mtu),
+               port.members.empty() ? queue_list(port.queues) : ""});
+    for (const MemberReport& member : port.members) {
+      const char* const use = !member.link_up ? "DOWN" : member.active ? "up" : "standby";
+      table.add({"", "  " + member.iface, member.driver, member.mode, use, "", queue_list(member.queues)});
     }
-    table.add({port.name, port.iface + port.device, port.driver, port.mode,
-               port.gone      ? "GONE"
-               : port.link_up ? "up"
-                              : "DOWN",
-               std::to_string(port.mtu), queues});
+    for (const std::string& fault : port.faults)
+      faults += fmt::format("FAULT: port {}: {}\n", port.name, fault);
   }
-  return table.text();
+  return table.text() + faults;
+}
+
+std::string queues_json(const std::vector<QueueReport>& queues) {
+  std::string json = "[";
+  for (const QueueReport& queue : queues) {
+    json += fmt::format(R"({}{{"id":{},"lcore":{},"stuck":{},"tx_waiting":{}}})",
+                        json.back() == '[' ? "" : ",", queue.id, queue.lcore, queue.stuck, queue.tx_waiting);
+  }
+  return json + "]";
+}
+
+std::string member_json(const MemberReport& member) {
+  Traffic rx;
+  Traffic tx;
+  for (const QueueReport& queue : member.queues) {
+    rx += queue.rx;
+    tx += queue.tx;
+  }
+  return fmt::format(
+      R"({{"iface":{},"driver":{},"mode":{},"link_up":{},"active":{},"rx":{{"packets":{},"bytes":{}}},)"
+      R"("tx":{{"packets":{},"bytes":{}}},"queues":{}}})",
+      json_string(member.iface), json_string(member.driver), json_string(member.mode), member.link_up,
+      member.active, rx.packets, rx.bytes, tx.packets, tx.bytes, queues_json(member.queues));
 }
 
 std::string port_status_json(const PortReport& port) {
   std::string json = fmt::format(
-      R"(,"{}":{},"driver":{},"mode":{},"link_up":{},"gone":{},"mtu":{},"numa_node":{},"queues":[)",
+      R"(,"{}":{},"driver":{},"mode":{},"link_up":{},"gone":{},"mtu":{},"numa_node":{},"queues":{},)"
+      R"("carrier_losses":{},"tx_stalls":{},"members":[)",
       port.iface.empty() ? "device" : "iface", json_string(port.iface + port.device),
       json_string(port.driver), json_string(port.mode), port.link_up, port.gone, port.mtu,
-      port.numa_node < 0 ? "null" : std::to_string(port.numa_node));
-  for (const QueueReport& queue : port.queues) {
-    json += fmt::format(R"({}{{"id":{},"lcore":{}}})", json.back() == '[' ? "" : ",", queue.id, queue.lcore);
-  }
+      port.numa_node < 0 ? "null" : std::to_string(port.numa_node), queues_json(port.queues),
+      port.carrier_losses, port.tx_stalls);
+  for (const MemberReport& member : port.members)
+    json += (json.back() == '[' ? "" : ",") + member_json(member);
+  json += R"(],"faults":[)";
+  for (const std::string& fault : port.faults) json += (json.back() == '[' ? "" : ",") + json_string(fault);
   return json + "]";
 }
 

@@ -15,7 +15,6 @@
 namespace weir {
 namespace {
 
-constexpr const char* kPoolName = "weir_buffers";
 constexpr const char* kLifoOps = "stack";
 constexpr unsigned kCacheBuffers = RTE_MEMPOOL_CACHE_MAX_SIZE;
 constexpr unsigned kObjectHeaderBytes = RTE_CACHE_LINE_SIZE;
@@ -24,6 +23,8 @@ constexpr unsigned kOrdinaryBufferBytes = 2560;  // with DPDK's padding, at most
 
 static_assert(kXdpFrameBytes == kXdpBufferBytes - kObjectHeaderBytes - sizeof(rte_mbuf) -
                                     RTE_PKTMBUF_HEADROOM - kKernelHeadroom);
+
+std::string pool_name(const PoolOptions& options) { return fmt::format("weir_buffers_{}", options.number); }
 
 }  // namespace
 
@@ -60,7 +61,7 @@ bool BufferPool::create_single_run(const PoolOptions& options, int node) {
   zone_.reset();
   const size_t count = pool_buffers(options);
   const bool physical = options.for_dma && rte_eal_has_hugepages() != 0 && rte_eal_iova_mode() == RTE_IOVA_PA;
-  zone_.reset(rte_memzone_reserve_aligned(kPoolName, count * kXdpBufferBytes, node,
+  zone_.reset(rte_memzone_reserve_aligned(pool_name(options).c_str(), count * kXdpBufferBytes, node,
                                           physical ? RTE_MEMZONE_IOVA_CONTIG : 0, kXdpBufferBytes));
   if (!zone_ || !create_empty(options, kXdpBufferBytes - kObjectHeaderBytes, node, RTE_MEMPOOL_F_NO_SPREAD))
     return false;
@@ -80,8 +81,8 @@ bool BufferPool::create_ordinary(const PoolOptions& options, int node) {
 }
 
 bool BufferPool::create_empty(const PoolOptions& options, unsigned element_bytes, int node, unsigned flags) {
-  pool_.reset(rte_mempool_create_empty(kPoolName, pool_buffers(options), element_bytes, kCacheBuffers,
-                                       sizeof(rte_pktmbuf_pool_private), node, flags));
+  pool_.reset(rte_mempool_create_empty(pool_name(options).c_str(), pool_buffers(options), element_bytes,
+                                       kCacheBuffers, sizeof(rte_pktmbuf_pool_private), node, flags));
   if (!pool_) return false;
   if (rte_mempool_set_ops_byname(get(), kLifoOps, nullptr) != 0) {
     throw Error("DPDK has no `stack` mempool driver: install librte-mempool-stack23");
@@ -119,13 +120,6 @@ void BufferPool::require_single_run() const {
 
 uint64_t BufferPool::in_use() const { return rte_mempool_in_use_count(get()); }
 
-BufferReport BufferPool::report(uint64_t receiving) const {
-  const uint64_t used = in_use();
-  receiving = std::min(receiving, used);
-  return {.total = pool_->size,
-          .free = pool_->size - used,
-          .receiving = receiving,
-          .in_flight = used - receiving};
-}
+uint64_t BufferPool::size() const { return pool_->size; }
 
 }  // namespace weir

@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <memory>
 
-#include "weir/packet/port_report.h"
-
 struct rte_mempool;
 struct rte_memzone;
 
@@ -16,18 +14,19 @@ inline constexpr unsigned kXdpBufferBytes = 4096;
 inline constexpr unsigned kXdpFrameBytes = 3520;
 
 struct PoolOptions {
-  size_t buffers = 0;  // that the rings may hold at once; the workers' share is added
-  unsigned workers = 1;
+  size_t buffers = 0;    // that the rings may hold at once; the workers' share is added
+  unsigned workers = 1;  // that take buffers from it or give them back
   bool for_xdp = false;  // some port is an AF_XDP port
   bool for_dma = false;  // some port is a DPDK device, which may need physical addresses
   int numa_node = -1;    // preferred; -1 for any
+  unsigned number = 0;   // no two pools may have the same
 };
 
 // How many buffers, and how many MiB of the EAL's memory, such a pool takes.
 size_t pool_buffers(const PoolOptions& options);
 size_t pool_megabytes(const PoolOptions& options);
 
-// The one pool of all ports and queues, so that forwarding copies nothing. It hands out the buffer that was
+// Queues that share a pool forward to each other without a copy. It hands out the buffer that was
 // freed last, which is the likeliest to be in cache. Lives between the EAL's start and its end.
 class BufferPool {
  public:
@@ -35,9 +34,8 @@ class BufferPool {
 
   rte_mempool* get() const { return pool_.get(); }
 
-  // Any thread may call these two. They are exact only while no worker moves buffers.
-  uint64_t in_use() const;
-  BufferReport report(uint64_t receiving) const;  // `receiving` are known to be in the receive rings
+  uint64_t size() const;
+  uint64_t in_use() const;  // for any thread; exact only while no worker moves buffers
 
  private:
   struct Release {

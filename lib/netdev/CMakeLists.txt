@@ -1,2 +1,2 @@
-weir_library(netdev PUBLIC weir_packet PkgConfig::MNL)
+weir_library(netdev PUBLIC weir_packet PkgConfig::MNL PRIVATE PkgConfig::BPF)
 add_subdirectory(doctor)

@@ -16,7 +16,9 @@
 namespace weir {
 namespace {
 
-constexpr std::string_view kRecordHeading = "weir interface record 1";
+// Version 2 adds the kind `ring`.
+constexpr std::string_view kRecordHeadings[] = {"weir interface record 1", "weir interface record 2"};
+constexpr std::string_view kKindNames[] = {"offload", "sysfs", "ring"};
 // A record is padded to this and written in one call within one page, so a kill cannot tear it.
 constexpr size_t kRecordBytes = 512;
 
@@ -70,11 +72,11 @@ void Claim::read() {
   if (size == 0) return;
   std::istringstream lines(text.substr(0, size));
   std::string heading;
-  bool known = std::getline(lines, heading) && heading == kRecordHeading;
+  bool known = std::getline(lines, heading) && std::ranges::count(kRecordHeadings, heading) != 0;
   for (std::string kind, name; known && lines >> kind >> name;) {
-    known = kind == "offload" || kind == "sysfs";
-    changes_.push_back(
-        {kind == "offload" ? ChangedSetting::Kind::Offload : ChangedSetting::Kind::Sysfs, name});
+    const auto place = std::ranges::find(kKindNames, kind) - std::begin(kKindNames);
+    known = place != std::ssize(kKindNames);
+    changes_.push_back({static_cast<ChangedSetting::Kind>(place), name});
   }
   if (known) return;
   throw Error(fmt::format(
@@ -83,10 +85,9 @@ void Claim::read() {
 }
 
 void Claim::write() {
-  std::string text = fmt::format("{}\n", kRecordHeading);
+  std::string text = fmt::format("{}\n", std::end(kRecordHeadings)[-1]);
   for (const ChangedSetting& change : changes_)
-    text += fmt::format("{} {}\n", change.kind == ChangedSetting::Kind::Offload ? "offload" : "sysfs",
-                        change.name);
+    text += fmt::format("{} {}\n", kKindNames[static_cast<unsigned>(change.kind)], change.name);
   text.resize(kRecordBytes, '\n');
   if (file_ && pwrite(file_.get(), text.data(), text.size(), 0) != static_cast<ssize_t>(text.size()))
     throw_errno("cannot write " + path_.native());

@@ -9,10 +9,10 @@
 
 namespace weir {
 
-// A setting of an interface that weir changed from its default: an offload that it turned off, or a file in
-// /sys that held 0.
+// A setting of an interface that weir changed from its default: an offload that it turned off, a file in
+// /sys that held 0, or the receive ring, whose former size stands for its name.
 struct ChangedSetting {
-  enum class Kind : uint8_t { Offload, Sysfs };
+  enum class Kind : uint8_t { Offload, Sysfs, Ring };
   Kind kind = Kind::Offload;
   std::string name;
   bool operator==(const ChangedSetting&) const = default;

@@ -39,14 +39,14 @@ class LongCommand {
   std::vector<uint64_t> storage_;
 };
 
-// A feature's place in this list is its bit. Empty on failure.
-std::vector<std::string> feature_names(const std::string& iface) {
+// A name's place in the list is its bit. Empty on failure.
+std::vector<std::string> bit_names(const std::string& iface, ethtool_stringset set) {
   LongCommand<ethtool_sset_info> sets(ETHTOOL_GSSET_INFO, sizeof(uint32_t));
-  sets->sset_mask = uint64_t{1} << ETH_SS_FEATURES;
+  sets->sset_mask = uint64_t{1} << set;
   if (!ask_ethtool(iface, sets.get())) return {};
   const uint32_t count = sets->data[0];
   LongCommand<ethtool_gstrings> strings(ETHTOOL_GSTRINGS, size_t{count} * ETH_GSTRING_LEN);
-  strings->string_set = ETH_SS_FEATURES;
+  strings->string_set = set;
   strings->len = count;
   if (!ask_ethtool(iface, strings.get())) return {};
   std::vector<std::string> names;
@@ -82,8 +82,29 @@ std::vector<uint16_t> read_rss_queues(const std::string& iface) {
   return {queues.begin(), queues.end()};
 }
 
+unsigned read_rx_ring(const std::string& iface) {
+  ethtool_ringparam rings{.cmd = ETHTOOL_GRINGPARAM};
+  return ask_ethtool(iface, &rings) ? rings.rx_pending : 0;
+}
+
+bool set_rx_ring(const std::string& iface, unsigned entries) {
+  ethtool_ringparam rings{.cmd = ETHTOOL_GRINGPARAM};
+  if (!ask_ethtool(iface, &rings)) return false;
+  rings.cmd = ETHTOOL_SRINGPARAM;
+  rings.rx_pending = entries;
+  return ask_ethtool(iface, &rings);
+}
+
+std::optional<bool> read_private_flag(const std::string& iface, std::string_view name) {
+  const std::vector<std::string> names = bit_names(iface, ETH_SS_PRIV_FLAGS);
+  const auto found = std::find(names.begin(), names.end(), name);
+  ethtool_value flags{.cmd = ETHTOOL_GPFLAGS};
+  if (found == names.end() || found - names.begin() >= 32 || !ask_ethtool(iface, &flags)) return std::nullopt;
+  return (flags.data >> (found - names.begin()) & 1) != 0;
+}
+
 std::vector<NicOffload> active_offloads(const std::string& iface) {
-  const std::vector<std::string> names = feature_names(iface);
+  const std::vector<std::string> names = bit_names(iface, ETH_SS_FEATURES);
   const uint32_t blocks = feature_blocks(names.size());
   LongCommand<ethtool_gfeatures> state(ETHTOOL_GFEATURES, blocks * sizeof(ethtool_get_features_block));
   state->size = blocks;
@@ -98,7 +119,7 @@ std::vector<NicOffload> active_offloads(const std::string& iface) {
 }
 
 bool set_offloads(const std::string& iface, std::span<const std::string> names, bool on) {
-  const std::vector<std::string> known = feature_names(iface);
+  const std::vector<std::string> known = bit_names(iface, ETH_SS_FEATURES);
   const uint32_t blocks = feature_blocks(known.size());
   LongCommand<ethtool_sfeatures> wish(ETHTOOL_SFEATURES, blocks * sizeof(ethtool_set_features_block));
   wish->size = blocks;

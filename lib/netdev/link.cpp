@@ -1,15 +1,17 @@
 #include "weir/netdev/link.h"
 
 #include <fmt/core.h>
-#include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <net/if_arp.h>
+
+#include <linux/if.h>
+#include <linux/if_bonding.h>
+#include <linux/rtnetlink.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
-#include <memory>
 
 #include "weir/base/error.h"
 #include "weir/netdev/netlink.h"
@@ -27,43 +29,83 @@ T attribute_value(const nlattr* attribute) {
   return value;
 }
 
-int take_link_kind(const nlattr* attribute, void* target) {
-  if (mnl_attr_get_type(attribute) == IFLA_INFO_KIND)
-    static_cast<Link*>(target)->kind = mnl_attr_get_str(attribute);
+template <class Visit>
+int visit_attribute(const nlattr* attribute, void* visit) {
+  (*static_cast<Visit*>(visit))(mnl_attr_get_type(attribute), attribute);
   return MNL_CB_OK;
 }
 
-int take_link_attribute(const nlattr* attribute, void* target) {
-  Link& link = *static_cast<Link*>(target);
-  const uint16_t type = mnl_attr_get_type(attribute);
-  if (type == IFLA_IFNAME) link.name = mnl_attr_get_str(attribute);
-  if (type == IFLA_MTU) link.mtu = attribute_value<uint32_t>(attribute);
-  if (type == IFLA_ADDRESS) link.address = attribute_value<MacAddress>(attribute);
-  if (type == IFLA_MASTER) link.master = attribute_value<uint32_t>(attribute);
-  if (type == IFLA_LINKINFO) mnl_attr_parse_nested(attribute, take_link_kind, target);
-  if (type == IFLA_STATS64) {
-    const auto stats = attribute_value<rtnl_link_stats64>(attribute);
-    link.rx_missed = stats.rx_missed_errors + stats.rx_errors;
-    link.rx_dropped = stats.rx_dropped;
-    link.tx_dropped = stats.tx_dropped;
-  }
-  return MNL_CB_OK;
+template <class Visit>
+void for_each_nested(const nlattr* nest, Visit visit) {
+  mnl_attr_parse_nested(nest, visit_attribute<Visit>, &visit);
+}
+
+// The kernel sends each kind ahead of its data.
+void take_link_info(const nlattr* info, Link& link) {
+  bool in_bond = false;
+  for_each_nested(info, [&](uint16_t part, const nlattr* nest) {
+    if (part == IFLA_INFO_KIND) link.kind = mnl_attr_get_str(nest);
+    if (part == IFLA_INFO_SLAVE_KIND) in_bond = std::string_view(mnl_attr_get_str(nest)) == "bond";
+    if (part == IFLA_INFO_DATA && link.kind == "bond") {
+      for_each_nested(nest, [&](uint16_t type, const nlattr* value) {
+        if (type == IFLA_BOND_MODE) link.bond_mode = mnl_attr_get_u8(value);
+      });
+    }
+    if (part == IFLA_INFO_SLAVE_DATA && in_bond) {
+      for_each_nested(nest, [&](uint16_t type, const nlattr* value) {
+        if (type == IFLA_BOND_SLAVE_STATE) link.standby = mnl_attr_get_u8(value) != BOND_STATE_ACTIVE;
+        if (type == IFLA_BOND_SLAVE_MII_STATUS) link.member_down = mnl_attr_get_u8(value) != BOND_LINK_UP;
+      });
+    }
+  });
+}
+
+Link parse_link(const nlmsghdr& reply) {
+  const auto& header = *static_cast<const ifinfomsg*>(mnl_nlmsg_get_payload(&reply));
+  Link link{.index = static_cast<unsigned>(header.ifi_index),
+            .ethernet = header.ifi_type == ARPHRD_ETHER,
+            .up = (header.ifi_flags & IFF_UP) != 0,
+            // IFF_RUNNING may follow the carrier a second late.
+            .carrier = (header.ifi_flags & IFF_LOWER_UP) != 0,
+            .promiscuous = (header.ifi_flags & IFF_PROMISC) != 0};
+  auto take = [&](uint16_t type, const nlattr* attribute) {
+    if (type == IFLA_IFNAME) link.name = mnl_attr_get_str(attribute);
+    if (type == IFLA_MTU) link.mtu = attribute_value<uint32_t>(attribute);
+    if (type == IFLA_ADDRESS) link.address = attribute_value<MacAddress>(attribute);
+    if (type == IFLA_MASTER) link.master = attribute_value<uint32_t>(attribute);
+    if (type == IFLA_LINKINFO) take_link_info(attribute, link);
+    if (type == IFLA_STATS64) {
+      const auto stats = attribute_value<rtnl_link_stats64>(attribute);
+      link.rx_missed = stats.rx_missed_errors + stats.rx_errors;
+      link.rx_dropped = stats.rx_dropped;
+      link.tx_dropped = stats.tx_dropped;
+    }
+  };
+  mnl_attr_parse(&reply, sizeof header, visit_attribute<decltype(take)>, &take);
+  return link;
 }
 
 std::optional<Link> ask_for_link(NetlinkRequest& request) {
   Link link;
-  const bool answered = request.send([&](const nlmsghdr& reply) {
-    const auto& header = *static_cast<const ifinfomsg*>(mnl_nlmsg_get_payload(&reply));
-    link.index = header.ifi_index;
-    link.ethernet = header.ifi_type == ARPHRD_ETHER;
-    link.up = (header.ifi_flags & IFF_UP) != 0;
-    link.carrier = (header.ifi_flags & IFF_RUNNING) != 0;
-    link.promiscuous = (header.ifi_flags & IFF_PROMISC) != 0;
-    mnl_attr_parse(&reply, sizeof header, take_link_attribute, &link);
-  });
-  if (answered) return link;
+  if (request.send([&](const nlmsghdr& reply) { link = parse_link(reply); })) return link;
   if (errno != ENODEV) throw_errno("cannot ask the kernel about an interface");
   return std::nullopt;
+}
+
+// A master of 0 stands for any.
+std::vector<Link> dump_links(unsigned master) {
+  for (;;) {
+    NetlinkRequest request(RTM_GETLINK, NLM_F_DUMP);
+    request.put_header<ifinfomsg>();
+    if (master != 0) mnl_attr_put_u32(request.message(), IFLA_MASTER, master);
+    std::vector<Link> links;
+    if (request.send([&](const nlmsghdr& reply) { links.push_back(parse_link(reply)); })) {
+      std::sort(links.begin(), links.end(), [](const Link& a, const Link& b) { return a.index < b.index; });
+      return links;
+    }
+    // EINTR says that the links changed during the dump.
+    if (errno != EINTR) throw_errno("cannot list the interfaces");
+  }
 }
 
 }  // namespace
@@ -82,13 +124,12 @@ std::optional<Link> read_link(unsigned index) {
   return ask_for_link(request);
 }
 
+std::vector<Link> all_links() { return dump_links(0); }
+std::vector<Link> members_of(unsigned master) { return dump_links(master); }
+
 std::vector<std::string> link_names() {
-  using Entry = struct if_nameindex;
-  const std::unique_ptr<Entry, decltype(&if_freenameindex)> list(if_nameindex(), if_freenameindex);
   std::vector<std::string> names;
-  for (const Entry* entry = list.get(); entry != nullptr && entry->if_index != 0; ++entry) {
-    names.emplace_back(entry->if_name);
-  }
+  for (const Link& link : all_links()) names.push_back(link.name);
   return names;
 }
 

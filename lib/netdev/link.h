@@ -25,15 +25,21 @@ struct Link {
   uint64_t rx_missed = 0;   // the card had no room for them, or found them damaged
   uint64_t rx_dropped = 0;  // what this counts depends on the driver
   uint64_t tx_dropped = 0;
-  std::string kind;     // such as "bond" or "veth"; empty for a card
-  unsigned master = 0;  // the index of its bond or bridge
+  std::string kind;          // such as "bond" or "veth"; empty for a card
+  unsigned master = 0;       // the index of its bond or bridge
+  uint8_t bond_mode = 0;     // of a bond: one of BOND_MODE_*
+  bool standby = false;      // of a bond's member: the bond ignores what arrives on it
+  bool member_down = false;  // of a bond's member: the bond takes its link to be down
 };
 
 // Both give nothing if there is no such interface.
 std::optional<Link> read_link(const std::string& name);
 std::optional<Link> read_link(unsigned index);
 
+std::vector<Link> all_links();
 std::vector<std::string> link_names();
+// The links of a bond or a bridge, by rising index.
+std::vector<Link> members_of(unsigned master);
 
 // The link's folder in /sys, unless /sys shows another namespace, where the name may mean another interface.
 std::optional<std::filesystem::path> sysfs_folder(const Link& link);

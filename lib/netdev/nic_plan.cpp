@@ -1,12 +1,13 @@
 #include "weir/netdev/nic_plan.h"
 
 #include <fmt/core.h>
+#include <linux/if_bonding.h>
 
 #include <algorithm>
 #include <numeric>
 
 #include "weir/base/error.h"
-#include "weir/base/text.h"
+#include "weir/base/shell.h"
 #include "weir/mempool/buffer_pool.h"
 
 namespace weir {
@@ -16,16 +17,20 @@ namespace {
 constexpr unsigned kBufferMtu = kXdpFrameBytes - 14 - 2 * 4;
 // i40e gives XDP one 3072-byte buffer a frame, and counts the header, two tags and the checksum.
 constexpr unsigned kI40eMtu = 3072 - 14 - 2 * 4 - 4;
-// Before Linux 6.1, mlx5 keeps 320 bytes of a zero-copy buffer for a socket buffer's tail, and counts the
-// header, one tag and the checksum. Without zero-copy its limit is that of weir's buffers.
-constexpr unsigned kOldMlx5ZeroCopyMtu = kXdpFrameBytes - 320 - 14 - 4 - 4;
+// From Linux 6.12, zero-copy rounds a buffer down to 128 bytes, and counts as i40e does.
+constexpr unsigned kZeroCopyMtu = kXdpFrameBytes / 128 * 128 - 14 - 2 * 4 - 4;
 // net_af_xdp writes past its statistics arrays with more.
 constexpr size_t kQueuesPerDevice = 16;
 
+// In these modes any active member may carry any frame as it is.
+bool spreads_by_flow(const Link& bond) {
+  return bond.bond_mode != BOND_MODE_BROADCAST && bond.bond_mode != BOND_MODE_TLB &&
+         bond.bond_mode != BOND_MODE_ALB;
+}
+
 class NicPlanner {
  public:
-  NicPlanner(const PortSpec& port, const NicFacts& nic)
-      : port_(port), nic_(nic), count_(std::max(1U, nic.channels.combined + nic.channels.receive_only)) {}
+  NicPlanner(const PortSpec& port, const NicFacts& nic) : port_(port), nic_(nic), count_(nic.queue_count()) {}
 
   NicPlan plan() {
     if (!nic_.link.ethernet) {
@@ -33,10 +38,14 @@ class NicPlanner {
     }
     plan_.mode = port_.mode;
     plan_.rx_dropped_is_loss = is_i40e() || is_mlx5();
+    plan_.leaves_checksums = nic_.driver == "veth";
     check_bond();
+    check_virtio();
+    limit_redirects();
     choose_queues();
     check_mtu();
     choose_offloads();
+    plan_.zero_copy_comes_late = is_mlx5() && std::ranges::any_of(nic_.offloads, alters_frames);
     if (!nic_.link.up)
       warn(fmt::format("the interface is down; bring it up with `ip link set {} up`", name()));
     if (is_i40e() && plan_.mode != XdpMode::Generic) {
@@ -44,29 +53,52 @@ class NicPlanner {
           "i40e resets the port when an XDP program comes or goes, so the link drops briefly at start and "
           "exit");
     }
+    if (nic_.firmware_lldp) {
+      warn(fmt::format("its firmware keeps LLDP frames from the rules; to see them, run `{}`",
+                       command_to_stop_firmware_lldp(name())));
+    }
     return std::move(plan_);
   }
 
   std::pair<unsigned, std::string_view> largest_mtu() const {
     if (is_i40e() && port_.mode != XdpMode::Generic) return {kI40eMtu, "XDP on i40e"};
-    if (uses_twin_queues()) return {kOldMlx5ZeroCopyMtu, "zero-copy on mlx5"};
+    if (port_.mode == XdpMode::ZeroCopy && nic_.kernel >= KernelVersion(6, 12))
+      return {kZeroCopyMtu, "zero-copy"};
     return {kBufferMtu, "AF_XDP's buffers"};
   }
 
  private:
-  // A bond's native XDP runs on its members, and the kernel drops what they redirect to the bond's sockets.
-  void check_bond() {
-    if (nic_.link.kind != "bond" || port_.mode == XdpMode::Generic) return;
-    if (port_.mode != XdpMode::Auto)
-      throw Error(
-          say("a bond works only with `mode: generic`; for more speed, give each of its members a port"));
+  void demand_generic(std::string_view cause) {
+    if (port_.mode == XdpMode::Generic) return;
+    if (port_.mode != XdpMode::Auto) throw Error(say(fmt::format("{}, so it needs `mode: auto`", cause)));
     plan_.mode = XdpMode::Generic;
-    warn("a bond works only in the slower generic mode; for more speed, give each of its members a port");
+    warn(fmt::format("{}, so it works only in the slower generic mode", cause));
+  }
+
+  // This is for a bond whose members cannot be bound. Its own native XDP would run on them, and the kernel
+  // drops what they redirect to the bond's sockets.
+  void check_bond() {
+    if (nic_.link.kind != "bond") return;
+    demand_generic(spreads_by_flow(nic_.link)
+                       ? "the bond has no members yet, or has kept a generic XDP program"
+                       : "the bond is in mode broadcast, balance-tlb or balance-alb");
+  }
+
+  // A virtual interface gets its frames from the kernel's stack or a hypervisor, as those find it quickest.
+  void check_virtio() {
+    plan_.merges_if_generic = !nic_.link.kind.empty() || nic_.driver == "virtio_net" || nic_.driver == "vif";
+    if (nic_.fixed_offloads) demand_generic("the hypervisor cannot be told to stop its offloads");
+  }
+
+  // Both drivers pick the ring for a redirected frame by the CPU's number, and drop it if there is none. On
+  // i40e a socket or XDP_TX may be using that ring on another CPU, and nothing locks it.
+  void limit_redirects() {
+    if (is_mlx5()) plan_.redirect_cpus = count_;
+    if (is_i40e()) plan_.redirect_cpus = 0;
   }
 
   bool is_i40e() const { return nic_.driver == "i40e"; }
   bool is_mlx5() const { return nic_.driver == "mlx5_core"; }
-  bool uses_twin_queues() const { return has_twin_queues(nic_) && port_.mode == XdpMode::ZeroCopy; }
 
   const std::string& name() const { return nic_.link.name; }
   std::string say(std::string_view text) const { return fmt::format("{}: {}", describe_port(port_), text); }
@@ -75,9 +107,7 @@ class NicPlanner {
   void choose_queues() {
     std::vector<uint16_t> all(count_);
     std::iota(all.begin(), all.end(), 0);
-    if (uses_twin_queues()) {
-      check_twin_queues();
-    } else if (port_.queues.empty() && count_ > kMaxQueues) {
+    if (port_.queues.empty() && count_ > kMaxQueues) {
       throw Error(
           say(fmt::format("it has {} receive queues and weir binds at most {}; lower them with `ethtool -L "
                           "{} combined N`",
@@ -93,26 +123,7 @@ class NicPlanner {
       warn(fmt::format("`queues` leaves out {}: packets that arrive there go to the kernel unfiltered",
                        describe_queues(rest)));
     }
-    if (has_twin_queues(nic_) && port_.mode == XdpMode::Auto) {
-      plan_.mode = XdpMode::Native;
-      warn(
-          "before Linux 6.1, mlx5 has zero-copy only on extra queues that get no traffic by themselves; "
-          "copying");
-    }
     group(port_.queues.empty() ? all : port_.queues);
-  }
-
-  void check_twin_queues() {
-    if (port_.queues.empty() || port_.queues.front() < count_ || port_.queues.back() >= 2 * count_) {
-      throw Error(
-          say(fmt::format("before Linux 6.1, mlx5 has zero-copy only on queues {}-{}. List some of them "
-                          "under `queues` and steer "
-                          "traffic there with `ethtool -N`, or use `mode: native` or a later kernel",
-                          count_, 2 * count_ - 1)));
-    }
-    warn(
-        "only what `ethtool -N` steers to the listed queues is classified; the rest goes to the kernel "
-        "unfiltered");
   }
 
   // DPDK has few devices to give, so they are shared. But net_af_xdp lets one take only as many queues as the
@@ -146,9 +157,10 @@ class NicPlanner {
         throw Error(
             say("the driver strips VLAN tags and cannot be told not to, so rules would not see them; use "
                 "another interface, or DPDK's own driver through `device:`"));
+      } else if (offload.name == "rx-fcs") {
+        warn("rx-fcs is on and cannot be turned off, so frames are four bytes too long");
       } else if (alters_frames(offload)) {
-        warn(fmt::format("{} is on and cannot be turned off, so frames may not arrive as they were sent",
-                         offload.name));
+        plan_.merges_if_generic = true;
       }
     }
   }
@@ -173,8 +185,17 @@ std::pair<unsigned, std::string_view> mtu_limit(const PortSpec& port, const NicF
   return NicPlanner(port, nic).largest_mtu();
 }
 
-bool has_twin_queues(const NicFacts& nic) {
-  return nic.driver == "mlx5_core" && nic.kernel < std::pair(6U, 1U);
+bool can_bind_members(const PortSpec& port, const Link& link) {
+  return link.kind == "bond" && port.mode != XdpMode::Generic && spreads_by_flow(link);
+}
+
+PortSpec for_member(PortSpec port, const Link& member) {
+  port.iface = member.name;
+  return port;
+}
+
+std::string command_to_stop_firmware_lldp(const std::string& iface) {
+  return fmt::format("ethtool --set-priv-flags {} disable-fw-lldp on", shell_word(iface));
 }
 
 bool alters_frames(const NicOffload& offload) {
@@ -183,11 +204,6 @@ bool alters_frames(const NicOffload& offload) {
 
 bool strips_vlan_tags(const NicOffload& offload) {
   return offload.name == "rx-vlan-hw-parse" || offload.name == "rx-vlan-stag-hw-parse";
-}
-
-std::string describe_port(const PortSpec& port) {
-  return fmt::format("port {} ({})", quote_for_message(port.name),
-                     port.iface.empty() ? port.device : port.iface);
 }
 
 std::string describe_queues(const std::vector<uint16_t>& queues) {

@@ -6,20 +6,18 @@
 #include <utility>
 #include <vector>
 
-#include "weir/packet/port_spec.h"
-#include "weir/netdev/ethtool.h"
-#include "weir/netdev/link.h"
+#include "weir/netdev/nic_facts.h"
 
 namespace weir {
 
-struct NicFacts {
-  Link link;
-  std::string driver;
-  Channels channels;
-  std::vector<NicOffload> offloads;      // those that are on
-  std::pair<unsigned, unsigned> kernel;  // major and minor version
-  int numa_node = -1;
-};
+// net_af_xdp lends a queue 2,048 buffers. In zero-copy mode the card receives only into those, `host` traffic
+// too. So the socket's ring may hold just half of them, and a worker that falls behind leaves the card the
+// rest. The card's ring must fit into that rest: mlx5 takes back what XDP dropped or passed only once it has
+// filled the whole ring, and would wait for ever.
+inline constexpr unsigned kCopyRing = 2048;
+inline constexpr unsigned kLargestZeroCopyRing = 1024;
+
+inline constexpr unsigned kAnyCpu = UINT32_MAX;
 
 struct NicPlan {
   // The queues of each net_af_xdp device: consecutive and rising.
@@ -27,6 +25,11 @@ struct NicPlan {
   XdpMode mode = XdpMode::Auto;  // the port's, unless the driver narrows `auto` down
   std::vector<std::string> offloads_to_stop;
   bool rx_dropped_is_loss = false;  // Link::rx_dropped counts the card's own drops
+  // In generic mode, frames may come merged and with unfinished checksums, which AF_XDP cannot carry.
+  bool merges_if_generic = false;
+  bool leaves_checksums = false;      // in native mode too, TCP and UDP checksums may be unfinished
+  bool zero_copy_comes_late = false;  // the driver grants it only once the offloads are stopped
+  unsigned redirect_cpus = kAnyCpu;   // XDP can redirect frames to it only on CPUs below this number
   std::vector<std::string> warnings;
 
   std::vector<uint16_t> queues() const;
@@ -48,12 +51,12 @@ bool strips_vlan_tags(const NicOffload& offload);
 // Whether it merges frames, or adds to them.
 bool alters_frames(const NicOffload& offload);
 
-// Before Linux 6.1, channel k of N on mlx5 has a second receive queue N + k for zero-copy, which RSS does not
-// feed.
-bool has_twin_queues(const NicFacts& nic);
+// Whether the link is a bond whose members weir can bind one by one, as native XDP needs.
+bool can_bind_members(const PortSpec& port, const Link& link);
+// The port as it applies to one member of its bond.
+PortSpec for_member(PortSpec port, const Link& member);
 
-// "port 'wan' (eth0)", to start a message with.
-std::string describe_port(const PortSpec& port);
+std::string command_to_stop_firmware_lldp(const std::string& iface);
 
 // Such as "queues 0-2, 5".
 std::string describe_queues(const std::vector<uint16_t>& queues);

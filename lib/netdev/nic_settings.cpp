@@ -8,6 +8,7 @@
 
 #include "weir/base/error.h"
 #include "weir/base/shell.h"
+#include "weir/base/text.h"
 #include "weir/netdev/ethtool.h"
 #include "weir/netdev/nic_plan.h"
 
@@ -36,6 +37,28 @@ Restored restore_file(const Link& link, const std::string& name) {
   return Restored::Needless;
 }
 
+Restored restore_ring(const Link& link, const std::string& entries) {
+  const std::optional<uint64_t> size = parse_number(entries);
+  if (!size || read_rx_ring(link.name) != kLargestZeroCopyRing) return Restored::Needless;
+  return set_rx_ring(link.name, *size) ? Restored::Done : Restored::Failed;
+}
+
+Restored restore(const Link& link, const ChangedSetting& change) {
+  if (change.kind == ChangedSetting::Kind::Sysfs) return restore_file(link, change.name);
+  if (change.kind == ChangedSetting::Kind::Ring) return restore_ring(link, change.name);
+  return set_offloads(link.name, {&change.name, 1}, true) ? Restored::Done : Restored::Failed;
+}
+
+std::string describe_failure(const Link& link, const ChangedSetting& change) {
+  const std::string iface = shell_word(link.name);
+  if (change.kind == ChangedSetting::Kind::Sysfs)
+    return fmt::format("cannot set {} of {} back to 0", change.name, link.name);
+  if (change.kind == ChangedSetting::Kind::Ring)
+    return fmt::format("cannot enlarge the receive ring again; run `ethtool -G {} rx {}`", iface,
+                       change.name);
+  return fmt::format("cannot turn {1} back on; run `ethtool -K {0} {1} on`", iface, change.name);
+}
+
 }  // namespace
 
 void NicSettings::stop_offloads(const std::vector<std::string>& names) {
@@ -53,13 +76,22 @@ void NicSettings::stop_offloads(const std::vector<std::string>& names) {
 }
 
 // The kernel counts who wants the mode, and takes this wish back when the socket closes, even after kill -9.
-void NicSettings::enter_promiscuous_mode() {
-  promiscuous_ = UniqueFd(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));
-  const packet_mreq wish{.mr_ifindex = static_cast<int>(link_.index), .mr_type = PACKET_MR_PROMISC};
-  if (!promiscuous_ ||
-      setsockopt(promiscuous_.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &wish, sizeof wish) != 0) {
-    throw_errno(fmt::format("cannot make {} promiscuous", link_.name));
-  }
+UniqueFd enter_promiscuous_mode(const Link& link) {
+  UniqueFd holder(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));
+  const packet_mreq wish{.mr_ifindex = static_cast<int>(link.index), .mr_type = PACKET_MR_PROMISC};
+  if (!holder || setsockopt(holder.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &wish, sizeof wish) != 0)
+    throw_errno(fmt::format("cannot make {} promiscuous", link.name));
+  return holder;
+}
+
+void NicSettings::shrink_ring() {
+  const unsigned entries = read_rx_ring(link_.name);
+  if (entries <= kLargestZeroCopyRing) return;
+  claim_.record({ChangedSetting::Kind::Ring, std::to_string(entries)});
+  if (set_rx_ring(link_.name, kLargestZeroCopyRing)) return;
+  throw_errno(
+      fmt::format("cannot lower the receive ring of {} to {}, as zero-copy needs (use `mode: native`)",
+                  link_.name, kLargestZeroCopyRing));
 }
 
 void NicSettings::defer_interrupts() {
@@ -78,21 +110,14 @@ std::vector<std::string> restore_settings(unsigned interface_index, Claim& claim
   const std::optional<Link> link = read_link(interface_index);  // it may have a new name, or be gone
   std::vector<std::string> restored;
   for (const ChangedSetting& change : std::vector(claim.changes())) {
-    const bool is_offload = change.kind == ChangedSetting::Kind::Offload;
-    if (link && is_offload && !offloads_too) continue;
-    if (link && is_offload && !set_offloads(link->name, {&change.name, 1}, true)) {
-      warn(fmt::format("cannot turn {1} back on; run `ethtool -K {0} {1} on`", shell_word(link->name),
-                       change.name));
-      continue;
-    }
-    const Restored outcome = !link        ? Restored::Needless
-                             : is_offload ? Restored::Done
-                                          : restore_file(*link, change.name);
+    if (link && change.kind != ChangedSetting::Kind::Sysfs && !offloads_too) continue;
+    const Restored outcome = link ? restore(*link, change) : Restored::Needless;
     if (outcome == Restored::Failed) {
-      warn(fmt::format("cannot set {} of {} back to 0", change.name, link->name));
+      warn(describe_failure(*link, change));
       continue;
     }
-    if (outcome == Restored::Done) restored.push_back(change.name);
+    if (outcome == Restored::Done)
+      restored.push_back(change.kind == ChangedSetting::Kind::Ring ? "rx-ring" : change.name);
     claim.forget(change);
   }
   return restored;

@@ -18,7 +18,8 @@ class NicSettings {
   // Throws if VLAN tags are still stripped afterwards.
   void stop_offloads(const std::vector<std::string>& names);
 
-  void enter_promiscuous_mode();  // for as long as this object lives
+  // To kLargestZeroCopyRing, if it is larger. Throws if the driver refuses.
+  void shrink_ring();
 
   // Keeps interrupts off while a worker polls. It is only a matter of speed, so a read-only /sys is no error.
   void defer_interrupts();
@@ -26,11 +27,14 @@ class NicSettings {
  private:
   Link link_;
   Claim& claim_;
-  UniqueFd promiscuous_;
 };
 
-// Puts back what the claim records, and returns the names. Offloads must stay off while an XDP program does.
-// What cannot be put back is warned of, and stays in the record.
+// The interface is promiscuous for as long as the result is open.
+UniqueFd enter_promiscuous_mode(const Link& link);
+
+// Puts back what the claim records, and returns the names. Offloads must stay off while an XDP program does,
+// and the ring stays with them, since changing it resets the card. What cannot be put back is warned of, and
+// stays in the record.
 std::vector<std::string> restore_settings(unsigned interface_index, Claim& claim, bool offloads_too,
                                           const Warn& warn);
 

@@ -27,7 +27,7 @@ std::string name_in_namespace(std::string_view prefix) {
   uint64_t cookie = 0;
   socklen_t size = sizeof cookie;
   if (getsockopt(any.get(), SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &size) != 0)
-    throw_errno("cannot identify the network namespace (weir needs Linux 5.18 or later)");
+    throw_errno("cannot identify the network namespace");
   return fmt::format("{}{}-", prefix, cookie);
 }
 

@@ -1,12 +1,16 @@
 #include "weir/netdev/xdp_socket.h"
 
+#include <fmt/core.h>
+#include <linux/bpf.h>
 #include <linux/if_xdp.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
-#include <memory>
+#include <fstream>
+#include <sstream>
 
 #include "weir/base/error.h"
 #include "weir/base/unique_fd.h"
@@ -23,7 +27,32 @@ T socket_option(int socket, int level, int name) {
   return getsockopt(socket, level, name, &value, &size) == 0 ? value : T{};
 }
 
+// Linux 6.1 maps a socket's rings only before it is bound, so this finds the driver's own mapping.
+RingMemory find_ring(int socket, uint64_t file_offset, const xdp_ring_offset& parts) {
+  struct stat about {};
+  if (fstat(socket, &about) != 0) throw_errno("cannot examine an AF_XDP socket");
+  const std::string name = fmt::format("socket:[{}]", about.st_ino);
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (!line.ends_with(name)) continue;
+    uintptr_t start = 0;
+    uint64_t offset = 0;
+    std::string skipped;
+    std::istringstream(line) >> std::hex >> start >> skipped >> skipped >> offset;
+    if (offset != file_offset) continue;
+    const auto word = [&](uint64_t at) { return reinterpret_cast<uint32_t*>(start + at); };
+    return {word(parts.producer), word(parts.consumer), word(parts.flags), word(parts.desc)};
+  }
+  throw Error("cannot find the rings of an AF_XDP socket in /proc/self/maps");
+}
+
 }  // namespace
+
+SendingRings find_sending_rings(int socket) {
+  const auto offsets = socket_option<xdp_mmap_offsets>(socket, SOL_XDP, XDP_MMAP_OFFSETS);
+  return {find_ring(socket, XDP_PGOFF_TX_RING, offsets.tx),
+          find_ring(socket, XDP_UMEM_PGOFF_COMPLETION_RING, offsets.cr)};
+}
 
 QueueState probe_queue(unsigned interface_index, uint16_t queue) {
   const UniqueFd probe(socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0));
@@ -33,6 +62,7 @@ QueueState probe_queue(unsigned interface_index, uint16_t queue) {
   xdp_umem_reg memory{};
   memory.addr = reinterpret_cast<uintptr_t>(page);
   memory.len = memory.chunk_size = sizeof page;
+  memory.headroom = kXdpBufferBytes - kXdpFrameBytes - XDP_PACKET_HEADROOM;  // it counts against the MTU
   bool ready = setsockopt(probe.get(), SOL_XDP, XDP_UMEM_REG, &memory, offsetof(xdp_umem_reg, flags)) == 0;
   for (const int ring : {XDP_UMEM_FILL_RING, XDP_UMEM_COMPLETION_RING, XDP_RX_RING}) {
     const int entries = 64;
@@ -69,8 +99,7 @@ bool is_busy_polled(int socket) { return socket_option<int>(socket, SOL_SOCKET, 
 
 Losses socket_losses(int socket) {
   const auto stats = socket_option<xdp_statistics>(socket, SOL_XDP, XDP_STATISTICS);
-  return {
-      .ring_full = stats.rx_ring_full, .no_buffer = stats.rx_dropped, .tx_dropped = stats.tx_invalid_descs};
+  return {.ring_full = stats.rx_ring_full, .no_buffer = stats.rx_dropped};
 }
 
 }  // namespace weir

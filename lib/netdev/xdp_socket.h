@@ -20,6 +20,19 @@ QueueState probe_queue(unsigned interface_index, uint16_t queue);
 // The descriptors of this process's AF_XDP sockets, rising.
 std::vector<int> open_xdp_sockets();
 
+// A ring that a socket shares with the kernel.
+struct RingMemory {
+  uint32_t* producer = nullptr;
+  uint32_t* consumer = nullptr;
+  uint32_t* flags = nullptr;
+  void* entries = nullptr;
+};
+struct SendingRings {
+  RingMemory tx;
+  RingMemory completion;
+};
+SendingRings find_sending_rings(int socket);  // they last until the driver closes the socket
+
 bool is_zero_copy(int socket);
 bool is_busy_polled(int socket);
 Losses socket_losses(int socket);

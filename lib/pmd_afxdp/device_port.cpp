@@ -58,10 +58,12 @@ class DevicePort final : public Port {
   }
   ~DevicePort() override { close(); }
 
-  PortShape shape() const override { return {static_cast<unsigned>(queues_.size()), senders(), numa_node()}; }
+  std::vector<LinkShape> links() const override {
+    return {{static_cast<unsigned>(queues_.size()), senders(), numa_node()}};
+  }
   size_t buffers_needed() const override { return receivers() * kBuffersPerDeviceQueue + looped_buffers_; }
 
-  std::vector<QueueAddress> start(rte_mempool* pool) override {
+  std::vector<QueueAddress> start(std::span<rte_mempool* const> pools) override {
     rte_eth_conf settings{};
     const uint64_t hashed =
         info_.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP);
@@ -76,7 +78,7 @@ class DevicePort final : public Port {
     require_dpdk(rte_eth_dev_adjust_nb_rx_tx_desc(device_, &rx_size, &tx_size), spec_, "size its rings");
     const auto node = static_cast<unsigned>(rte_eth_dev_socket_id(device_));
     for (unsigned i = 0; i < receivers(); ++i) {
-      require_dpdk(rte_eth_rx_queue_setup(device_, i, rx_size, node, nullptr, pool), spec_,
+      require_dpdk(rte_eth_rx_queue_setup(device_, i, rx_size, node, nullptr, pools[0]), spec_,
                    "set up receiving");
     }
     for (unsigned i = 0; i < senders(); ++i) {
@@ -89,7 +91,7 @@ class DevicePort final : public Port {
     }
     uint16_t mtu = RTE_ETHER_MTU;
     rte_eth_dev_get_mtu(device_, &mtu);
-    mtu_ = mtu;
+    paths_.mtu = mtu;
     rte_eth_stats_reset(device_);
 
     std::vector<QueueAddress> addresses;

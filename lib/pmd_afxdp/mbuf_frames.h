@@ -51,7 +51,7 @@ inline bool needs_closer_look(const Burst& burst, uint32_t mtu) {
         _mm_loadu_si128(reinterpret_cast<const __m128i*>(burst.key.word[kWordLength] + at));
     doubts |= _mm_min_epu32(length, longest) ^ on_wire;
   }
-  return _mm_testz_si128(doubts, doubts) == 0 || mtu == 0;
+  return _mm_testz_si128(doubts, doubts) == 0;
 }
 
 // An action may have moved either end of the frame.

@@ -17,27 +17,45 @@ class DropMaps;
 class FlowMaps;
 class HostFilter;
 
-// Where DPDK has one of a port's queues.
+// Where one of a port's queues is.
 struct QueueAddress {
   uint16_t id = 0;  // as rules and reports number it
   uint16_t device = 0;
   uint16_t rx = 0;
   uint16_t tx = 0;
-  int pass_fd = -1;       // takes frames for the host's stack; -1 if there is none
-  bool reaps_tx = false;  // sent buffers come back only during a further send
+  // The rest is for AF_XDP.
+  int socket = -1;
+  bool zero_copy = false;
+  bool leaves_checksums = false;
+  int pass_fd = -1;  // a TAP's queue that takes frames for the host's stack
+  int tap_fd = -1;   // one where XDP leaves what no socket takes; such frames are passed through it too
+};
+
+// How a port can be reached just now. Its watcher writes this, and the workers read it. A link is an
+// interface or device whose queues are bound: a port has one, or one for each member of its bond.
+struct PortPaths {
+  static constexpr unsigned kMostLinks = 32;
+  std::atomic<uint32_t> mtu = 0;
+  std::atomic<uint32_t> senders = 1;  // a bit for each link that can send
+  std::atomic<uint32_t> standby = 0;  // a bit for each link whose frames are to be ignored
+  // While no link can send, frames go through a packet socket to the interface with this index, if it is not
+  // 0.
+  std::atomic<int> kernel_index = 0;
+  int kernel_socket = -1;
 };
 
 // One port of the rule file. Making one changes no interface; destroying it undoes start(). For the control
-// thread, but for refresh() and mtu().
+// thread, but for refresh() and paths().
 class Port {
  public:
   virtual ~Port() = default;
 
-  virtual PortShape shape() const = 0;
-  virtual size_t buffers_needed() const = 0;
+  virtual std::vector<LinkShape> links() const = 0;
+  // Beside kBuffersPerXdpQueue for each AF_XDP queue. They come from the first pool.
+  virtual size_t buffers_needed() const { return 0; }
 
-  // Returns an address for each of shape().queues.
-  virtual std::vector<QueueAddress> start(rte_mempool* pool) = 0;
+  // Takes a pool for each queue of each link in turn, and returns an address for each.
+  virtual std::vector<QueueAddress> start(std::span<rte_mempool* const> pools) = 0;
 
   // Before start() this only prepares. After it, it holds also if the process is killed.
   virtual void set_on_exit(OnExit /*choice*/) {}
@@ -49,18 +67,17 @@ class Port {
   // Closes the queues. Returns whether that gave their buffers back to the pool.
   virtual bool close() = 0;
 
-  // Fills in what the driver knows. `report.queues` has an entry for each queue, whose losses it adds to.
+  // Fills in what the driver knows. `report.queues` comes with an entry for each address of start().
   virtual void describe(PortReport& report) = 0;
 
-  // Follows changes that the administrator made to the interface. One other thread may call it, after
-  // start().
-  virtual void refresh() {}
+  // Follows changes to the interface, and returns whether to look again soon. One other thread may call it,
+  // after start().
+  virtual bool refresh() { return false; }
 
-  // Zero once the interface is gone.
-  const std::atomic<uint32_t>& mtu() const { return mtu_; }
+  const PortPaths& paths() const { return paths_; }
 
  protected:
-  std::atomic<uint32_t> mtu_ = 0;
+  PortPaths paths_;
 };
 
 struct PortContext {
@@ -69,15 +86,17 @@ struct PortContext {
   bool promiscuous;
   unsigned workers;  // at most
   Warn warn;
-  FlowMaps* flows = nullptr;  // for a port with XDP
+  // For a port with XDP.
+  const HostFilter* host = nullptr;
+  const DropMaps* drops = nullptr;
+  FlowMaps* flows = nullptr;
 };
 
 // An AF_XDP queue keeps 2048 buffers in its fill ring, and may have as many again waiting to be sent and sent
 // but not yet reaped.
 inline constexpr size_t kBuffersPerXdpQueue = 8192;
 
-std::unique_ptr<Port> make_xdp_port(CheckedPort port, const HostFilter& host, const DropMaps& drops,
-                                    PortContext context);
+std::unique_ptr<Port> make_xdp_port(CheckedPort port, PortContext context);
 std::unique_ptr<Port> make_device_port(PortSpec spec, PortContext context);
 
 // Throws Error("PORT: cannot `doing`: ...") if `result`, from an rte_eth function, is a negative errno.

@@ -4,14 +4,16 @@
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
 #include <cstdlib>
 #include <deque>
+#include <numeric>
 #include <thread>
 
 #include "weir/base/error.h"
-#include "weir/mempool/buffer_pool.h"
+#include "weir/netdev/link_events.h"
 #include "weir/pmd_afxdp/eal_arguments.h"
+#include "weir/pmd_afxdp/pools.h"
+#include "weir/pmd_afxdp/queue_watch.h"
 #include "weir/pmd_afxdp/worker_queues.h"
 #include "weir/pmd_afxdp/worker_watch.h"
 #include "weir/xdp/xdp_program.h"
@@ -19,45 +21,26 @@
 namespace weir {
 namespace {
 
-constexpr std::chrono::seconds kRefreshPeriod{1};
+constexpr std::chrono::milliseconds kLookPeriod{1000};
+constexpr std::chrono::milliseconds kQuickRefresh{50};
 constexpr unsigned kDrainMilliseconds = 200;
 // Devices are unknown until the EAL has started. Memory that is not touched costs nothing.
 constexpr size_t kDeviceMegabytes = 2048;
-constexpr size_t kSpareMegabytes = 128;
 
 EalNeeds eal_needs(const std::vector<CheckedPort>& ports) {
   EalNeeds needs{.free_huge_megabytes = free_huge_megabytes()};
   size_t queues = 0;
+  size_t links = 0;
   for (const CheckedPort& port : ports) {
     if (!port.is_xdp()) needs.devices.push_back(port.spec.device);
-    queues += port.plan.queues().size();
+    for (const CheckedLink& link : port.links) queues += link.plan.queues().size();
+    links += std::max<size_t>(port.links.size(), 1);
   }
-  needs.megabytes =
-      megabytes_for_queues(queues, ports.size()) + (needs.devices.empty() ? 0 : kDeviceMegabytes);
+  needs.megabytes = megabytes_for_queues(queues, links) + (needs.devices.empty() ? 0 : kDeviceMegabytes);
   return needs;
 }
 
-// The rings between workers that the plan needs.
-size_t count_handovers(const QueuePlan& plan) {
-  std::vector<std::pair<unsigned, unsigned>> pairs;
-  for (const PlannedQueue& queue : plan.queues) {
-    for (const unsigned exit : queue.exits) {
-      if (plan.queues[exit].worker != queue.worker) pairs.emplace_back(queue.worker, exit);
-    }
-  }
-  std::sort(pairs.begin(), pairs.end());
-  return std::unique(pairs.begin(), pairs.end()) - pairs.begin();
-}
-
 }  // namespace
-
-// At worst each queue has a worker of its own, with a ring to every port.
-size_t megabytes_for_queues(size_t queues, size_t ports) {
-  return kSpareMegabytes +
-         pool_megabytes({.buffers = queues * (kBuffersPerXdpQueue + ports * kHandoverBuffers),
-                         .workers = static_cast<unsigned>(queues),
-                         .for_xdp = true});
-}
 
 class Ports::State {
  public:
@@ -66,13 +49,19 @@ class Ports::State {
         eal_(complete_eal_arguments(std::move(arguments), eal_needs(checked), warn_)) {
     const std::vector<Lcore> lcores = Eal::worker_lcores();
     make_ports(std::move(checked), host, lcores.size());
-    std::vector<PortShape> shapes;
-    shapes.reserve(ports_.size());
-    for (const auto& port : ports_) shapes.push_back(port->shape());
-    plan_ = plan_queues(shapes, lcores);
+    size_t device_buffers = 0;
+    for (size_t port = 0; port < ports_.size(); ++port) {
+      device_buffers += ports_[port]->buffers_needed();
+      unsigned link = 0;
+      for (const LinkShape& shape : ports_[port]->links()) {
+        shapes_.push_back(shape);
+        owners_.push_back({.port = static_cast<PortIndex>(port), .link = link++});
+      }
+    }
+    plan_ = plan_queues(shapes_, lcores);
     warn_of_placement(lcores.size());
     warn_of_host(host);
-    make_pool();
+    pools_.emplace(size_pools(plan_, shapes_, device_buffers));
   }
 
   unsigned workers() const { return plan_.workers.size(); }
@@ -83,6 +72,7 @@ class Ports::State {
     lcores.reserve(workers());
     for (const Lcore& lcore : plan_.workers) lcores.push_back(lcore.id);
     watch_.emplace(lcores, warn_);
+    queue_watch_.emplace(queues_.size());
     std::jthread watcher;
     const auto control_and_watch = [&] {
       watcher = std::jthread([this](const std::stop_token& stop) { keep_watch(stop); });
@@ -97,18 +87,22 @@ class Ports::State {
 
   PortsReport report() const {
     if (last_report_) return *last_report_;
-    PortsReport all{.buffers = pool_->report(receiving()), .hung_lcores = watch_->hung_lcores()};
+    PortsReport all{.buffers = pools_->report(receiving()), .hung_lcores = watch_->hung_lcores()};
     for (size_t i = 0; i < ports_.size(); ++i) {
       all.ports.push_back({.name = specs_[i].name,
                            .iface = specs_[i].iface,
                            .device = specs_[i].device,
-                           .mtu = ports_[i]->mtu(),
-                           .numa_node = ports_[i]->shape().numa_node});
+                           .mtu = ports_[i]->paths().mtu});
     }
     for (size_t i = 0; i < queues_.size(); ++i) {
       const PlannedQueue& planned = plan_.queues[i];
-      all.ports[planned.port].queues.emplace_back(queues_[i].report()).lcore =
-          plan_.workers[planned.worker].id;
+      PortReport& port = all.ports[owners_[planned.link].port];
+      if (port.queues.empty()) port.numa_node = shapes_[planned.link].numa_node;
+      QueueReport& queue = port.queues.emplace_back(queues_[i].report());
+      queue.lcore = plan_.workers[planned.worker].id;
+      queue.stuck = queue_watch_->is_stuck(i);
+      port.tx_stalls += queue_watch_->stalls(i);
+      port.standby += queues_[i].ignored();
     }
     for (size_t i = 0; i < ports_.size(); ++i) {
       PortReport& port = all.ports[i];
@@ -117,6 +111,7 @@ class Ports::State {
         port.rx += queue.rx;
         port.tx += queue.tx;
         port.losses += queue.losses;
+        if (queue.stuck) port.faults.push_back(describe_stall(queue));
       }
     }
     return all;
@@ -147,7 +142,9 @@ class Ports::State {
       specs_.push_back(port.spec);
       names.push_back(port.spec.name);
       bound.emplace_back();
-      for (const uint16_t queue : port.plan.queues()) bound.back().set(queue);
+      for (const CheckedLink& link : port.links) {
+        for (const uint16_t queue : link.plan.queues()) bound.back().set(queue);
+      }
     }
     for (CheckedPort& port : checked) {
       PortContext context{eal_, static_cast<PortIndex>(ports_.size()),
@@ -157,22 +154,15 @@ class Ports::State {
         drops_.emplace(names, bound);
         flows_.emplace(bound);
       }
-      context.flows = flow_maps();
-      ports_.push_back(port.is_xdp() ? make_xdp_port(std::move(port), *host_, *drops_, context)
-                                     : make_device_port(port.spec, context));
+      if (!port.is_xdp()) {
+        ports_.push_back(make_device_port(port.spec, context));
+        continue;
+      }
+      context.host = &*host_;
+      context.drops = &*drops_;
+      context.flows = &*flows_;
+      ports_.push_back(make_xdp_port(std::move(port), context));
     }
-  }
-
-  void make_pool() {
-    PoolOptions options{.buffers = count_handovers(plan_) * kHandoverBuffers,
-                        .workers = workers(),
-                        .for_xdp = host_.has_value()};
-    for (size_t i = 0; i < ports_.size(); ++i) {
-      options.buffers += ports_[i]->buffers_needed();
-      options.for_dma = options.for_dma || specs_[i].iface.empty();
-      if (options.numa_node < 0) options.numa_node = ports_[i]->shape().numa_node;
-    }
-    pool_.emplace(options);
   }
 
   void warn_of_placement(size_t lcores) const {
@@ -182,14 +172,15 @@ class Ports::State {
     }
     std::vector<bool> warned(ports_.size());
     for (const PlannedQueue& queue : plan_.queues) {
-      const int node = ports_[queue.port]->shape().numa_node;
+      const int node = shapes_[queue.link].numa_node;
+      const PortIndex port = owners_[queue.link].port;
       const Lcore& lcore = plan_.workers[queue.worker];
-      if (node < 0 || node == lcore.numa_node || warned[queue.port]) continue;
-      warned[queue.port] = true;
+      if (node < 0 || node == lcore.numa_node || warned[port]) continue;
+      warned[port] = true;
       warn_(fmt::format(
           "{}: it is on NUMA node {}, but lcore {} of node {} polls it, which is slower; give -l more "
           "lcores of node {}",
-          describe_port(specs_[queue.port]), node, lcore.id, lcore.numa_node, node));
+          describe_port(specs_[port]), node, lcore.id, lcore.numa_node, node));
     }
   }
 
@@ -203,17 +194,21 @@ class Ports::State {
   }
 
   void start() {
-    std::vector<std::vector<QueueAddress>> addresses;
+    std::vector<rte_mempool*> pools;
+    for (const PlannedQueue& planned : plan_.queues) pools.push_back(pools_->at(planned.pool));
+    std::vector<QueueAddress> addresses;
     for (const auto& port : ports_) {
-      const uint64_t before = pool_->in_use();
-      addresses.push_back(port->start(pool_->get()));
-      lent_.push_back(pool_->in_use() - before);
+      const uint64_t before = pools_->in_use();
+      std::ranges::copy(port->start(std::span(pools).subspan(addresses.size())), back_inserter(addresses));
+      lent_.push_back(pools_->in_use() - before);
     }
     for (unsigned i = 0; i < workers(); ++i) workers_.emplace_back(stopping_, idle_);
-    for (const PlannedQueue& planned : plan_.queues) {
-      workers_[planned.worker].add(queues_.emplace_back(planned.port, addresses[planned.port][planned.place],
-                                                        ports_[planned.port]->mtu(), planned.worker,
-                                                        pool_->get()));
+    for (unsigned i = 0; i < plan_.queues.size(); ++i) {
+      QueuePlace place = owners_[plan_.queues[i].link];
+      place.number = i;
+      place.worker = plan_.queues[i].worker;
+      workers_[place.worker].add(
+          queues_.emplace_back(place, addresses[i], ports_[place.port]->paths(), pools[i]));
     }
     for (size_t i = 0; i < queues_.size(); ++i) {
       for (const unsigned exit : plan_.queues[i].exits) queues_[i].add_exit(queues_[exit]);
@@ -229,61 +224,83 @@ class Ports::State {
   }
 
   void keep_watch(const std::stop_token& stop) {
-    std::vector<uint64_t> progress(workers());
+    using Clock = std::chrono::steady_clock;
+    const std::stop_callback wake(stop, [this] { link_events_.interrupt(); });
     unsigned looks_while_stopping = 0;
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any pause;
-    while (!pause.wait_for(lock, stop, kRefreshPeriod, [&] { return stop.stop_requested(); })) {
+    for (Clock::time_point next_look = Clock::now() + kLookPeriod; !stop.stop_requested();) {
+      bool soon = false;
       try {
-        if (stopping_) {
-          if (++looks_while_stopping > WorkerWatch::kLooksUntilHung) abandon_workers();
-          continue;
-        }
-        for (size_t i = 0; i < progress.size(); ++i) progress[i] = workers_[i].progress();
-        watch_->look(progress);
-        for (const auto& port : ports_) port->refresh();
+        for (const auto& port : ports_) soon = (!stopping_ && port->refresh()) || soon;
       } catch (const std::exception& error) {
         warn_(error.what());
       }
+      if (Clock::now() >= next_look) {
+        next_look = Clock::now() + kLookPeriod;
+        if (!stopping_) look_at_workers();
+        if (stopping_ && ++looks_while_stopping > WorkerWatch::kLooksUntilHung) abandon_workers();
+      }
+      const auto left = std::chrono::ceil<std::chrono::milliseconds>(next_look - Clock::now());
+      link_events_.wait(std::clamp(left, {}, soon ? kQuickRefresh : kLookPeriod));
     }
   }
 
-  uint64_t receiving() const {
-    uint64_t sum = 0;
-    for (const uint64_t buffers : lent_) sum += buffers;
-    return sum;
+  static std::string describe_stall(const QueueReport& queue) {
+    return fmt::format("queue {} is stuck: the driver sends nothing, and {} packets wait", queue.id,
+                       queue.tx_waiting);
   }
+
+  void look_at_workers() {
+    std::vector<uint64_t> progress;
+    for (const WorkerQueues& worker : workers_) progress.push_back(worker.progress());
+    watch_->look(progress);
+    for (size_t i = 0; i < queues_.size(); ++i) {
+      const QueuePlace& owner = owners_[plan_.queues[i].link];
+      const QueueReport now = queues_[i].report();
+      const bool could_send =
+          (queues_[i].paths().senders >> owner.link & 1) != 0 && watch_->hung_lcores().empty();
+      const QueueWatch::News news = queue_watch_->look(i, now, could_send);
+      if (news == QueueWatch::News::None) continue;
+      warn_(describe_port(specs_[owner.port]) + ": " +
+            (news == QueueWatch::News::Stuck ? describe_stall(now)
+                                             : fmt::format("queue {} sends again", now.id)));
+    }
+  }
+
+  uint64_t receiving() const { return std::accumulate(lent_.begin(), lent_.end(), uint64_t{0}); }
 
   // The workers have gone, so this thread may use their queues.
   void finish() {
     for (unsigned waited = 0; waited < kDrainMilliseconds; ++waited) {
       for (Queue& queue : queues_) queue.flush();
-      if (pool_->in_use() <= receiving()) break;
+      if (pools_->in_use() <= receiving()) break;
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
     PortsReport last = report();
     for (size_t i = 0; i < ports_.size(); ++i) {
       if (ports_[i]->close()) lent_[i] = 0;
     }
-    last.buffers = pool_->report(receiving());
+    last.buffers = pools_->report(receiving());
     last_report_ = std::move(last);
   }
 
   // The order matters: each is destroyed before what it uses.
   const Warn warn_;
   Eal eal_;
-  std::optional<BufferPool> pool_;
+  const LinkEvents link_events_;
+  std::optional<Pools> pools_;
   std::optional<HostFilter> host_;  // if any port has XDP
   std::optional<DropMaps> drops_;   // likewise
   std::optional<FlowMaps> flows_;   // likewise
   std::vector<PortSpec> specs_;
   std::vector<std::unique_ptr<Port>> ports_;
-  std::vector<uint64_t> lent_;  // by port: the buffers that starting it took from the pool
+  std::vector<uint64_t> lent_;      // by port: the buffers that starting it took from the pool
+  std::vector<LinkShape> shapes_;   // the links of all ports
+  std::vector<QueuePlace> owners_;  // for each, its port and its place there
   QueuePlan plan_;
   std::deque<Queue> queues_;  // as in the plan
   std::deque<WorkerQueues> workers_;
   std::optional<WorkerWatch> watch_;
+  std::optional<QueueWatch> queue_watch_;
   std::atomic<bool> stopping_ = false;
   std::atomic<Idle> idle_ = Idle::Spin;
   std::optional<PortsReport> last_report_;

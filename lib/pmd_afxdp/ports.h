@@ -5,18 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "weir/xdp/early_drop.h"
 #include "weir/packet/packet_io.h"
 #include "weir/packet/port_report.h"
 #include "weir/packet/run_spec.h"
 #include "weir/pmd_afxdp/preflight.h"
+#include "weir/xdp/early_drop.h"
 
 namespace weir {
 
 class FlowMaps;
-
-// The EAL's memory for this many AF_XDP queues, in a rule file with this many ports.
-size_t megabytes_for_queues(size_t queues, size_t ports);
 
 // The live ports, with the EAL, their buffers and their workers' threads. A process can have them once.
 class Ports {

@@ -1,25 +1,23 @@
 #include "weir/pmd_afxdp/preflight.h"
 
 #include <fmt/core.h>
+#include <linux/if_ether.h>
 #include <rte_config.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <sys/utsname.h>
-#include <unistd.h>
 
 #include <chrono>
-#include <cstdio>
-#include <cstdlib>
+#include <map>
+#include <set>
 #include <thread>
 
 #include "weir/base/error.h"
 #include "weir/base/shell.h"
 #include "weir/base/text.h"
 #include "weir/netdev/patience.h"
+#include "weir/netdev/privileges.h"
 #include "weir/netdev/run_files.h"
+#include "weir/netdev/xdp_socket.h"
 #include "weir/xdp/xdp_link.h"
 #include "weir/xdp/xdp_program.h"
-#include "weir/netdev/xdp_socket.h"
 
 namespace weir {
 namespace {
@@ -28,6 +26,13 @@ using namespace std::chrono_literals;
 
 // After a probe that bound a queue, nothing shows when the kernel has let go of it.
 constexpr auto kProbeRelease = 1s;
+
+void require_kernel() {
+  if (const KernelVersion kernel = kernel_version(); kernel < kOldestKernel) {
+    throw Error(fmt::format("binding an interface needs Linux {}.{} or later, and this is {}.{}",
+                            kOldestKernel.first, kOldestKernel.second, kernel.first, kernel.second));
+  }
+}
 
 void require_privileges() {
   std::string missing = missing_capabilities();
@@ -40,26 +45,29 @@ void require_privileges() {
 }
 
 void require_distinct_interfaces(const std::vector<CheckedPort>& ports) {
+  std::map<unsigned, const PortSpec*> owners;
   for (const CheckedPort& port : ports) {
-    for (const CheckedPort* other = ports.data(); port.is_xdp() && other != &port; ++other) {
-      if (other->nic.link.index != port.nic.link.index) continue;
+    std::set<unsigned> indices = {port.link.index};
+    for (const CheckedLink& link : port.links) indices.insert(link.nic.link.index);
+    for (const unsigned index : indices) {
+      const auto [other, is_new] = owners.emplace(index, &port.spec);
+      if (is_new || !port.is_xdp()) continue;
       throw InputError(fmt::format("{}: this is the interface of {}; give each interface one port",
-                                   describe_port(port.spec), describe_port(other->spec)));
+                                   describe_port(port.spec), describe_port(*other->second)));
     }
   }
 }
 
 void require_few_devices(const std::vector<CheckedPort>& ports) {
   size_t devices = 0;
-  for (const CheckedPort& port : ports) devices += port.is_xdp() ? port.plan.devices.size() : 1;
-  if (devices <= RTE_MAX_ETHPORTS) return;
-  throw Error(
-      fmt::format("these ports and queues need {} DPDK devices, and this build of DPDK has room for {}; "
-                  "use fewer queues (`ethtool -L`) or fewer ports",
-                  devices, RTE_MAX_ETHPORTS));
+  for (const CheckedPort& port : ports) {
+    if (!port.is_xdp()) ++devices;
+    for (const CheckedLink& link : port.links) devices += link.plan.devices.size();
+  }
+  if (const std::string refusal = refusal_of_devices(devices); !refusal.empty()) throw Error(refusal);
 }
 
-void claim_interface(CheckedPort& port, const Warn& warn) {
+void claim_interface(CheckedLink& port, const Warn& warn) {
   try {
     port.claim = std::make_unique<Claim>(port.nic.link.index);
   } catch (const Error& error) {
@@ -81,7 +89,7 @@ void require_same_hook(const PortSpec& port, bool generic) {
                   kXdpModeNames[static_cast<unsigned>(port.mode)], shell_word(port.iface)));
 }
 
-void require_free_hook(const CheckedPort& port) {
+void require_free_hook(const CheckedLink& port) {
   const Patience patience;
   while (const auto program = attached_program(port.nic.link.index)) {
     if (!program->is_weir) {
@@ -97,7 +105,7 @@ void require_free_hook(const CheckedPort& port) {
 
 // net_af_xdp cannot try a busy queue twice: the second time it reports success, with a broken fill ring.
 // Returns whether a probe bound a queue.
-bool require_free_queues(const CheckedPort& port) {
+bool require_free_queues(const CheckedLink& port) {
   const Patience patience;
   bool bound = false;
   for (const uint16_t queue : port.plan.queues()) {
@@ -109,7 +117,8 @@ bool require_free_queues(const CheckedPort& port) {
                       "--xdp -p`)",
                       describe_port(port.spec), queue));
     }
-    if (state == QueueState::CopyOnly && port.plan.mode == XdpMode::ZeroCopy) {
+    if (state == QueueState::CopyOnly && port.plan.mode == XdpMode::ZeroCopy &&
+        !port.plan.zero_copy_comes_late) {
       throw Error(
           fmt::format("{}: `mode: zero-copy` is demanded, and the {} driver does not grant it; use `mode: "
                       "auto` or `mode: native`",
@@ -120,90 +129,80 @@ bool require_free_queues(const CheckedPort& port) {
   return bound;
 }
 
+CheckedLink plan_link(const PortSpec& spec, const Link& link) {
+  CheckedLink checked{.spec = spec, .nic = gather_facts(link)};
+  checked.plan = plan_nic(spec, checked.nic);
+  return checked;
+}
+
+CheckedPort plan_port(const PortSpec& spec) {
+  CheckedPort port{.spec = spec};
+  if (!port.is_xdp()) return port;
+  port.link = find_link(spec);
+  for (const Link& link : links_to_bind(spec, port.link))
+    port.links.push_back(plan_link(link.index == port.link.index ? spec : for_member(spec, link), link));
+  return port;
+}
+
 }  // namespace
 
-std::pair<unsigned, unsigned> kernel_version() {
-  utsname system{};
-  uname(&system);
-  char* rest = nullptr;
-  const unsigned major = std::strtoul(system.release, &rest, 10);
-  return {major, *rest == '.' ? std::strtoul(rest + 1, nullptr, 10) : 0};
+std::string refusal_of_devices(size_t devices) {
+  if (devices <= RTE_MAX_ETHPORTS) return {};
+  return fmt::format(
+      "these ports and queues need {} DPDK devices, and this build of DPDK has room for {}; use fewer queues "
+      "(`ethtool -L`) or fewer ports",
+      devices, RTE_MAX_ETHPORTS);
 }
 
-bool has_capability(unsigned capability) {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3]{};
-  if (syscall(SYS_capget, &header, held) != 0) throw_errno("cannot read this process's capabilities");
-  return (held[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability)) != 0;
-}
-
-std::string missing_capabilities() {
-  std::string missing;
-  const auto need = [&](unsigned capability, std::string_view name) {
-    if (!has_capability(capability)) missing.append(missing.empty() ? "" : ", ").append(name);
-  };
-  need(CAP_NET_ADMIN, "CAP_NET_ADMIN");
-  need(CAP_NET_RAW, "CAP_NET_RAW");
-  need(CAP_SYS_ADMIN, "CAP_SYS_ADMIN");  // libxdp opens the attached program by its id
-  return missing;
-}
-
-bool can_lock_memory() {
-  rlimit lockable{};
-  getrlimit(RLIMIT_MEMLOCK, &lockable);
-  return lockable.rlim_cur == RLIM_INFINITY || has_capability(CAP_IPC_LOCK);
-}
-
-std::string no_such_interface(const std::string& name) {
-  const std::vector<std::string> names = link_names();
-  const std::vector<std::string_view> choices(names.begin(), names.end());
-  return "there is no such interface in this network namespace (see `ip link`)" + suggest(name, choices);
-}
-
-NicFacts gather_facts(const PortSpec& port) {
-  const std::optional<Link> link = read_link(port.iface);
-  if (!link) throw InputError(fmt::format("{}: {}", describe_port(port), no_such_interface(port.iface)));
-  NicFacts nic{*link, read_driver(link->name), read_channels(link->name), active_offloads(link->name),
-               kernel_version()};
-  if (const auto folder = sysfs_folder(*link)) {
-    nic.numa_node =
-        static_cast<int>(parse_number(read_first_line(*folder / "device/numa_node")).value_or(-1));
-    // A driver without ethtool's channels may still have several queues.
-    if (unsigned& count = nic.channels.receive_only; nic.channels.combined + count == 0) {
-      while (std::filesystem::exists(*folder / fmt::format("queues/rx-{}", count))) ++count;
-    }
-  }
-  return nic;
+// No member can have a program while the bond has one.
+std::vector<Link> links_to_bind(const PortSpec& port, const Link& link) {
+  if (!can_bind_members(port, link) || attached_program(link.index)) return {link};
+  const std::vector<Link> members = members_of(link.index);
+  return members.empty() ? std::vector{link} : members;
 }
 
 std::vector<CheckedPort> check_ports(std::span<const PortSpec> ports, const Warn& warn) {
   if (ports.empty())
     throw InputError("the rule file has no `ports`; add one, such as {name: wan, iface: eth0}");
+  silence_bpf_libraries();
   std::vector<CheckedPort> checked;
-  checked.reserve(ports.size());
-  std::vector<CheckedPort*> interfaces;
-  for (const PortSpec& spec : ports) {
-    CheckedPort& port = checked.emplace_back(CheckedPort{.spec = spec});
-    if (!port.is_xdp()) continue;
-    port.nic = gather_facts(spec);
-    port.plan = plan_nic(spec, port.nic);
-    interfaces.push_back(&port);
-  }
+  for (const PortSpec& spec : ports) checked.push_back(plan_port(spec));
   require_distinct_interfaces(checked);
   require_few_devices(checked);
-  if (interfaces.empty()) return checked;
-
-  require_privileges();
-  silence_bpf_libraries();
-  for (CheckedPort* port : interfaces) claim_interface(*port, warn);
-  remove_dead_pins();
-  for (const CheckedPort* port : interfaces) require_free_hook(*port);
-  bool bound = false;
-  for (const CheckedPort* port : interfaces) bound = require_free_queues(*port) || bound;
-  if (bound) std::this_thread::sleep_for(kProbeRelease);
-  for (const CheckedPort* port : interfaces) {
-    for (const std::string& warning : port->plan.warnings) warn(warning);
+  std::vector<CheckedLink*> links;
+  for (CheckedPort& port : checked) {
+    for (CheckedLink& link : port.links) links.push_back(&link);
   }
+  if (links.empty()) return checked;
+
+  require_kernel();
+  require_privileges();
+  for (CheckedLink* link : links) claim_interface(*link, warn);
+  remove_dead_pins();
+  for (const CheckedLink* link : links) require_free_hook(*link);
+  bool bound = false;
+  for (CheckedLink* link : links) {
+    const bool granted = require_free_queues(*link);
+    bound = bound || granted;
+    link->may_be_zero_copy = (granted || link->plan.zero_copy_comes_late) &&
+                             (link->plan.mode == XdpMode::Auto || link->plan.mode == XdpMode::ZeroCopy);
+  }
+  if (bound) std::this_thread::sleep_for(kProbeRelease);
+  for (const CheckedLink* link : links) {
+    for (const std::string& warning : link->plan.warnings) warn(warning);
+  }
+  return checked;
+}
+
+CheckedLink check_late_link(const PortSpec& port, const Link& link, const Warn& warn) {
+  PortSpec spec = for_member(port, link);
+  spec.mode = XdpMode::Generic;
+  spec.queues.clear();
+  // A frame that is too long for the buffers is lost, which is no reason to leave the others unfiltered.
+  Link small = link;
+  small.mtu = std::min<unsigned>(link.mtu, ETH_DATA_LEN);
+  CheckedLink checked = plan_link(spec, small);
+  claim_interface(checked, warn);
   return checked;
 }
 

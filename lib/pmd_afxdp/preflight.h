@@ -1,14 +1,8 @@
 // The checks that come before the EAL starts and before any interface is changed.
 #pragma once
 
-#include <linux/capability.h>
-
 #include <memory>
-#include <optional>
 #include <span>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 #include "weir/netdev/claim.h"
@@ -17,12 +11,20 @@
 
 namespace weir {
 
-struct CheckedPort {
-  PortSpec spec;
-  // For an `iface` port only.
+// An interface that is to get an XDP program.
+struct CheckedLink {
+  PortSpec spec;  // with this interface's name
   NicFacts nic;
   NicPlan plan;
   std::unique_ptr<Claim> claim;
+  bool may_be_zero_copy = false;
+};
+
+struct CheckedPort {
+  PortSpec spec;
+  // For an `iface` port only.
+  Link link;
+  std::vector<CheckedLink> links;  // that interface, or the members of that bond
 
   bool is_xdp() const { return !spec.iface.empty(); }
 };
@@ -32,17 +34,12 @@ struct CheckedPort {
 // away.
 std::vector<CheckedPort> check_ports(std::span<const PortSpec> ports, const Warn& warn);
 
-// The rest are the parts that change nothing.
-std::pair<unsigned, unsigned> kernel_version();
-NicFacts gather_facts(const PortSpec& port);  // throws InputError if there is no such interface
-std::string no_such_interface(const std::string& name);
+// The same for an interface that has come since the start, and gets no sockets.
+CheckedLink check_late_link(const PortSpec& port, const Link& link, const Warn& warn);
 
-bool has_capability(unsigned capability);
-std::string missing_capabilities();  // of those that binding an interface needs, with commas between
-bool can_lock_memory();
+std::string refusal_of_devices(size_t devices);  // empty if DPDK has room for them
 
-inline constexpr std::string_view kUnreachableProgram =
-    "it has an XDP program of another weir, which is running or pinned out of sight, as in another mount "
-    "namespace or by a later release; stop that weir, or run its `weir cleanup`";
+// The interfaces that get a port's program: the members of its bond, or else its own.
+std::vector<Link> links_to_bind(const PortSpec& port, const Link& link);
 
 }  // namespace weir

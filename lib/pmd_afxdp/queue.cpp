@@ -1,22 +1,23 @@
 #include "weir/pmd_afxdp/queue.h"
 
-#include <fmt/core.h>
 #include <rte_ethdev.h>
 #include <rte_mbuf.h>
 #include <rte_ring.h>
-#include <unistd.h>
+#include <sys/uio.h>
 
 #include <algorithm>
-#include <cstring>
 
-#include "weir/base/error.h"
 #include "weir/pmd_afxdp/mbuf_frames.h"
 
 namespace weir {
 namespace {
 
-// A card may finish sending long after it was asked, so an idle queue looks now and then.
-constexpr unsigned kIdlePollsPerReap = 64;
+// A card may finish sending long after it was asked, and most ports' TAPs never give a frame. Each look costs
+// a system call, so it comes only now and then.
+constexpr unsigned kIdlePollsPerFlush = 4;
+constexpr unsigned kPollsPerFlush = 64;
+constexpr unsigned kPollsPerTapLook = 256;
+constexpr unsigned kTapLooksAfterFrame = 1024;
 
 uint64_t total_bytes(rte_mbuf* const* buffers, unsigned count) {
   uint64_t bytes = 0;
@@ -26,102 +27,59 @@ uint64_t total_bytes(rte_mbuf* const* buffers, unsigned count) {
 
 }  // namespace
 
-void Outlet::FreeRing::operator()(rte_ring* ring) const { rte_ring_free(ring); }
-
-Outlet::Outlet(Queue& queue, unsigned worker) : queue_(queue), worker_(worker) {
-  if (worker == queue.worker_) return;
-  const std::string name = fmt::format("weir_{}_{}_{}", queue.port_, queue.address_.id, worker);
-  handover_.reset(
-      rte_ring_create(name.c_str(), kHandoverBuffers, SOCKET_ID_ANY, RING_F_SP_ENQ | RING_F_SC_DEQ));
-  if (!handover_) throw Error("cannot allocate a ring between two workers; give the EAL more memory");
+Queue::Queue(const QueuePlace& place, const QueueAddress& address, const PortPaths& paths, rte_mempool* pool)
+    : place_(place), address_(address), paths_(paths), pool_(pool) {
+  if (address.socket >= 0) sender_.emplace(address.socket, address.zero_copy, pool);
+  if (address.tap_fd >= 0) tap_ = std::make_unique<TapReader>(address.tap_fd, pool);
 }
-
-// The MTU leaves out the Ethernet header and its VLAN tags. A frame that spans several buffers is longer than
-// any port's, and AF_XDP must never be given one.
-inline bool Outlet::may_leave(const Burst& burst, unsigned packet, uint32_t mtu) noexcept {
-  if (burst.length[packet] <= mtu + burst.offsets[packet].network && burst.is_whole(packet)) [[likely]] {
-    return true;
-  }
-  (mtu == 0 ? gone_ : too_big_).add(1);
-  return false;
-}
-
-void Outlet::send(Burst& burst, PacketMask packets) noexcept {
-  const uint32_t mtu = queue_.mtu_.load(std::memory_order_relaxed);
-  if (packets == burst.all() && !needs_closer_look(burst, mtu)) {
-#pragma GCC unroll 4
-    for (size_t i = 0, size = burst.reframed ? burst.size : 0; i < size; ++i) follow_frame(burst, i);
-    return hand_in(buffers_of(burst), burst.size, sum_of(burst.length, burst.size));
-  }
-  rte_mbuf* buffers[kMaxBurst];
-  unsigned count = 0;
-  uint64_t bytes = 0;
-  for (const unsigned i : Bits(packets)) {
-    rte_mbuf* buffer = buffer_of(burst, i);
-    if (!may_leave(burst, i, mtu)) {
-      rte_pktmbuf_free(buffer);
-      continue;
-    }
-    if (burst.reframed) follow_frame(burst, i);
-    buffers[count++] = buffer;
-    bytes += burst.length[i];
-  }
-  hand_in(buffers, count, bytes);
-}
-
-void Outlet::send_copies(const Burst& burst, PacketMask packets) noexcept {
-  const uint32_t mtu = queue_.mtu_.load(std::memory_order_relaxed);
-  rte_mbuf* buffers[kMaxBurst];
-  unsigned count = 0;
-  uint64_t bytes = 0;
-  for (const unsigned i : Bits(packets)) {
-    if (!may_leave(burst, i, mtu)) continue;
-    rte_mbuf* const buffer = rte_pktmbuf_alloc(queue_.pool_);
-    void* const frame = buffer != nullptr ? rte_pktmbuf_append(buffer, burst.length[i]) : nullptr;
-    if (frame == nullptr) {
-      (buffer == nullptr ? full_ : too_big_).add(1);
-      rte_pktmbuf_free(buffer);
-      continue;
-    }
-    std::memcpy(frame, burst.data[i], burst.length[i]);
-    buffers[count++] = buffer;
-    bytes += burst.length[i];
-  }
-  hand_in(buffers, count, bytes);
-}
-
-void Outlet::hand_in(rte_mbuf** buffers, unsigned count, uint64_t bytes) noexcept {
-  if (!handover_) return queue_.transmit(buffers, count, bytes);
-  const unsigned taken =
-      rte_ring_sp_enqueue_burst(handover_.get(), reinterpret_cast<void**>(buffers), count, nullptr);
-  if (taken == count) return;
-  full_.add(count - taken);
-  rte_pktmbuf_free_bulk(buffers + taken, count - taken);
-}
-
-Queue::Queue(PortIndex port, const QueueAddress& address, const std::atomic<uint32_t>& mtu, unsigned worker,
-             rte_mempool* pool)
-    : port_(port), address_(address), mtu_(mtu), worker_(worker), pool_(pool) {}
 
 void Queue::add_exit(Queue& exit) {
   const auto mine = std::find_if(exit.outlets_.begin(), exit.outlets_.end(),
-                                 [this](const Outlet& outlet) { return outlet.worker_ == worker_; });
-  if (mine != exit.outlets_.end()) return exits_.push_back(&*mine);
-  Outlet& made = exit.outlets_.emplace_back(exit, worker_);
-  if (made.handover_) exit.handovers_.push_back(made.handover_.get());
-  exits_.push_back(&made);
+                                 [this](const Outlet& outlet) { return outlet.worker() == worker(); });
+  const bool is_new = mine == exit.outlets_.end();
+  Outlet& outlet = is_new ? exit.outlets_.emplace_back(exit, worker()) : *mine;
+  if (is_new && outlet.handover() != nullptr) exit.handovers_.push_back(outlet.handover());
+  if (exit.place_.link == 0)
+    exits_.push_back({&exit.paths_, exit.place_.port == place_.port ? 1U << place_.link : 0});
+  exits_.back().outlets.push_back(&outlet);
+}
+
+unsigned Queue::receive_from_tap(Burst& burst) noexcept {
+  const unsigned count = tap_->receive(buffers_of(burst), kMaxBurst);
+  tap_turns_ = count != 0 ? kTapLooksAfterFrame : tap_turns_ - 1;
+  from_tap_ = count != 0;
+  return count;
+}
+
+// While both have frames, the socket and the TAP take turns.
+unsigned Queue::receive_from_kernel(Burst& burst) noexcept {
+  if (++polls_ % kPollsPerTapLook == 0) look_at_tap();
+  if (polls_ % kPollsPerFlush == 0) flush();
+  const bool socket_first = std::exchange(from_tap_, false);
+  if (tap_turns_ != 0 && !socket_first) {
+    if (const unsigned count = receive_from_tap(burst)) return count;
+  }
+  const unsigned count = rte_eth_rx_burst(address_.device, address_.rx, buffers_of(burst), kMaxBurst);
+  if (count == 0) {
+    if (polls_ % kIdlePollsPerFlush == 0) flush();
+    return socket_first ? receive_from_tap(burst) : 0;
+  }
+  if ((paths_.standby.load(std::memory_order_relaxed) >> place_.link & 1) == 0) [[likely]]
+    return count;
+  ignored_.add(count, total_bytes(buffers_of(burst), count));
+  rte_pktmbuf_free_bulk(buffers_of(burst), count);
+  return 0;
 }
 
 void Queue::receive(Burst& burst) noexcept {
   if (!handovers_.empty()) send_handed_over();
-  const unsigned count = rte_eth_rx_burst(address_.device, address_.rx, buffers_of(burst), kMaxBurst);
+  const unsigned count = sender_
+                             ? receive_from_kernel(burst)
+                             : rte_eth_rx_burst(address_.device, address_.rx, buffers_of(burst), kMaxBurst);
   burst.size = count;
-  burst.in_port = port_;
+  burst.in_port = place_.port;
   burst.queue = address_.id;
-  if (count == 0) {
-    if (address_.reaps_tx && --polls_until_reap_ == 0) flush();
-    return;
-  }
+  if (count == 0) return;
   burst.find_headroom = headroom_in_mbuf;
   burst.copies = this;
   plain_ = describe_frames(burst, pool_);
@@ -131,6 +89,7 @@ void Queue::receive(Burst& burst) noexcept {
   for (const unsigned i : Bits(plain_ ? 0 : burst.all()))
     burst.key.word[kWordLength][i] = buffer_of(burst, i)->pkt_len;
   received_.add(count, sum_of(burst.key.word[kWordLength], count));
+  if (address_.leaves_checksums) finish_checksums(burst);
 }
 
 void Queue::dispatch(Burst& burst) noexcept {
@@ -141,7 +100,7 @@ void Queue::dispatch(Burst& burst) noexcept {
   for (PacketMask rest = leaving; rest != 0;) {
     const PortIndex port = burst.out_port[std::countr_zero(rest)];
     const PacketMask together = packets_with(burst.out_port, port) & rest;
-    exits_[port]->send(burst, together);
+    exits_[port].send(burst, together);
     rest &= ~together;
   }
   if (leaving == all) return;
@@ -150,13 +109,16 @@ void Queue::dispatch(Burst& burst) noexcept {
 }
 
 void Queue::send_copies(const Burst& burst, PacketMask packets, PortIndex port) noexcept {
-  exits_[port]->send_copies(burst, packets);
+  exits_[port].send_copies(burst, packets, pool_);
 }
 
 void Queue::pass(const Burst& burst, PacketMask packets) noexcept {
-  if (address_.pass_fd < 0) return pass_failed_.add(std::popcount(packets));
+  const int tap = from_tap_ ? address_.tap_fd : address_.pass_fd;
+  if (tap < 0) return pass_failed_.add(std::popcount(packets));
+  TapHeader nothing_undone;
   for (const unsigned i : Bits(packets)) {
-    if (write(address_.pass_fd, burst.data[i], burst.length[i]) < 0) pass_failed_.add(1);
+    const iovec parts[] = {{&nothing_undone, sizeof nothing_undone}, {burst.data[i], burst.length[i]}};
+    if (writev(tap, parts, std::size(parts)) < 0) pass_failed_.add(1);
   }
 }
 
@@ -175,14 +137,14 @@ void Queue::release(Burst& burst, PacketMask packets) noexcept {
 
 void Queue::transmit(rte_mbuf** buffers, unsigned count, uint64_t bytes) noexcept {
   if (count == 0) return;
-  const unsigned taken = rte_eth_tx_burst(address_.device, address_.tx, buffers, count);
-  polls_until_reap_ = 1;
+  const unsigned taken = sender_ ? sender_->send(buffers, count)
+                                 : rte_eth_tx_burst(address_.device, address_.tx, buffers, count);
   if (taken < count) [[unlikely]] {
     bytes -= total_bytes(buffers + taken, count - taken);
     full_.add(count - taken);
     rte_pktmbuf_free_bulk(buffers + taken, count - taken);
   }
-  sent_.add(taken, bytes);
+  taken_.add(taken, bytes);
 }
 
 // A worker with many queues comes here seldom, so it takes all that is waiting, and no more than that.
@@ -200,20 +162,19 @@ void Queue::send_handed_over() noexcept {
 
 void Queue::flush() noexcept {
   send_handed_over();
-  rte_mbuf* none[1] = {};
-  if (address_.reaps_tx) rte_eth_tx_burst(address_.device, address_.tx, none, 0);
-  polls_until_reap_ = kIdlePollsPerReap;
+  if (sender_) sender_->tend((paths_.senders.load(std::memory_order_relaxed) >> place_.link & 1) != 0);
 }
 
 QueueReport Queue::report() const {
-  QueueReport report{.id = address_.id, .rx = received_.get(), .tx = sent_.get()};
-  report.losses.tx_full = full_.get();
-  report.losses.pass_failed = pass_failed_.get();
-  for (const Outlet& outlet : outlets_) {
-    report.losses.tx_full += outlet.full_.get();
-    report.losses.tx_too_big += outlet.too_big_.get();
-    report.losses.tx_dropped += outlet.gone_.get();
-  }
+  QueueReport report{.id = address_.id,
+                     .rx = received_.get(),
+                     .tx = sender_ ? sender_->sent() : taken_.get(),
+                     .losses = {.no_buffer = tap_ ? tap_->lost() : 0,
+                                .tx_full = full_.get(),
+                                .tx_dropped = sender_ ? sender_->dropped() : 0,
+                                .pass_failed = pass_failed_.get()},
+                     .tx_waiting = sender_ ? sender_->waiting() : 0};
+  for (const Outlet& outlet : outlets_) outlet.add_to(report);
   return report;
 }
 

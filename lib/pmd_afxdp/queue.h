@@ -1,93 +1,77 @@
-// One queue of a port on the packet path. Only its own worker receives from it and sends on it. Another
-// worker with packets for it hands them over through a ring that just those two share, so nobody locks.
+// One queue of a port on the packet path. Only its own worker receives from it and sends on it.
 #pragma once
 
-#include <atomic>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
-#include "weir/base/counter.h"
-#include "weir/pmd_afxdp/port.h"
-
-struct rte_mbuf;
-struct rte_ring;
+#include "weir/pmd_afxdp/outlet.h"
+#include "weir/pmd_afxdp/socket_sender.h"
+#include "weir/pmd_afxdp/tap_reader.h"
 
 namespace weir {
 
-class Queue;
-
-inline constexpr unsigned kHandoverBuffers = 2048;  // of one ring
-
-// One worker's way into a queue. Only that worker sends through it.
-class alignas(64) Outlet {
- public:
-  Outlet(Queue& queue, unsigned worker);
-
-  // Takes the buffers of `packets`. Those that cannot be sent are counted and freed.
-  void send(Burst& burst, PacketMask packets) noexcept;
-  // The same for copies of them, in buffers from the pool.
-  void send_copies(const Burst& burst, PacketMask packets) noexcept;
-
- private:
-  friend class Queue;
-  struct FreeRing {
-    void operator()(rte_ring* ring) const;
-  };
-
-  bool may_leave(const Burst& burst, unsigned packet, uint32_t mtu) noexcept;
-  void hand_in(rte_mbuf** buffers, unsigned count, uint64_t bytes) noexcept;
-
-  Queue& queue_;
-  const unsigned worker_;
-  std::unique_ptr<rte_ring, FreeRing> handover_;  // null for the queue's own worker
-  Counter full_;
-  Counter too_big_;
-  Counter gone_;
+struct QueuePlace {
+  unsigned number = 0;  // among the queues of all ports
+  PortIndex port = 0;
+  unsigned link = 0;  // among the port's
+  unsigned worker = 0;
 };
 
 class alignas(64) Queue final : public CopySink {
  public:
-  Queue(PortIndex port, const QueueAddress& address, const std::atomic<uint32_t>& mtu, unsigned worker,
-        rte_mempool* pool);
+  Queue(const QueuePlace& place, const QueueAddress& address, const PortPaths& paths, rte_mempool* pool);
 
-  // Before the workers start: packets from this queue to the next port in turn leave through `exit`.
+  // Before the workers start, once for each link of each port in turn: packets for it leave through `exit`.
   void add_exit(Queue& exit);
 
   void receive(Burst& burst) noexcept;
   void dispatch(Burst& burst) noexcept;
   void send_copies(const Burst& burst, PacketMask packets, PortIndex port) noexcept override;
+  // Takes the buffers, which hold that many bytes.
+  void transmit(rte_mbuf** buffers, unsigned count, uint64_t bytes) noexcept;
 
   // Sends what other workers handed over, and takes back the buffers that have been sent.
   void flush() noexcept;
+  // Makes the next receive() look at the TAP too, which takes a system call.
+  void look_at_tap() noexcept { tap_turns_ = std::max(tap_turns_, tap_ ? 1U : 0U); }
 
-  // Both for any thread.
+  // These are for any thread.
+  unsigned number() const { return place_.number; }
+  unsigned worker() const { return place_.worker; }
+  const PortPaths& paths() const { return paths_; }
   QueueReport report() const;
-  uint64_t packets_moved() const noexcept { return received_.get().packets + sent_.get().packets; }
+  Traffic ignored() const { return ignored_.get(); }  // came while its link was on standby
+  uint64_t packets_moved() const noexcept { return received_.get().packets + taken_.get().packets; }
 
  private:
-  friend class Outlet;
+  unsigned receive_from_kernel(Burst& burst) noexcept;
+  unsigned receive_from_tap(Burst& burst) noexcept;
   void send_handed_over() noexcept;
-  void transmit(rte_mbuf** buffers, unsigned count, uint64_t bytes) noexcept;
   void pass(const Burst& burst, PacketMask packets) noexcept;
   void release(Burst& burst, PacketMask packets) noexcept;
 
-  const PortIndex port_;
+  const QueuePlace place_;
   const QueueAddress address_;
-  const std::atomic<uint32_t>& mtu_;
-  const unsigned worker_;
+  const PortPaths& paths_;
   rte_mempool* const pool_;
-  std::vector<Outlet*> exits_;        // by port
+  std::vector<Exit> exits_;           // by port
   std::deque<Outlet> outlets_;        // into this queue
   std::vector<rte_ring*> handovers_;  // of those outlets
+  std::unique_ptr<TapReader> tap_;
 
   // The worker writes from here on, so other workers' reads stay on the lines above.
   alignas(64) bool plain_ = true;  // each buffer of the last burst is whole, unshared and from the pool
-  unsigned polls_until_reap_ = 1;
+  bool from_tap_ = false;          // the last burst
+  unsigned tap_turns_ = 0;         // how many more times to look at the TAP in vain
+  unsigned polls_ = 0;
   TrafficCounter received_;
-  TrafficCounter sent_;
+  TrafficCounter taken_;  // by the driver, for sending
+  TrafficCounter ignored_;
   Counter full_;
   Counter pass_failed_;
+  std::optional<SocketSender> sender_;
 };
 
 }  // namespace weir

@@ -22,6 +22,7 @@ uint64_t WorkerQueues::packets_moved() const noexcept {
 // bursts a worker holds no snapshot, so a nap delays no commit.
 void WorkerQueues::rest() noexcept {
   rests_.add(1);
+  for (Queue* queue : queues_) queue->look_at_tap();
   const uint64_t moved = packets_moved();
   if (moved != moved_at_last_rest_ || idle_.load(std::memory_order_relaxed) == Idle::Spin) {
     moved_at_last_rest_ = moved;
@@ -30,6 +31,7 @@ void WorkerQueues::rest() noexcept {
     return;
   }
   nap_ = std::clamp(2 * nap_, kShortestNap, kLongestNap);
+  for (Queue* queue : queues_) queue->flush();
   std::this_thread::sleep_for(nap_);
   polls_until_rest_ = queues_.size();
 }

@@ -6,9 +6,10 @@
 
 #include "weir/base/error.h"
 #include "weir/base/text.h"
+#include "weir/netdev/nic_facts.h"
 #include "weir/netdev/nic_settings.h"
 #include "weir/netdev/patience.h"
-#include "weir/pmd_afxdp/preflight.h"
+#include "weir/netdev/privileges.h"
 #include "weir/netdev/run_files.h"
 #include "weir/xdp/xdp_link.h"
 #include "weir/xdp/xdp_program.h"
@@ -45,12 +46,13 @@ std::set<unsigned> interfaces_to_clean(std::span<const std::string> names) {
     if (!link)
       throw InputError(fmt::format("weir cleanup: {}: {}", quote_for_message(name), no_such_interface(name)));
     indices.insert(link->index);
+    if (link->kind != "bond") continue;
+    for (const Link& member : members_of(link->index)) indices.insert(member.index);
   }
   if (!names.empty()) return indices;
   for (const unsigned index : interfaces_with_files()) indices.insert(index);
-  for (const std::string& name : link_names()) {
-    const std::optional<Link> link = read_link(name);
-    if (link && has_weir_program(link->index)) indices.insert(link->index);
+  for (const Link& link : all_links()) {
+    if (has_weir_program(link.index)) indices.insert(link.index);
   }
   return indices;
 }

@@ -46,11 +46,14 @@ std::array<std::pair<const char*, int>, 2> FlowMaps::named() const {
 void FlowMaps::set_port(PortIndex port, bool native, weir_flow_exit exit) noexcept {
   native_[port] = native;
   __atomic_store_n(&table().exits[port].ifindex, exit.ifindex, __ATOMIC_RELAXED);
+  __atomic_store_n(&table().exits[port].cpus, exit.cpus, __ATOMIC_RELAXED);
   __atomic_store_n(&table().exits[port].mtu, exit.mtu, __ATOMIC_RELEASE);
 }
 
-bool FlowMaps::can_send(PortIndex port) const {
-  return __atomic_load_n(&table().exits[port].mtu, __ATOMIC_RELAXED) != 0;
+bool FlowMaps::can_send(PortIndex from, PortIndex to) const {
+  const weir_flow_exit& exit = table().exits[to];
+  return __atomic_load_n(&exit.mtu, __ATOMIC_RELAXED) != 0 &&
+         (from == to || __atomic_load_n(&exit.cpus, __ATOMIC_RELAXED) != 0);
 }
 
 void FlowMaps::sample(uint32_t one_in) noexcept {

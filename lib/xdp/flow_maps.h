@@ -10,8 +10,8 @@
 #include <span>
 #include <vector>
 
-#include "weir/xdp/drop_maps.h"
 #include "weir/xdp/bpf/flow_format.h"
+#include "weir/xdp/drop_maps.h"
 
 namespace weir {
 
@@ -29,7 +29,7 @@ class FlowMaps {
   // `native` says that the driver runs the port's program. Entries follow a change of `exit` at once.
   void set_port(PortIndex port, bool native, weir_flow_exit exit) noexcept;
   bool is_native(PortIndex port) const { return native_[port]; }
-  bool can_send(PortIndex port) const;
+  bool can_send(PortIndex from, PortIndex to) const;
 
   void sample(uint32_t one_in) noexcept;  // of the misses; 0 for none
   // Some of those that wait, with their length and TCP flags. They last until the next call.

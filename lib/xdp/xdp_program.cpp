@@ -73,7 +73,8 @@ void HostFilter::replace(const HostSpec& host) {
 
 void XdpProgram::Close::operator()(bpf_object* object) const { bpf_object__close(object); }
 
-XdpProgram::XdpProgram(const HostFilter& host, const DropMaps& drops, PortIndex port, const FlowMaps* flows) {
+XdpProgram::XdpProgram(const HostFilter& host, const DropMaps& drops, const weir_settings& settings,
+                       const FlowMaps* flows) {
   std::vector<char> log(kVerifierLogBytes);
   BpfOptions<bpf_object_open_opts> options;
   options.object_name = "weir";
@@ -82,9 +83,8 @@ XdpProgram::XdpProgram(const HostFilter& host, const DropMaps& drops, PortIndex 
   object_.reset(bpf_object__open_mem(xdp_object().data(), xdp_object().size(), &options));
   if (!object_) throw_errno("cannot open weir's XDP program");
 
-  const uint32_t index = port;
-  if (bpf_map__set_initial_value(bpf_object__find_map_by_name(object_.get(), ".rodata.port"), &index,
-                                 sizeof index) != 0 ||
+  if (bpf_map__set_initial_value(bpf_object__find_map_by_name(object_.get(), ".rodata.settings"), &settings,
+                                 sizeof settings) != 0 ||
       bpf_map__reuse_fd(bpf_object__find_map_by_name(object_.get(), kHostMapName), host.fd()) != 0) {
     throw_errno("cannot set up weir's XDP program");
   }
@@ -100,7 +100,7 @@ XdpProgram::XdpProgram(const HostFilter& host, const DropMaps& drops, PortIndex 
     std::string_view said(log.data());
     said.remove_prefix(said.size() - std::min(said.size(), kVerifierLogShown));
     throw Error(
-        fmt::format("the kernel refused weir's XDP program: {}. It needs Linux 5.18 or later, built with "
+        fmt::format("the kernel refused weir's XDP program: {}. It needs Linux 6.1 or later, built with "
                     "CONFIG_XDP_SOCKETS{}{}",
                     std::generic_category().message(-failure), said.empty() ? "" : ":\n", said));
   }
@@ -117,6 +117,30 @@ void XdpProgram::set_closed(const std::vector<uint16_t>& queues, bool closed) {
     if (bpf_map_update_elem(map, &queue, &value, BPF_ANY) != 0)
       throw_errno("cannot put `on_exit` in force in XDP");
   }
+}
+
+void XdpProgram::set_tap(const std::vector<uint16_t>& queues, unsigned tap) {
+  const int map = bpf_object__find_map_fd_by_name(object_.get(), "weir_taps");
+  for (const uint32_t queue : queues) {
+    if (tap == 0 ? bpf_map_delete_elem(map, &queue) != 0
+                 : bpf_map_update_elem(map, &queue, &tap, BPF_ANY) != 0)
+      throw_errno("cannot give XDP the TAP device");
+  }
+}
+
+void XdpProgram::forget_sockets(const std::vector<uint16_t>& queues) {
+  const int map = bpf_object__find_map_fd_by_name(object_.get(), "xsks_map");
+  for (const uint32_t queue : queues) {
+    if (bpf_map_delete_elem(map, &queue) != 0) throw_errno("cannot take a socket from XDP");
+  }
+}
+
+unsigned XdpProgram::verified_instructions() const {
+  bpf_prog_info info;
+  std::memset(&info, 0, sizeof info);
+  uint32_t size = sizeof info;
+  if (bpf_obj_get_info_by_fd(fd(), &info, &size) != 0) throw_errno("cannot examine the XDP program");
+  return info.verified_insns;
 }
 
 Traffic XdpProgram::read_counter(uint32_t counter) const {

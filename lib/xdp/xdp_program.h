@@ -10,6 +10,7 @@
 #include "weir/base/unique_fd.h"
 #include "weir/packet/burst.h"
 #include "weir/packet/port_spec.h"
+#include "weir/xdp/bpf/settings.h"
 #include "weir/xdp/drop_maps.h"
 #include "weir/xdp/flow_maps.h"
 
@@ -34,15 +35,21 @@ class HostFilter {
   std::optional<HostSpec> current_;
 };
 
-// One port's program. An XdpLink attaches it.
+// One interface's program. An XdpLink attaches it.
 class XdpProgram {
  public:
   // Loads it, and attaches nothing. Without `flows` its flow table stays empty.
-  XdpProgram(const HostFilter& host, const DropMaps& drops, PortIndex port, const FlowMaps* flows = nullptr);
+  XdpProgram(const HostFilter& host, const DropMaps& drops, const weir_settings& settings,
+             const FlowMaps* flows = nullptr);
 
   // Whether the packets of these queues are dropped while they have no socket, or go to the kernel.
   void set_closed(const std::vector<uint16_t>& queues, bool closed);
 
+  // The frames of these queues go to the TAP device with this index while they have no socket. 0 for none.
+  void set_tap(const std::vector<uint16_t>& queues, unsigned tap);
+  void forget_sockets(const std::vector<uint16_t>& queues);
+
+  unsigned verified_instructions() const;  // how many the verifier went through
   Traffic host_traffic() const;
   Traffic unfiltered_traffic() const;
   int fd() const;
@@ -65,6 +72,10 @@ struct AttachedProgram {
 
 // The XDP program on an interface, whoever attached it.
 std::optional<AttachedProgram> attached_program(unsigned interface_index);
+
+inline constexpr std::string_view kUnreachableProgram =
+    "it has an XDP program of another weir, which is running or pinned out of sight, as in another mount "
+    "namespace or by a later release; stop that weir, or run its `weir cleanup`";
 
 // Stops libbpf and libxdp from printing. weir reports their failures itself, and most of their warnings are
 // about things that it does on purpose.

@@ -11,7 +11,7 @@
 #include <set>
 #include <thread>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 #include "tests/live/vip.h"
 #include "tests/support/paths.h"
 

@@ -1,7 +1,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 #include "tests/support/paths.h"
 
 namespace weir::test {

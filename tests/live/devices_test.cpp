@@ -1,7 +1,7 @@
 // Ports that are DPDK devices.
 #include <csignal>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 
 namespace weir::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <future>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 
 namespace weir::test {
 namespace {

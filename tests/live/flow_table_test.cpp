@@ -3,13 +3,19 @@
 
 #include <cstring>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 
 namespace weir::test {
 namespace {
 
 class FlowOffloading : public Lab {
  protected:
+  // XDP leaves merged frames and unfinished checksums to the workers.
+  void SetUp() override {
+    Lab::SetUp();
+    if (!IsSkipped()) left->space.run("ethtool -K eth0 tx off");
+  }
+
   uint64_t figure(const std::string& place) { return daemon->stats().number(place); }
 
   // Carries data until a whole transfer has all but missed the workers.

@@ -1,7 +1,7 @@
 // An installed weir, started as its unit says, where neither the checkout nor the build folder exists.
 #include <csignal>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 #include "tests/support/paths.h"
 
 namespace weir::test {

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <thread>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 #include "tests/support/paths.h"
 #include "weir/base/error.h"
 

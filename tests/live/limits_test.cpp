@@ -1,5 +1,5 @@
 // The limits that need a daemon, each under a cap on memory. tests/product/limits_test.cpp has the others.
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 
 namespace weir::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 #include "tests/live/vip.h"
 
 namespace weir::test {

@@ -1,7 +1,7 @@
 // config/nat-firewall.yaml between real hosts: `left` is outside, and `right` is 10.0.0.2.
 #include <arpa/inet.h>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 #include "tests/support/paths.h"
 
 namespace weir::test {

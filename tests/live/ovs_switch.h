@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "tests/live/network.h"
+#include "tests/live/rig/network.h"
 
 namespace weir::test {
 

@@ -8,7 +8,7 @@
 #include <csignal>
 #include <set>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 
 namespace weir::test {
 namespace {
@@ -301,7 +301,7 @@ TEST_F(Packets, WhatAStalledWorkerMissesIsCounted) {
   EXPECT_GT(missed(daemon->stats()), 0);
 }
 
-TEST_F(Packets, AnOutputThatIsDownFillsUpAndRecovers) {
+TEST_F(Packets, AnOutputThatIsDownCountsNothingAsSentAndRecovers) {
   middle->space.run("ip link set lan down");
   start("version: 1\nports: [{name: wan, iface: wan}, {name: lan, iface: lan, queues: [0]}]" + kBridge);
   EXPECT_THAT(daemon->process().err(), HasSubstr("ip link set lan up"));
@@ -309,9 +309,13 @@ TEST_F(Packets, AnOutputThatIsDownFillsUpAndRecovers) {
   for (unsigned sent = 0; sent < 3000; stats_after(sent)) {
     for (unsigned i = 0; i < 500; ++i) in.send(datagram(*right, ++sent));
   }
-  EXPECT_TRUE(eventually([&] { return daemon->stats().number("/ports/1/losses/tx_full") == 3000 - 2048; }));
+  EXPECT_TRUE(eventually([&] { return daemon->stats().number("/ports/1/losses/tx_dropped") == 3000; }));
   middle->space.run("ip link set lan up");
-  EXPECT_TRUE(eventually([&] { return daemon->stats().number("/buffers/in_flight") == 0; }));
+  ASSERT_TRUE(eventually([&] { return daemon->status().flag("/ports/1/link_up"); }));
+  const Wire out(right->space, "eth0");
+  in.send(datagram(*right, 1));
+  EXPECT_EQ(out.receive(), datagram(*right, 1));
+  EXPECT_TRUE(eventually([&] { return daemon->stats().number("/ports/1/tx/packets") == 1; }));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@
 #include <set>
 #include <thread>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 #include "tests/support/paths.h"
 #include "weir/base/error.h"
 
@@ -233,11 +233,23 @@ TEST_F(Restart, CleanupTakesOnlyWhatIsWeirs) {
   EXPECT_NE(xdp_program_id("lan"), 0);
 }
 
+TEST_F(Restart, ARecordOfVersionOneIsStillUndone) {
+  start(rules("open"));
+  stop(SIGKILL);
+  for (const auto& file : std::filesystem::directory_iterator(middle->space.run_directory())) {
+    if (file.is_regular_file())
+      std::ofstream(file.path())
+          << "weir interface record 1\noffload rx-vlan-hw-parse\nsysfs gro_flush_timeout\n";
+  }
+  EXPECT_THAT(weir({"cleanup"}).out,
+              AllOf(HasSubstr("restored rx-vlan-hw-parse"), HasSubstr("restored gro_flush_timeout")));
+}
+
 TEST_F(Restart, ALaterReleasesRecordIsLeftAlone) {
   start(rules("open"));
   stop(SIGKILL);
   for (const auto& file : std::filesystem::directory_iterator(middle->space.run_directory())) {
-    if (file.is_regular_file()) std::ofstream(file.path()) << "weir interface record 2\n";
+    if (file.is_regular_file()) std::ofstream(file.path()) << "weir interface record 3\n";
   }
   EXPECT_THAT(Daemon(middle->space, rules("open")).process().wait().err, HasSubstr("later release"));
   EXPECT_THAT(weir({"cleanup"}).out, HasSubstr("later release"));

@@ -6,7 +6,7 @@
 #include <future>
 #include <set>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 
 namespace weir::test {
 namespace {

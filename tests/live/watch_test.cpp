@@ -10,7 +10,7 @@
 #include <sstream>
 #include <thread>
 
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 #include "tests/support/scrape.h"
 #include "weir/client/wire.h"
 

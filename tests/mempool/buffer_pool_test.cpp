@@ -66,10 +66,7 @@ TEST_F(Pool, AccountsForEveryBuffer) {
   const BufferPool pool({.buffers = 4096});
   rte_mbuf* buffers[100];
   ASSERT_EQ(rte_pktmbuf_alloc_bulk(pool.get(), buffers, 100), 0);
-  const BufferReport report = pool.report(70);
-  EXPECT_EQ(report.free, report.total - 100);
-  EXPECT_EQ(report.receiving, 70);
-  EXPECT_EQ(report.in_flight, 30);
+  EXPECT_EQ(pool.in_use(), 100);
   rte_pktmbuf_free_bulk(buffers, 100);
   EXPECT_EQ(pool.in_use(), 0);
 }

@@ -58,7 +58,13 @@ TEST(Doctor, JudgesTheHost) {
   expect_faults("i40e", {
     {[](Patient&) {}, ""},
     {[](Patient& p) { p.intent.lcores = {}; }, ""},
-    {[](Patient& p) { p.host.kernel = {5, 15}; }, "fail kernel: apt install linux-image-amd64"},
+    {[](Patient& p) { p.host.kernel = {6, 0}; }, "fail kernel: apt install linux-image-amd64"},
+    {[](Patient& p) { p.host.trial = {70000, true}; }, ""},
+    {[](Patient& p) { p.host.trial = {0, false, "refused"}; }, "fail verifier: "},
+    {[](Patient& p) { p.host.trial = {70000, false, "no driver"}; }, "fail trial: "},
+    {[](Patient& p) { p.host.trial = {70000}; }, "warn trial: "},
+    {[](Patient& p) { p.nic.firmware_lldp = true; }, "warn lldp: ethtool --set-priv-flags eth0 disable-fw-lldp on"},
+    {[](Patient& p) { p.nic.channels = {.receive_only = 33}; p.host.huge_pages[1] = {9000, 0}; }, "fail devices: "},
     {[](Patient& p) { p.host.af_xdp = false; }, "fail kernel: apt install linux-image-amd64"},
     {[](Patient& p) { p.host.root = false; p.host.missing_capabilities = "CAP_NET_RAW"; },
      "fail privileges: sudo weir -l 0,4-7 -- --config 'my rules.yaml'"},
@@ -83,6 +89,9 @@ TEST(Doctor, JudgesTheHost) {
 TEST(Doctor, JudgesEitherCard) {
   for (const char* driver : {"i40e", "mlx5_core"}) expect_faults(driver, {
     {[](Patient& p) { p.port.spec.mode = XdpMode::ZeroCopy; p.port.xdp = XdpSupport(); }, ""},
+    {[](Patient& p) { p.port.spec.mode = XdpMode::ZeroCopy; p.port.grants_zero_copy = false; }, "fail driver: "},
+    {[](Patient& p) { p.nic.rx_ring = 4096; }, "warn ring: ethtool -G eth0 rx 1024"},
+    {[](Patient& p) { p.port.master = {.name = "bond0", .kind = "bond"}; p.port.master_is_port = true; }, ""},
     {[](Patient& p) { p.port.absent = "no such interface"; }, "fail interface: "},
     {[](Patient& p) { p.nic.link.up = false; p.nic.link.name = "it's;$x"; }, R"(warn interface: ip link set dev 'it'\''s;$x' up)"},
     {[](Patient& p) { p.nic.channels.combined = 2; }, "warn channels: ethtool -L eth0 combined 4"},
@@ -111,13 +120,11 @@ TEST(Doctor, KnowsWhereDriversDiffer) {
      "fail mtu: ip link set dev bond0 mtu 3046"}});
   expect_faults("mlx5_core", {
     {[](Patient& p) { p.nic.link.mtu = 3100; }, ""},
-    {[](Patient& p) { p.nic.link.mtu = 9000; }, "fail mtu: ip link set dev eth0 mtu 3498"},
-    {[](Patient& p) { p.host.kernel = {6, 0}; }, "warn driver: "},
-    {[](Patient& p) { p.host.kernel = {6, 0}; p.port.spec.mode = XdpMode::ZeroCopy; }, "fail channels: "},
-    {[](Patient& p) { p.host.kernel = {6, 0}; p.port.spec.mode = XdpMode::ZeroCopy; p.port.spec.queues = {4, 5}; },
-     "warn channels: ethtool -K eth0 ntuple on && ethtool -N eth0 flow-type udp4 action 4"}});
+    {[](Patient& p) { p.nic.link.mtu = 9000; }, "fail mtu: ip link set dev eth0 mtu 3498"}});
   expect_faults("other", {
     {[](Patient&) {}, "warn driver: "},
+    {[](Patient& p) { p.port.spec.mode = XdpMode::Native; }, "fail driver: "},
+    {[](Patient& p) { p.nic.fixed_offloads = true; p.port.spec.mode = XdpMode::Native; }, "fail driver: "},
     {[](Patient& p) { p.port.xdp = {true, false}; }, ""},
     {[](Patient& p) { p.port.xdp = {true, false}; p.port.spec.mode = XdpMode::ZeroCopy; }, "fail driver: "},
     {[](Patient& p) { p.nic.link.kind = "bond"; p.port.spec.mode = XdpMode::Native; }, "fail driver: fail bond: "}});

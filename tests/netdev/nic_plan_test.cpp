@@ -1,6 +1,7 @@
 #include "weir/netdev/nic_plan.h"
 
 #include <gmock/gmock.h>
+#include <linux/if_bonding.h>
 
 #include "weir/base/error.h"
 
@@ -36,11 +37,33 @@ TEST_F(PlanNic, BindsEveryQueueByDefault) {
   EXPECT_THAT(plan().queues(), ElementsAre(0));
 }
 
-TEST_F(PlanNic, ABondGetsOnlyGenericMode) {
+TEST_F(PlanNic, OnlyABondThatSpreadsByFlowHasItsMembersBound) {
   nic.link.kind = "bond";
+  for (const uint8_t mode : {BOND_MODE_ACTIVEBACKUP, BOND_MODE_8023AD, BOND_MODE_ALB}) {
+    nic.link.bond_mode = mode;
+    EXPECT_EQ(can_bind_members(port, nic.link), mode != BOND_MODE_ALB);
+  }
   EXPECT_EQ(plan().mode, XdpMode::Generic);
+  EXPECT_TRUE(plan().merges_if_generic);
   port.mode = XdpMode::Native;
-  EXPECT_THAT(planning(), ThrowsMessage<Error>(HasSubstr("each of its members")));
+  EXPECT_THAT(planning(), ThrowsMessage<Error>(HasSubstr("balance-alb")));
+}
+
+TEST_F(PlanNic, VirtioWithFixedOffloadsGetsOnlyGenericMode) {
+  EXPECT_FALSE(plan().merges_if_generic);
+  nic.driver = "virtio_net";
+  nic.fixed_offloads = true;
+  EXPECT_EQ(plan().mode, XdpMode::Generic);
+  EXPECT_TRUE(plan().merges_if_generic);
+  port.mode = XdpMode::Native;
+  EXPECT_THAT(planning(), ThrowsMessage<Error>(HasSubstr("hypervisor")));
+}
+
+TEST_F(PlanNic, KnowsFromWhichCpusADriverTakesRedirectedFrames) {
+  for (const auto& [driver, cpus] : {std::pair("ixgbe", kAnyCpu), {"mlx5_core", 4}, {"i40e", 0}}) {
+    nic.driver = driver;
+    EXPECT_EQ(plan().redirect_cpus, cpus) << driver;
+  }
 }
 
 TEST_F(PlanNic, GivesEachQueueOfAVethItsOwnDevice) {
@@ -102,32 +125,18 @@ TEST_F(PlanNic, WarnsThatI40eResets) {
   EXPECT_TRUE(plan().rx_dropped_is_loss);
 }
 
-TEST_F(PlanNic, NumbersMlx5QueuesFromZeroSinceLinux61) {
-  nic.driver = "mlx5_core";
+TEST_F(PlanNic, ZeroCopyHasALowerMtuFromLinux612) {
   port.mode = XdpMode::ZeroCopy;
-  for (const auto& kernel : {std::pair(6U, 1U), std::pair(7U, 0U)}) {
-    nic.kernel = kernel;
-    EXPECT_THAT(plan().queues(), ElementsAre(0, 1, 2, 3));
-    EXPECT_EQ(plan().mode, XdpMode::ZeroCopy);
-  }
+  nic.kernel = {6, 12};
+  nic.link.mtu = 3430;
+  EXPECT_NO_THROW(plan());
+  ++nic.link.mtu;
+  EXPECT_THAT(planning(), ThrowsMessage<Error>(HasSubstr("mtu 3430")));
 }
 
-TEST_F(PlanNic, CopiesOnOlderMlx5UnlessItsExtraQueuesAreListed) {
-  nic.driver = "mlx5_core";
-  nic.kernel = {6, 0};
-  EXPECT_EQ(plan().mode, XdpMode::Native);
-  EXPECT_THAT(plan().queues(), ElementsAre(0, 1, 2, 3));
-
-  port.mode = XdpMode::ZeroCopy;
-  for (const std::vector<uint16_t>& wrong : {std::vector<uint16_t>{}, {3, 4}, {7, 8}}) {
-    port.queues = wrong;
-    EXPECT_THAT(planning(), ThrowsMessage<Error>(HasSubstr("queues 4-7")));
-  }
-  port.queues = {4, 7};
-  EXPECT_THAT(plan().queues(), ElementsAre(4, 7));
-  EXPECT_THAT(plan().warnings, Contains(HasSubstr("unfiltered")));
-  nic.link.mtu = 3179;
-  EXPECT_THAT(planning(), ThrowsMessage<Error>(HasSubstr("3178")));
+TEST_F(PlanNic, WarnsOfFirmwareThatEatsLldp) {
+  nic.firmware_lldp = true;
+  EXPECT_THAT(plan().warnings, Contains(HasSubstr("eth0 disable-fw-lldp on")));
 }
 
 TEST_F(PlanNic, StopsOnlyTheOffloadsThatAlterFrames) {

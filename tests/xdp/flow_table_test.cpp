@@ -223,8 +223,8 @@ TEST_F(Flows, SendsOnlyWhatThePortCanTake) {
   rig->flow_maps.set_port(1, true, {1, 0});
   EXPECT_EQ(rig->send(flow_segment()), "forward");
   EXPECT_EQ(busy(datagram_from("192.0.2.1")), "forward");
-  rig->flow_maps.set_port(1, true, {1, 1500});
-  rig->flow_maps.set_port(0, false, {1, 1500});
+  rig->flow_maps.set_port(1, true, {1, 1500, UINT32_MAX});
+  rig->flow_maps.set_port(0, false, {1, 1500, UINT32_MAX});
   EXPECT_EQ(busy(datagram_from("192.0.2.1")), "forward");
   EXPECT_EQ(declined(FlowObstacle::Port), 4);
 }

@@ -38,7 +38,7 @@ class Xdp : public testing::Test {
     silence_bpf_libraries();
     host.emplace(HostSpec{}, kSamplePorts);
     drops.emplace(kSamplePorts, std::vector<QueueSet>(2));
-    program.emplace(*host, *drops, kPort);
+    program.emplace(*host, *drops, weir_settings{.port = kPort});
   }
 
   // With no socket to redirect to, both outcomes are XDP_PASS. The counters tell them apart.

@@ -4,11 +4,11 @@
 
 #include <thread>
 
-#include "weir/modules/conntrack/connections.h"
-#include "weir/xdp/bpf_options.h"
-#include "weir/replay/counters.h"
-#include "weir/modules/sets/lists/address_list.h"
 #include "weir/config/config.h"
+#include "weir/modules/conntrack/connections.h"
+#include "weir/modules/sets/lists/address_list.h"
+#include "weir/replay/counters.h"
+#include "weir/xdp/bpf_options.h"
 
 namespace weir::test {
 namespace {
@@ -47,8 +47,8 @@ TierRig::TierRig(const TierRigOptions& options)
       maps_(kModelPorts, options.queues),
       tier_(policy, maps_, with_samples(options.tier, policy)) {
   for (PortIndex port = 0; port < 2; ++port) {
-    programs_.emplace_back(host, maps_, port, &flow_maps);
-    flow_maps.set_port(port, true, {1, 1500});
+    programs_.emplace_back(host, maps_, weir_settings{.port = port}, &flow_maps);
+    flow_maps.set_port(port, true, {1, 1500, UINT32_MAX});
   }
   if (options.flows) flows_.emplace(policy, flow_maps, tier_, *options.flows);
 }

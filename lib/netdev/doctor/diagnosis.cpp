@@ -8,13 +8,13 @@
 #include "weir/base/shell.h"
 #include "weir/base/text.h"
 #include "weir/netdev/doctor/port_checks.h"
-#include "weir/pmd_afxdp/ports.h"
 #include "weir/netdev/run_files.h"
+#include "weir/pmd_afxdp/pools.h"
+#include "weir/pmd_afxdp/preflight.h"
 
 namespace weir::doctor {
 namespace {
 
-constexpr std::pair<unsigned, unsigned> kOldestKernel{5, 18};
 constexpr size_t kMostProposedWorkers = 8;
 constexpr const char* kInstallKernel = "apt install linux-image-amd64";
 constexpr std::string_view kLevelNames[] = {"ok", "warn", "fail"};
@@ -40,6 +40,8 @@ class HostChecks {
       check_privileges();
       check_pass();
       check_pins();
+      check_trial();
+      check_devices();
     }
     check_group();
     check_huge_pages();
@@ -56,7 +58,7 @@ class HostChecks {
   void check_kernel() {
     const std::string name = fmt::format("Linux {}.{}", host_.kernel.first, host_.kernel.second);
     if (host_.kernel < kOldestKernel)
-      return add(Level::Fail, "kernel", name + " is older than 5.18; install a later one, and reboot",
+      return add(Level::Fail, "kernel", name + " is older than 6.1; install a later one, and reboot",
                  kInstallKernel);
     if (!host_.af_xdp)
       return add(Level::Fail, "kernel",
@@ -97,6 +99,25 @@ class HostChecks {
     if (host_.place_for_pins) return add(Level::Ok, "pins", "a BPF file system is there for `on_exit`");
     add(Level::Fail, "pins", "`on_exit` needs a BPF file system; mount it outside any `ip netns exec`",
         command_to_mount_pins());
+  }
+
+  void check_trial() {
+    if (!host_.trial) return;
+    const Trial& trial = *host_.trial;
+    if (trial.verified_instructions == 0) return add(Level::Fail, "verifier", trial.failure);
+    add(Level::Ok, "verifier",
+        fmt::format("the kernel takes the XDP program, after {} instructions", trial.verified_instructions));
+    if (trial.started) return add(Level::Ok, "trial", "weir starts on an interface of its own");
+    if (!trial.failure.empty())
+      return add(Level::Fail, "trial", "weir does not start on an interface of its own: " + trial.failure);
+    add(Level::Warn, "trial", "no network namespace can be made here, so DPDK and `pass` were not tried");
+  }
+
+  void check_devices() {
+    size_t devices = 0;
+    for (const PortFacts& port : host_.ports) devices += dpdk_devices(port);
+    if (const std::string refusal = refusal_of_devices(devices); !refusal.empty())
+      add(Level::Fail, "devices", refusal);
   }
 
   void check_group() {

@@ -11,9 +11,11 @@
 
 #include "weir/base/error.h"
 #include "weir/base/text.h"
+#include "weir/netdev/privileges.h"
+#include "weir/netdev/run_files.h"
+#include "weir/netdev/xdp_socket.h"
 #include "weir/pmd_afxdp/eal_arguments.h"
 #include "weir/pmd_afxdp/preflight.h"
-#include "weir/netdev/run_files.h"
 #include "weir/xdp/xdp_link.h"
 
 namespace weir::doctor {
@@ -30,29 +32,41 @@ std::string file_text(const fs::path& file) {
 
 Cpus read_cpus(const fs::path& file) { return parse_cpus(read_first_line(file)).value_or(Cpus()); }
 
-void examine_interface(PortFacts& port, std::span<const PortSpec> all) {
-  const std::optional<Link> link = read_link(port.spec.iface);
-  if (!link) {
-    port.absent = no_such_interface(port.spec.iface);
-    return;
+void examine_interface(PortFacts& port, const Link& link, std::span<const PortSpec> all) {
+  port.nic = gather_facts(link);
+  port.xdp = read_xdp_support(link.index);
+  port.rss_queues = read_rss_queues(link.name);
+  if (link.master != 0) port.master = read_link(link.master);
+  for (const Link& member :
+       port.master && !port.master_is_port ? members_of(link.master) : std::vector<Link>()) {
+    if (std::ranges::none_of(all, [&](const PortSpec& spec) { return spec.iface == member.name; }))
+      port.fellow_members.push_back(member.name);
   }
-  port.nic = gather_facts(port.spec);
-  port.xdp = read_xdp_support(link->index);
-  port.rss_queues = read_rss_queues(link->name);
-  if (link->master != 0) port.master = read_link(link->master);
-  for (const std::string& name : port.master ? link_names() : std::vector<std::string>()) {
-    const bool is_port =
-        std::any_of(all.begin(), all.end(), [&](const PortSpec& spec) { return spec.iface == name; });
-    if (!is_port && read_link(name).value_or(Link()).master == link->master)
-      port.fellow_members.push_back(name);
-  }
-  port.program = attached_program(link->index);
-  if (port.program) port.program_link = find_link_id(link->index, port.program->id);
+  port.program = attached_program(link.index);
+  if (port.program) port.program_link = find_link_id(link.index, port.program->id);
   try {
-    port.pinned = find_pin(link->index).has_value();
-    port.weir_pid = Claim::holder(link->index);
+    port.pinned = find_pin(link.index).has_value();
+    port.weir_pid = Claim::holder(link.index);
   } catch (const Error&) {
     // The kernel is too old for weir, which has its own finding.
+  }
+  // No flag says whether the driver will grant it to this card, with this MTU.
+  if (port.spec.mode == XdpMode::ZeroCopy && !port.program && missing_capabilities().empty()) {
+    const uint16_t queue = port.spec.queues.empty() ? 0 : port.spec.queues.front();
+    port.grants_zero_copy = probe_queue(link.index, queue) == QueueState::ZeroCopy;
+  }
+}
+
+void examine_port(HostFacts& host, const PortSpec& spec, std::span<const PortSpec> all) {
+  const std::optional<Link> link = spec.iface.empty() ? std::nullopt : read_link(spec.iface);
+  if (!link) {
+    host.ports.push_back({.spec = spec, .absent = spec.iface.empty() ? "" : no_such_interface(spec.iface)});
+    return;
+  }
+  for (const Link& bound : links_to_bind(spec, *link)) {
+    const bool is_member = bound.index != link->index;
+    host.ports.push_back({.spec = is_member ? for_member(spec, bound) : spec, .master_is_port = is_member});
+    examine_interface(host.ports.back(), bound, all);
   }
 }
 
@@ -133,10 +147,9 @@ HostFacts examine_host(std::span<const PortSpec> ports) {
                  .place_for_pins = !pin_directories().empty(),
                  .hugetlbfs = file_text("/proc/mounts").find(" hugetlbfs ") != std::string::npos};
   examine_nodes(host);
-  for (const PortSpec& spec : ports) {
-    PortFacts& port = host.ports.emplace_back(PortFacts{.spec = spec});
-    if (!spec.iface.empty()) examine_interface(port, ports);
-  }
+  for (const PortSpec& spec : ports) examine_port(host, spec, ports);
+  const bool has_xdp = std::ranges::any_of(ports, [](const PortSpec& spec) { return !spec.iface.empty(); });
+  if (has_xdp && host.missing_capabilities.empty()) host.trial = run_trial();
   return host;
 }
 

@@ -1,4 +1,4 @@
-// What `weir doctor` knows of a host. Gathering it changes nothing.
+// What `weir doctor` knows of a host. Gathering it leaves the host as it was.
 #pragma once
 
 #include <map>
@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "weir/netdev/doctor/trial.h"
 #include "weir/netdev/nic_plan.h"
 #include "weir/netdev/xdp_features.h"
 #include "weir/xdp/xdp_program.h"
@@ -20,14 +21,17 @@ using Cpus = std::set<unsigned>;
 std::optional<Cpus> parse_cpus(std::string_view text);
 std::string print_cpus(const Cpus& cpus);
 
+// A port, or one member of its bond.
 struct PortFacts {
   PortSpec spec;
   // The rest is for an `iface` port.
   std::string absent;  // why the interface cannot be examined; empty if it can
   NicFacts nic;
-  std::optional<XdpSupport> xdp;  // the kernel says so from Linux 6.3
+  std::optional<XdpSupport> xdp;         // the kernel says so from Linux 6.3
+  std::optional<bool> grants_zero_copy;  // tried only where `mode` demands it
   std::vector<uint16_t> rss_queues;
   std::optional<Link> master;
+  bool master_is_port = false;
   std::vector<std::string> fellow_members;  // of that master, which are not ports
   std::optional<AttachedProgram> program;   // without a name if the kernel will not tell this user
   std::optional<uint32_t> program_link;
@@ -41,7 +45,7 @@ struct HugePages {
 };
 
 struct HostFacts {
-  std::pair<unsigned, unsigned> kernel;
+  KernelVersion kernel;
   bool af_xdp = true;
   bool root = true;
   std::string missing_capabilities;
@@ -55,6 +59,7 @@ struct HostFacts {
   std::map<unsigned, int> cpu_nodes;    // of the CPUs that are online
   Cpus isolated;
   std::vector<PortFacts> ports;
+  std::optional<Trial> trial;  // if a port has XDP, and this process the privileges
 };
 
 HostFacts examine_host(std::span<const PortSpec> ports);

@@ -12,12 +12,9 @@
 namespace weir::doctor {
 namespace {
 
-// For kernels that do not say. The list is of drivers that had both in Linux 5.18.
+// Linux 6.1 does not say what a driver can do.
 constexpr std::string_view kZeroCopyDrivers[] = {"i40e", "ice", "igc", "ixgbe", "mlx5_core"};
-
-size_t queue_count(const NicFacts& nic) {
-  return std::max(1U, nic.channels.combined + nic.channels.receive_only);
-}
+constexpr std::string_view kNativeDrivers[] = {"igb", "tun", "veth", "virtio_net"};
 
 std::string comma_list(const std::vector<std::string>& names) {
   std::string list;
@@ -43,6 +40,7 @@ class PortChecks {
     check_channels(workers.size());
     check_mtu();
     check_offloads();
+    check_card();
     check_numa(host, workers, intent);
     check_program();
   }
@@ -81,15 +79,23 @@ class PortChecks {
     const auto* const listed =
         std::find(std::begin(kZeroCopyDrivers), std::end(kZeroCopyDrivers), nic_.driver);
     if (listed != std::end(kZeroCopyDrivers)) return XdpSupport{true, true};
-    if (nic_.link.kind == "bond") return XdpSupport{};
-    return nic_.driver == "veth" ? XdpSupport{true, false} : port_.xdp;
+    if (nic_.link.kind == "bond" || nic_.fixed_offloads) return XdpSupport{};
+    if (nic_.driver == "veth") return XdpSupport{true, false};  // it says so only while its peer has GRO
+    if (!port_.xdp && std::ranges::count(kNativeDrivers, nic_.driver) != 0) return XdpSupport{true, false};
+    return port_.xdp;
   }
 
   void check_driver() {
-    const std::optional<XdpSupport> has = support();
+    std::optional<XdpSupport> has = support();
+    const bool comes_late = nic_.driver == "mlx5_core" && std::ranges::any_of(nic_.offloads, alters_frames);
+    if (port_.grants_zero_copy && !comes_late)
+      has = {*port_.grants_zero_copy || (has && has->native), *port_.grants_zero_copy};
     const std::string driver = nic_.driver.empty() ? "the driver" : nic_.driver;
     if (spec_.mode == XdpMode::Generic)
       return add(Level::Ok, "driver", "`mode: generic` works with " + driver);
+    if (!has && spec_.mode != XdpMode::Auto)
+      return add(Level::Fail, "driver",
+                 "this kernel does not say whether " + driver + " has XDP; write `mode: auto` for this port");
     if (!has)
       return add(Level::Warn, "driver",
                  "this kernel does not say whether " + driver + " has XDP; weir finds out at start");
@@ -99,10 +105,6 @@ class PortChecks {
     if ((spec_.mode == XdpMode::ZeroCopy && !has->zero_copy) ||
         (spec_.mode == XdpMode::Native && !has->native))
       return add(Level::Fail, "driver", text + "; write `mode: auto` for this port");
-    if (has_twin_queues(nic_) && spec_.mode == XdpMode::Auto)
-      return add(
-          Level::Warn, "driver",
-          "before Linux 6.1, mlx5 has zero-copy only on extra queues, so weir copies; upgrade the kernel");
     add(has->native ? Level::Ok : Level::Warn, "driver", text);
   }
 
@@ -110,15 +112,19 @@ class PortChecks {
     if (nic_.link.kind == "bond") {
       const bool works = spec_.mode == XdpMode::Auto || spec_.mode == XdpMode::Generic;
       return add(works ? Level::Warn : Level::Fail, "bond",
-                 "a bond works only in generic mode; give each of its members a port instead");
+                 "without members, or in mode broadcast, balance-tlb or balance-alb, a bond works only in "
+                 "generic mode");
     }
     if (!port_.master || port_.master->kind != "bond") return add(Level::Ok, "bond", "not part of a bond");
+    if (port_.master_is_port)
+      return add(Level::Ok, "bond",
+                 fmt::format("{} is bound as a member of {}", nic_.link.name, port_.master->name));
     const std::string text =
         fmt::format("a member of {}; for LACP, `host` needs {{eth_type: 0x8809}}", port_.master->name);
     if (port_.fellow_members.empty()) return add(Level::Ok, "bond", text);
     add(Level::Warn, "bond",
-        fmt::format("{}. What arrives on {} is not filtered; give each member a port", text,
-                    comma_list(port_.fellow_members)));
+        fmt::format("{}. What arrives on {} is not filtered; write `iface: {}`", text,
+                    comma_list(port_.fellow_members), port_.master->name));
   }
 
   // Empty if the driver cannot have that many.
@@ -148,18 +154,10 @@ class PortChecks {
   }
 
   void check_channels(size_t workers) {
-    const size_t count = queue_count(nic_);
-    const bool twins = has_twin_queues(nic_) && spec_.mode == XdpMode::ZeroCopy;
+    const size_t count = nic_.queue_count();
     if (std::string refusal = queue_refusal(); !refusal.empty()) {
       return add(Level::Fail, "channels", std::move(refusal),
-                 twins ? "" : set_channels(spec_.queues.empty() ? workers : spec_.queues.back() + size_t{1}));
-    }
-    if (twins) {
-      return add(
-          Level::Warn, "channels",
-          "only what ntuple rules steer to the listed queues is classified; add one for each kind of traffic",
-          fmt::format("ethtool -K {0} ntuple on && ethtool -N {0} flow-type udp4 action {1}", iface_,
-                      spec_.queues.front()));
+                 set_channels(spec_.queues.empty() ? workers : spec_.queues.back() + size_t{1}));
     }
     if (!spec_.queues.empty()) check_spread(count);
     const size_t bound = bound_queues(port_);
@@ -228,9 +226,11 @@ class PortChecks {
       } else if (offload.name == "rx-vlan-hw-parse") {
         add(Level::Fail, "offloads",
             "the driver cannot stop stripping VLAN tags; use another interface, or a `device`");
+      } else if (offload.name == "rx-fcs") {
+        add(Level::Warn, "offloads", "rx-fcs cannot be turned off, so frames are four bytes too long");
       } else if (alters_frames(offload)) {
         add(Level::Warn, "offloads",
-            offload.name + " cannot be turned off, so frames may not arrive as they were sent");
+            offload.name + " cannot be turned off, so weir must cut frames apart again");
       }
     }
     if (!changeable.empty()) {
@@ -239,6 +239,20 @@ class PortChecks {
           command);
     }
     if (findings_.size() == before) add(Level::Ok, "offloads", "none changes frames or strips tags");
+  }
+
+  void check_card() {
+    if (nic_.firmware_lldp) {
+      add(Level::Warn, "lldp", "the card's firmware keeps LLDP frames from the rules and the host",
+          command_to_stop_firmware_lldp(nic_.link.name));
+    }
+    const bool copies = spec_.mode == XdpMode::Native || spec_.mode == XdpMode::Generic;
+    if (copies || !support().value_or(XdpSupport()).zero_copy || nic_.rx_ring <= kLargestZeroCopyRing) return;
+    add(Level::Warn, "ring",
+        fmt::format(
+            "for zero-copy, weir must lower the receive ring from {} at each start, which resets the card",
+            nic_.rx_ring),
+        fmt::format("ethtool -G {} rx {}", iface_, kLargestZeroCopyRing));
   }
 
   void check_numa(const HostFacts& host, const Cpus& workers, const Intent& intent) {
@@ -295,7 +309,15 @@ class PortChecks {
 }  // namespace
 
 size_t bound_queues(const PortFacts& port) {
-  return port.spec.queues.empty() ? queue_count(port.nic) : port.spec.queues.size();
+  return port.spec.queues.empty() ? port.nic.queue_count() : port.spec.queues.size();
+}
+
+size_t dpdk_devices(const PortFacts& port) {
+  try {
+    return port.spec.iface.empty() ? 1 : plan_nic(port.spec, port.nic).devices.size();
+  } catch (const Error&) {
+    return 0;
+  }
 }
 
 void check_port(const HostFacts& host, const PortFacts& port, const Cpus& workers, const Intent& intent,

@@ -6,6 +6,7 @@ namespace weir::doctor {
 
 // How many queues weir would bind on an `iface` port.
 size_t bound_queues(const PortFacts& port);
+size_t dpdk_devices(const PortFacts& port);  // 0 if the port is refused
 
 // Appends the findings on one port, whose queues these CPUs would poll.
 void check_port(const HostFacts& host, const PortFacts& port, const Cpus& workers, const Intent& intent,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "flow_format.h"
+#include "settings.h"
 #include "shortcut.h"
 
 // Both are shared by all ports.
@@ -148,6 +149,24 @@ static __always_inline struct weir_flow* find_flow(struct weir_flow_table* table
   return flow->state == state && is_same_flow(&flow->key, key) ? flow : 0;
 }
 
+// An unfinished checksum holds the sum of the pseudo-header alone. The workers finish it. The frame has this
+// key.
+__noinline int weir_is_unfinished(struct xdp_md* ctx, const struct weir_flow_key* key) {
+  if (!key) return 1;
+  const __u8* ip = (const __u8*)(long)ctx->data + ETH_HLEN;
+  if (key->tags[0] != 0) ip += key->tags[1] != 0 ? 2 * TAG_SIZE : TAG_SIZE;
+  const bool ipv6 = key->kind & WEIR_FLOW_IPV6;
+  const bool tcp = key->kind & WEIR_FLOW_TCP;
+  const __u8* field = ip + (ipv6 ? 40 : 20) + (tcp ? 16 : 6);
+  const __u8* end = (const __u8*)(long)ctx->data_end;
+  if (ip + 6 > end || field + 2 > end) return 1;
+  const __u32 size = ipv6 ? be16(ip + 4) : be16(ip + 2) - 20;
+  __u64 sum = bpf_htonl(size + (tcp ? IPPROTO_TCP : IPPROTO_UDP));
+#pragma unroll
+  for (int i = 0; i < 8; ++i) sum += key->addresses[i];
+  return sum % 0xffff == *(const __u16*)field % 0xffffU;
+}
+
 // On a miss the frame is as it was, and nothing has been counted.
 static __always_inline int apply_flow(struct xdp_md* ctx, const struct weir_flow_table* table,
                                       struct weir_flow* flow, __u32 length) {
@@ -160,6 +179,11 @@ static __always_inline int apply_flow(struct xdp_md* ctx, const struct weir_flow
     // The kernel allows for one tag beside the MTU. The workers send or count what is longer.
     const __u32 link_size = ETH_HLEN + (decision->after.tags[0] != 0 ? TAG_SIZE : 0);
     if (length + decision->growth > exit->mtu + link_size) return FLOW_MISS;
+    if (action == XDP_REDIRECT && bpf_get_smp_processor_id() >= exit->cpus) return FLOW_MISS;
+  }
+  if (settings.leaves_checksums && (action >= XDP_TX || decision->rewrites) &&
+      weir_is_unfinished(ctx, &flow->key)) {
+    return FLOW_MISS;
   }
   if (decision->rewrites) {
     if (decision->growth != 0 && bpf_xdp_adjust_head(ctx, -decision->growth) != 0) return FLOW_MISS;

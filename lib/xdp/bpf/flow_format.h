@@ -57,7 +57,9 @@ struct weir_flow {
 
 struct weir_flow_exit {
   __u32 ifindex;
-  __u32 mtu;  // 0 while XDP cannot send there
+  __u32 mtu;   // 0 while XDP cannot send there
+  __u32 cpus;  // the driver takes frames of other ports only on CPUs below this number
+  __u32 unused;
 };
 
 // Each miss takes a step from its queue's purse. The one that cannot is sampled, and refills the purse with a

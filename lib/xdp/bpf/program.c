@@ -36,6 +36,15 @@ struct {
   __uint(max_entries, WEIR_COUNTERS);
 } weir_counters SEC(".maps");
 
+// By queue: the TAP device that takes its frames if it has no socket. The kernel empties the map when the
+// device goes with the daemon.
+struct {
+  __uint(type, BPF_MAP_TYPE_DEVMAP);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(__u32));
+  __uint(max_entries, WEIR_MAX_QUEUES);
+} weir_taps SEC(".maps");
+
 // By queue: not zero if `on_exit: closed` applies to it.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -43,8 +52,6 @@ struct {
   __type(value, __u32);
   __uint(max_entries, WEIR_MAX_QUEUES);
 } weir_closed SEC(".maps");
-
-const volatile __u32 port_index SEC(".rodata.port") = 0;
 
 struct walk {
   struct frame frame;
@@ -81,11 +88,35 @@ static __always_inline int pass_counted(__u32 counter, __u32 length) {
   return XDP_PASS;
 }
 
+// A frame that stands for several has another length than they have, so only a worker can judge it.
+static __always_inline bool may_be_merged(const struct xdp_md* ctx, __u32 length) {
+  if (__builtin_expect(length <= LONGEST_PLAIN_FRAME, 1)) return false;
+  const __u32 queue = ctx->rx_queue_index % WEIR_MAX_QUEUES;
+  return bpf_map_lookup_elem(&weir_taps, &queue) != 0;
+}
+
+static __always_inline int to_workers(struct xdp_md* ctx, __u32 length) {
+  if (bpf_redirect_map(&xsks_map, ctx->rx_queue_index, XDP_PASS) == XDP_REDIRECT) return XDP_REDIRECT;
+  const __u32 queue = ctx->rx_queue_index % WEIR_MAX_QUEUES;
+  if (bpf_redirect_map(&weir_taps, queue, XDP_PASS) == XDP_REDIRECT) return XDP_REDIRECT;
+  // Any other queue is left to the kernel, as it was before weir started, unless it is closed.
+  const __u32* closed = bpf_map_lookup_elem(&weir_closed, &queue);
+  return closed && *closed ? XDP_DROP : pass_counted(WEIR_COUNT_UNFILTERED, length);
+}
+
+static __always_inline bool is_lacp(const struct xdp_md* ctx) {
+  const __u8* frame = (const __u8*)(long)ctx->data;
+  return frame + ETH_HLEN <= (const __u8*)(long)ctx->data_end && be16(frame + 12) == ETH_P_SLOW;
+}
+
 SEC("xdp")
 int xsk_def_prog(struct xdp_md* ctx) {
+  const __u32 port_index = settings.port;
   const __u32 length = (long)ctx->data_end - (long)ctx->data;
   const struct weir_host_table* host = host_table();
-  const __u64 the_switch = read_switch();
+  if (settings.in_bond && is_lacp(ctx)) return pass_counted(WEIR_COUNT_HOST, length);
+  const bool merged = may_be_merged(ctx, length);
+  const __u64 the_switch = merged ? 0 : read_switch();
   const bool may_drop = (__u32)the_switch != 0;
   const enum shortcut shortcut =
       host || may_drop ? try_shortcut(ctx, port_index, the_switch, host, length) : SHORTCUT_TO_SOCKET;
@@ -101,11 +132,6 @@ int xsk_def_prog(struct xdp_md* ctx) {
       if (may_drop && drops_early(ctx, &walk.frame, the_switch)) return XDP_DROP;
     }
   }
-  const int action = flow_action(ctx, port_index);
-  if (action != FLOW_MISS) return action;
-  if (bpf_redirect_map(&xsks_map, ctx->rx_queue_index, XDP_PASS) == XDP_REDIRECT) return XDP_REDIRECT;
-  // A queue without a socket is left to the kernel, as it was before weir started, unless it is closed.
-  const __u32 queue = ctx->rx_queue_index;
-  const __u32* closed = bpf_map_lookup_elem(&weir_closed, &queue);
-  return closed && *closed ? XDP_DROP : pass_counted(WEIR_COUNT_UNFILTERED, length);
+  const int action = merged ? FLOW_MISS : flow_action(ctx, port_index);
+  return action != FLOW_MISS ? action : to_workers(ctx, length);
 }

@@ -6,8 +6,8 @@
 
 #include "weir/modules/conntrack/connections.h"
 #include "weir/pipeline/outputs.h"
-#include "weir/xdp/flows/flow_frame.h"
 #include "weir/pipeline/rule_table.h"
+#include "weir/xdp/flows/flow_frame.h"
 #include "weir/xdp/tier/policy_copy.h"
 
 namespace weir::flows {
@@ -132,7 +132,7 @@ FlowObstacle Scout::decide(const FlowKey& key) {
   decision.action = !sends ? XDP_PASS : decision.exit == key.port ? XDP_TX : XDP_REDIRECT;
   // In generic mode the kernel has made notes on the frame's checksums and segments, which would not follow.
   if ((sends || decision.rewrites != 0) && !maps_.is_native(key.port)) return FlowObstacle::Port;
-  return sends && !maps_.can_send(decision.exit) ? FlowObstacle::Port : FlowObstacle::None;
+  return sends && !maps_.can_send(key.port, decision.exit) ? FlowObstacle::Port : FlowObstacle::None;
 }
 
 void Scout::malformed(unsigned /*packet*/, Malformed /*cause*/) noexcept {

@@ -1,4 +1,4 @@
-#include "tests/live/lab.h"
+#include "tests/live/rig/lab.h"
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
@@ -38,32 +38,38 @@ std::unique_ptr<Host> make_host(unsigned number) {
   return host;
 }
 
-void give_address(Host& host, const std::string& iface) {
+}  // namespace
+
+void Lab::give_address(Host& host, const std::string& iface) {
   host.space.run(fmt::format("ip link set {} address 02:00:00:00:00:{:02x} up", iface, host.mac & 0xff));
   host.space.run(fmt::format("ip address add {}/24 dev {}", host.address, iface));
   host.sink = bound_socket(host, SOCK_DGRAM, kSinkPort);
 }
 
-}  // namespace
-
-void Lab::SetUp() {
-  if (!Namespace::can_be_made()) GTEST_SKIP() << "live tests need root, to make network namespaces";
+void Lab::make_hosts() {
   left = make_host(1);
   right = make_host(2);
   middle = make_host(254);
+}
+
+void Lab::cable(const std::string& iface, const Host& to, const std::string& peer) {
+  middle->space.run(fmt::format("ip link add {0} {2} type veth peer name {1} {2} netns {3}", iface, peer,
+                                "numrxqueues 2 numtxqueues 2", to.space.path()));
+}
+
+void Lab::SetUp() {
+  if (!Namespace::can_be_made()) GTEST_SKIP() << "live tests need root, to make network namespaces";
+  make_hosts();
   for (const auto& [host, iface] : {std::pair(left.get(), "wan"), std::pair(right.get(), "lan")}) {
-    middle->space.run(fmt::format("ip link add {0} {1} type veth peer name eth0 {1} netns {2}", iface,
-                                  "numrxqueues 2 numtxqueues 2", host->space.path()));
-    // A veth leaves checksums to a card that is not there, and AF_XDP would carry them on unfinished.
-    host->space.run("ethtool -K eth0 tx off");
+    cable(iface, *host, "eth0");
     give_address(*host, "eth0");
   }
   give_address(*middle, "wan");
   middle->space.run("ip link set lan up");
   // A link sends only once the kernel has noticed its carrier.
   for (const Host* host : {left.get(), middle.get(), right.get()}) {
-    ASSERT_TRUE(eventually(
-        [&] { return host->space.run("ip link show type veth").find("NO-CARRIER") == std::string::npos; }));
+    ASSERT_TRUE(
+        eventually([&] { return host->space.run("ip link show").find("NO-CARRIER") == std::string::npos; }));
   }
 }
 

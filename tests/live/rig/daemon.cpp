@@ -1,4 +1,4 @@
-#include "tests/live/daemon.h"
+#include "tests/live/rig/daemon.h"
 
 #include <sched.h>
 #include <simdjson.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tests/live/network.h"
+#include "tests/live/rig/network.h"
 #include "weir/client/client.h"
 
 namespace weir::test {

@@ -1,4 +1,4 @@
-#include "tests/live/network.h"
+#include "tests/live/rig/network.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

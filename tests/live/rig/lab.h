@@ -7,7 +7,7 @@
 
 #include <memory>
 
-#include "tests/live/daemon.h"
+#include "tests/live/rig/daemon.h"
 #include "tests/support/frames.h"
 
 namespace weir::test {
@@ -41,6 +41,11 @@ class Lab : public testing::Test {
  protected:
   void SetUp() override;
   void TearDown() override;  // stops a daemon that still runs, and expects a clean exit
+
+  // The steps of SetUp.
+  void make_hosts();
+  virtual void cable(const std::string& iface, const Host& to, const std::string& peer);  // from `middle`
+  static void give_address(Host& host, const std::string& iface);
 
   Daemon& start(const std::string& rules, const DaemonOptions& options = {});
   // Runs weir where it is expected not to start, and checks that it changed nothing.

@@ -1,0 +1,109 @@
+#include "weir/pmd_afxdp/filtered_link.h"
+
+#include <fmt/core.h>
+#include <rte_errno.h>
+
+#include <numeric>
+
+#include "weir/base/error.h"
+
+namespace weir {
+namespace {
+
+std::shared_ptr<XdpProgram> load_program(const NicPlan& plan, const PortContext& context, bool in_bond) {
+  const weir_settings settings{
+      .port = context.index, .in_bond = in_bond, .leaves_checksums = plan.leaves_checksums};
+  return std::make_shared<XdpProgram>(*context.host, *context.drops, settings, context.flows);
+}
+
+}  // namespace
+
+FilteredLink::FilteredLink(CheckedLink checked, const PortContext& context, bool in_bond)
+    : checked_(std::move(checked)),
+      warn_(context.warn),
+      settings_(nic().link, *checked_.claim),
+      program_(load_program(plan(), context, in_bond)),
+      link_(nic().link.index) {}
+
+FilteredLink::FilteredLink(CheckedLink checked, const PortContext& context,
+                           std::shared_ptr<XdpProgram> program)
+    : checked_(std::move(checked)),
+      warn_(context.warn),
+      settings_(nic().link, *checked_.claim),
+      program_(std::move(program)),
+      link_(nic().link.index) {}
+
+FilteredLink::~FilteredLink() {
+  detach();
+  try {
+    restore_settings(nic().link.index, *checked_.claim, !link_.is_pinned(), warn_);
+  } catch (const Error& error) {
+    warn(fmt::format("cannot restore its settings: {}", error.what()));
+  }
+}
+
+void FilteredLink::warn(std::string_view text) const {
+  warn_(fmt::format("{}: {}", describe_port(spec()), text));
+}
+
+std::vector<uint16_t> FilteredLink::filtered_queues() const {
+  if (!spec().queues.empty()) return spec().queues;
+  std::vector<uint16_t> all(kMaxQueues);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+void FilteredLink::set_on_exit(OnExit choice) {
+  if (choice != OnExit::Open) require_place_for_pins();
+  program_->set_closed(filtered_queues(), choice == OnExit::Closed);
+  if (started_) choice == OnExit::Open ? link_.unpin() : link_.pin();
+  on_exit_ = choice;
+}
+
+void FilteredLink::confirm_start() {
+  started_ = true;
+  set_on_exit(on_exit_);
+  link_.forget_replaced();
+}
+
+// A link keeps the hook that it was made with.
+void FilteredLink::adopt() {
+  generic_ = attached_program(nic().link.index).value_or(AttachedProgram()).generic;
+  if (generic_ && plan().mode != XdpMode::Generic) {
+    warn(
+        "the program that `on_exit` kept was in the slower generic mode, so this one is too; `weir cleanup` "
+        "before a start ends that");
+  }
+  link_.replace(program_->fd());
+}
+
+void FilteredLink::attach() {
+  settings_.stop_offloads(plan().offloads_to_stop);
+  if (checked_.may_be_zero_copy) settings_.shrink_ring();
+  if (link_.is_pinned()) return adopt();
+  using Hook = XdpLink::Hook;
+  generic_ = plan().mode == XdpMode::Generic;
+  int refusal = link_.attach(program_->fd(), generic_ ? Hook::Generic : Hook::Native);
+  const bool taken = refusal == EBUSY || refusal == EEXIST;
+  if (refusal != 0 && !taken && !generic_ && spec().mode == XdpMode::Auto) {
+    warn(fmt::format("the {} driver refuses native XDP ({}); using the slower generic mode", nic().driver,
+                     rte_strerror(refusal)));
+    generic_ = true;
+    refusal = link_.attach(program_->fd(), Hook::Generic);
+  }
+  if (refusal == 0) return;
+  if (taken) {
+    throw Error(
+        fmt::format("{}: another XDP program holds it, or a device above or below it; stop its owner "
+                    "(see `bpftool net`)",
+                    describe_port(spec())));
+  }
+  if (generic_) require_dpdk(-refusal, spec(), "attach the XDP program");
+  throw Error(
+      fmt::format("{}: `mode: {}` is demanded, and the {} driver refuses native XDP ({}); `dmesg` may say "
+                  "why. Use `mode: auto` or `mode: generic`",
+                  describe_port(spec()), kXdpModeNames[static_cast<unsigned>(spec().mode)], nic().driver,
+                  rte_strerror(refusal)));
+}
+
+}  // namespace weir
