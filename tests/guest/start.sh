@@ -1,0 +1,11 @@
+#!/bin/bash
+# The first process of a guest without systemd: runs /job/commands, and powers off.
+export PATH=/usr/sbin:/usr/bin HOME=/root
+ln -s /proc/self/fd /dev/fd
+for stream in stdin:0 stdout:1 stderr:2; do ln -s "fd/${stream#*:}" "/dev/${stream%:*}"; done
+modprobe -a tun virtio_net igb
+stty -F /dev/ttyS1 raw -echo
+echo "Linux $(uname -r)"
+bash -e /job/commands 2>&1 | cat
+echo "${PIPESTATUS[0]}" >/job/status
+exec /run/busybox poweroff -f
