@@ -68,12 +68,19 @@ Position position_of(const yaml_mark_t& mark) {
   return {static_cast<uint32_t>(mark.line + 1), static_cast<uint32_t>(mark.column + 1)};
 }
 
-std::string_view syntax_advice(std::string_view problem, std::string_view line,
-                               std::string_view line_before) {
+// Behind a key's colon it joins lines, and libyaml stumbles only on a later one. 0 if there is none.
+size_t line_with_hard_space(std::string_view text, size_t last_line) {
+  for (size_t number = 1; number <= last_line && !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    if (line.substr(0, line.find_first_of("#\"'")).find("\u00a0") != kNotFound) return number;
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  }
+  return 0;
+}
+
+std::string_view syntax_advice(std::string_view problem, std::string_view line) {
   const std::string_view indentation = line.substr(0, line.find_first_not_of(" \t-"));
   if (indentation.find('\t') != kNotFound) return "; indent with spaces, as YAML allows no tabs there";
-  if (line.find("\u00a0") != kNotFound) return "; this line holds a non-breaking space, so retype its blanks";
-  if (line_before.find("\u00a0") != kNotFound) return "; the line before holds a non-breaking space";
   if (line.starts_with("```")) return "; remove the Markdown fence around the file";
   if (problem.starts_with("found character")) return "; put the value in quotes";
   if (problem.starts_with("mapping values") || problem.starts_with("did not find expected key") ||
@@ -146,7 +153,9 @@ void YamlEvents::fail_syntax() const {
     message += fmt::format(" for the bracket at line {}, column {}", start.line, start.column);
   }
   const size_t line = parser_.problem_mark.line;
-  message += syntax_advice(problem, line_text(line), line == 0 ? "" : line_text(line - 1));
+  const size_t spaced = line_with_hard_space(text_, line + 1);
+  message += spaced != 0 ? fmt::format("; line {} holds a non-breaking space, so retype its blanks", spaced)
+                         : std::string(syntax_advice(problem, line_text(line)));
   throw InputError(message, position_of(parser_.problem_mark));
 }
 

@@ -67,6 +67,7 @@ TEST(Yaml, SaysWhereAndWhyTheSyntaxIsWrong) {
       {std::string("a: 1\nb: \0", 9), "2:4: found a zero byte"}};
   for (const auto& [text, error] : cases) EXPECT_THAT(yaml_error(text), StartsWith(error));
   EXPECT_THAT(yaml_error("a:\u00a01\nb: 2\n"), HasSubstr("non-breaking space"));
+  EXPECT_THAT(yaml_error("a:\u00a01\n# x\nb: 2\n"), HasSubstr("line 1 holds a non-breaking space"));
   EXPECT_THAT(yaml_error("```yaml\na: 1\n```\n"), HasSubstr("Markdown fence"));
   EXPECT_THAT(yaml_error("a:\n\t- 1\n"),
               testing::AllOf(StartsWith("2:1: "), HasSubstr("indent with spaces")));

@@ -51,7 +51,8 @@ TEST(Rir, ARowIsAStartAndACountOrLength) {
               HasSubstr("has 4 entries, but has 3"));
   EXPECT_EQ(result_of("t|XA|ipv4|192.0.2.0|8|0|assigned\nt|XA|ipv4|255.255.255.0|257|0|assigned\n"),
             "192.0.2.0/29 +1");
-  EXPECT_THAT(result_of("t,XA,ipv4,192.0.2.0,256,0,assigned\n"), refusal_with("`format: rir`"));
+  EXPECT_EQ(result_of("t,XA,ipv4,192.0.2.0,256.0,0,assigned\n"), "192.0.2.0/24");
+  EXPECT_THAT(result_of("XA,192.0.2.0,256\n"), refusal_with("`format: rir`"));
 }
 
 constexpr std::string_view kRuleset = R"(table inet filter {
@@ -81,6 +82,8 @@ TEST(Nft, TextGivesEveryElementOfTheChosenSets) {
   EXPECT_EQ(result_of(kRuleset, {.ipsets = {"six"}}), "2001:db8::/32 +2");
   EXPECT_THAT(input_error([] { read_list(kRuleset, "feed", "other", {}); }), HasSubstr("it holds 2 sets"));
   EXPECT_THAT(result_of(kRuleset.substr(0, kRuleset.find("198.51"))), HasSubstr("cut off"));
+  EXPECT_THAT(result_of("set bad {\ntype ipv4_addr\nelement { 192.0.2.1 }\n}\n"),
+              refusal_with("feed:3: rejected"));
   EXPECT_EQ(result_of("define bad = {\n192.0.2.1,\n192.0.2.4 - 192.0.2.6\n}\n"),
             "192.0.2.1 192.0.2.4-192.0.2.6");
   EXPECT_EQ(result_of("add element inet f bad { 192.0.2.1, 192.0.2.9 }\n"), "192.0.2.1 192.0.2.9");
@@ -136,6 +139,7 @@ TEST(Csv, ColumnsAreFoundOrNamed) {
       {"ip,note\n192.0.2.1,\"two\nlines, \"\"quoted\"\"\"\n192.0.2.3,x\n", "192.0.2.1 192.0.2.3"},
       {"ip,note\n192.0.2.1,\"open\n192.0.2.3,x\"\n192.0.2.5,y\n", "192.0.2.1 192.0.2.5 +1"},
       {"start,end\n240.0.0.0,255.255.255.255\n", "240.0.0.0/4"},
+      {"ip,prefix\n192.0.2.0,n/a\n198.51.100.0,25.0\n203.0.113.0/24,\n", "198.51.100.0/25 203.0.113.0/24 +1"},
       {"x,192.0.2.300\ny,192.0.2.1\n", "192.0.2.1 +1"},
       {"ip,prefix\n192.0.2.0/24,24\n198.51.100.0,25\n", "192.0.2.0/24 198.51.100.0/25"},
       {"ip,host\n192.0.2.1,192.0.2.1\n192.0.2.3,a.example\n192.0.2.5,b.example\n",
@@ -168,6 +172,8 @@ TEST(Json, AddressesHaveOnePathUnlessKeysAreNamed) {
       {R"({"192.0.2.1":{"score":3},"192.0.2.3":{"score":4}})", "192.0.2.1 192.0.2.3"},
       {R"(["bogus","192.0.2.1","192.0.2.3"])", "192.0.2.1 192.0.2.3 +1"},
       {"{\"ip\":\"192.0.2.300\"}\n{\"ip\":\"192.0.2.1\",\"note\":\"like 10.0.0.1\"}\n", "192.0.2.1 +1"},
+      {R"([{"ip":"192.0.2.0","prefix":"n/a"},{"ip":"192.0.2.9","masked":false,"score":NaN}])",
+       "192.0.2.9 +1"},
       {R"({"data":[]})", " ! feed: the list is empty"}};
   for (const auto& [text, result] : cases) EXPECT_EQ(result_of(text), result) << text;
 

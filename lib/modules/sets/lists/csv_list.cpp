@@ -152,8 +152,9 @@ class CsvReader {
       has_ends_ = true;
       return;
     }
-    for (size_t i = 0; i < row.size() && !second_ && parse_single_address(row[address_]); ++i) {
-      if (i != address_ && (is_netmask(row[i]) || (kind_of(i) == ColumnName::Length && parse_length(row[i]))))
+    for (size_t i = 0; i < std::max(row.size(), table_.headings.size()) && !second_; ++i) {
+      const std::string_view cell = i < row.size() ? std::string_view(row[i]) : "";
+      if (i != address_ && (is_netmask(cell) || (kind_of(i) == ColumnName::Length && !is_entry_cell(cell))))
         second_ = i;
     }
     for (size_t i = 0; i < kJudgedColumns && !second_; ++i)
@@ -207,6 +208,8 @@ class CsvReader {
                                           : has_ends_ ? join_range(address, second)
                                           : second_   ? join_prefix(address, second)
                                                       : parse_entry(address);
+    if (!range && !has_ends_ && !parse_length(second) && !parse_single_address(address))
+      range = parse_entry(address);
     if (!range && parse_entry(address))
       return lines_.reject(line, second, "the address lacks a length, netmask or last address that fits it");
     if (!range) return lines_.reject(line, address);

@@ -61,7 +61,8 @@ class JsonDocuments : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Jso
 
   const Node& parse() {
     constexpr unsigned kFlags = rapidjson::kParseStopWhenDoneFlag | rapidjson::kParseNumbersAsStringsFlag |
-                                rapidjson::kParseTrailingCommasFlag | rapidjson::kParseCommentsFlag;
+                                rapidjson::kParseTrailingCommasFlag | rapidjson::kParseCommentsFlag |
+                                rapidjson::kParseNanAndInfFlag;
     values_ = 0;
     const uint32_t first_line = here().line;
     const rapidjson::ParseResult result = reader_.Parse<kFlags>(stream_, *this);

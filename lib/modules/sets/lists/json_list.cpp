@@ -13,6 +13,7 @@
 namespace weir {
 namespace {
 
+constexpr size_t kLongestKey = 256;  // of which the rest is ignored
 constexpr std::string_view kJsonFailure = "this is an error message in JSON, not a list";
 
 class JsonReader {
@@ -21,7 +22,7 @@ class JsonReader {
 
   void read_document(const Node& root) {
     // Files that were joined have a count each.
-    if (const auto count = parse_number(text_under(root, "records")))
+    if (const auto count = parse_length(text_under(root, "records")))
       records_ = records_.value_or(0) + *count;
     needs_records_ |= !text_under(root, "sblid").empty();
     for (const std::string_view error : {text_under(root, "error"), text_under(root, "errors")}) {
@@ -71,7 +72,6 @@ class JsonReader {
 
   template <class Work>
   void under(std::string_view key, Work work) {
-    constexpr size_t kLongestKey = 256;
     const size_t size = path_.size();
     path_.append(size == 0 ? "" : ".").append(key.substr(0, kLongestKey));
     work();
@@ -150,11 +150,11 @@ class JsonReader {
       const std::string_view text = text_of(member.value);
       look_for_failure(key, text, member.key.position().line);
       const bool is_address = parse_single_address(text).has_value();
-      if (!is_address && !parse_length(text)) continue;
+      if (!is_address && (text.empty() || text == "true" || text == "false" || holds_address(text))) continue;
       const ColumnName name = judge_column_name(key);
       under(key, [&] {
         if (is_address ? is_netmask(text) && contains_ignoring_case(key, "mask")
-                       : name == ColumnName::Length || is_named())
+                       : name == ColumnName::Length || (is_named() && parse_length(text)))
           parts.length = &member;
         if (!is_address && name == ColumnName::MaybeLength && options_.columns.empty() &&
             parts.length == nullptr)
@@ -183,7 +183,7 @@ class JsonReader {
     has_listed_entry_ |= context.below_list;
 
     if (context.length != nullptr && context.last == nullptr && parse_single_address(text)) {
-      const std::string_view key = context.length->key.text();
+      const std::string_view key = context.length->key.text().substr(0, kLongestKey);
       if (options_.columns.empty() && judge_column_name(key) == ColumnName::MaybeLength) {
         lengths_.try_emplace(std::string(key), ColumnName::MaybeLength, false)
             .first->second.read(context.length->value.text(), *range);
@@ -192,7 +192,7 @@ class JsonReader {
       }
     }
     range ? list_.add(*range, line)
-          : list_.reject(line, {}, "the prefix length is too large for the address");
+          : list_.reject(line, {}, "the prefix length is not valid for the address");
   }
 
   // IPv6 may have a path of its own if that says so, as "ipv6_prefixes" does.

@@ -10,6 +10,8 @@ namespace {
 
 using sets::AnyRange;
 
+constexpr size_t kLongestEntry = 128;
+
 std::optional<AnyRange> parse_one_address(std::string_view text) {
   if (const auto address = parse_ipv4(text)) return AnyRange{*address, *address, false};
   if (text.find(':') == std::string_view::npos) return std::nullopt;
@@ -87,9 +89,8 @@ std::string_view trim_blanks(std::string_view text) {
 }
 
 std::optional<AnyRange> parse_entry(std::string_view text) {
-  constexpr size_t kLongest = 128;
   text = trim_blanks(text);
-  if (text.size() > kLongest) return std::nullopt;
+  if (text.size() > kLongestEntry) return std::nullopt;
   // Threat reports write 192.0.2[.]1, so that nobody clicks it.
   if (const size_t dot = text.find("[.]"); dot != std::string_view::npos)
     return parse_entry(std::string(text).replace(dot, 3, "."));
@@ -134,8 +135,9 @@ std::optional<AnyRange> parse_decimal_range(std::string_view first, std::string_
 
 bool holds_address(std::string_view text) {
   if (holds_dotted_quad(text)) return true;
+  if (text.find(':') == std::string_view::npos) return false;
   const auto ends_word = [](unsigned char c) { return c != ':' && std::isalnum(c) == 0; };
-  while (text.find(':') != std::string_view::npos) {
+  while (!text.empty()) {
     const std::string_view word(text.begin(), std::find_if(text.begin(), text.end(), ends_word));
     if (word.size() > 2 && resembles_address(word) &&
         (parse_ipv6(word) || word.find("::") != std::string_view::npos))
@@ -165,8 +167,13 @@ AnyRange widen_to(const AnyRange& range, unsigned length) {
 }
 
 std::optional<uint64_t> parse_length(std::string_view text) {
+  if (text.size() > kLongestEntry) return std::nullopt;
   if (text.starts_with('/')) text.remove_prefix(1);
-  if (const auto number = parse_number(text)) return number;
+  // Spreadsheets and data frames write 24.0.
+  const size_t point = text.find('.');
+  const bool is_whole =
+      point == std::string_view::npos || text.find_first_not_of('0', point + 1) == std::string_view::npos;
+  if (const auto number = parse_number(is_whole ? text.substr(0, point) : text)) return number;
   const auto mask = parse_one_address(text);
   if (!mask || mask->first >> (mask->bits() - 8) != 0xff) return std::nullopt;
   return prefix_length(mask->first, mask->bits());

@@ -29,8 +29,9 @@ ListFormat format_by_signature(std::string_view text, ListBuilder& list) {
   ListLines lines(text, list);
   for (unsigned titles = 0; titles <= kMostTitles;) {
     // A JSON document may be longer than a line may, so it is not read as one.
-    if (const std::string_view rest = trim_blanks(lines.rest()); starts_json(rest))
-      return starts_nft_json(rest) ? ListFormat::Nft : ListFormat::Json;
+    std::string_view rest = lines.rest();
+    rest.remove_prefix(std::min(rest.find_first_not_of(" \t"), rest.size()));
+    if (starts_json(rest)) return starts_nft_json(rest) ? ListFormat::Nft : ListFormat::Json;
     std::string_view line;
     if (!lines.next(line)) break;
     if (is_list_remark(line)) continue;
@@ -123,10 +124,10 @@ AddressList read_list(std::string_view bytes, std::string source, std::string_vi
   const bool marked = has_byte_order_mark(bytes);
   const std::string decoded = marked ? to_utf8(bytes) : std::string();
   const ListInput input{marked ? decoded : bytes, set_name, options};
-  if (input.text.find('\0') != std::string_view::npos) {
-    list.refuse(0,
-                "it has zero bytes, so it is no text; unpack a zip or other archive (gzip is read as it is), "
-                "save a workbook as CSV, and save UTF-16 as UTF-8");
+  if (const size_t zero = input.text.find('\0'); zero != std::string_view::npos) {
+    list.refuse(1 + std::ranges::count(input.text.substr(0, zero), '\n'),
+                "found a zero byte, which no text has; unpack a zip or other archive (gzip is read as it "
+                "is), save a workbook as CSV, and save UTF-16 as UTF-8");
   }
   if (is_web_page(input.text, list)) {
     list.suspect(0, "this is a web page, most likely an error page, and not a list");

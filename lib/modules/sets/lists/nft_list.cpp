@@ -10,6 +10,7 @@
 namespace weir {
 namespace {
 
+constexpr size_t kLongestNftName = 256;
 constexpr std::string_view kOutsideSets = "the address is not an element of a set";
 
 struct NftElement {
@@ -58,6 +59,7 @@ class NftText {
       in_elements_ ? end_element() : end_statement();
       if (word != "}") return;
       in_elements_ = false;
+      if (depth_ == set_depth_) set_depth_ = 0;
       if (--depth_ < 0) list_.suspect(lines_.number(), "this brace closes nothing, so the file is damaged");
     } else {
       if (words_.empty()) line_ = lines_.number();
@@ -69,7 +71,10 @@ class NftText {
     const bool adds = words_.size() > 1 && (words_[0] == "add" || words_[0] == "create");
     const std::string_view keyword = words_.empty() ? "" : words_[adds ? 1 : 0];
     const bool names_elements = keyword == "define" || (adds && keyword == "element");
-    if (names_elements || keyword == "set" || keyword == "map") set_ = words_.back();
+    if (names_elements || keyword == "set" || keyword == "map") {
+      set_ = words_.back().substr(0, kLongestNftName);
+      set_depth_ = depth_;
+    }
     in_elements_ = names_elements || keyword == "elements";
     end_statement();
   }
@@ -84,7 +89,8 @@ class NftText {
          (words_[0] == "typeof" && words_[1].starts_with("ip") && words_.back().ends_with("addr")));
     if (declares) sets_[std::string(set_)];
     if (std::ranges::any_of(words_, holds_address) && std::exchange(counted_line_, line_) != line_)
-      list_.pass_over(line_, kOutsideSets);
+      set_depth_ != 0 ? list_.reject(line_, {}, "expected `elements = {`")
+                      : list_.pass_over(line_, kOutsideSets);
     words_.clear();
   }
 
@@ -113,6 +119,7 @@ class NftText {
   uint32_t counted_line_ = 0;
   std::string_view set_;
   int64_t depth_ = 0;
+  int64_t set_depth_ = 0;  // 0 outside a set
   bool in_elements_ = false;
 };
 

@@ -34,21 +34,22 @@ bool fits_length(const sets::AnyRange& address, uint64_t length) {
 
 void NumberColumn::read(std::string_view cell, sets::AnyRange& address) {
   const std::optional<uint64_t> number = parse_length(cell);
-  if (!number || address.first != address.last) return;
+  if (address.first != address.last || (!number && (cell.empty() || name_ != ColumnName::MaybeLength)))
+    return;
   ++numbers_;
+  if (!number) return;
   in_range_ += *number <= address.bits() ? 1 : 0;
   block_sizes_ += *number != 0 && *number % 256 == 0 && address.first % 256 == 0 ? 1 : 0;
   if (!fits_length(address, *number)) return;
   ++fitting_;
   host_bits_ += address.bits() - *number;
-  if (name_ == ColumnName::MaybeLength || name_ == ColumnName::Length)
-    address = widen_to(address, static_cast<unsigned>(*number));
+  if (name_ == ColumnName::MaybeLength) address = widen_to(address, static_cast<unsigned>(*number));
 }
 
 bool NumberColumn::is_clear() const {
   constexpr size_t kConvincingHostBits = 8;
   if (name_ == ColumnName::Port || name_ == ColumnName::Count) return true;
-  if (name_ == ColumnName::MaybeLength || name_ == ColumnName::Length)
+  if (name_ == ColumnName::MaybeLength)
     return fitting_ == numbers_ || (host_bits_ == 0 && in_range_ < numbers_);
   if (follows_address_) return host_bits_ == 0 || 2 * fitting_ < numbers_;
   return host_bits_ < kConvincingHostBits || fitting_ < numbers_;

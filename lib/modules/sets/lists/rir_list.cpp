@@ -12,6 +12,12 @@ namespace {
 constexpr std::string_view kRirFields[] = {"registry", "country", "type",   "start",
                                            "value",    "date",    "status", "id"};
 
+// A spreadsheet may have saved it with another separator.
+Cells rir_cells(std::string_view line) {
+  const size_t separator = line.find_first_of("|,;\t");
+  return cells_of(line, separator == std::string_view::npos ? '|' : line[separator]);
+}
+
 bool is_rir_record(const Cells& cells) {
   const auto has_type = [&](std::string_view type) { return equals_ignoring_case(cells[2], type); };
   return cells.size() >= 5 && (has_type("ipv4") || has_type("ipv6") || has_type("asn"));
@@ -25,7 +31,7 @@ bool is_rir_header(const Cells& cells) {
 // The value counts the addresses of IPv4, which need not make a prefix. For IPv6 it is a prefix length.
 std::optional<sets::AnyRange> rir_block(const Cells& cells) {
   const auto start = parse_single_address(cells[3]);
-  const uint64_t value = parse_number(cells[4]).value_or(0);
+  const uint64_t value = holds_address(cells[4]) ? 0 : parse_length(cells[4]).value_or(0);
   // The status shows that the value is whole.
   if (!start || value == 0 || cells.size() < 7 || start->ipv6 != equals_ignoring_case(cells[2], "ipv6"))
     return std::nullopt;
@@ -37,8 +43,9 @@ std::optional<sets::AnyRange> rir_block(const Cells& cells) {
 }  // namespace
 
 bool is_rir_line(std::string_view line) {
-  const Cells cells = cells_of(line, '|');
-  return is_rir_record(cells) && cells[1].size() <= 2 && parse_number(cells[4]);
+  const Cells cells = rir_cells(line);
+  return is_rir_record(cells) && cells.size() >= 6 && cells[1].size() <= 2 &&
+         (cells[3] == "*" || cells[2] == "asn" || parse_single_address(cells[3]));
 }
 
 void read_rir_list(const ListInput& input, ListBuilder& list) {
@@ -53,7 +60,7 @@ void read_rir_list(const ListInput& input, ListBuilder& list) {
   }
   ListLines lines(input.text, list);
   for (std::string_view line; lines.next_row(line);) {
-    const Cells cells = cells_of(line, '|');
+    const Cells cells = rir_cells(line);
     if (is_rir_header(cells)) {
       list.promise(list.rows() + *parse_number(cells[3]));
       continue;
