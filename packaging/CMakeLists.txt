@@ -1,12 +1,16 @@
 # What is installed beside the programs and the library.
+find_program(HELP2MAN help2man REQUIRED)
 add_custom_target(man_pages ALL)
 foreach(page weir.8 weirctl.8 weir-bench.1)
   get_filename_component(program ${page} NAME_WE)
   string(REGEX MATCH ".$" section ${page})
   add_custom_command(
     OUTPUT ${page}
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/man-page.sh $<TARGET_FILE:${program}> ${PROJECT_VERSION} ${page}
-    DEPENDS ${program} man-page.sh man-page.awk ${page}.in VERBATIM)
+    COMMAND ${HELP2MAN} --no-info --section=${section} --version-string=${PROJECT_VERSION} "--source=weir ${PROJECT_VERSION}"
+            --include=${CMAKE_CURRENT_SOURCE_DIR}/${program}.h2m --output=${CMAKE_CURRENT_BINARY_DIR}/${page}
+            "--help-option='$<TARGET_FILE:${program}>'" ./all-help.sh
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    DEPENDS ${program} all-help.sh ${program}.h2m VERBATIM)
   target_sources(man_pages PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${page})
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
   install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ${program})

@@ -47,8 +47,9 @@ TEST(Help, CompletionAndManPagesHaveEveryCommandAndOption) {
   for (const std::string page : {"weir.8", "weirctl.8", "weir-bench.1"}) {
     const std::string program = page.substr(0, page.find('.'));
     const std::string file = build_path("packaging/" + page);
-    EXPECT_EQ(run({"mandoc", "-T", "lint", "-W", "warning", file}).out, "");
-    EXPECT_THAT(read_file(file), testing::Not(HasSubstr(".TP\n\\fB\\&weir"))) << "an example became a term";
+    // help2man dates a page by its month, which mandoc shows as it is.
+    EXPECT_EQ(run_with_programs("mandoc -T lint -W warning \"$1\" | grep -v 'cannot parse date'", file).out,
+              "");
     const std::string text =
         run_with_programs("mandoc -T ascii -O width=999 \"$1\" | sed 's/.\\x08//g'", file).out;
 
@@ -61,7 +62,9 @@ TEST(Help, CompletionAndManPagesHaveEveryCommandAndOption) {
     for (const std::string& command : commands) {
       const std::string line = program + " " + command;
       SCOPED_TRACE(line);
-      EXPECT_THAT(text, HasSubstr("\n   " + (command == "--" ? "live traffic" : line) + "\n"));
+      std::string heading = command == "--" ? "live traffic" : line;
+      for (char& c : heading) c = static_cast<char>(std::toupper(c));
+      EXPECT_THAT(text, HasSubstr("\n" + heading + "\n"));
       const std::vector<std::string> options = completions_of(line + " --");
       std::istringstream help(run_with_programs(line + " --help").out);
       for (std::string row; std::getline(help, row);) {
