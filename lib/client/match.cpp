@@ -22,7 +22,7 @@ size_t term_size(const char* term) {
 }
 
 void require_prefix(Field field, unsigned bits, unsigned length) {
-  if (field != Field::SrcIp && field != Field::DstIp && field != Field::ArpSip && field != Field::ArpTip) {
+  if (static_cast<unsigned>(field) >= kFieldCount || !is_ip_address(field_info(field).syntax)) {
     throw InputError("only src_ip, dst_ip, arp_sip and arp_tip take a prefix");
   }
   if (length > bits) throw InputError(fmt::format("the prefix length is {}; the most is {}", length, bits));
@@ -56,11 +56,13 @@ Match& Match::add_term(const Term& term) {
   return take_in(term.field, buffer_.size() - used_);
 }
 
-// Gives append_term's bytes several times as fast, and leaves it every case that it would refuse.
+// Gives append_term's bytes several times as fast, and leaves it ip_flags and every case that it would
+// refuse.
 [[gnu::always_inline]] inline Match& Match::add_number(Field field, uint8_t form_number, uint64_t first,
                                                        uint64_t second) {
   auto form = static_cast<Term::Form>(form_number);
-  const bool is_number = field != Field::InPort && static_cast<unsigned>(field) < kFieldCount;
+  const bool is_number =
+      field != Field::InPort && field != Field::IpFlags && static_cast<unsigned>(field) < kFieldCount;
   const unsigned bits = is_number ? field_info(field).bits : 0;
   if (!is_number || (first | second) >> bits != 0 || (form == Term::Form::Range && first > second)) {
     return add_term({.field = field, .form = form, .first = first, .second = second});

@@ -30,7 +30,8 @@ Piece piece_of(const Term& term, std::span<const std::string> ports) {
 
 // Whether every packet of a kind that meets the piece does meet it.
 bool is_settled_by_kind(const Piece& piece) {
-  if (piece.field == Field::IpFlags) return true;
+  // Kinds tell first fragments from later ones, and know nothing of the other flags.
+  if (piece.field == Field::IpFlags && piece.scattered) return piece.mask <= kPlainIpFlags;
   if (piece.low == piece.high) {
     if (piece.field == Field::EthType)
       return piece.low == 0x0800 || piece.low == 0x86dd || piece.low == 0x0806;

@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "weir/base/text.h"
+#include "weir/config/section.h"
 #include "weir/packet/burst.h"
 #include "weir/packet/match_text.h"
-#include "weir/config/section.h"
 
 namespace weir {
 namespace {
@@ -69,8 +69,10 @@ Bytes parse_host_entry(const Node& entry, std::span<const std::string> ports) {
   if (entry.kind() != Node::Kind::Scalar) {
     Bytes match;
     parse_match(entry, ports, match);
-    if (reads_notes(match))
-      entry.fail("`host` comes before any stage, so it cannot match on mark, enc_key_id or ct_state");
+    if (const size_t note = frame_terms(match).size(); note != match.size()) {
+      entry.fail(fmt::format("`host` comes before any stage, so it cannot match on {}",
+                             field_info(static_cast<Field>(match[note])).name));
+    }
     return match;
   }
   if (equals_ignoring_case(entry.text(), "arp")) return arp_match();

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "weir/packet/burst.h"
+#include "weir/packet/field_bits.h"
 #include "weir/packet/match.h"
 
 namespace weir {
@@ -14,12 +15,8 @@ inline std::optional<Term> field_value(const Burst& burst, unsigned packet, Fiel
   const FieldInfo& info = field_info(field);
   if ((word(info.presence_word) & info.presence_bits) != info.presence_bits) return std::nullopt;
   Term term{.field = field, .ipv6 = info.syntax == Syntax::IpAddress && (word(kWordTag) & tag::kIpv6) != 0};
-  unsigned taken = 0;
-  for (const KeySlice& slice : info.slices) {
-    if (taken == term.bits()) break;
-    term.first = term.first << slice.bits | (word(slice.word) >> slice.shift & low_bits(slice.bits));
-    taken += slice.bits;
-  }
+  for (const KeySlice& slice : term.slices())
+    term.first = term.first << slice.bits | (word(slice.word) & slice.mask()) >> slice.shift;
   return term;
 }
 

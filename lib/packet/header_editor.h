@@ -59,6 +59,11 @@ class HeaderEditor {
     }
   }
 
+  uint32_t ipv6_label() const noexcept { return load_be32(network_) & ip_more::kLabel; }
+  void set_ipv6_label(uint32_t label) noexcept {
+    store_be32(network_, (load_be32(network_) & ~ip_more::kLabel) | label);
+  }
+
   // Inline, because words that are stored singly and loaded together stall the processor.
   [[gnu::always_inline]] AddressWords address(Side side) const noexcept {
     if (!is_ipv6()) return {address_word(side, 0)};

@@ -25,7 +25,7 @@ enum KeyWord : uint8_t {
   kWordDst2,
   kWordSrc3,
   kWordDst3,
-  kWordIp,         // tos << 8 | ttl
+  kWordIp,         // ip_len << 16 | tos << 8 | ttl
   kWordTransport,  // TCP flags, ICMP type << 8 | code, or the ARP operation
   kWordLink,       // eth_type and the link:: bits
   kWordVlans,      // outer TCI << 16 | inner TCI
@@ -35,6 +35,7 @@ enum KeyWord : uint8_t {
   kWordMacTails,   // the last two bytes of each: destination << 16 | source
   kWordInPort,     // in the low byte; a flower stage keeps its sets' bits above it
   kWordLength,     // the frame's length on the wire, without its checksum
+  kWordIpMore,     // the ip_more:: bits
   // Notes: what the pipeline knows beside the frame. The parser leaves them alone.
   kWordMark,
   kWordTunnelKey,
@@ -62,6 +63,13 @@ inline constexpr uint32_t kTcp = 1U << 13;
 inline constexpr uint32_t kIcmp = 1U << 14;  // ICMP in IPv4, or ICMPv6 in IPv6
 inline constexpr uint32_t kArp = 1U << 15;   // for IPv4 over Ethernet
 }  // namespace tag
+
+// What the tag has no room for.
+namespace ip_more {
+inline constexpr uint32_t kLabel = 0xfffff;  // IPv6's flow label; zero in IPv4
+inline constexpr uint32_t kDontFragment = 1U << 20;
+inline constexpr uint32_t kLastFragment = 1U << 21;
+}  // namespace ip_more
 
 namespace link {
 inline constexpr uint32_t kHasType = 1U << 16;  // 802.3 frames carry a length instead

@@ -1,5 +1,7 @@
 #include "weir/packet/kinds.h"
 
+#include "weir/packet/ether.h"
+
 namespace weir {
 namespace {
 
@@ -24,8 +26,19 @@ PacketKinds kinds_of_protocols(const Term& term) {
 }
 
 PacketKinds kinds_of_fragment_flags(const Term& term) {
-  return (term.holds(0) ? kinds::kWhole : 0) | (term.holds(kFlagFragment) ? kinds::kLaterFragment : 0) |
-         (term.holds(kFlagFragment | kFlagFirstFragment) ? kinds::kFirstFragment : 0);
+  constexpr struct {
+    unsigned flags;
+    PacketKinds kinds;
+  } kStates[] = {{0, kinds::kWhole},
+                 {kFlagFragment | kFlagFirstFragment, kinds::kFirstFragment},
+                 {kFlagFragment, kinds::kLaterFragment},
+                 {kFlagFragment | kFlagLastFragment, kinds::kLaterFragment}};
+  PacketKinds found = 0;
+  for (const auto& state : kStates) {
+    if (term.holds(state.flags)) found |= state.kinds;
+    if (term.holds(state.flags | kFlagDontFragment)) found |= state.kinds & kinds::kIpv4;
+  }
+  return found;
 }
 
 // Takes out the kinds whose headers alone are longer.
@@ -44,25 +57,6 @@ PacketKinds kinds_no_longer_than(FieldValue length) {
   return found;
 }
 
-PacketKinds kinds_with_presence_bit(uint32_t bit) {
-  switch (bit) {
-    case tag::kIp:
-      return kinds::kIp;
-    case tag::kPorts:
-      return kinds::kWithPorts;
-    case tag::kTcp:
-      return kinds::kWithPorts & kinds::kTcp;
-    case tag::kIcmp:
-      return kinds::kWithIcmp;
-    case tag::kArp:
-      return kinds::kArp;
-    case link::kMpls:
-      return kinds::kMpls;
-    default:
-      return kinds::kAll;
-  }
-}
-
 }  // namespace
 
 PacketKinds kinds_meeting(const Term& term) {
@@ -79,10 +73,10 @@ PacketKinds kinds_meeting(const Term& term) {
       return kinds::kAll & kinds_of_fragment_flags(term);
     case Field::PktLen:
       return kinds_no_longer_than(term.highest());
-    case Field::EncKeyId:
-      return kinds::kAll;
+    case Field::IpLen:
+      return kinds::kIp & kinds_no_longer_than(ether::kHeaderSize + term.highest());
     default:
-      return kinds::kAll & kinds_with_presence_bit(field_info(term.field).presence_bits);
+      return kinds::with_field(field_info(term.field));
   }
 }
 

@@ -2,6 +2,7 @@
 // which fields can meet in one packet.
 #pragma once
 
+#include "weir/packet/ipv6_extensions.h"
 #include "weir/packet/match.h"
 
 namespace weir {
@@ -38,14 +39,36 @@ inline constexpr PacketKinds kAll = (2 * kUntyped - 1) & ~(kIpv6 & kExtension & 
 inline constexpr PacketKinds kWithPorts = (kTcp | kUdpOrSctp) & ~kLaterFragment;
 inline constexpr PacketKinds kWithIcmp = ((kIcmp & kIpv4) | (kIcmpv6 & kIpv6)) & ~kLaterFragment;
 
+// The kinds of which some packet has the field. With a presence bit in the tag, every such packet has it.
+constexpr PacketKinds with_field(const FieldInfo& info) {
+  if (info.presence_word == kWordLink && info.presence_bits == link::kMpls) return kMpls;
+  if (info.presence_word != kWordTag) return kAll;
+  switch (info.presence_bits) {
+    case 0:
+      return kAll;
+    case tag::kIp:
+      return kAll & kIp;
+    case tag::kIpv6:
+      return kAll & kIpv6;
+    case tag::kPorts:
+      return kWithPorts;
+    case tag::kTcp:
+      return kWithPorts & kTcp;
+    case tag::kIcmp:
+      return kWithIcmp;
+    case tag::kArp:
+      return kArp;
+    default:
+      return 0;
+  }
+}
+
 constexpr PacketKinds of_protocol(unsigned protocol) {
   if (protocol == 6) return kTcp;
   if (protocol == 17 || protocol == 132) return kUdpOrSctp;
   if (protocol == 1) return kIcmp;
   if (protocol == 58) return kIcmpv6;
-  const bool extension =
-      protocol == 0 || protocol == 43 || protocol == 44 || protocol == 51 || protocol == 60;
-  return extension ? kExtension : kOtherProtocol;
+  return is_extension_header(protocol) ? kExtension : kOtherProtocol;
 }
 
 }  // namespace kinds

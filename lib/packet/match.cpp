@@ -33,6 +33,17 @@ constexpr size_t kLongestTermName = 255;
   }
 }
 
+// Gives an exact value or a range of ip_flags the mask that it stands for.
+[[gnu::noinline]] void mask_plain_ip_flags(Term& term) {
+  const FieldValue highest = term.form == Term::Form::Range ? term.second : term.first;
+  if (highest > kPlainIpFlags) refuse_term(term, "a value above 3 needs a mask");
+  // Packets have the values 0, 1 and 3 there, so each range takes those that agree in some bits.
+  FieldValue mask = kPlainIpFlags;
+  if (term.first == 0 && highest != 0) mask = highest == kPlainIpFlags ? 0 : kFlagFirstFragment;
+  if (term.first != 0 && term.first < highest && highest == kPlainIpFlags) mask = term.first;
+  term = {term.field, Term::Form::Masked, false, term.first & mask, mask};
+}
+
 char* put_value(char* out, FieldValue value, size_t size) {
   // There is always room for eight bytes, and one store is quicker than a loop.
   const auto put = [](char* at, uint64_t bits) {
@@ -54,7 +65,14 @@ void append_term(Bytes& match, const Term& term) {
   if (static_cast<unsigned>(term.field) >= kFieldCount) throw InputError("the match names an unknown field");
   validate_term(term);
   Term::Form form = term.form;
-  if (form == Term::Form::Masked && term.second == low_bits(term.bits())) form = Term::Form::Exact;
+  const bool is_ip_flags = term.field == Field::IpFlags;
+  if (is_ip_flags && form != Term::Form::Masked) {
+    Term masked = term;
+    mask_plain_ip_flags(masked);
+    return append_term(match, masked);
+  }
+  if (form == Term::Form::Masked && term.second == (is_ip_flags ? kPlainIpFlags : low_bits(term.bits())))
+    form = Term::Form::Exact;
   if (form == Term::Form::Range && term.first == term.second) form = Term::Form::Exact;
 
   char head[2 + 2 * sizeof(FieldValue)] = {
@@ -67,7 +85,7 @@ void append_term(Bytes& match, const Term& term) {
     return;
   }
   const size_t size = (term.bits() + 7) / 8;
-  end = put_value(end, form == Term::Form::Masked ? term.first & term.second : term.first, size);
+  end = put_value(end, term.form == Term::Form::Masked ? term.first & term.second : term.first, size);
   if (form != Term::Form::Exact) end = put_value(end, term.second, size);
   match.append(head, end - head);
 }
@@ -111,6 +129,8 @@ bool TermReader::next(Term& term) {
     if (term.form == Term::Form::Masked) term.first &= term.second;
   }
   validate_term(term);
+  if (term.field == Field::IpFlags && term.form != Term::Form::Masked) [[unlikely]]
+    mask_plain_ip_flags(term);
   return true;
 }
 

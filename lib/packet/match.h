@@ -5,7 +5,11 @@
 //
 // Exact has one operand, Masked and Range have two, each big-endian in the field's width rounded up to whole
 // bytes. Name has a length byte and that much text.
+//
+// In ip_flags, Exact and Range speak of the bits kPlainIpFlags alone.
 #pragma once
+
+#include <span>
 
 #include "weir/base/bytes.h"
 #include "weir/packet/fields.h"
@@ -20,6 +24,8 @@ constexpr FieldValue low_bits(unsigned count) {
   return count >= 128 ? ~FieldValue{0} : (FieldValue{1} << count) - 1;
 }
 
+inline constexpr unsigned kPlainIpFlags = kFlagFragment | kFlagFirstFragment;
+
 struct Term {
   enum class Form : uint8_t { Exact, Masked, Range, Name };
 
@@ -33,7 +39,15 @@ struct Term {
   // A set holds addresses of both families, and `ipv6` is false. See cls/sets/address_set.h.
   bool names_set() const { return form == Form::Name && field != Field::InPort; }
 
-  unsigned bits() const { return ipv6 ? 128 : field_info(field).bits; }
+  constexpr unsigned bits() const { return ipv6 ? 128 : field_info(field).bits; }
+
+  // Where the key has those bits, the most significant first.
+  constexpr std::span<const KeySlice> slices() const {
+    const FieldInfo& info = field_info(field);
+    size_t count = 1;
+    for (unsigned taken = info.slices[0].bits; taken < bits(); ++count) taken += info.slices[count].bits;
+    return std::span(info.slices).first(count);
+  }
 
   // Not for a Name.
   bool holds(FieldValue value) const {
@@ -51,7 +65,7 @@ struct Term {
 // if the term is not valid for its field.
 void append_term(Bytes& match, const Term& term);
 
-// The start of a sound match, up to its first term on a note.
+// The start of a sound match, up to its first term on a note. Every packet that meets the match meets this.
 ByteView frame_terms(ByteView match);
 inline bool reads_notes(ByteView match) { return frame_terms(match).size() != match.size(); }
 
@@ -60,7 +74,8 @@ class TermReader {
  public:
   explicit TermReader(ByteView match) : rest_(match) {}
 
-  // False at the end. Throws InputError on damaged bytes. An Exact term gets its full mask in `second`.
+  // False at the end. Throws InputError on damaged bytes. An Exact term gets its full mask in `second`, and
+  // every term on ip_flags comes as Masked.
   bool next(Term& term);
   ByteView unread() const { return rest_; }
 

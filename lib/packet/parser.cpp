@@ -1,12 +1,13 @@
 #include "weir/packet/parser.h"
 
-#include <netinet/in.h>
+#include <netinet/ip.h>
 
 #include <algorithm>
 
 #include "weir/base/bytes.h"
 #include "weir/base/simd.h"
 #include "weir/packet/ether.h"
+#include "weir/packet/ipv6_extensions.h"
 #include "weir/packet/parser_avx2.h"
 
 namespace weir {
@@ -17,12 +18,8 @@ constexpr uint32_t kLowestEtherType = 0x600;
 
 // The words that most rule sets never read. Without them the parser does about half the stores.
 constexpr WordSet kRareWords = 1U << kWordIp | 1U << kWordTransport | 1U << kWordLink | 1U << kWordDstMac |
-                               1U << kWordSrcMac | 1U << kWordMacTails | 1U << kWordInPort;
-
-bool is_extension_header(uint32_t protocol) {
-  return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING || protocol == IPPROTO_FRAGMENT ||
-         protocol == IPPROTO_DSTOPTS || protocol == IPPROTO_AH;
-}
+                               1U << kWordSrcMac | 1U << kWordMacTails | 1U << kWordInPort |
+                               1U << kWordIpMore;
 
 // Walks the headers of one frame. `at_` never passes `end_`, which shrinks to leave out Ethernet padding.
 template <bool WithRareWords>
@@ -109,6 +106,12 @@ class FrameParser {
   // Segmentation offload and jumbograms leave the length field of an oversized packet at zero.
   bool is_oversized() const { return burst_.wire_length(index_) > kLongestPlainFrame; }
 
+  // `stated` is zero where the header gives no length.
+  [[gnu::always_inline]] void put_ip_word(uint32_t stated, uint32_t tos, uint32_t ttl) {
+    const uint32_t length = stated != 0 ? stated : burst_.wire_length(index_) - at_;
+    put(kWordIp, std::min<uint32_t>(length, UINT16_MAX) << 16 | tos << 8 | ttl);
+  }
+
   [[gnu::always_inline]] Malformed ipv4() {
     if (!has(20)) return Malformed::ShortIp;
     if (u8(0) >> 4 != 4) return Malformed::IpVersion;
@@ -118,50 +121,47 @@ class FrameParser {
     if (total < header_size ? total != 0 || !is_oversized() : !end_after(total))
       return Malformed::IpTotalLength;
 
-    const uint32_t fragment = u16(6) & 0x3fff;
+    const uint32_t fragment = u16(6) & (IP_MF | IP_OFFMASK);
     tag_ = tag::kIp | u8(9);
-    put(kWordIp, u8(1) << 8 | u8(8));
+    const uint32_t dont_fragment = (u16(6) & IP_DF) != 0 ? ip_more::kDontFragment : 0;
+    put_ip_word(total, u8(1), u8(8));
+    put(kWordIpMore, dont_fragment);
     put(kWordSrc0, u32(12));
     put(kWordDst0, u32(16));
     at_ += header_size;
     if (fragment != 0) [[unlikely]] {
       tag_ |= tag::kFragment;
-      if ((fragment & 0x1fff) != 0) return Malformed::No;
+      if ((fragment & IP_MF) == 0) put(kWordIpMore, dont_fragment | ip_more::kLastFragment);
+      if ((fragment & IP_OFFMASK) != 0) return Malformed::No;
       tag_ |= tag::kFirstFragment;
     }
     return transport(IPPROTO_ICMP);
   }
 
   [[gnu::always_inline]] Malformed ipv6() {
-    if (!has(40)) return Malformed::ShortIp;
+    if (!has(kIpv6HeaderSize)) return Malformed::ShortIp;
     if (u8(0) >> 4 != 6) return Malformed::IpVersion;
-    if ((u16(4) != 0 || !is_oversized()) && !end_after(40 + u16(4))) return Malformed::IpTotalLength;
+    const uint32_t total = u16(4) != 0 || !is_oversized() ? kIpv6HeaderSize + u16(4) : 0;
+    if (total != 0 && !end_after(total)) return Malformed::IpTotalLength;
+    const uint32_t label = u32(0) & ip_more::kLabel;
     tag_ = tag::kIp | tag::kIpv6;
-    put(kWordIp, (u16(0) >> 4 & 0xff) << 8 | u8(7));
+    put_ip_word(total, u16(0) >> 4 & 0xff, u8(7));
+    put(kWordIpMore, label);
     for (uint32_t part = 0; part < 4; ++part) {
       burst_.key.word[kWordSrc0 + 2 * part][index_] = u32(8 + 4 * part);
       burst_.key.word[kWordDst0 + 2 * part][index_] = u32(24 + 4 * part);
     }
-    uint32_t protocol = u8(6);
-    at_ += 40;
-
-    for (unsigned seen = 0; is_extension_header(protocol); ++seen) {
-      if (seen == kMaxExtensionHeaders) return Malformed::TooManyExtensions;
-      if (!has(8)) return Malformed::ShortExtension;
-      uint32_t size = protocol == IPPROTO_AH ? (u8(1) + 2) * 4 : (u8(1) + 1) * 8;
-      if (protocol == IPPROTO_FRAGMENT) {
-        if ((u16(2) & 0xfff8) != 0) {
-          tag_ = (tag_ & ~tag::kFirstFragment) | tag::kFragment | u8(0);
-          return Malformed::No;
-        }
-        tag_ |= tag::kFragment | tag::kFirstFragment;
-        size = 8;
-      }
-      if (!has(size)) return Malformed::ShortExtension;
-      protocol = u8(0);
-      at_ += size;
+    const ExtensionChain chain = walk_extensions(frame_ + at_, end_ - at_);
+    if (chain.end == ExtensionChain::End::TooMany) return Malformed::TooManyExtensions;
+    if (chain.end == ExtensionChain::End::Cut) return Malformed::ShortExtension;
+    tag_ |= chain.protocol;
+    if (chain.end == ExtensionChain::End::LaterFragment) {
+      tag_ |= tag::kFragment;
+      if (!chain.more_fragments) put(kWordIpMore, label | ip_more::kLastFragment);
+      return Malformed::No;
     }
-    tag_ |= protocol;
+    if (chain.is_fragment) tag_ |= tag::kFragment | tag::kFirstFragment;
+    at_ += chain.size;
     return transport(IPPROTO_ICMPV6);
   }
 

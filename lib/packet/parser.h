@@ -30,8 +30,6 @@ inline constexpr std::string_view kMalformedNames[kMalformedCauses] = {
     "ip_total_length",  "short_extension", "too_many_extensions", "short_transport",
     "tcp_header_length"};
 
-inline constexpr unsigned kMaxExtensionHeaders = 8;
-
 // Fills the offsets and at least the key words in `wanted` for each of `packets`, reading nothing past a
 // frame's end. Returns those that are malformed, with the reason for packet i in `causes[i]`.
 PacketMask parse_burst(Burst& burst, PacketMask packets, WordSet wanted, Malformed* causes) noexcept;

@@ -3,7 +3,9 @@
 #include <netinet/in.h>
 
 #include "weir/packet/ether.h"
+#include "weir/packet/field_bits.h"
 #include "weir/packet/lanes.h"
+#include "weir/packet/match.h"
 
 namespace weir {
 namespace {
@@ -15,6 +17,19 @@ constexpr uint32_t kPlainBytesRead = 48;  // up to TCP's flags
 
 constexpr WordSet kMacWords = 1U << kWordDstMac | 1U << kWordSrcMac | 1U << kWordMacTails;
 constexpr WordSet kMinorWords = 1U << kWordIp | 1U << kWordTransport | 1U << kWordLink | 1U << kWordInPort;
+constexpr WordSet kFlowWords = 1U << kWordTag | 1U << kWordSrc0 | 1U << kWordDst0 | 1U << kWordPorts;
+constexpr WordSet kWordsFilled = kFlowWords | kMinorWords | kMacWords | 1U << kWordIpMore | 1U << kWordLength;
+
+constexpr bool fills_field(const FieldInfo& info) {
+  const uint32_t plain_bits =
+      info.presence_word == kWordLink ? link::kHasType : tag::kIp | tag::kPorts | tag::kTcp;
+  const bool is_there = info.has(trait::kInFrame) && (info.presence_bits & ~plain_bits) == 0;
+  return !is_there || std::ranges::all_of(Term{.field = info.id}.slices(), [](const KeySlice& slice) {
+    return (kWordsFilled >> slice.word & 1) != 0;
+  });
+}
+static_assert(all_fields(fills_field),
+              "parse_eight must fill the words of each field that such packets have");
 
 // Four words of each of eight frames, in host byte order.
 struct FourColumns {
@@ -94,12 +109,15 @@ WEIR_AVX2_INLINE unsigned parse_eight(Burst& burst, unsigned at, WordSet wanted)
   store8(words[kWordPorts] + at, flow.word[2]);
   store_plain_offsets(burst.offsets + at, _mm256_add_epi32(header_size, spread(kPlainTransportAt)));
   if ((wanted & kMinorWords) != 0) {
-    store8(words[kWordIp] + at, _mm256_slli_epi32(ip.word[0] & spread(0xff), 8) |
-                                    (_mm256_srli_epi32(ip.word[2], 8) & spread(0xff)));
+    const __m256i tos_and_ttl =
+        _mm256_slli_epi32(ip.word[0], 8) | (_mm256_srli_epi32(ip.word[2], 8) & spread(0xff));
+    store8(words[kWordIp] + at, _mm256_blend_epi16(ip.word[1], tos_and_ttl, 0x55));
     store8(words[kWordTransport] + at, flow.word[3] & spread(0xfff));
     store8(words[kWordLink] + at, spread(link::kHasType | ether::kIpv4));
     store8(words[kWordInPort] + at, spread(burst.in_port));
   }
+  if ((wanted & 1U << kWordIpMore) != 0)
+    store8(words[kWordIpMore] + at, _mm256_srli_epi32(ip.word[2], 10) & spread(ip_more::kDontFragment));
   if ((wanted & kMacWords) != 0) store_macs(burst, at);
   return top_bits(_mm256_andnot_si256(too_short, is_ipv4 & (is_tcp | is_udp)));
 }

@@ -65,7 +65,7 @@ std::string_view conflict_hint(Field field) {
     case Field::IpProto:
       return "; ip_proto is the protocol of an IP packet, behind any IPv6 extension headers";
     case Field::IpFlags:
-      return "; only IP has fragments, and a first fragment is a fragment";
+      return "; only IP has fragments, only IPv4 has df, and a first or last fragment is a fragment";
     case Field::SrcPort:
     case Field::DstPort:
       return "; only tcp, udp and sctp have ports, and not in later fragments";
@@ -76,6 +76,10 @@ std::string_view conflict_hint(Field field) {
       return "; only icmp in IPv4 and icmpv6 in IPv6 have a type and a code, and not in later fragments";
     case Field::PktLen:
       return "; pkt_len counts the whole frame, headers included";
+    case Field::IpLen:
+      return "; ip_len counts the whole IP packet, headers included";
+    case Field::Ipv6Label:
+      return "; only IPv6 has a flow label";
     default:
       return "; they belong to different protocols, so write a rule for each";
   }

@@ -63,12 +63,15 @@ class TermParser {
     } else {
       fail_value(text_);
     }
+    if (term_.field == Field::IpFlags && term_.form != Term::Form::Masked && term_.highest() > kPlainIpFlags)
+      fail(fmt::format("{} needs a mask, being above 3; or write names, as in nofrag/df",
+                       quote_for_message(text_)));
     return term_;
   }
 
  private:
   bool is_tcp_flags() const { return info_.syntax == Syntax::TcpFlags; }
-  bool is_ip() const { return info_.syntax == Syntax::IpAddress || info_.syntax == Syntax::Ipv4Address; }
+  bool is_ip() const { return is_ip_address(info_.syntax); }
   bool is_address() const { return is_ip() || info_.syntax == Syntax::Mac; }
 
   std::span<const NamedValue> names() const {
@@ -128,7 +131,7 @@ class TermParser {
   }
 
   void masked(std::string_view value, std::string_view mask) {
-    if (info_.syntax == Syntax::FragmentFlags && !parse_number(value)) return fragment_flags(value, mask);
+    if (info_.syntax == Syntax::FragmentFlags && !parse_number(value)) return fragment_flags();
     term_.first = operand(value);
     if (!is_address() || !is_decimal(mask)) return set_mask(operand(mask));
     const auto length = parse_number(mask);
@@ -139,14 +142,17 @@ class TermParser {
   }
 
   // As in tc, where frag/nofirstfrag asks for both.
-  void fragment_flags(std::string_view left, std::string_view right) {
-    const NamedValue& first = known_name(left);
-    const NamedValue& second = known_name(right);
-    if (first.mask == second.mask && first.value != second.value) {
-      fail(fmt::format("no packet can match {}; for either, write a list", quote_for_message(text_)));
+  void fragment_flags() {
+    set_mask(0);
+    for (size_t start = 0; start <= text_.size();) {
+      const size_t end = std::min(text_.find('/', start), text_.size());
+      const NamedValue& flag = known_name(without_blanks(text_.substr(start, end - start)));
+      if (((term_.first ^ flag.value) & term_.second & flag.mask) != 0)
+        fail(fmt::format("no packet can match {}; for either, write a list", quote_for_message(text_)));
+      term_.first |= flag.value;
+      term_.second |= flag.mask;
+      start = end + 1;
     }
-    term_.first = first.value | second.value;
-    set_mask(first.mask | second.mask);
   }
 
   uint64_t joined_tcp_flags(std::string_view text) const {

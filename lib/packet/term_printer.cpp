@@ -27,16 +27,24 @@ std::string print_operand(const Term& term, FieldValue value) {
   }
 }
 
+// An Exact term is what one packet has. It needs no word on each flag that is clear.
+std::string print_ip_flags(const Term& term) {
+  const FieldValue telling = term.first | ((term.first & kFlagFragment) != 0 ? kPlainIpFlags : kFlagFragment);
+  const FieldValue mask = term.form == Term::Form::Exact ? telling : term.second;
+  std::string text;
+  for (const NamedValue& flag : value_names(Syntax::FragmentFlags)) {
+    if ((mask & flag.mask) != 0 && (term.first & flag.mask) == flag.value)
+      text.append(text.empty() ? "" : "/").append(flag.name);
+  }
+  return text.empty() ? "0x0/0x0" : text;
+}
+
 // Empty unless a name says it better than a number.
 std::string_view name_of_term(const Term& term) {
   const Syntax syntax = field_info(term.field).syntax;
   const bool exact = term.form == Term::Form::Exact;
-  if (syntax == Syntax::FragmentFlags) {
-    if (exact && term.first == kFlagFragment) return "frag/nofirstfrag";
-    if (exact && term.first == (kFlagFragment | kFlagFirstFragment)) return "frag/firstfrag";
-    if (exact && term.first == 0) return "nofrag/nofirstfrag";
-  } else if (syntax != Syntax::EtherType && syntax != Syntax::Protocol && syntax != Syntax::ArpOperation &&
-             syntax != Syntax::ConnectionState) {
+  if (syntax != Syntax::EtherType && syntax != Syntax::Protocol && syntax != Syntax::ArpOperation &&
+      syntax != Syntax::ConnectionState) {
     return {};
   }
   for (const NamedValue& known : value_names(syntax)) {
@@ -55,6 +63,7 @@ std::string print_term(const Term& term) {
   if (const std::string_view name = name_of_term(term); !name.empty()) return std::string(name);
 
   const Syntax syntax = field_info(term.field).syntax;
+  if (syntax == Syntax::FragmentFlags && term.form != Term::Form::Range) return print_ip_flags(term);
   if (syntax == Syntax::ConnectionState && term.form != Term::Form::Range) {
     const FieldValue mask = term.form == Term::Form::Masked ? term.second : low_bits(term.bits());
     std::string flags = print_ct_flags(static_cast<uint32_t>(term.first), static_cast<uint32_t>(mask));
@@ -64,8 +73,7 @@ std::string print_term(const Term& term) {
   if (term.form == Term::Form::Range) {
     text.append("-").append(print_operand(term, term.second));
   } else if (term.form == Term::Form::Masked) {
-    const bool ip = syntax == Syntax::IpAddress || syntax == Syntax::Ipv4Address;
-    const auto length = ip ? prefix_length(term.second, term.bits()) : std::nullopt;
+    const auto length = is_ip_address(syntax) ? prefix_length(term.second, term.bits()) : std::nullopt;
     text.append("/").append(length ? std::to_string(*length) : print_operand(term, term.second));
   }
   // Other YAML readers stumble over bare colons.

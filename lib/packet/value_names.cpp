@@ -33,7 +33,9 @@ constexpr NamedValue kTosNames[] = {
 
 constexpr NamedValue kFragmentFlagNames[] = {
     {"frag", kFlagFragment, kFlagFragment}, {"nofrag", 0, kFlagFragment},
-    {"firstfrag", kFlagFirstFragment, kFlagFirstFragment}, {"nofirstfrag", 0, kFlagFirstFragment}};
+    {"firstfrag", kFlagFirstFragment, kFlagFirstFragment}, {"nofirstfrag", 0, kFlagFirstFragment},
+    {"lastfrag", kFlagLastFragment, kFlagLastFragment}, {"nolastfrag", 0, kFlagLastFragment},
+    {"df", kFlagDontFragment, kFlagDontFragment}, {"nodf", 0, kFlagDontFragment}};
 
 constexpr NamedValue kServiceNames[] = {
     {"echo", 7}, {"discard", 9}, {"chargen", 19}, {"ftp-data", 20}, {"ftp", 21}, {"ssh", 22}, {"telnet", 23},

@@ -1,5 +1,6 @@
 #include "weir/pipeline/cache_chain.h"
 
+#include "weir/packet/field_bits.h"
 #include "weir/pipeline/spec.h"
 
 namespace weir {
@@ -9,22 +10,12 @@ namespace {
 constexpr size_t kFewestProbesWorthCaching = 4;
 
 CacheChain::Word cached_word(KeyWord word, uint32_t mask) {
-  if (word >= kWordSrc1 && word <= kWordDst3) return {word, kWordTag, tag::kIpv6, mask};
-  switch (word) {
-    case kWordSrc0:
-    case kWordDst0:
-    case kWordIp:
-      return {word, kWordTag, word == kWordIp ? tag::kIp : tag::kIp | tag::kArp, mask};
-    case kWordPorts:
-      return {word, kWordTag, tag::kPorts, mask};
-    case kWordTransport:
-      return {word, kWordTag, tag::kTcp | tag::kIcmp | tag::kArp, mask};
-    case kWordVlans:
-    case kWordMpls:
-      return {word, kWordLink, word == kWordVlans ? link::kVlan : link::kMpls, mask};
-    default:
-      return {word, word, 0, mask};
-  }
+  static constexpr auto kPresence = [] {
+    std::array<WordPresence, kKeyWords> table;
+    for (unsigned each = 0; each < kKeyWords; ++each) table[each] = presence_of(static_cast<KeyWord>(each));
+    return table;
+  }();
+  return {word, kPresence[word].word, kPresence[word].bits, mask};
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace weir {
 
 FlowCache::FlowCache(CacheCounters& counters)
-    : entries_((2 * kCellsInLine * sizeof(uint32_t)) << kSlotBits),
+    : entries_((kMostLines * kCellsInLine * sizeof(uint32_t)) << kSlotBits),
       counters_(counters),
       seed_(std::random_device()()),
       multiplier_(std::random_device()() | 1) {}

@@ -39,14 +39,15 @@ class FlowCache {
   static constexpr unsigned kSlotBits = 16;
   static constexpr unsigned kCellsInLine = 16;
   static constexpr unsigned kStampCells = 2;
-  static_assert(kStampCells + CacheChain::kMostStages + kKeyWords <= 2 * kCellsInLine);
+  static constexpr size_t kMostLines =
+      (kStampCells + CacheChain::kMostStages + kKeyWords - 1) / kCellsInLine + 1;
 
   void make_keys(const Burst& burst) noexcept;
   PacketMask find(PacketMask packets) noexcept;
   void enter(const Burst& burst, PacketMask packets, Matches& scratch) noexcept;
   uint32_t* cells(size_t cell) const noexcept;
 
-  // An entry is cells: the stamp, the rules, and the key. Those that overflow a line lie in a second array,
+  // An entry is cells: the stamp, the rules, and the key. Those that overflow a line lie in further arrays,
   // which most policies never touch.
   ZeroedBlock entries_;
   CacheCounters& counters_;

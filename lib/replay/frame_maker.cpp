@@ -1,7 +1,7 @@
 #include "weir/replay/frame_maker.h"
 
 #include <fmt/core.h>
-#include <netinet/in.h>
+#include <netinet/ip.h>
 
 #include <array>
 #include <optional>
@@ -59,14 +59,27 @@ class FrameMaker {
     while (size-- > 0) frame_ += static_cast<char>(value >> 8 * size);
   }
 
-  void put_length_from(size_t start, size_t at) {
-    frame_[at] = static_cast<char>((frame_.size() - start) >> 8);
-    frame_[at + 1] = static_cast<char>(frame_.size() - start);
+  void put_length(size_t at, size_t length) {
+    frame_[at] = static_cast<char>(length >> 8);
+    frame_[at + 1] = static_cast<char>(length);
+  }
+  bool has_flag(unsigned flag) const { return (get(Field::IpFlags, 0) & flag) != 0; }
+
+  // Returns its size, which without ip_len takes in all the rest of the frame.
+  size_t fill_ip_packet(size_t start) {
+    if (has(Field::IpLen)) {
+      const auto length = static_cast<size_t>(get(Field::IpLen, 0));
+      if (start + length < frame_.size() || start + length > kLongestFrame) {
+        throw InputError(fmt::format("ip_len: with these headers it must be from {} to {}",
+                                     frame_.size() - start, kLongestFrame - start));
+      }
+      frame_.resize(start + length);
+    }
+    pad();
+    return static_cast<size_t>(get(Field::IpLen, frame_.size() - start));
   }
 
   void pad() {
-    constexpr size_t kShortestFrame = 60;
-    constexpr size_t kLongestFrame = 65535;
     const auto length = static_cast<size_t>(get(Field::PktLen, std::max(frame_.size(), kShortestFrame)));
     if (length < frame_.size() || length > kLongestFrame) {
       throw InputError(
@@ -99,16 +112,21 @@ class FrameMaker {
     ipv6 ? put_ipv6(protocol) : put_ipv4(protocol);
     const size_t transport = frame_.size();
     if (!is(kinds::kLaterFragment)) put_transport(protocol);
-    pad();
-    ipv6 ? put_length_from(start + 40, start + 4) : put_length_from(start, start + 2);
-    if (protocol == IPPROTO_UDP && !is(kinds::kLaterFragment)) put_length_from(transport, transport + 4);
+    const size_t size = fill_ip_packet(start);
+    ipv6 ? put_length(start + 4, size - kIpv6HeaderSize) : put_length(start + 2, size);
+    if (protocol == IPPROTO_UDP && !is(kinds::kLaterFragment))
+      put_length(transport + 4, start + size - transport);
   }
+
+  bool has_more_fragments() const { return !is(kinds::kWhole) && !has_flag(kFlagLastFragment); }
+  unsigned fragment_offset() const { return is(kinds::kLaterFragment) ? kLaterOffset : 0; }
 
   void put_ipv4(unsigned protocol) {
     put(0x0800'45, 3);
     put(get(Field::IpTos, 0), 1);
     put(0, 4);
-    put(is(kinds::kWhole) ? 0 : is(kinds::kFirstFragment) ? 0x2000 : kLaterOffset, 2);
+    put((has_flag(kFlagDontFragment) ? IP_DF : 0) | (has_more_fragments() ? IP_MF : 0) | fragment_offset(),
+        2);
     put(get(Field::IpTtl, 64) << 24 | protocol << 16, 4);
     put(get(Field::SrcIp, kSourceIpv4), 4);
     put(get(Field::DstIp, kDestinationIpv4), 4);
@@ -117,13 +135,13 @@ class FrameMaker {
   void put_ipv6(unsigned protocol) {
     constexpr FieldValue kDocumentation = FieldValue{0x20010db8} << 96;
     put(0x86dd, 2);
-    put(0x60000000 | get(Field::IpTos, 0) << 20, 4);
+    put(0x60000000 | get(Field::IpTos, 0) << 20 | get(Field::Ipv6Label, 0), 4);
     put(is(kinds::kWhole) ? protocol : unsigned{IPPROTO_FRAGMENT}, 3);
     put(get(Field::IpTtl, 64), 1);
     put(get(Field::SrcIp, kDocumentation | 1), 16);
     put(get(Field::DstIp, kDocumentation | 2), 16);
     if (is(kinds::kWhole)) return;
-    put(protocol << 24 | (is(kinds::kFirstFragment) ? 1 : kLaterOffset << 3), 4);
+    put(protocol << 24 | fragment_offset() << 3 | (has_more_fragments() ? 1 : 0), 4);
     put(1, 4);
   }
 
@@ -139,6 +157,8 @@ class FrameMaker {
     }
   }
 
+  static constexpr size_t kShortestFrame = 60;
+  static constexpr size_t kLongestFrame = 65535;
   static constexpr uint32_t kSourceIpv4 = 0xc0000201;       // 192.0.2.1
   static constexpr uint32_t kDestinationIpv4 = 0xc6336401;  // 198.51.100.1
   static constexpr unsigned kLaterOffset = 185;             // behind 1480 bytes

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "weir/base/text.h"
+#include "weir/config/yaml.h"
 #include "weir/packet/match_text.h"
 #include "weir/packet/port_spec.h"
 #include "weir/replay/capture.h"
 #include "weir/replay/frame_maker.h"
-#include "weir/config/yaml.h"
 
 namespace weir {
 namespace {
@@ -24,8 +24,9 @@ void require_single_values(ByteView match) {
                                    field_info(term.field).name));
     }
     // The names of flags and classes come as masks.
+    const Syntax syntax = field_info(term.field).syntax;
     const bool named_bits =
-        term.field == Field::TcpFlags || term.field == Field::IpFlags || term.field == Field::IpTos;
+        syntax == Syntax::TcpFlags || syntax == Syntax::FragmentFlags || syntax == Syntax::Tos;
     if (term.field == previous || term.form == Term::Form::Range ||
         (term.form == Term::Form::Masked && !named_bits)) {
       throw InputError(fmt::format("{}: a packet has one value here, not a list, a range or a prefix",

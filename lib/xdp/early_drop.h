@@ -67,7 +67,7 @@ inline constexpr size_t kWideSpanCost = 4;
 
 // The most tests that the kernel needs for a term of a group's match.
 constexpr size_t drop_tests_for(const Term& term) {
-  const size_t words = term.ipv6 ? 4 : field_info(term.field).bits > 32 ? 2 : 1;
+  const size_t words = term.slices().size();
   return 1 + (term.form == Term::Form::Range && words > 1 ? 4 * words : words);
 }
 

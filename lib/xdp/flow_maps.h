@@ -32,12 +32,12 @@ class FlowMaps {
   bool can_send(PortIndex from, PortIndex to) const;
 
   void sample(uint32_t one_in) noexcept;  // of the misses; 0 for none
-  // Some of those that wait, with their length and TCP flags. They last until the next call.
+  // Some of those that wait, with all their parts. They last until the next call.
   std::span<const FlowKey> take_samples();
 
   // Takes every entry out of force, with one store.
   void void_all() noexcept;
-  // Says which of WEIR_FLOWS_BY_LENGTH and WEIR_FLOWS_BY_FLAGS the next entries use. Only after void_all.
+  // Says which of the WEIR_FLOWS_BY_ parts the next entries use. Only after void_all.
   void key_on(uint64_t parts) noexcept { parts_ = parts; }
   uint64_t key_parts() const { return parts_; }
   // Entries stay in force for this long, unless it is called again.

@@ -7,9 +7,9 @@
 
 #include "weir/base/error.h"
 #include "weir/base/text.h"
+#include "weir/packet/ipv6_extensions.h"
 #include "weir/packet/kinds.h"
 #include "weir/packet/match.h"
-#include "weir/packet/parser.h"
 
 namespace weir {
 namespace {
@@ -22,7 +22,11 @@ static_assert(same_word(WEIR_WORD_TAG, kWordTag) && same_word(WEIR_WORD_PORTS, k
               same_word(WEIR_WORD_MPLS, kWordMpls) && same_word(WEIR_WORD_DST_MAC, kWordDstMac) &&
               same_word(WEIR_WORD_SRC_MAC, kWordSrcMac) && same_word(WEIR_WORD_MAC_TAILS, kWordMacTails) &&
               same_word(WEIR_WORD_IN_PORT, kWordInPort) && same_word(WEIR_WORD_LENGTH, kWordLength) &&
-              same_word(WEIR_WORDS, kWordMark));
+              same_word(WEIR_WORD_IP_MORE, kWordIpMore));
+static_assert((1U << WEIR_WORDS) - 1 == (kAllWords & ~kNoteWords),
+              "bpf/parse.h must fill each word of the frame");
+static_assert(WEIR_IP_LABEL == ip_more::kLabel && WEIR_IP_DONT_FRAGMENT == ip_more::kDontFragment &&
+              WEIR_IP_LAST_FRAGMENT == ip_more::kLastFragment);
 static_assert(WEIR_TAG_FRAGMENT == tag::kFragment && WEIR_TAG_FIRST_FRAGMENT == tag::kFirstFragment &&
               WEIR_TAG_IP == tag::kIp && WEIR_TAG_IPV6 == tag::kIpv6 && WEIR_TAG_PORTS == tag::kPorts &&
               WEIR_TAG_TCP == tag::kTcp && WEIR_TAG_ICMP == tag::kIcmp && WEIR_TAG_ARP == tag::kArp);
@@ -56,24 +60,11 @@ class MatchCompiler {
   }
 
  private:
-  static uint32_t slice_mask(KeySlice slice) {
-    return static_cast<uint32_t>(low_bits(slice.bits)) << slice.shift;
-  }
-
   // Takes the slice's bits off the low end of `value`, and puts them where the key has them.
   static uint32_t take(FieldValue& value, KeySlice slice) {
     const uint32_t part = static_cast<uint32_t>(value & low_bits(slice.bits)) << slice.shift;
     value >>= slice.bits;
     return part;
-  }
-
-  // Least significant first.
-  static std::vector<KeySlice> slices_of(const Term& term) {
-    std::vector<KeySlice> slices;
-    for (unsigned bits = 0; bits < term.bits(); bits += slices.front().bits) {
-      slices.insert(slices.begin(), field_info(term.field).slices.at(slices.size()));
-    }
-    return slices;
   }
 
   Label test(KeyWord word, uint32_t mask, uint32_t low, uint32_t high, Label yes, Label no) {
@@ -98,8 +89,8 @@ class MatchCompiler {
   Label compare(std::span<const KeySlice> slices, FieldValue value, Label less, Label equal, Label greater) {
     for (const KeySlice slice : slices) {
       const uint32_t part = take(value, slice);
-      const Label not_greater = test(slice.word, slice_mask(slice), part, part, equal, less);
-      equal = test(slice.word, slice_mask(slice), 0, part, not_greater, greater);
+      const Label not_greater = test(slice.word, slice.mask(), part, part, equal, less);
+      equal = test(slice.word, slice.mask(), 0, part, not_greater, greater);
     }
     return equal;
   }
@@ -109,7 +100,7 @@ class MatchCompiler {
       const Label not_above = compare(slices, high, yes, yes, no);
       return compare(slices, low, no, not_above, not_above);
     }
-    return test(slices[0].word, slice_mask(slices[0]), take(low, slices[0]), take(high, slices[0]), yes, no);
+    return test(slices[0].word, slices[0].mask(), take(low, slices[0]), take(high, slices[0]), yes, no);
   }
 
   FieldValue port_index(std::string_view name) const {
@@ -121,7 +112,7 @@ class MatchCompiler {
 
   Label term(const Term& term, Label yes, Label no) {
     const FieldInfo& info = field_info(term.field);
-    const std::vector<KeySlice> slices = slices_of(term);
+    const std::vector<KeySlice> slices(term.slices().rbegin(), term.slices().rend());  // the lowest first
     if (term.form == Term::Form::Name) {
       yes = masked(slices, port_index(term.name), low_bits(term.bits()), yes, no);
     } else if (term.form == Term::Form::Range) {

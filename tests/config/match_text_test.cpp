@@ -5,9 +5,10 @@
 #include <random>
 
 #include "tests/support/input_error.h"
+#include "tests/support/terms.h"
+#include "weir/config/yaml.h"
 #include "weir/packet/address_text.h"
 #include "weir/packet/satisfiable.h"
-#include "weir/config/yaml.h"
 
 namespace weir::test {
 namespace {
@@ -65,6 +66,9 @@ TEST(MatchText, ReadsEveryFormOfValue) {
       {"tcp_flags: [none, -ack]", "tcp_flags: [0x00/0x3f, 0x00/0x10]"},
       {"ip_flags: [Frag, nofrag, firstfrag, nofirstfrag]",
        "ip_flags: [frag, nofrag, firstfrag, nofirstfrag]"},
+      {"ip_flags: [DF, nodf / lastfrag / frag, 0, 1-3, 4/12]",
+       "ip_flags: [df, frag/lastfrag/nodf, nofrag/nofirstfrag, frag, nolastfrag/df]"},
+      {"ipv6_label: 0xfffff, ip_len: 100-200", "ip_len: 100-200, ipv6_label: 1048575"},
       {"ip_flags: nofirstfrag/frag", "ip_flags: frag/nofirstfrag"},
       {"ip_tos: [ef, 0x10]", "ip_tos: [0xb8/0xfc, 0x10]"},
       {"icmp_type: echo-request, ip_proto: icmp", "ip_proto: icmp, icmp_type: 8"},
@@ -118,6 +122,12 @@ TEST(MatchText, SaysWhereAndWhyAValueIsWrong) {
       {"ip_proto: tcp, icmp_type: echo-request",
        "1:17: no packet can match this ip_proto together with this icmp_type"},
       {"src_ip: 10.0.0.1, dst_ip: ::1", "1:20: no packet can match this src_ip together with this dst_ip"},
+      {"ip_flags: 4", "1:12: ip_flags: '4' needs a mask"},
+      {"ip_flags: df/frag/nodf", "1:12: ip_flags: no packet can match"},
+      {"ip_flags: firstfrag/lastfrag", "1:2: no packet can match this ip_flags"},
+      {"ip_flags: df, ipv6_label: 1",
+       "1:16: no packet can match this ip_flags together with this ipv6_label"},
+      {"ip_len: 0-19", "1:2: no packet can match this ip_len"},
       {"ip_flags: frag/nofrag", "1:12: ip_flags: no packet can match"},
       {"ip_flags: nofrag/firstfrag", "1:2: no packet can match this ip_flags"},
       {"ip_flags: frag/nofirstfrag, src_port: 1",
@@ -142,7 +152,7 @@ Term random_term(Field field, std::span<const std::string> ports, std::mt19937_6
   term.first = value();
   term.second = random() % 2 == 0 ? value() : prefix_mask(random() % term.bits(), term.bits());
   if (term.form == Term::Form::Range && term.first > term.second) std::swap(term.first, term.second);
-  return term;
+  return on_all_bits(term);
 }
 
 TEST(MatchText, ReadsBackWhatItPrints) {

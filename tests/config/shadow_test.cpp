@@ -7,9 +7,10 @@
 #include "tests/support/frame_zoo.h"
 #include "tests/support/parsed_frame.h"
 #include "tests/support/paths.h"
+#include "tests/support/terms.h"
+#include "weir/import/classbench/classbench.h"
 #include "weir/packet/address_text.h"
 #include "weir/packet/satisfiable.h"
-#include "weir/import/classbench/classbench.h"
 
 namespace weir::test {
 namespace {
@@ -91,6 +92,18 @@ TEST(Shadow, SeesThroughListsMasksAndImpliedFields) {
   EXPECT_FALSE(shadows("in_port: p", "in_port: q"));
 }
 
+TEST(Shadow, KnowsTheIpFlagsAndLengths) {
+  EXPECT_TRUE(shadows("ip_flags: frag", "ip_flags: lastfrag"));
+  EXPECT_TRUE(shadows("ip_flags: df", "ip_flags: nofrag/df"));
+  EXPECT_TRUE(shadows("eth_type: ipv4", "ip_flags: df"));
+  EXPECT_TRUE(shadows("eth_type: ipv6", "ipv6_label: 7"));
+  EXPECT_TRUE(shadows("ip_len: 100-200", "ip_len: 150"));
+  EXPECT_FALSE(shadows("ip_flags: lastfrag", "ip_flags: frag/nofirstfrag"));
+  EXPECT_FALSE(shadows("ip_flags: df", "ip_flags: nodf, eth_type: ipv4"));
+  EXPECT_FALSE(shadows("ip_flags: [nolastfrag, lastfrag/nodf]", "ip_flags: lastfrag"));
+  EXPECT_FALSE(shadows("ipv6_label: 0-0xfffff", "ip_proto: tcp"));
+}
+
 TEST(Shadow, NeverClaimsARuleThatWinsSomePacket) {
   std::vector<ParsedFrame> frames;
   for (const Bytes& frame : frame_zoo()) frames.emplace_back(frame);
@@ -107,7 +120,7 @@ TEST(Shadow, NeverClaimsARuleThatWinsSomePacket) {
         term->second =
             term->form == Term::Form::Masked ? low_bits(term->bits()) & ~noise : term->first | noise;
         if (term->form == Term::Form::Range) term->first &= ~noise;
-        append_term(match, *term);
+        append_term(match, on_all_bits(*term));
       }
     }
     return match;

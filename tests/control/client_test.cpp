@@ -6,8 +6,8 @@
 #include "tests/support/frames.h"
 #include "tests/support/paths.h"
 #include "weir/base/duration.h"
-#include "weir/packet/match_text.h"
 #include "weir/config/yaml.h"
+#include "weir/packet/match_text.h"
 
 namespace weir::test {
 namespace {
@@ -88,12 +88,17 @@ TEST(Match, TakesFieldsInAnyOrder) {
       [](auto& match) { match.prefix(Field::DstIp, in_addr{htonl(0xc6336401)}); },
       [](auto& match) { match.equals(Field::IpProto, 6); },
       [](auto& match) { match.equals(Field::DstPort, 80).range(Field::DstPort, 1000, 2000); },
-      [](auto& match) { match.masked(Field::TcpFlags, 0x02, 0x12); }};
+      [](auto& match) { match.masked(Field::TcpFlags, 0x02, 0x12); },
+      [](auto& match) {
+        match.equals(Field::IpFlags, 0).masked(Field::IpFlags, kFlagDontFragment, kFlagDontFragment);
+      },
+      [](auto& match) { match.range(Field::IpLen, 40, 99); }};
   const std::vector<std::string> ports = {"wan"};
   Bytes expected;
   parse_match(
       YamlDocument("{in_port: wan, src_mac: '02:00:00:00:00:01', src_ip: ['2001:db8::/32', 192.0.2.0/24], "
-                   "dst_ip: 198.51.100.1, ip_proto: tcp, dst_port: [80, 1000-2000], tcp_flags: 0x02/0x12}")
+                   "dst_ip: 198.51.100.1, ip_proto: tcp, dst_port: [80, 1000-2000], tcp_flags: 0x02/0x12, "
+                   "ip_flags: [nofrag/nofirstfrag, df], ip_len: 40-99}")
           .root(),
       ports, expected);
   std::mt19937 random(1);

@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "tests/support/flower_model.h"
 #include "tests/support/frame_zoo.h"
 #include "tests/support/frames.h"
 #include "tests/support/parsed_frame.h"
@@ -69,9 +70,10 @@ TEST(Parser, ReadsEveryFieldOfTaggedTcp) {
                                                  {Field::SrcPort, 1024},
                                                  {Field::DstPort, 80},
                                                  {Field::TcpFlags, 0x112},
-                                                 {Field::PktLen, 66}};
+                                                 {Field::PktLen, 66},
+                                                 {Field::IpLen, 44}};
   for (const auto& [field, value] : expected) EXPECT_EQ(frame[field], value) << field_info(field).name;
-  for (const Field field : {Field::MplsLabel, Field::IcmpType, Field::ArpOp, Field::ArpSip})
+  for (const Field field : {Field::MplsLabel, Field::IcmpType, Field::ArpOp, Field::ArpSip, Field::Ipv6Label})
     EXPECT_FALSE(frame[field]);
   EXPECT_EQ(frame.offsets().network, 22);
   EXPECT_EQ(frame.offsets().transport, 46);
@@ -89,13 +91,15 @@ TEST(Parser, ReadsArpMplsSctpAndIpv6) {
   EXPECT_EQ(labelled[Field::MplsLabel], 0xabcde);
   EXPECT_FALSE(labelled[Field::DstPort]);
 
-  const ParsedFrame six(
-      ethernet(ipv6(behind_options(8, sctp(5, 6)), {.src = "2001:db8::1:2:3:4", .tos = 0x2e, .ttl = 9})));
+  const ParsedFrame six(ethernet(ipv6(
+      behind_options(8, sctp(5, 6)), {.src = "2001:db8::1:2:3:4", .tos = 0x2e, .ttl = 9, .label = 0xf1234})));
   EXPECT_EQ(six[Field::SrcIp], 0x0001000200030004);
   EXPECT_EQ(six[Field::IpProto], 132);
   EXPECT_EQ(six[Field::IpTos], 0x2e);
   EXPECT_EQ(six[Field::IpTtl], 9);
   EXPECT_EQ(six[Field::DstPort], 6);
+  EXPECT_EQ(six[Field::Ipv6Label], 0xf1234);
+  EXPECT_EQ(six[Field::IpLen], 40 + 8 * 8 + 12);
 }
 
 TEST(Parser, GivesPortsToFirstFragmentsOnly) {
@@ -103,7 +107,7 @@ TEST(Parser, GivesPortsToFirstFragmentsOnly) {
   for (const Layer& later :
        {ipv4(looks_like_ssh, {.fragment = 1}), ipv6(ipv6_fragment(1, false, looks_like_ssh))}) {
     const ParsedFrame frame(ethernet(later));
-    EXPECT_EQ(frame[Field::IpFlags], kFlagFragment);
+    EXPECT_EQ(frame[Field::IpFlags], kFlagFragment | kFlagLastFragment);
     EXPECT_EQ(frame[Field::IpProto], 6);
     EXPECT_FALSE(frame[Field::DstPort]);
   }
@@ -113,7 +117,32 @@ TEST(Parser, GivesPortsToFirstFragmentsOnly) {
     EXPECT_EQ(frame[Field::IpFlags], kFlagFragment | kFlagFirstFragment);
     EXPECT_EQ(frame[Field::DstPort], 22);
   }
-  EXPECT_EQ(ParsedFrame(ethernet(ipv4(tcp(80, 22), {.fragment = 0x4000})))[Field::IpFlags], 0);
+}
+
+// As RFC 8955 and RFC 8956 define them for FlowSpec.
+TEST(Parser, ReadsDontFragmentAndLastFragment) {
+  const Layer segment = tcp(80, 22);
+  const std::pair<Layer, unsigned> cases[] = {
+      {ipv4(segment, {.fragment = 0x4000}), kFlagDontFragment},
+      {ipv4(segment, {.fragment = 0x8000}), 0},
+      {ipv4(segment, {.fragment = 0x2001}), kFlagFragment},
+      {ipv4(segment, {.fragment = 0x4001}), kFlagFragment | kFlagLastFragment | kFlagDontFragment},
+      {ipv6(segment, {.tos = 0xff, .label = 0xfffff}), 0},
+      {ipv6(ipv6_fragment(1, true, segment)), kFlagFragment},
+      {ipv6(ipv6_fragment(0, false, segment)), kFlagFragment | kFlagFirstFragment}};
+  for (const auto& [packet, flags] : cases) EXPECT_EQ(ParsedFrame(ethernet(packet))[Field::IpFlags], flags);
+}
+
+TEST(Parser, IpLenLeavesOutPaddingAndStopsAtItsLargestValue) {
+  const Bytes four = ethernet(ipv4(udp(1, 2)), {.vlans = {7}});
+  const Bytes six = ethernet(ipv6(udp(1, 2)));
+  EXPECT_EQ(ParsedFrame(four + Bytes(18, '\0'))[Field::IpLen], 28);
+  EXPECT_EQ(ParsedFrame(six + Bytes(18, '\0'))[Field::IpLen], 48);
+  EXPECT_EQ(ParsedFrame(ethernet(ipv6(udp(1, 2, Bytes(65500, 'x')))))[Field::IpLen], 65535);
+  // Segmentation offload leaves the header's own length at zero.
+  EXPECT_EQ(ParsedFrame(with_byte(four, 21, 0), 9018)[Field::IpLen], 9000);
+  EXPECT_EQ(ParsedFrame(with_byte(six, 19, 0), 9014)[Field::IpLen], 9000);
+  EXPECT_EQ(ParsedFrame(with_byte(four, 21, 0), 100'000)[Field::IpLen], 65535);
 }
 
 TEST(Parser, NamesEachCauseOfMalformation) {
@@ -191,7 +220,8 @@ TEST(Parser, ABurstReadsAsItsFramesDoAlone) {
   std::vector<Bytes> models = frame_zoo();
   for (const size_t size : {6, 7, 30}) {
     models.insert(models.end(), 200, ethernet(ipv4(udp(1, 2, Bytes(size, 'x')))));
-    models.insert(models.end(), 200, ethernet(ipv4(tcp(3, 4, 0x12, Bytes(size - 6, 'x')), {.tos = 3})));
+    models.insert(models.end(), 200,
+                  ethernet(ipv4(tcp(3, 4, 0x12, Bytes(size - 6, 'x')), {.tos = 3, .fragment = 0x4000})));
   }
   for (unsigned round = 0; round < 400; ++round) {
     const auto burst = std::make_unique<Burst>();
@@ -212,11 +242,30 @@ TEST(Parser, ABurstReadsAsItsFramesDoAlone) {
       if (alone.malformed() != Malformed::No) continue;
       const auto tied = [](HeaderOffsets at) { return std::tuple(at.network, at.transport, at.payload); };
       ASSERT_EQ(tied(burst->offsets[i]), tied(alone.offsets()));
-      for (unsigned index = 0; index < kFrameFields; ++index) {
-        const std::optional<Term> term = field_value(*burst, i, static_cast<Field>(index));
-        ASSERT_EQ(term ? std::optional<uint64_t>(term->first) : std::nullopt,
-                  alone[static_cast<Field>(index)])
-            << kFields[index].name;
+      for (const Field field : kFieldsWith<trait::kInFrame>) {
+        const std::optional<Term> term = field_value(*burst, i, field);
+        ASSERT_EQ(term ? std::optional<uint64_t>(term->first) : std::nullopt, alone[field])
+            << field_info(field).name;
+      }
+    }
+  }
+}
+
+TEST(Parser, FillsEachWordThatIsWantedAlone) {
+  FlowerModel model(6);
+  std::vector<ModelPacket> packets(kMaxBurst);
+  for (unsigned round = 0; round < 20; ++round) {
+    std::ranges::generate(packets, [&] { return model.packet(); });
+    for (const Field field : kFieldsWith<trait::kInFrame>) {
+      const FieldInfo& info = field_info(field);
+      const auto burst = burst_of(packets);
+      Malformed causes[kMaxBurst];
+      ASSERT_EQ(
+          parse_burst(*burst, burst->all(), words_of(value_bits(info)) | 1U << info.presence_word, causes),
+          0);
+      for (unsigned i = 0; i < kMaxBurst; ++i) {
+        const std::optional<Term> term = field_value(*burst, i, field);
+        ASSERT_TRUE((term ? std::optional(term->first) : std::nullopt) == packets[i][field]) << info.name;
       }
     }
   }

@@ -7,6 +7,7 @@
 #include "tests/support/frame_zoo.h"
 #include "tests/support/input_error.h"
 #include "tests/support/parsed_frame.h"
+#include "tests/support/terms.h"
 #include "weir/packet/kinds.h"
 
 namespace weir::test {
@@ -24,14 +25,14 @@ Term widened(Term term, std::mt19937_64& random) {
   term.form = static_cast<Term::Form>(random() % 3);
   term.second = term.form == Term::Form::Masked ? noise : term.first | noise;
   if (term.form == Term::Form::Range) term.first &= noise;
-  return term;
+  return on_all_bits(term);
 }
 
-Bytes match_meeting(const ParsedFrame& frame, unsigned first_field, std::mt19937_64& random) {
+Bytes match_meeting(const ParsedFrame& frame, std::mt19937_64& random) {
   Bytes match;
-  for (unsigned index = first_field; index < kFrameFields; ++index) {
-    const auto& term = frame.term(static_cast<Field>(index));
-    if (term && random() % 2 == 0) append_term(match, widened(*term, random));
+  for (const Field field : kFieldsWith<trait::kInFrame>) {
+    const auto& term = frame.term(field);
+    if (term && field != Field::InPort && random() % 2 == 0) append_term(match, widened(*term, random));
   }
   return match;
 }
@@ -40,7 +41,7 @@ TEST(Satisfiable, NeverRefusesAMatchThatSomePacketMeets) {
   std::mt19937_64 random(2);
   for (const ParsedFrame& frame : parsed_zoo()) {
     for (unsigned round = 0; round < 200; ++round) {
-      const Bytes match = match_meeting(frame, 1, random);
+      const Bytes match = match_meeting(frame, random);
       ASSERT_TRUE(frame.meets(match));
       ASSERT_TRUE(is_satisfiable(match)) << explain_unsatisfiable(match).message;
     }
@@ -56,16 +57,15 @@ TEST(Satisfiable, AgreesWithASearchOfAllKindsOfPacket) {
   constexpr unsigned kRounds = 4000;
   for (unsigned round = 0; round < kRounds; ++round) {
     Bytes match;
-    for (unsigned index = static_cast<unsigned>(Field::EthType); index < static_cast<unsigned>(Field::PktLen);
-         ++index) {
-      std::optional<Term> term = frames[random() % frames.size()].term(static_cast<Field>(index));
-      if (!term || random() % 4 != 0) continue;
+    for (const Field field : kFieldsWith<trait::kInFrame>) {
+      std::optional<Term> term = frames[random() % frames.size()].term(field);
+      if (!term || field == Field::InPort || random() % 4 != 0) continue;
       const bool decides_kind =
           term->field == Field::EthType || term->field == Field::IpProto || term->field == Field::IpFlags;
       // The zoo has these two protocols in only a few of the forms that they can take.
       if (term->field == Field::IpProto && (term->first == 51 || term->first == 60)) continue;
       if (!decides_kind) term->form = Term::Form::Masked;
-      append_term(match, *term);
+      append_term(match, on_all_bits(*term));
     }
     const bool met = std::any_of(frames.begin(), frames.end(),
                                  [&](const ParsedFrame& frame) { return frame.meets(match); });
@@ -93,6 +93,44 @@ TEST(Satisfiable, ShortCutForFiveTuplesAgreesOnDamagedBytes) {
               input_error([&] { slow = kinds_meeting(match) != 0; }));
     ASSERT_EQ(fast, slow);
   }
+}
+
+TEST(Satisfiable, IpLenMustLeaveRoomForTheHeaders) {
+  for (const auto& [family, protocol, least] : {std::tuple(0x0800, 47, 20),
+                                                {0x0800, 1, 24},
+                                                {0x0800, 17, 28},
+                                                {0x0800, 6, 40},
+                                                {0x86dd, 47, 40},
+                                                {0x86dd, 6, 60}}) {
+    for (const int most : {least - 1, least}) {
+      Bytes match;
+      for (const auto& [field, value] :
+           {std::pair(Field::EthType, family), {Field::IpProto, protocol}, {Field::IpFlags, 0}})
+        append_term(match, {.field = field, .first = static_cast<FieldValue>(value)});
+      append_term(
+          match, {.field = Field::IpLen, .form = Term::Form::Range, .second = static_cast<FieldValue>(most)});
+      EXPECT_EQ(is_satisfiable(match), most == least) << protocol << " in " << most;
+    }
+  }
+}
+
+// Journals and clients hold such bytes, from when ip_flags had only two bits.
+TEST(IpFlags, AnExactValueOrARangeLeavesTheOtherFlagsOpen) {
+  const std::vector<ParsedFrame> frames = parsed_zoo();
+  for (char low = 0; low <= 3; ++low) {
+    for (char high = low; high <= 3; ++high) {
+      const Bytes stored = low == high ? Bytes{13, 0, low} : Bytes{13, 2, low, high};
+      Bytes written;
+      append_term(written, {Field::IpFlags, Term::Form::Range, false, FieldValue(low), FieldValue(high)});
+      EXPECT_TRUE(low != high || written == stored);
+      for (const ParsedFrame& frame : frames) {
+        const int value = frame[Field::IpFlags] ? static_cast<int>(*frame[Field::IpFlags] & 3) : -1;
+        ASSERT_EQ(frame.meets(stored), low <= value && value <= high);
+        ASSERT_EQ(frame.meets(written), frame.meets(stored));
+      }
+    }
+  }
+  EXPECT_EQ(input_error([] { is_satisfiable(Bytes{13, 0, 4}); }), "ip_flags: a value above 3 needs a mask");
 }
 
 TEST(Satisfiable, NamesOnlyTheFieldsAtOdds) {

@@ -31,7 +31,7 @@ std::vector<Dissection> dissect(const std::string& capture) {
   const std::vector<std::string> names = split_at(
       "frame.protocols frame.len frame.time_epoch eth.src eth.dst vlan.id vlan.priority ieee8021ad.id "
       "ieee8021ad.priority mpls.label ip.src ip.dst ip.proto ip.dsfield ip.ttl ip.flags.mf ip.frag_offset "
-      "ipv6.src "
+      "ip.len ip.flags.df ipv6.plen ipv6.flow ipv6.fraghdr.more ipv6.src "
       "ipv6.dst ipv6.tclass ipv6.hlim ipv6.fraghdr.offset tcp.srcport tcp.dstport tcp.flags udp.srcport "
       "udp.dstport "
       "sctp.srcport sctp.dstport icmp.type icmp.code icmpv6.type icmpv6.code arp.opcode arp.src.proto_ipv4 "
@@ -82,6 +82,8 @@ class Expectation {
     return std::stoull(frame_.at(name), nullptr, 0);
   }
 
+  bool flag(const std::string& name) const { return frame_.at(name) == "1" || frame_.at(name) == "True"; }
+
   void link() {
     const bool has_ethernet = take("eth");
     take("raw");
@@ -111,8 +113,10 @@ class Expectation {
     values[Field::IpProto] = number("ip.proto");
     values[Field::IpTos] = number("ip.dsfield");
     values[Field::IpTtl] = number("ip.ttl");
-    const bool more = frame_.at("ip.flags.mf") == "1" || frame_.at("ip.flags.mf") == "True";
-    values[Field::IpFlags] = number("ip.frag_offset") > 0 ? 1 : more ? 3 : 0;
+    values[Field::IpLen] = number("ip.len");
+    const bool more = flag("ip.flags.mf");
+    values[Field::IpFlags] = number("ip.frag_offset") > 0 ? (more ? 1 : 9) : more ? 3 : 0;
+    if (flag("ip.flags.df")) values[Field::IpFlags] |= 4;
     transport("icmp", 1);
   }
 
@@ -123,15 +127,18 @@ class Expectation {
     values[Field::DstIp] = parse_ipv6(frame_.at("ipv6.dst")).value();
     values[Field::IpTos] = number("ipv6.tclass");
     values[Field::IpTtl] = number("ipv6.hlim");
+    values[Field::IpLen] = 40 + number("ipv6.plen");
+    values[Field::Ipv6Label] = number("ipv6.flow");
     values[Field::IpFlags] = 0;
     while (take("ipv6.hopopts") || take("ipv6.routing") || take("ipv6.dstopts") || take("ah")) continue;
-    if (take("ipv6.fraghdr")) values[Field::IpFlags] = number("ipv6.fraghdr.offset") > 0 ? 1 : 3;
+    if (take("ipv6.fraghdr"))
+      values[Field::IpFlags] = number("ipv6.fraghdr.offset") == 0 ? 3 : flag("ipv6.fraghdr.more") ? 1 : 9;
     transport("icmpv6", 58);
   }
 
   void transport(const std::string& icmp_name, unsigned icmp_protocol) {
     // tshark names the protocol of an empty later fragment as if it had found the header.
-    if (values[Field::IpFlags] == kFlagFragment) return;
+    if ((values[Field::IpFlags] & kPlainIpFlags) == kFlagFragment) return;
     for (const auto& [name, protocol] :
          std::map<std::string, unsigned>{{"tcp", 6}, {"udp", 17}, {"sctp", 132}}) {
       if (!take(name)) continue;
@@ -168,12 +175,12 @@ void expect_agreement(const CapturedFrame& captured, const Dissection& dissectio
   const ParsedFrame frame(captured.bytes, captured.wire_length);
   ASSERT_EQ(frame.malformed(), Malformed::No);
   const FieldValues expected = Expectation(dissection).values;
-  for (unsigned index = 0; index < kFrameFields; ++index) {
-    const auto field = static_cast<Field>(index);
+  for (const Field field : kFieldsWith<trait::kInFrame>) {
     if (expected.contains(field)) {
-      EXPECT_TRUE(frame.term(field) && frame.term(field)->first == expected.at(field)) << kFields[index].name;
+      EXPECT_TRUE(frame.term(field) && frame.term(field)->first == expected.at(field))
+          << field_info(field).name;
     } else if (!unsure.contains(field)) {
-      EXPECT_FALSE(frame[field]) << kFields[index].name;
+      EXPECT_FALSE(frame[field]) << field_info(field).name;
     }
   }
 }

@@ -9,10 +9,11 @@
 #include "tests/support/input_error.h"
 #include "tests/support/parsed_frame.h"
 #include "tests/support/process.h"
+#include "tests/support/terms.h"
+#include "weir/config/install.h"
 #include "weir/packet/match_text.h"
 #include "weir/replay/counters.h"
 #include "weir/replay/frame_maker.h"
-#include "weir/config/install.h"
 
 namespace weir::test {
 namespace {
@@ -97,14 +98,27 @@ TEST(Probe, MadeFramesHaveTheFieldsAskedFor) {
     const ParsedFrame model(bytes);
     for (unsigned round = 0; round < 50; ++round) {
       Bytes match;
-      for (unsigned index = 1; index < static_cast<unsigned>(Field::PktLen); ++index) {
-        const auto& term = model.term(static_cast<Field>(index));
-        if (term && random() % 3 == 0) append_term(match, *term);
+      const uint32_t ip_length = 100 + random() % 9000;
+      for (const Field field : kFieldsWith<trait::kInFrame>) {
+        std::optional<Term> term = model.term(field);
+        if (!term || field == Field::InPort || random() % 3 != 0) continue;
+        if (field == Field::IpLen) term->first = ip_length;
+        if (field == Field::PktLen) term->first = ip_length + 22 + random() % 9;
+        append_term(match, on_all_bits(*term));
       }
-      if (round % 2 == 0) append_term(match, {.field = Field::PktLen, .first = 100 + random() % 9000});
       ASSERT_TRUE(ParsedFrame(make_frame(match)).meets(match)) << print_match(match);
     }
   }
+}
+
+TEST_F(Explain, NamesTheIpFlagsThatTell) {
+  for (const std::string flags :
+       {"nofrag/df", "frag/firstfrag", "frag/nofirstfrag", "frag/nofirstfrag/lastfrag"})
+    EXPECT_THAT(text(fields({"ip_flags=" + flags})), HasSubstr(" ip_flags=" + flags + ' '));
+  EXPECT_THAT(input_error([] {
+                fields({"tcp_flags=syn", "ip_len=65535"});
+              }),
+              HasSubstr("must be from 40 to 65521"));
 }
 
 TEST(Probe, TakesFieldsInSeveralSpellings) {

@@ -1,4 +1,5 @@
 #include "weir/replay/replay.h"
+#include "weir/packet/ipv6_extensions.h"
 
 #include <gmock/gmock.h>
 
@@ -7,10 +8,10 @@
 #include "tests/support/frames.h"
 #include "tests/support/input_error.h"
 #include "tests/support/process.h"
-#include "weir/replay/capture.h"
-#include "weir/replay/counters.h"
 #include "weir/config/install.h"
 #include "weir/config/yaml.h"
+#include "weir/replay/capture.h"
+#include "weir/replay/counters.h"
 
 namespace weir::test {
 namespace {

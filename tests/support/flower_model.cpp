@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include "tests/support/frames.h"
+#include "tests/support/terms.h"
 
 namespace weir::test {
 namespace {
@@ -79,19 +80,26 @@ ModelPacket FlowerModel::packet(PortIndex in_port) {
     }
     if (flags == kFlagFragment) packet.fields = {};
     packet[Field::IpProto] = transport.type;
-    packet[Field::IpFlags] = flags;
+    const bool is_last = flags == kFlagFragment && chance(50);
+    const bool dont_fragment = !packet.ipv6 && chance(flags == 0 ? 60 : 10);
+    packet[Field::IpFlags] =
+        flags | (is_last ? kFlagLastFragment : 0) | (dont_fragment ? kFlagDontFragment : 0);
     const uint8_t tos = draw(Field::IpTos);
     const uint8_t ttl = draw(Field::IpTtl);
     const std::string source = draw_address(Field::SrcIp);
     const std::string destination = draw_address(Field::DstIp);
     const uint16_t offset = flags == kFlagFragment ? 100 : 0;
     if (packet.ipv6) {
-      if (flags != 0) transport = ipv6_fragment(offset, true, transport);
-      network = ipv6(chance(20) ? extension(0, transport) : transport, {source, destination, tos, ttl});
+      if (flags != 0) transport = ipv6_fragment(offset, !is_last, transport);
+      const uint32_t label = draw(Field::Ipv6Label);
+      network =
+          ipv6(chance(20) ? extension(0, transport) : transport, {source, destination, tos, ttl, label});
     } else {
-      const uint16_t fragment = flags == 0 ? 0x4000 : 0x2000 | offset;
+      const uint16_t fragment = (dont_fragment ? 0x4000 : 0) | (flags != 0 && !is_last ? 0x2000 : 0) | offset;
       network = ipv4(transport, {source, destination, tos, ttl, fragment, Bytes(chance(20) ? 8 : 0, '\1')});
     }
+    packet[Field::IpLen] = network.bytes.size();
+    if (chance(15)) network.bytes.append(below(20), '\0');  // padding
   } else if (chance(40)) {
     const uint16_t operation = draw(Field::ArpOp);
     const std::string sender = draw_address(Field::ArpSip);
@@ -117,7 +125,7 @@ Term FlowerModel::term_around(Field field, bool ipv6, FieldValue around) {
   Term term{field, Term::Form::Exact, ipv6, around};
   if (field == Field::InPort) return {field, Term::Form::Name, false, 0, 0, kModelPorts[around % 2]};
   const FieldValue all = low_bits(term.bits());
-  if (chance(40)) return term;
+  if (chance(40)) return on_all_bits(term);
   term.form = chance(35) ? Term::Form::Range : Term::Form::Masked;
   if (term.form == Term::Form::Masked) {
     term.second = chance(80) ? all & ~low_bits(below(term.bits() + 1)) : value(term.bits());
@@ -126,7 +134,7 @@ Term FlowerModel::term_around(Field field, bool ipv6, FieldValue around) {
     term.first = around - std::min(around, reach());
     term.second = around + std::min(all - around, reach());
   }
-  return term;
+  return on_all_bits(term);
 }
 
 ModelMatch FlowerModel::match_around(const ModelPacket& packet, unsigned field_percent) {

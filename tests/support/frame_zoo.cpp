@@ -21,11 +21,15 @@ std::vector<Bytes> frame_zoo() {
         ipv4(transport, {.src = "10.0.0.1", .tos = 0xb8, .ttl = 1, .options = from_hex("01010100")}));
     packets.push_back(ipv4(transport, {.fragment = 0x2000}));
     packets.push_back(ipv4({transport.type, ""}, {.fragment = 185}));
+    for (const uint16_t fragment : {0x4000, 0x6000, 0x2000 | 185, 0x4000 | 185, 0x6000 | 185})
+      packets.push_back(
+          ipv4((fragment & 185) != 0 ? Layer{transport.type, ""} : transport, {.fragment = fragment}));
     packets.push_back(ipv6(transport));
-    packets.push_back(
-        ipv6(extension(0, extension(43, extension(60, transport))), {.src = "fe80::1", .ttl = 255}));
+    packets.push_back(ipv6(extension(0, extension(43, extension(60, transport))),
+                           {.src = "fe80::1", .ttl = 255, .label = 0xabcde}));
     packets.push_back(ipv6(ipv6_fragment(0, true, transport)));
-    packets.push_back(ipv6(ipv6_fragment(185, false, {transport.type, ""})));
+    for (const bool more : {false, true})
+      packets.push_back(ipv6(ipv6_fragment(185, more, {transport.type, ""})));
   }
   packets.push_back(ipv4({51, ""}));
   packets.push_back(ipv6(ipv6_fragment(185, false, {60, ""})));

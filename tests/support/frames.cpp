@@ -101,9 +101,9 @@ Layer ipv4(const Layer& inner, const Ipv4Header& header) {
 
 Layer ipv6(const Layer& inner, const Ipv6Header& header) {
   const Bytes addresses = address_bytes(AF_INET6, header.src) + address_bytes(AF_INET6, header.dst);
-  return {0x86dd, big_endian(0x60000000 | header.tos << 20, 4) + big_endian(inner.bytes.size(), 2) +
-                      big_endian(inner.type << 8 | header.ttl, 2) + addresses +
-                      with_transport_checksum(inner, addresses)};
+  return {0x86dd, big_endian(0x60000000 | header.tos << 20 | header.label, 4) +
+                      big_endian(inner.bytes.size(), 2) + big_endian(inner.type << 8 | header.ttl, 2) +
+                      addresses + with_transport_checksum(inner, addresses)};
 }
 
 Layer arp(uint16_t operation, const std::string& sender, const std::string& target) {

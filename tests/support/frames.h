@@ -50,6 +50,7 @@ struct Ipv6Header {
   std::string dst = "2001:db8::2";
   uint8_t tos = 0;
   uint8_t ttl = 64;
+  uint32_t label = 0;
 };
 Layer ipv6(const Layer& inner, const Ipv6Header& header = {});
 

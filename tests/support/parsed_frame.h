@@ -22,8 +22,8 @@ class ParsedFrame {
     parse_burst(burst, 1, kAllWords, &malformed_);
     offsets_ = burst.offsets[0];
     if (malformed_ != Malformed::No) return;
-    for (unsigned index = 0; index < kFrameFields; ++index)
-      fields_[index] = field_value(burst, 0, static_cast<Field>(index));
+    for (const Field field : kFieldsWith<trait::kInFrame>)
+      fields_[static_cast<unsigned>(field)] = field_value(burst, 0, field);
   }
 
   Malformed malformed() const { return malformed_; }

@@ -71,6 +71,7 @@ TEST_F(Flows, TakesOnlyWhatTheWorkersNeedNotSee) {
       {"actions: [{police: {pps: 1000}}], verdict: pass", "", "pass", FlowObstacle::Action},
       {"actions: [{sample: 1000}], verdict: pass", "", "pass", FlowObstacle::Action},
       {"actions: [{mirror: lan}], verdict: pass", "", "pass", FlowObstacle::Action},
+      {"actions: [{set: {ipv6_label: 1}}], verdict: pass", "", "pass", FlowObstacle::Action},
       {"actions: [{push_mpls: 16}], verdict: pass", "", "pass", FlowObstacle::Action},
       {"verdict: next", "- {name: m, mode: monitor, rules: [{verdict: drop}]}", "pass", FlowObstacle::Stage},
       {"verdict: next", "- {name: b, type: bpf}", "flow pass"},
@@ -97,6 +98,8 @@ TEST_F(Flows, LeavesOddPacketsOfItsFlowsToTheWorkers) {
   EXPECT_EQ(busy(flow_segment(0x10, 8, {.fragment = 0x2000})), "pass");
   EXPECT_EQ(busy(flow_segment(0x10, 0, {.options = Bytes(4, '\1')})), "pass");
   EXPECT_EQ(busy(ethernet(ipv6(extension(60, udp(1, 2))))), "pass");
+  EXPECT_EQ(rig->send(flow_segment() + Bytes(WEIR_FLOW_MOST_PADDING, '\0')), "flow pass");
+  EXPECT_EQ(busy(flow_segment() + Bytes(WEIR_FLOW_MOST_PADDING + 1, '\0')), "pass");
   EXPECT_EQ(busy(flow_segment(0x10, 100).substr(0, 80)), "drop");
 }
 
@@ -108,6 +111,8 @@ TEST_F(Flows, TheKeyHoldsAllThatRulesRead) {
       {"ip_ttl: 1-5", flow_segment(0x10, 0, {.ttl = 3})},
       {"ip_tos: 3/3", flow_segment(0x10, 0, {.tos = 3})},
       {"pkt_len: 400-1514", flow_segment(0x10, 500)},
+      {"ip_flags: df", flow_segment(0x10, 0, {.fragment = 0x4000})},
+      {"ip_len: 41-1500", flow_segment(0x10, 1)},
       {"tcp_flags: 0x20/0x20", flow_segment(0x30)}};
   start("");
   for (const auto& [match, other] : cases) {
@@ -118,6 +123,28 @@ TEST_F(Flows, TheKeyHoldsAllThatRulesRead) {
     load("");  // voids the entries, and keeps the rule
     EXPECT_EQ(busy(other), "flow drop");
     EXPECT_EQ(rig->send(flow_segment()), "pass");
+  }
+}
+
+TEST_F(Flows, TellsLabelsAndPaddingApartOnlyWhileRulesReadThem) {
+  const auto labelled = [](uint32_t label) { return ethernet(ipv6(udp(1, 2), {.label = label})); };
+  const auto padded = [](size_t payload) { return flow_segment(0x10, payload) + Bytes(6 - payload, '\0'); };
+  const std::tuple<const char*, Bytes, Bytes> cases[] = {
+      {"ipv6_label: 0x80000", labelled(0), labelled(0x80000)},
+      {"ip_len: 41", padded(0), padded(1)},
+      {"ip_flags: df", flow_segment(), flow_segment(0x10, 0, {.fragment = 0x4000})}};
+  for (const auto& [match, one, other] : cases) {
+    SCOPED_TRACE(match);
+    // These share their words of the key with the fields above.
+    start("{name: r, match: {ip_ttl: 1-5, ip_flags: nofrag}, actions: [swap_mac], verdict: drop}");
+    EXPECT_EQ(busy(one), "flow pass");
+    EXPECT_EQ(rig->send(other), "flow pass");
+    load(std::string("{name: r, match: {") + match + "}, actions: [swap_mac], verdict: drop}");
+    EXPECT_EQ(busy(one), "flow pass");
+    EXPECT_EQ(rig->send(other), "drop");
+    EXPECT_EQ(busy(other), "flow drop");
+    EXPECT_EQ(rig->send(one), "flow pass");
+    rig->expect_equal_counters();
   }
 }
 

@@ -9,6 +9,7 @@
 #include "tests/support/frames.h"
 #include "tests/xdp/samples.h"
 #include "weir/base/error.h"
+#include "weir/packet/field_bits.h"
 #include "weir/xdp/bpf_options.h"
 #include "weir/xdp/xdp_program.h"
 
@@ -122,9 +123,8 @@ TEST_F(Xdp, AgreesWithUserSpaceOnWhatIsMalformed) {
 
 TEST_F(Xdp, AgreesWithUserSpaceOnEachField) {
   const std::vector<Sample> samples = random_samples(1500);
-  for (unsigned i = 0; i < kFrameFields; ++i) {
-    SCOPED_TRACE(kFields[i].name);
-    const auto field = static_cast<Field>(i);
+  for (const Field field : kFieldsWith<trait::kInFrame>) {
+    SCOPED_TRACE(field_info(field).name);
     size_t hits = 0;
     for (int round = 0; round < 6; ++round) {
       std::vector<Term> terms(1 + round * round);
@@ -143,9 +143,10 @@ TEST_F(Xdp, AgreesWithUserSpaceOnFullListsOfRandomMatches) {
     while (spec.matches.size() < kMaxHostEntries) {
       const Sample& sample = one_with(Field::PktLen, samples);
       std::vector<Term> terms;
-      for (unsigned i = 0; i < kFrameFields; ++i) {
-        if (!sample.fields[i] || (random() % 3 == 0 && i != kFrameFields - 1)) continue;
-        do terms.push_back(term_near(sample, static_cast<Field>(i), random));
+      for (const Field field : kFieldsWith<trait::kInFrame>) {
+        if (!sample.fields[static_cast<unsigned>(field)] || (random() % 3 == 0 && field != Field::PktLen))
+          continue;
+        do terms.push_back(term_near(sample, field, random));
         while (random() % 3 == 0);
       }
       spec.matches.push_back(match_of(terms));

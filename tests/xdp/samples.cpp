@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "tests/support/frames.h"
+#include "tests/support/terms.h"
 #include "weir/packet/parser.h"
 
 namespace weir::test {
@@ -38,6 +39,7 @@ class FrameMaker {
   }
   uint64_t mac() { return uint64_t{pick({2, 0xffff})} << 32 | random_() % 3 << 16 | random_() % 3; }
   uint8_t byte() { return random_(); }
+  uint32_t label() { return one_in(3) ? 0 : random_() & 0xfffff; }
   std::string address4() { return "192.0.2." + std::to_string(random_() % 256); }
   std::string address6() {
     const auto part = [&] { return std::to_string(random_() % 3); };
@@ -99,9 +101,11 @@ class FrameMaker {
       case 3:
       case 4:
       case 5:
-        return perhaps_unsized(ipv6(extensions(transport()), {address6(), address6(), byte(), byte()}), 4);
+        return perhaps_unsized(
+            ipv6(extensions(transport()), {address6(), address6(), byte(), byte(), label()}), 4);
       default:
-        const auto fragment = static_cast<uint16_t>(pick({0, 0, 0, 0x4000, 0x2000, 0x2001, 185}));
+        const auto fragment =
+            static_cast<uint16_t>(pick({0, 0, 0, 0x4000, 0x2000, 0x2001, 185, 0x4001, 0x8000}));
         return perhaps_unsized(
             ipv4(transport(), {address4(), address4(), byte(), byte(), fragment, noise(pick({0, 0, 4, 40}))}),
             2);
@@ -128,9 +132,9 @@ Sample::Sample(Bytes bytes, PortIndex port) : frame(std::move(bytes)) {
   Malformed causes[kMaxBurst];
   malformed = parse_burst(*burst, 1, kAllWords, causes) != 0;
   const auto word = [&](KeyWord which) { return burst->key.word[which][0]; };
-  for (unsigned i = 0; i < kFrameFields && !malformed; ++i) {
+  for (unsigned i = 0; i < kFieldCount && !malformed; ++i) {
     const FieldInfo& info = kFields[i];
-    if ((word(info.presence_word) & info.presence_bits) != info.presence_bits) continue;
+    if (is_note(info.id) || (word(info.presence_word) & info.presence_bits) != info.presence_bits) continue;
     FieldReading& field = fields[i].emplace();
     field.ipv6 = info.syntax == Syntax::IpAddress && (word(kWordTag) & tag::kIpv6) != 0;
     for (const KeySlice& slice : info.slices) {
@@ -167,7 +171,7 @@ Term term_near(const Sample& sample, Field field, std::mt19937& random) {
     term.first = centre - std::min(centre, distance());
     term.second = centre + std::min(all - centre, distance());
   }
-  return term;
+  return on_all_bits(term);
 }
 
 }  // namespace weir::test

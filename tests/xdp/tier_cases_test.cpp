@@ -1,5 +1,6 @@
 // What the tier drops and leaves alone, case by case. The rig checks each verdict against user space too.
 #include "tests/xdp/tier_rig.h"
+#include "weir/packet/ipv6_extensions.h"
 
 namespace weir::test {
 namespace {

@@ -24,7 +24,8 @@ class RandomPolicy {
          {"dec_ttl", "swap_mac, dec_ttl", "{push_vlan: {id: 7, protocol: 802.1ad}}", "pop_vlan, pop_vlan",
           "{mark: 1}", "{set: {src_mac: '02:00:00:00:00:09', vlan_prio: 3, dscp: 46}}",
           "{set: {src_ip: 0.0.0.0, dst_port: 0}}", "{set: {dst_ip: '2001:db8::7', src_port: 7, ip_ttl: 2}}",
-          "{set: {dst_ip: 10.0.0.0/8, ip_tos: 1}}", "{set: {tcp_flags: 0x10}}", "{mirror: lan}"}) {
+          "{set: {dst_ip: 10.0.0.0/8, ip_tos: 1}}", "{set: {tcp_flags: 0x10}}", "{set: {ipv6_label: 1}}",
+          "{mirror: lan}"}) {
       for (const char* verdict : {"pass", "next", "tx", "{forward: lan}"})
         treatments_.push_back(treatment_of(std::string("actions: [") + actions + "], verdict: " + verdict));
     }

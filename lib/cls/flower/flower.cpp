@@ -15,8 +15,13 @@ using CheckTable = SegmentedArray<const flower::Checks*>;
 
 class FlowerClassifier final : public Classifier {
  public:
-  FlowerClassifier(engine::View view, const CheckTable& checks, WordSet checked_words, flower::SetMarker sets)
-      : view_(std::move(view)), checks_(checks), checked_words_(checked_words), sets_(std::move(sets)) {}
+  FlowerClassifier(engine::View view, const CheckTable& checks, const KeyMask& checked_bits,
+                   flower::SetMarker sets)
+      : view_(std::move(view)),
+        checks_(checks),
+        checked_bits_(checked_bits),
+        checked_words_(words_of(checked_bits)),
+        sets_(std::move(sets)) {}
 
   void classify(const Burst& burst, PacketMask packets, Matches& found) const noexcept override {
     if (!sets_.empty()) sets_.mark(burst, packets);
@@ -30,7 +35,7 @@ class FlowerClassifier final : public Classifier {
   }
   std::optional<KeyUse> key_use() const noexcept override {
     KeyUse use{view_.bits_read, (view_.rows.empty() ? view_.tables.size() : 1) + sets_.size()};
-    for (const unsigned word : Bits(checked_words_)) use.bits[word] = ~0U;
+    for (const unsigned word : Bits(checked_words_)) use.bits[word] |= checked_bits_[word];
     if (!sets_.empty()) sets_.add_bits_read(use.bits);
     use.bits[flower::kSetWord] &= (1U << flower::kFirstSetBit) - 1;
     return use;
@@ -52,6 +57,7 @@ class FlowerClassifier final : public Classifier {
 
   engine::View view_;
   const CheckTable& checks_;
+  KeyMask checked_bits_;
   WordSet checked_words_;
   flower::SetMarker sets_;
 };
@@ -70,7 +76,7 @@ class FlowerStage final : public engine::EngineStage {
       flower::Checks checks = lowering_.admit(id, match);
       if (checks.empty()) return;
       checks_.cover(id);
-      checked_words_ |= flower::words_read(checks);
+      flower::add_bits_read(checks, checked_bits_);
       checks_[id] = new flower::Checks(std::move(checks));
     } catch (...) {
       lowering_.set_bits().forget(id);
@@ -99,14 +105,14 @@ class FlowerStage final : public engine::EngineStage {
 
   std::unique_ptr<Classifier> prepare(const StageUpdate& update) override {
     engine::View view = prepare_view(update);
-    return std::make_unique<FlowerClassifier>(std::move(view), checks_, checked_words_,
+    return std::make_unique<FlowerClassifier>(std::move(view), checks_, checked_bits_,
                                               lowering_.set_bits().prepare(update));
   }
 
  private:
   mutable flower::Lowering lowering_;
   CheckTable checks_;
-  WordSet checked_words_ = 0;
+  KeyMask checked_bits_{};
 };
 
 class FlowerType final : public StageType {

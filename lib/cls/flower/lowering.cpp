@@ -13,15 +13,6 @@ using engine::Pattern;
 // A rule's longest list is always expanded. Others are while the product stays within this.
 constexpr size_t kPatternBudget = 256;
 
-bool is_address(const FieldInfo& info) {
-  return info.syntax == Syntax::IpAddress || info.syntax == Syntax::Ipv4Address;
-}
-
-std::span<const KeySlice> slices_of(const Term& term) {
-  const FieldInfo& info = field_info(term.field);
-  return std::span(info.slices).first(term.ipv6 ? 4 : info.bits > 32 ? 2 : 1);
-}
-
 // Whether one pattern says all that the term does.
 bool fits_pattern(const Term& term) {
   return term.form != Term::Form::Range || field_info(term.field).syntax == Syntax::TransportPort;
@@ -49,7 +40,7 @@ unsigned bit_width128(FieldValue value) {
                               ? low_bits(term.bits()) & ~low_bits(bit_width128(term.first ^ term.second))
                               : term.second;
   unsigned below = term.bits();
-  for (const KeySlice& slice : slices_of(term)) {
+  for (const KeySlice& slice : term.slices()) {
     below -= slice.bits;
     const auto part = [&](FieldValue whole) {
       return (static_cast<uint32_t>(below == 0 ? whole : whole >> below) & ~0U >> (32 - slice.bits))
@@ -79,7 +70,7 @@ bool meets(const Term& term, const KeyColumns& keys, unsigned packet) {
   if (info.syntax == Syntax::IpAddress && ((keys.word[kWordTag][packet] & tag::kIpv6) != 0) != term.ipv6)
     return false;
   FieldValue value = 0;
-  for (const KeySlice& slice : slices_of(term)) {
+  for (const KeySlice& slice : term.slices()) {
     value = value << slice.bits | (keys.word[slice.word][packet] >> slice.shift & ~0U >> (32 - slice.bits));
   }
   return term.form == Term::Form::Range ? term.first <= value && value <= term.second
@@ -99,13 +90,19 @@ bool passes(const Checks& checks, const KeyColumns& keys, unsigned packet) noexc
   return true;
 }
 
-WordSet words_read(const Checks& checks) {
-  WordSet words = 0;
+void add_bits_read(const Checks& checks, KeyMask& bits) {
   for (const Term& term : checks) {
-    words |= 1U << field_info(term.field).presence_word;
-    for (const KeySlice& slice : slices_of(term)) words |= 1U << slice.word;
+    if (term.form == Term::Form::Name) continue;  // SetMarker answers for those
+    const FieldInfo& info = field_info(term.field);
+    bits[info.presence_word] |= info.presence_bits;
+    if (info.syntax == Syntax::IpAddress) bits[kWordTag] |= tag::kIpv6;
+    const FieldValue mask = term.form == Term::Form::Range ? low_bits(term.bits()) : term.second;
+    unsigned below = term.bits();
+    for (const KeySlice& slice : term.slices()) {
+      below -= slice.bits;
+      bits[slice.word] |= static_cast<uint32_t>(mask >> below) << slice.shift & slice.mask();
+    }
   }
-  return words;
 }
 
 inline bool Lowering::read(TermReader& reader, Term& term) const {
@@ -143,7 +140,7 @@ void Lowering::group_terms(ByteView match) {
   for (Term term; read(reader, term);) {
     if (terms_.empty() || terms_.back().field != term.field)
       groups_.push_back({terms_.size(), 0, false, false});
-    if (term.form == Term::Form::Range && is_address(field_info(term.field))) {
+    if (term.form == Term::Form::Range && is_ip_address(field_info(term.field).syntax)) {
       append_as_prefixes(terms_, term);
     } else {
       terms_.push_back(term);
@@ -166,7 +163,7 @@ Checks Lowering::admit(RuleId rule, ByteView match) {
   Checks checks;
   if (Pattern unused; lower_five_tuple(match, unused)) return checks;
   Term term;
-  for (TermReader reader(match); reader.next(term) && term.field <= Field::DstIp;) {
+  for (TermReader reader(match); reader.next(term) && term.field <= kLastFieldWithSets;) {
     if (term.names_set()) set_bits_.admit(rule, term);
   }
   if (Pattern unused; as_one_pattern(match, unused)) return checks;

@@ -19,7 +19,7 @@ namespace weir::flower {
 using Checks = std::vector<Term>;
 
 bool passes(const Checks& checks, const KeyColumns& keys, unsigned packet) noexcept;
-WordSet words_read(const Checks& checks);
+void add_bits_read(const Checks& checks, KeyMask& bits);
 
 // Reused from rule to rule, so that it seldom allocates. Writer thread only.
 class Lowering {

@@ -8,12 +8,19 @@
 
 #include "weir/cls/sets/address_set.h"
 #include "weir/cls/stage.h"
+#include "weir/packet/field_bits.h"
 
 namespace weir::flower {
 
 inline constexpr KeyWord kSetWord = kWordInPort;
 inline constexpr unsigned kFirstSetBit = 8;
 inline constexpr unsigned kMaxSetBits = 32 - kFirstSetBit;
+
+inline constexpr Field kLastFieldWithSets = Field::DstIp;
+static_assert(all_fields([](const FieldInfo& info) {
+                return info.syntax != Syntax::IpAddress || info.id == Field::SrcIp || info.id == Field::DstIp;
+              }),
+              "a set is looked up by source or by destination, so another address needs a sets::Side");
 
 // The sets of one classifier. Any number of workers use it at once.
 class SetMarker {

@@ -37,6 +37,7 @@ constexpr SpellingRow kSpellings[] = {
     {"nw_dst ip_dst NXM_OF_IP_DST OXM_OF_IPV4_DST",     {slot_of(Field::DstIp), 32, Needs::Ipv4OrArp, Form::Ipv4}},
     {"ipv6_src NXM_NX_IPV6_SRC OXM_OF_IPV6_SRC",        {Slot::Ipv6Source, 128, Needs::Ipv6, Form::Ipv6}},
     {"ipv6_dst NXM_NX_IPV6_DST OXM_OF_IPV6_DST",        {Slot::Ipv6Destination, 128, Needs::Ipv6, Form::Ipv6}},
+    {"ipv6_label NXM_NX_IPV6_LABEL OXM_OF_IPV6_FLABEL", {slot_of(Field::Ipv6Label), 20, Needs::Ipv6}},
     {"nw_proto ip_proto",                               {slot_of(Field::IpProto), 8, Needs::IpOrArp}},
     {"nw_tos NXM_OF_IP_TOS",                            {slot_of(Field::IpTos), 8, Needs::Ip, Form::Tos}},
     {"ip_dscp OXM_OF_IP_DSCP",                          {slot_of(Field::IpTos), 6, Needs::Ip, Form::Number, 2}},

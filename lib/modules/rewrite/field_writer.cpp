@@ -1,6 +1,7 @@
 #include "weir/modules/rewrite/field_writer.h"
 
 #include "weir/packet/ether.h"
+#include "weir/packet/field_bits.h"
 #include "weir/packet/header_editor.h"
 
 namespace weir {
@@ -17,138 +18,161 @@ struct NewBits {
   uint32_t over(uint32_t old) const { return (old & ~mask) | value; }
 };
 
+// One field of some packets, to be given the term's value.
+struct Writing {
+  Burst& burst;
+  PacketMask packets;
+  const Term& term;
+  Drops& drops;
+
+  NewBits bits(unsigned shift = 0) const { return {term, shift}; }
+};
+
 template <class Edit>
-void edit_each_with(Burst& burst, PacketMask packets, uint32_t tag_bits, Edit edit) {
-  for (const unsigned i : Bits(packets)) {
+void edit_each_with(const Writing& to, uint32_t tag_bits, Edit edit) {
+  Burst& burst = to.burst;
+  for (const unsigned i : Bits(to.packets)) {
     HeaderEditor packet(burst, i);
     if (packet.has(tag_bits)) edit(packet, i);
   }
 }
 
-void write_mac(Burst& burst, PacketMask packets, const Term& term, unsigned offset) {
+template <unsigned Offset>
+void write_mac(const Writing& to) {
+  uint8_t* const* const frames = to.burst.data;
   // A word of eight bytes from either address ends inside the Ethernet header.
-  const uint64_t value = __builtin_bswap64(static_cast<uint64_t>(term.first) << 16);
-  const uint64_t kept = ~__builtin_bswap64(static_cast<uint64_t>(term.second) << 16);
-  if (term.form == Term::Form::Exact) {
-    for (const unsigned i : Bits(packets)) std::memcpy(burst.data[i] + offset, &value, ether::kMacSize);
+  const uint64_t value = __builtin_bswap64(static_cast<uint64_t>(to.term.first) << 16);
+  const uint64_t kept = ~__builtin_bswap64(static_cast<uint64_t>(to.term.second) << 16);
+  if (to.term.form == Term::Form::Exact) {
+    for (const unsigned i : Bits(to.packets)) std::memcpy(frames[i] + Offset, &value, ether::kMacSize);
     return;
   }
-  for (const unsigned i : Bits(packets)) {
-    const uint64_t merged = (load_unaligned<uint64_t>(burst.data[i] + offset) & kept) | value;
-    std::memcpy(burst.data[i] + offset, &merged, ether::kMacSize);
+  for (const unsigned i : Bits(to.packets)) {
+    const uint64_t merged = (load_unaligned<uint64_t>(frames[i] + Offset) & kept) | value;
+    std::memcpy(frames[i] + Offset, &merged, ether::kMacSize);
   }
 }
 
-void write_vlan(Burst& burst, PacketMask packets, NewBits bits, unsigned tag_index) {
-  const unsigned at = ether::kHeaderSize + 4 * tag_index;
-  for (const unsigned i : Bits(packets)) {
-    if (burst.offsets[i].network > at)
-      store_be16(burst.data[i] + at, bits.over(load_be16(burst.data[i] + at)));
+template <unsigned TagIndex, unsigned Shift>
+void write_vlan(const Writing& to) {
+  constexpr unsigned kAt = ether::kHeaderSize + 4 * TagIndex;
+  const NewBits bits = to.bits(Shift);
+  const Burst& burst = to.burst;
+  for (const unsigned i : Bits(to.packets)) {
+    if (burst.offsets[i].network > kAt)
+      store_be16(burst.data[i] + kAt, bits.over(load_be16(burst.data[i] + kAt)));
   }
 }
 
-void write_address(Burst& burst, PacketMask packets, const Term& term, HeaderEditor::Side side) {
+template <HeaderEditor::Side Side>
+void write_address(const Writing& to) {
+  const Term& term = to.term;
   const auto changed = [&](uint32_t word, unsigned shift) {
     return (word & ~static_cast<uint32_t>(term.second >> shift)) | static_cast<uint32_t>(term.first >> shift);
   };
   if (!term.ipv6) {
-    return edit_each_with(burst, packets, tag::kIp,
-                          [side, bits = NewBits(term, 0)](HeaderEditor& packet, unsigned /*i*/) {
-                            if (!packet.is_ipv6())
-                              packet.set_address(side, {bits.over(packet.address(side)[0])});
-                          });
+    return edit_each_with(to, tag::kIp, [bits = to.bits()](HeaderEditor& packet, unsigned /*i*/) {
+      if (!packet.is_ipv6()) packet.set_address(Side, {bits.over(packet.address(Side)[0])});
+    });
   }
-  edit_each_with(burst, packets, tag::kIp | tag::kIpv6, [&](HeaderEditor& packet, unsigned /*i*/) {
-    const AddressWords old = packet.address(side);
-    packet.set_address(side,
+  edit_each_with(to, tag::kIpv6, [&](HeaderEditor& packet, unsigned /*i*/) {
+    const AddressWords old = packet.address(Side);
+    packet.set_address(Side,
                        {changed(old[0], 96), changed(old[1], 64), changed(old[2], 32), changed(old[3], 0)});
   });
 }
 
-void write_port(Burst& burst, PacketMask packets, NewBits bits, HeaderEditor::Side side, Drops& drops) {
-  edit_each_with(burst, packets, tag::kPorts, [&](HeaderEditor& packet, unsigned i) {
-    if (!packet.set_port(side, bits.over(load_be16(packet.transport() + 2 * side))))
-      drops.add(i, DropCause::CannotRewrite);
+template <HeaderEditor::Side Side>
+void write_port(const Writing& to) {
+  edit_each_with(to, tag::kPorts, [&to, bits = to.bits()](HeaderEditor& packet, unsigned i) {
+    if (!packet.set_port(Side, bits.over(load_be16(packet.transport() + 2 * Side))))
+      to.drops.add(i, DropCause::CannotRewrite);
   });
 }
 
-void write_transport(Burst& burst, PacketMask packets, NewBits bits, uint32_t tag_bits, unsigned offset) {
-  edit_each_with(burst, packets, tag_bits, [&](HeaderEditor& packet, unsigned /*i*/) {
-    packet.set_transport_half(offset, bits.over(load_be16(packet.transport() + offset)));
+template <uint32_t TagBits, unsigned Offset, unsigned Shift>
+void write_transport(const Writing& to) {
+  edit_each_with(to, TagBits, [bits = to.bits(Shift)](HeaderEditor& packet, unsigned /*i*/) {
+    packet.set_transport_half(Offset, bits.over(load_be16(packet.transport() + Offset)));
   });
 }
 
-void write_arp(Burst& burst, PacketMask packets, NewBits bits, unsigned offset) {
-  edit_each_with(burst, packets, tag::kArp, [&](HeaderEditor& packet, unsigned /*i*/) {
-    store_be32(packet.network() + offset, bits.over(load_be32(packet.network() + offset)));
+template <unsigned Offset>
+void write_arp(const Writing& to) {
+  edit_each_with(to, tag::kArp, [bits = to.bits()](HeaderEditor& packet, unsigned /*i*/) {
+    store_be32(packet.network() + Offset, bits.over(load_be32(packet.network() + Offset)));
   });
 }
 
-void write_label(Burst& burst, PacketMask packets, NewBits bits) {
-  edit_each_with(burst, packets, 0, [&](HeaderEditor& packet, unsigned /*i*/) {
+void write_mpls_label(const Writing& to) {
+  edit_each_with(to, 0, [bits = to.bits(12)](HeaderEditor& packet, unsigned /*i*/) {
     if (ether::is_mpls(packet.ether_type()))
       store_be32(packet.network(), bits.over(load_be32(packet.network())));
   });
 }
 
-}  // namespace
-
-bool can_set(Field field) {
-  constexpr Field kFixed[] = {Field::InPort, Field::EthType,  Field::IpProto, Field::IpFlags,
-                              Field::PktLen, Field::EncKeyId, Field::CtState};
-  return std::find(std::begin(kFixed), std::end(kFixed), field) == std::end(kFixed);
+void write_tos(const Writing& to) {
+  edit_each_with(to, tag::kIp, [bits = to.bits()](HeaderEditor& packet, unsigned /*i*/) {
+    packet.set_tos(bits.over(packet.tos()));
+  });
 }
 
+void write_ttl(const Writing& to) {
+  edit_each_with(to, tag::kIp, [bits = to.bits()](HeaderEditor& packet, unsigned /*i*/) {
+    packet.set_ttl(bits.over(packet.ttl()));
+  });
+}
+
+void write_ipv6_label(const Writing& to) {
+  edit_each_with(to, tag::kIpv6, [bits = to.bits()](HeaderEditor& packet, unsigned /*i*/) {
+    packet.set_ipv6_label(bits.over(packet.ipv6_label()));
+  });
+}
+
+void write_mark(const Writing& to) {
+  const NewBits bits = to.bits();
+  uint32_t* const marks = to.burst.key.word[kWordMark];
+  for (const unsigned i : Bits(to.packets)) marks[i] = bits.over(marks[i]);
+}
+
+struct Writer {
+  Field field;
+  void (*write)(const Writing&);
+};
+
+constexpr Writer kWriters[] = {{Field::SrcMac, write_mac<ether::kMacSize>},
+                               {Field::DstMac, write_mac<0>},
+                               {Field::VlanId, write_vlan<0, 0>},
+                               {Field::VlanPrio, write_vlan<0, 13>},
+                               {Field::CvlanId, write_vlan<1, 0>},
+                               {Field::MplsLabel, write_mpls_label},
+                               {Field::SrcIp, write_address<HeaderEditor::Source>},
+                               {Field::DstIp, write_address<HeaderEditor::Destination>},
+                               {Field::IpTos, write_tos},
+                               {Field::IpTtl, write_ttl},
+                               {Field::SrcPort, write_port<HeaderEditor::Source>},
+                               {Field::DstPort, write_port<HeaderEditor::Destination>},
+                               {Field::TcpFlags, write_transport<tag::kTcp, 12, 0>},
+                               {Field::IcmpType, write_transport<tag::kIcmp, 0, 8>},
+                               {Field::IcmpCode, write_transport<tag::kIcmp, 0, 0>},
+                               {Field::ArpOp, write_arp<4>},
+                               {Field::ArpSip, write_arp<14>},
+                               {Field::ArpTip, write_arp<24>},
+                               {Field::Mark, write_mark},
+                               {Field::Ipv6Label, write_ipv6_label}};
+static_assert(std::ranges::equal(kWriters, kFieldsWith<trait::kSettable>, {}, &Writer::field),
+              "each field that is kSettable needs a writer, in the order of the fields");
+
+constexpr auto kWriterByField = [] {
+  std::array<void (*)(const Writing&), kFieldCount> table{};
+  for (const Writer& writer : kWriters) table[static_cast<unsigned>(writer.field)] = writer.write;
+  return table;
+}();
+
+}  // namespace
+
 void write_field(Burst& burst, PacketMask packets, const Term& term, Drops& drops) noexcept {
-  const NewBits low(term, 0);
-  switch (term.field) {
-    case Field::DstMac:
-      return write_mac(burst, packets, term, 0);
-    case Field::SrcMac:
-      return write_mac(burst, packets, term, ether::kMacSize);
-    case Field::VlanId:
-      return write_vlan(burst, packets, low, 0);
-    case Field::VlanPrio:
-      return write_vlan(burst, packets, {term, 13}, 0);
-    case Field::CvlanId:
-      return write_vlan(burst, packets, low, 1);
-    case Field::MplsLabel:
-      return write_label(burst, packets, {term, 12});
-    case Field::SrcIp:
-      return write_address(burst, packets, term, HeaderEditor::Source);
-    case Field::DstIp:
-      return write_address(burst, packets, term, HeaderEditor::Destination);
-    case Field::IpTos:
-      return edit_each_with(burst, packets, tag::kIp, [&](HeaderEditor& packet, unsigned /*i*/) {
-        packet.set_tos(low.over(packet.tos()));
-      });
-    case Field::IpTtl:
-      return edit_each_with(burst, packets, tag::kIp, [&](HeaderEditor& packet, unsigned /*i*/) {
-        packet.set_ttl(low.over(packet.ttl()));
-      });
-    case Field::SrcPort:
-      return write_port(burst, packets, low, HeaderEditor::Source, drops);
-    case Field::DstPort:
-      return write_port(burst, packets, low, HeaderEditor::Destination, drops);
-    case Field::TcpFlags:
-      return write_transport(burst, packets, low, tag::kTcp, 12);
-    case Field::IcmpType:
-      return write_transport(burst, packets, {term, 8}, tag::kIcmp, 0);
-    case Field::IcmpCode:
-      return write_transport(burst, packets, low, tag::kIcmp, 0);
-    case Field::ArpOp:
-      return write_arp(burst, packets, low, 4);
-    case Field::ArpSip:
-      return write_arp(burst, packets, low, 14);
-    case Field::ArpTip:
-      return write_arp(burst, packets, low, 24);
-    case Field::Mark:
-      for (const unsigned i : Bits(packets))
-        burst.key.word[kWordMark][i] = low.over(burst.key.word[kWordMark][i]);
-      return;
-    default:
-      return;
-  }
+  kWriterByField[static_cast<unsigned>(term.field)]({burst, packets, term, drops});
 }
 
 }  // namespace weir

@@ -4,11 +4,12 @@
 
 #include <map>
 
-#include "weir/pipeline/argument.h"
-#include "weir/modules/rewrite/field_writer.h"
 #include "weir/base/text.h"
+#include "weir/modules/rewrite/field_writer.h"
+#include "weir/packet/field_bits.h"
 #include "weir/packet/match_text.h"
 #include "weir/packet/term_text.h"
+#include "weir/pipeline/argument.h"
 
 namespace weir {
 namespace {
@@ -17,7 +18,11 @@ class SetFields final : public Action {
  public:
   explicit SetFields(ByteView terms) {
     TermReader reader(terms);
-    for (Term term; reader.next(term);) terms_.push_back(term);
+    for (Term term; reader.next(term);) {
+      const FieldInfo& info = field_info(term.field);
+      if (!info.has(trait::kSettable)) throw InputError(fmt::format("{} cannot be set", info.name));
+      terms_.push_back(term);
+    }
   }
 
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
@@ -54,11 +59,9 @@ Term parse_assignment(const Member& member) {
   const std::string_view key = member.key.text();
   if (key == "dscp") return parse_dscp(member.value);
   const std::optional<Field> field = find_field(key);
-  if (field && can_set(*field)) return parse_new_value(*field, member.value);
+  if (field && field_info(*field).has(trait::kSettable)) return parse_new_value(*field, member.value);
   std::vector<std::string_view> choices = {"dscp"};
-  for (unsigned index = 0; index < kFieldCount; ++index) {
-    if (can_set(static_cast<Field>(index))) choices.push_back(kFields[index].name);
-  }
+  for (const Field settable : kFieldsWith<trait::kSettable>) choices.push_back(field_info(settable).name);
   member.key.fail(fmt::format("{} is not a field that can be set{}", quote_for_message(key),
                               suggest(field ? "" : key, choices)));
 }

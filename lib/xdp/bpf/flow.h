@@ -43,8 +43,8 @@ static __always_inline bool read_flow_ports(const __u8* header, const __u8* end,
   return !(key->kind & TCP_FIN_SYN_RST);
 }
 
-// Fills a zeroed key. Takes only frames that weir_parse finds well formed, without options, extensions or
-// fragments.
+// Fills a zeroed key. Takes only frames that weir_parse finds well formed, without options, extensions,
+// fragments or long padding.
 static __always_inline bool read_flow(struct xdp_md* ctx, struct weir_flow_key* key) {
   const __u8* at = (const __u8*)(long)ctx->data;
   const __u8* end = (const __u8*)(long)ctx->data_end;
@@ -65,13 +65,19 @@ static __always_inline bool read_flow(struct xdp_md* ctx, struct weir_flow_key* 
   if (ip + 28 > end) return false;
   if (type == ETH_P_IP) {
     const __u32 total = be16(ip + 2);
-    if (ip[0] != 0x45 || be16(ip + 6) & 0x3fff || total < 20 || total > room) return false;
+    const __u32 padding = room - total;  // wraps round if the frame is too short
+    if (ip[0] != 0x45 || be16(ip + 6) & 0x3fff || total < 20 || padding > WEIR_FLOW_MOST_PADDING)
+      return false;
+    key->details = padding << WEIR_FLOW_PADDING_SHIFT | dont_fragment_bit(be16(ip + 6));
     key->tos = ip[1];
     key->ttl = ip[8];
     copy_words(key->addresses, ip + 12, 2);
     return read_flow_ports(ip + 20, end, ip[9], total - 20, key);
   }
-  if (type != ETH_P_IPV6 || ip + 48 > end || ip[0] >> 4 != 6 || 40 + be16(ip + 4) > room) return false;
+  if (type != ETH_P_IPV6 || ip + 48 > end || ip[0] >> 4 != 6) return false;
+  const __u32 padding = room - 40 - be16(ip + 4);
+  if (padding > WEIR_FLOW_MOST_PADDING) return false;
+  key->details = padding << WEIR_FLOW_PADDING_SHIFT | (be32(ip) & WEIR_IP_LABEL);
   key->kind = WEIR_FLOW_IPV6;
   key->tos = be16(ip) >> 4;
   key->ttl = ip[7];

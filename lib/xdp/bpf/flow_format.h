@@ -6,7 +6,7 @@
 #define WEIR_FLOW_BUCKETS 2048
 #define WEIR_FLOW_WAYS 8
 #define WEIR_FLOW_SLOTS 16384  // a slot is bucket * WEIR_FLOW_WAYS + way
-#define WEIR_FLOW_KEY_WORDS 16
+#define WEIR_FLOW_KEY_WORDS 18
 #define WEIR_FLOW_RING_BYTES (256 << 10)
 #define WEIR_LONGEST_LEASE 4000000000ULL  // in nanoseconds
 
@@ -15,6 +15,10 @@
 #define WEIR_FLOW_ACK 0x0010
 #define WEIR_FLOW_TCP 0x1000  // or else UDP
 #define WEIR_FLOW_IPV6 0x2000
+
+// Bits of its `details`: WEIR_IP_LABEL, WEIR_IP_DONT_FRAGMENT, and how many bytes follow the IP packet.
+#define WEIR_FLOW_PADDING_SHIFT 21
+#define WEIR_FLOW_MOST_PADDING 511U
 
 // All that a flower rule can read of a whole TCP or UDP packet. The words are as they lie in the frame, and
 // zero where it has none.
@@ -29,6 +33,8 @@ struct weir_flow_key {
   __u8 queue;
   __u16 length;
   __u16 kind;
+  __u32 details;
+  __u32 unused;
 } __attribute__((aligned(8)));
 
 struct weir_flow_decision {
@@ -47,13 +53,16 @@ struct weir_flow {
   struct weir_traffic traffic;
   __u64 state;  // it is in force while the table's is the same
   struct weir_flow_decision decision;
-  __u64 unused[4];
+  __u64 unused[2];
 };
 
-// The low half of a state is a generation. The length and the TCP flags vary within a flow, so they are in
-// keys only if rules read them. ACK always is, since connection tracking reads it.
-#define WEIR_FLOWS_BY_LENGTH (1ULL << 32)
-#define WEIR_FLOWS_BY_FLAGS (1ULL << 33)
+// The low half of a state is a generation. The high half says which of the parts that may vary within a flow
+// are in keys, since rules read them. ACK always is, for connection tracking.
+#define WEIR_FLOWS_BY_LABEL ((__u64)WEIR_IP_LABEL << 32)
+#define WEIR_FLOWS_BY_DONT_FRAGMENT ((__u64)WEIR_IP_DONT_FRAGMENT << 32)
+#define WEIR_FLOWS_BY_PADDING ((__u64)WEIR_FLOW_MOST_PADDING << WEIR_FLOW_PADDING_SHIFT << 32)
+#define WEIR_FLOWS_BY_LENGTH (1ULL << 62)
+#define WEIR_FLOWS_BY_FLAGS (1ULL << 63)
 
 struct weir_flow_exit {
   __u32 ifindex;
@@ -75,7 +84,7 @@ struct weir_flow_table {
   __u64 state;        // 0 if no entry is in force
   __u64 lease_end;    // on the monotonic clock
   __u32 sample_step;  // 0 to sample nothing
-  __u32 unused[11];
+  __u32 unused[9];
   __u32 secret[WEIR_FLOW_KEY_WORDS];
   struct weir_flow_exit exits[WEIR_MAX_PORTS];
   struct weir_purse purses[WEIR_PURSES];
@@ -84,6 +93,7 @@ struct weir_flow_table {
 };
 
 static inline void weir_flow_narrow(struct weir_flow_key* key, __u64 state) {
+  key->details &= state >> 32;
   if (!(state & WEIR_FLOWS_BY_LENGTH)) key->length = 0;
   if (!(state & WEIR_FLOWS_BY_FLAGS)) key->kind &= ~WEIR_FLOW_TCP_FLAGS | WEIR_FLOW_ACK;
 }

@@ -46,6 +46,18 @@ static __always_inline bool is_oversized(const struct frame* frame) {
   return frame->word[WEIR_WORD_LENGTH] > LONGEST_PLAIN_FRAME;
 }
 
+// For WEIR_WORD_IP, once `end` is the packet's. It stops at 65,535 without a branch for the verifier to
+// follow.
+static __always_inline __u32 ip_length_bits(const struct frame* frame) {
+  const __u32 length = frame->end - frame->at;
+  __s64 too_long = 0xffff - (__s64)length;
+  asm("" : "+r"(too_long));
+  return (length | too_long >> 63) << 16;
+}
+
+// `flags` is the half word at offset 6 of an IPv4 header.
+static __always_inline __u32 dont_fragment_bit(__u32 flags) { return flags << 6 & WEIR_IP_DONT_FRAGMENT; }
+
 static __always_inline bool parse_transport(const struct xdp_md* ctx, struct frame* frame,
                                             __u32 icmp_protocol) {
   const __u32 protocol = frame->word[WEIR_WORD_TAG] & 0xff;
@@ -80,12 +92,14 @@ static __always_inline bool parse_ipv4(const struct xdp_md* ctx, struct frame* f
 
   const __u32 fragment = be16(header + 6) & 0x3fff;
   frame->word[WEIR_WORD_TAG] = WEIR_TAG_IP | header[9];
-  frame->word[WEIR_WORD_IP] = header[1] << 8 | header[8];
+  frame->word[WEIR_WORD_IP] = ip_length_bits(frame) | header[1] << 8 | header[8];
+  frame->word[WEIR_WORD_IP_MORE] = dont_fragment_bit(be16(header + 6));
   frame->word[WEIR_WORD_SRC] = be32(header + 12);
   frame->word[WEIR_WORD_DST] = be32(header + 16);
   frame->at += header_size;
   if (fragment != 0) {
     frame->word[WEIR_WORD_TAG] |= WEIR_TAG_FRAGMENT;
+    frame->word[WEIR_WORD_IP_MORE] |= ~fragment << 8 & WEIR_IP_LAST_FRAGMENT;  // MF is clear
     if ((fragment & 0x1fff) != 0) return true;
     frame->word[WEIR_WORD_TAG] |= WEIR_TAG_FIRST_FRAGMENT;
   }
@@ -104,7 +118,8 @@ static __always_inline bool parse_ipv6(const struct xdp_md* ctx, struct frame* f
   if ((payload != 0 || !is_oversized(frame)) && !end_after(frame, 40 + payload)) return false;
   __u32* tag = &frame->word[WEIR_WORD_TAG];
   *tag = WEIR_TAG_IP | WEIR_TAG_IPV6;
-  frame->word[WEIR_WORD_IP] = (be16(header) >> 4 & 0xff) << 8 | header[7];
+  frame->word[WEIR_WORD_IP] = ip_length_bits(frame) | (be16(header) >> 4 & 0xff) << 8 | header[7];
+  frame->word[WEIR_WORD_IP_MORE] = be32(header) & WEIR_IP_LABEL;
   for (int part = 0; part < 4; ++part) {
     frame->word[WEIR_WORD_SRC + 2 * part] = be32(header + 8 + 4 * part);
     frame->word[WEIR_WORD_DST + 2 * part] = be32(header + 24 + 4 * part);
@@ -119,6 +134,7 @@ static __always_inline bool parse_ipv6(const struct xdp_md* ctx, struct frame* f
     if (protocol == IPPROTO_FRAGMENT) {
       if ((be16(header + 2) & 0xfff8) != 0) {
         *tag = (*tag & ~WEIR_TAG_FIRST_FRAGMENT) | WEIR_TAG_FRAGMENT | header[0];
+        frame->word[WEIR_WORD_IP_MORE] |= ~(__u32)header[3] << 21 & WEIR_IP_LAST_FRAGMENT;  // M is clear
         return true;
       }
       *tag |= WEIR_TAG_FRAGMENT | WEIR_TAG_FIRST_FRAGMENT;

@@ -19,6 +19,7 @@ enum weir_word {
   WEIR_WORD_MAC_TAILS,
   WEIR_WORD_IN_PORT,
   WEIR_WORD_LENGTH,
+  WEIR_WORD_IP_MORE,
   WEIR_WORDS
 };
 
@@ -30,6 +31,9 @@ enum weir_word {
 #define WEIR_TAG_TCP (1U << 13)
 #define WEIR_TAG_ICMP (1U << 14)
 #define WEIR_TAG_ARP (1U << 15)
+#define WEIR_IP_LABEL 0xfffffU
+#define WEIR_IP_DONT_FRAGMENT (1U << 20)
+#define WEIR_IP_LAST_FRAGMENT (1U << 21)
 #define WEIR_LINK_HAS_TYPE (1U << 16)
 #define WEIR_LINK_VLAN (1U << 17)
 #define WEIR_LINK_INNER_VLAN (1U << 18)

@@ -1,6 +1,6 @@
 #include "weir/xdp/flows/flow_frame.h"
 
-#include <netinet/in.h>
+#include <netinet/ip.h>
 
 #include <cstring>
 
@@ -51,12 +51,14 @@ void write_headers(const FlowKey& key, uint8_t* frame) {
   uint8_t* const ip = frame + at.ip;
   store_be16(ip - 2, at.ipv6 ? ether::kIpv6 : ether::kIpv4);
   ip[at.ipv6 ? 6 : 9] = at.tcp ? IPPROTO_TCP : IPPROTO_UDP;
+  const size_t packet_end = key.length - (key.details >> WEIR_FLOW_PADDING_SHIFT);
   if (at.ipv6) {
-    store_be16(ip, 0x6000 | key.tos << 4);
-    store_be16(ip + 4, key.length - at.transport);
+    store_be32(ip, 0x60000000 | key.tos << 20 | (key.details & WEIR_IP_LABEL));
+    store_be16(ip + 4, packet_end - at.transport);
   } else {
     store_be16(ip, 0x4500 | key.tos);
-    store_be16(ip + 2, key.length - at.ip);
+    store_be16(ip + 2, packet_end - at.ip);
+    store_be16(ip + 6, (key.details & WEIR_IP_DONT_FRAGMENT) != 0 ? IP_DF : 0);
     store_be16(ip + kIpChecksumAt, kBlankChecksum);
   }
   frame[at.ttl] = key.ttl;

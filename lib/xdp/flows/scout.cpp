@@ -8,6 +8,7 @@
 #include "weir/pipeline/outputs.h"
 #include "weir/pipeline/rule_table.h"
 #include "weir/xdp/flows/flow_frame.h"
+#include "weir/xdp/flows/key_parts.h"
 #include "weir/xdp/tier/policy_copy.h"
 
 namespace weir::flows {
@@ -16,10 +17,7 @@ namespace {
 // Each visit costs an entry some memory for its counters.
 constexpr size_t kMostVisits = 64;
 
-// The tracker may see a packet after it was given these, and would take it for another connection's.
-bool is_in_tuple(Field field) {
-  return field == Field::SrcIp || field == Field::DstIp || field == Field::SrcPort || field == Field::DstPort;
-}
+KeyMask bits_read_by(const RuleTable& table) { return table.classifier->key_use().value_or(KeyUse()).bits; }
 
 // Whether it gives all the packets of a key the same headers, and does nothing else.
 bool is_repeatable(const ActionSpec& action, bool tracking) {
@@ -29,7 +27,8 @@ bool is_repeatable(const ActionSpec& action, bool tracking) {
   if (name != "set") return std::ranges::count(kRepeatable, name) != 0;
   TermReader reader(action.argument);
   for (Term term; reader.next(term);) {
-    if (term.field == Field::TcpFlags || (tracking && is_in_tuple(term.field))) return false;
+    const FieldInfo& info = field_info(term.field);
+    if (!info.has(trait::kSetInXdp) || (tracking && info.has(trait::kInTuple))) return false;
   }
   return true;
 }
@@ -57,13 +56,12 @@ Scout::Scout(Policy& policy, const FlowMaps& maps)
 }
 
 uint64_t Scout::parts_read() const {
-  WordSet words = 0;
+  uint64_t parts = 0;
   const std::vector<StageSpec>& stages = policy_.layout().stages;
   for (size_t stage = 0; stage < stages.size(); ++stage) {
-    if (tier::is_readable(stages[stage])) words |= policy_.table(stage).classifier->words_read();
+    if (tier::is_readable(stages[stage])) parts |= key_parts_for(bits_read_by(policy_.table(stage)));
   }
-  return ((words >> kWordLength & 1) != 0 ? WEIR_FLOWS_BY_LENGTH : 0) |
-         ((words >> kWordTransport & 1) != 0 ? WEIR_FLOWS_BY_FLAGS : 0);
+  return parts;
 }
 
 const Journey& Scout::follow(const FlowKey& key) {
@@ -110,6 +108,7 @@ FlowObstacle Scout::obstacle_at(Journey::Visit visit) const {
   const RuleTable& table = policy_.table(visit.stage);
   if (!tier::is_readable(stage))
     return table.size() == 0 && stage.type->plugin_file().empty() ? FlowObstacle::None : FlowObstacle::Stage;
+  if (goes_beyond_flow_key(bits_read_by(table))) return FlowObstacle::Stage;
   if (visit.rule == kNoRule) return FlowObstacle::None;
   if (stage.monitor) return FlowObstacle::Stage;
   return is_repeatable(table.outcomes()[visit.rule]->treatment, policy_) ? FlowObstacle::None

@@ -3,11 +3,11 @@
 
 #include <random>
 
+#include "tests/import/tc/loaded_policy.h"
 #include "tests/support/frames.h"
 #include "tests/support/input_error.h"
 #include "tests/support/paths.h"
 #include "tests/support/process.h"
-#include "tests/import/tc/loaded_policy.h"
 #include "weir/import/ovs/import_ovs.h"
 
 namespace weir::test {
@@ -40,6 +40,13 @@ TEST(ImportOvs, SpellingsMeanTheSame) {
        "in_port=1 actions=clone(2),group:1\ngroup_id=1,type=all,bucket=actions=output:3"},
   };
   for (const auto& [one, other] : pairs) EXPECT_EQ(imported(one).yaml, imported(other).yaml) << one;
+}
+
+TEST(ImportOvs, MatchesAndSetsTheFlowLabel) {
+  const std::string yaml =
+      imported("in_port=1,ipv6,ipv6_label=0x10/0xf0 actions=set_field:7->ipv6_label,2").yaml;
+  EXPECT_THAT(yaml, HasSubstr("ipv6_label: 0x10/0xf0"));
+  EXPECT_THAT(yaml, HasSubstr("{set: {ipv6_label: 7}}"));
 }
 
 TEST(ImportOvs, HashSelectionKeepsWeightsAndWarns) {

@@ -5,8 +5,8 @@
 
 #include "tests/modules/rig/rig.h"
 #include "tests/support/input_error.h"
-#include "weir/packet/checksum.h"
 #include "weir/config/rule_text.h"
+#include "weir/packet/checksum.h"
 
 namespace weir::test {
 namespace {
@@ -46,6 +46,9 @@ TEST(Rewrite, SetsEachFieldWithItsChecksums) {
       {"{set: {icmp_type: 1, icmp_code: 4}}", ipv6(icmpv6(128)), ipv6(icmpv6(1, 4))},
       {"{set: {arp_op: reply, arp_sip: 10.0.0.1, arp_tip: 10.0.0.2}}, dec_ttl", arp(1),
        arp(2, "10.0.0.1", "10.0.0.2")},
+      {"{set: {ipv6_label: 0xf0001/0xf000f}}", ipv6(segment, {.tos = 0xa5, .label = 0x12346}),
+       ipv6(segment, {.tos = 0xa5, .label = 0xf2341})},
+      {"{set: {ipv6_label: 1}}", packet, packet},
       {"{set: {mpls_label: 7, ip_ttl: 1}}", mpls(100, packet), mpls(7, packet)},
       {"{push_mpls: 100}", packet, mpls(100, packet)},
       {"{push_mpls: 1}, {push_mpls: {label: 2, tc: 7, ttl: 9}}, dec_ttl",
