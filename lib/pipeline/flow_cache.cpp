@@ -1,17 +1,13 @@
 #include "weir/pipeline/flow_cache.h"
 
 #include <algorithm>
-#include <random>
 
 #include "weir/base/prefetch.h"
 
 namespace weir {
 
 FlowCache::FlowCache(CacheCounters& counters)
-    : entries_((kMostLines * kCellsInLine * sizeof(uint32_t)) << kSlotBits),
-      counters_(counters),
-      seed_(std::random_device()()),
-      multiplier_(std::random_device()() | 1) {}
+    : entries_((kMostLines * kCellsInLine * sizeof(uint32_t)) << kSlotBits), counters_(counters) {}
 
 // Adding an entry's place gives that cell of the entry.
 uint32_t* FlowCache::cells(size_t cell) const noexcept {
@@ -43,9 +39,7 @@ void FlowCache::classify(const CacheChain& chain, size_t stage, const Burst& bur
 
 // The loops take whole columns, so that the compiler can use vectors.
 void FlowCache::make_keys(const Burst& burst) noexcept {
-  const uint32_t multiplier = multiplier_;
-  uint32_t hash[kMaxBurst];
-  std::fill_n(hash, kMaxBurst, seed_ + static_cast<uint32_t>(chain_->first_stage));
+  ColumnHash::Column columns[kKeyWords];
   for (size_t part = 0; part < chain_->words.size(); ++part) {
     const CacheChain::Word word = chain_->words[part];
     const uint32_t always = word.presence_bits == 0 ? word.mask : 0;
@@ -53,13 +47,14 @@ void FlowCache::make_keys(const Burst& burst) noexcept {
     for (unsigned i = 0; i < kMaxBurst; ++i) {
       const bool present = (burst.key.word[word.presence_word][i] & word.presence_bits) != 0;
       key[i] = burst.key.word[word.word][i] & (present ? word.mask : always);
-      hash[i] = (hash[i] ^ key[i]) * multiplier;
-      hash[i] ^= hash[i] >> 15;
     }
     std::copy_n(key, kMaxBurst, keys_[part]);
+    columns[part] = {keys_[part], ~0U};
   }
-  for (unsigned i = 0; i < kMaxBurst; ++i)
-    entry_[i] = (hash[i] * multiplier >> (32 - kSlotBits)) * kCellsInLine;
+  hasher_.of_many({columns, chain_->words.size()}, entry_);
+  // Chains with the same key must not evict each other.
+  const auto offset = static_cast<uint32_t>(chain_->first_stage) << (32 - kSlotBits);
+  for (uint32_t& entry : entry_) entry = ((entry + offset) >> (32 - kSlotBits)) * kCellsInLine;
 }
 
 // The rules are copied out, because another packet of this burst may evict their entry.

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "weir/base/counter.h"
+#include "weir/base/keyed_hash.h"
 #include "weir/base/zeroed_block.h"
 #include "weir/pipeline/cache_chain.h"
 
@@ -51,8 +52,7 @@ class FlowCache {
   // which most policies never touch.
   ZeroedBlock entries_;
   CacheCounters& counters_;
-  const uint32_t seed_;
-  const uint32_t multiplier_;
+  const ColumnHash hasher_;
 
   // For the burst in hand.
   const CacheChain* chain_ = nullptr;

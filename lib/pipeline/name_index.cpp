@@ -1,16 +1,15 @@
 #include "weir/pipeline/name_index.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include <utility>
 
-#include <random>
+#include "weir/base/keyed_hash.h"
 
 namespace weir {
 
 uint32_t NameIndex::hash(std::string_view name) {
-  // Names are often made from an attacker's addresses, so the seed is secret.
-  static const uint64_t seed = uint64_t{std::random_device()()} << 32 | std::random_device()();
-  return static_cast<uint32_t>(XXH3_64bits_withSeed(name.data(), name.size(), seed));
+  // Names are often made from an attacker's addresses.
+  static const KeyedHash keyed;
+  return static_cast<uint32_t>(keyed(name));
 }
 
 void NameIndex::insert(uint32_t hash, RuleId id) noexcept {

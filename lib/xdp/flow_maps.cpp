@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <sys/random.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -10,6 +9,7 @@
 #include <utility>
 
 #include "weir/base/error.h"
+#include "weir/base/keyed_hash.h"
 #include "weir/xdp/bpf_options.h"
 
 namespace weir {
@@ -34,8 +34,7 @@ FlowMaps::FlowMaps(std::vector<QueueSet> queues)
   barrier_ = UniqueFd(bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "weir_barrier", sizeof(uint32_t),
                                      sizeof(uint32_t), 1, &options));
   if (!ring_ || !barrier_) throw_errno("cannot make a BPF map for the flow table");
-  if (getrandom(table().secret, sizeof table().secret, 0) != sizeof table().secret)
-    throw_errno("cannot make a secret key");
+  fill_with_secret(std::as_writable_bytes(std::span(table().secret)));
   samples_.reserve(kMissesAtOnce);
 }
 

@@ -1,7 +1,6 @@
 #include "weir/cls/bpf/map.h"
 
 #include <bit>
-#include <random>
 
 namespace weir::bpf {
 namespace {
@@ -15,11 +14,6 @@ Map::Entry entry_of(uint64_t link) { return static_cast<Map::Entry>(link & (kDel
 uint64_t relinked(uint64_t link, Map::Entry to) { return ((link & -kOneChange) + kOneChange) | (to + 1U); }
 
 uint32_t words_for(uint32_t bytes) { return (bytes + 7) / 8; }
-
-uint64_t folded_product(uint64_t left, uint64_t right) {
-  const __uint128_t product = static_cast<__uint128_t>(left) * right;
-  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-}
 
 bool format_fits(uint32_t format, uint32_t size) {
   if (format == WEIR_AS_NUMBER) return size <= 8;
@@ -65,8 +59,6 @@ Map::Map(const weir_map& shape)
   if (shape.kind == WEIR_ARRAY) return;
   nodes_ = values_ + size_t{shape.capacity} * value_words_;
   buckets_ = node(shape.capacity);
-  std::random_device random;
-  for (uint64_t& word : secret_) word = uint64_t{random()} << 32 | random() | 1;
 }
 
 Map::Padded Map::pad(const void* bytes, uint32_t size) noexcept {
@@ -78,9 +70,8 @@ Map::Padded Map::pad(const void* bytes, uint32_t size) noexcept {
 }
 
 Map::Word& Map::bucket_of(const Padded& key) const noexcept {
-  uint64_t hash = secret_[0];
-  for (uint32_t i = 0; i < key_words_; ++i) hash = folded_product(hash ^ key[i], secret_[1]);
-  return buckets_[folded_product(hash, secret_[2]) & bucket_mask_];
+  return buckets_[hash_({reinterpret_cast<const char*>(key.data()), key_words_ * sizeof(uint64_t)}) &
+                  bucket_mask_];
 }
 
 Map::Sighting Map::search(Word& bucket, const Padded& key) noexcept {

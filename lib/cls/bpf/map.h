@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "weir/base/bytes.h"
+#include "weir/base/keyed_hash.h"
 #include "weir/base/zeroed_block.h"
 #include "weir/sdk/bpf.h"
 
@@ -71,7 +72,7 @@ class Map {
   const uint32_t key_words_;
   const uint32_t value_words_;
   const uint32_t bucket_mask_;
-  std::array<uint64_t, 3> secret_{};  // so that outsiders cannot aim keys at one bucket
+  KeyedHash hash_;
   ZeroedBlock memory_;
   Word* values_;
   Word* nodes_ = nullptr;

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <random>
 
+#include "weir/packet/field_bits.h"
+
 namespace weir::engine {
 namespace {
 
@@ -15,11 +17,6 @@ constexpr double kHashedWordCost = 0.08;
 constexpr double kCachedLeafCost = 3.5;
 constexpr double kUncachedLeafCost = 12;
 constexpr double kRowShare = 0.04;  // what each row adds to a leaf's cost
-
-uint32_t stir(uint32_t state, uint32_t word) {
-  state = (state ^ word) * 0x9e3779b1U;
-  return state ^ state >> 15;
-}
 
 }  // namespace
 
@@ -57,24 +54,26 @@ unsigned Appraiser::sampled_rows() const {
 }
 
 void Appraiser::hash_unplaced(const KeyMask& hashed) {
-  const size_t count = unplaced_.size();
-  const size_t packet_count = packet_order_.size();
-  hashes_.assign(count, 1);
-  packet_hashes_.assign(packet_count, 1);
+  std::vector<ColumnHash::Column> of_entries;
+  std::vector<ColumnHash::Column> of_packets;
+  for (const unsigned word : Bits(words_of(hashed))) {
+    of_entries.push_back({unplaced_.value[word].data(), hashed[word]});
+    of_packets.push_back({packets_[word].data(), hashed[word]});
+  }
+  hashes_.resize(unplaced_.size());
+  packet_hashes_.resize(packet_order_.size());
+  hasher_.of_many(of_entries, hashes_);
+  hasher_.of_many(of_packets, packet_hashes_);
+  // No hash may look like kUnfit.
+  for (uint32_t& hash : hashes_) hash |= 1;
+  for (uint32_t& hash : packet_hashes_) hash |= 1;
+
   uint32_t* const hashes = hashes_.data();
-  uint32_t* const packet_hashes = packet_hashes_.data();
-  for (unsigned word = 0; word < kKeyWords; ++word) {
+  for (const unsigned word : Bits(words_of(hashed))) {
     const uint32_t wanted = hashed[word];
-    if (wanted == 0) continue;
-    const uint32_t* const values = unplaced_.value[word].data();
     const uint32_t* const masks = unplaced_.mask[word].data();
-    for (size_t i = 0; i < count; ++i) {
-      const uint32_t fits = -static_cast<uint32_t>((hashes[i] != kUnfit) & ((masks[i] & wanted) == wanted));
-      hashes[i] = (stir(hashes[i], values[i] & wanted) | 1) & fits;
-    }
-    const uint32_t* const words = packets_[word].data();
-    for (size_t i = 0; i < packet_count; ++i)
-      packet_hashes[i] = stir(packet_hashes[i], words[i] & wanted) | 1;
+    for (size_t i = 0, count = hashes_.size(); i < count; ++i)
+      hashes[i] &= -static_cast<uint32_t>((masks[i] & wanted) == wanted);
   }
 }
 
@@ -83,7 +82,7 @@ Appraiser::Appraisal Appraiser::appraise(const KeyMask& hashed) {
   const size_t fit = hashes_.size() - std::count(hashes_.begin(), hashes_.end(), kUnfit);
   tallies_.assign(std::bit_ceil(fit * 2 + 2), Tally{});
   const auto tally_of = [&, mask = tallies_.size() - 1](uint32_t hash) -> Tally& {
-    size_t at = uint64_t{hash * 0x85ebca6bU} * (mask + 1) >> 32;
+    size_t at = uint64_t{hash} * (mask + 1) >> 32;
     while (tallies_[at].hash != hash && tallies_[at].rows != 0) at = (at + 1) & mask;
     return tallies_[at];
   };

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "weir/base/keyed_hash.h"
 #include "weir/cls/engine/plan.h"
 #include "weir/cls/engine/sample.h"
 
@@ -42,6 +43,7 @@ class Appraiser {
   unsigned sampled_rows() const;
   uint8_t level_of(Order order) const;
 
+  ColumnHash hasher_;
   std::vector<Order> level_starts_;
   double leaf_cost_;
   Sample unplaced_;

@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "weir/base/keyed_hash.h"
 #include "weir/cls/engine/pattern.h"
 
 namespace weir::engine {
@@ -93,10 +94,12 @@ inline constexpr unsigned kMaxLeafUnits = LeafLayout{kLeafRows, kKeyWords}.units
 constexpr uint32_t spread_tag(uint32_t tag) { return tag << 16 | (~tag & 0xffff); }
 constexpr uint32_t tag_cell(uint32_t value, uint32_t mask) { return (mask & ~value) << 16 | (mask & value); }
 
+static_assert(kKeyWords <= ColumnHash::kMostWords);
+inline constexpr ColumnHash::Factors kNoFactors{};
+
 struct Table {
+  ColumnHash hasher{kNoFactors, 0};  // Index gives it a secret
   uint32_t slots = 0;  // arena offset
-  uint32_t seed = 0;   // both secret, so that outsiders cannot aim packets or rules at one slot
-  uint32_t multiplier = 1;
   uint8_t slot_shift = 31;
   uint8_t hashed_count = 0;
   uint8_t column_count = 0;
@@ -107,12 +110,7 @@ struct Table {
 
   template <class WordAt>
   uint32_t hash(WordAt word_at) const {
-    uint32_t state = seed;
-    for (unsigned i = 0; i < hashed_count; ++i) {
-      state = (state ^ (word_at(hashed_word[i]) & hashed_mask[i])) * multiplier;
-      state ^= state >> 15;
-    }
-    return state * multiplier;
+    return hasher.of_one(hashed_count, [&](unsigned i) { return word_at(hashed_word[i]) & hashed_mask[i]; });
   }
   uint32_t slot_offset(uint32_t hash) const { return slots + (hash >> slot_shift) * uint32_t{sizeof(Slot)}; }
   // From the four bits below those that chose the slot.

@@ -1,7 +1,6 @@
 #include "weir/cls/engine/index.h"
 
 #include <algorithm>
-#include <random>
 
 namespace weir::engine {
 namespace {
@@ -13,15 +12,6 @@ constexpr unsigned kOverflowFactor = 2;
 constexpr size_t kFewestSlots = 16;
 constexpr size_t kMostSlots = size_t{1} << 26;
 constexpr size_t kExpectedBytesPerEntry = 512;  // generous, since untouched memory costs nothing
-
-uint32_t secret() {
-  thread_local std::mt19937 generator = [] {
-    std::random_device device;
-    std::seed_seq seeds{device(), device(), device(), device()};
-    return std::mt19937(seeds);
-  }();
-  return generator();
-}
 
 // Drops the last bits of each prefix, so that rules of nearby lengths can share the table.
 KeyMask relaxed(KeyMask mask) {
@@ -69,8 +59,7 @@ Index::TableState& Index::add_table(const TablePlan& plan) {
   table.slot_shift = 32 - std::countr_zero(slots);
   table.slots = arena_.extend(slots * sizeof(Slot));
   table.is_plain = state.plan.columns == kNarrowWords;
-  table.seed = secret();
-  table.multiplier = secret() | 1;
+  table.hasher = ColumnHash();
   ++drift_.added_tables;
   return tables_.emplace_back(state);
 }

@@ -140,24 +140,18 @@ class BurstSearch {
   template <unsigned Hashed>
   WEIR_AVX2_INLINE void hash(const Table& table) {
     const unsigned hashed = Hashed != 0 ? Hashed : table.hashed_count;
-    const uint32_t* words[Hashed != 0 ? Hashed : unsigned{kKeyWords}];
-    __m256i masks[Hashed != 0 ? Hashed : unsigned{kKeyWords}];
+    constexpr unsigned kMostWords = Hashed != 0 ? Hashed : unsigned{kKeyWords};
+    const uint32_t* words[kMostWords];
+    __m256i masks[kMostWords];
 #pragma GCC unroll 3
     for (unsigned i = 0; i < hashed; ++i) {
       words[i] = keys_.word[table.hashed_word[i]];
       masks[i] = spread(table.hashed_mask[i]);
     }
-    const __m256i seed = spread(table.seed);
-    const __m256i multiplier = spread(table.multiplier);
+    const ColumnHash::Avx2<kMostWords> hasher(table.hasher, hashed);
     const __m128i shift = _mm_cvtsi32_si128(table.slot_shift - 4);
     for (size_t at = 0, end = end_; at < end; at += kLanes) {
-      __m256i hash = seed;
-#pragma GCC unroll 3
-      for (unsigned i = 0; i < hashed; ++i) {
-        hash = _mm256_mullo_epi32(hash ^ (load8(words[i] + at) & masks[i]), multiplier);
-        hash ^= _mm256_srli_epi32(hash, 15);
-      }
-      hash = _mm256_srl_epi32(_mm256_mullo_epi32(hash, multiplier), shift);
+      const __m256i hash = _mm256_srl_epi32(hasher.of_eight(words, masks, at), shift);
       store8(slot_ + at, _mm256_srli_epi32(hash, 4));
       store8(signature_ + at, hash & spread(15));
     }

@@ -4,8 +4,8 @@
 #include <netinet/ip_icmp.h>
 #include <sys/random.h>
 
-#include "weir/modules/balancer/spec.h"
 #include "weir/base/error.h"
+#include "weir/modules/balancer/spec.h"
 
 namespace weir::balance {
 namespace {
@@ -81,10 +81,6 @@ FleetHash::FleetHash(std::string_view key) {
 uint64_t FleetHash::of_ipv6(FlowKey flow) const noexcept {
   static_assert(std::has_unique_object_representations_v<FlowKey> && tag::kIpv6 == 0x800);
   return XXH3_64bits_withSecret(&flow, sizeof flow, secret_.data(), sizeof secret_);
-}
-
-PrivateHash::PrivateHash() {
-  if (getrandom(secret_.data(), sizeof secret_, 0) != sizeof secret_) throw_errno("cannot make a secret key");
 }
 
 }  // namespace weir::balance

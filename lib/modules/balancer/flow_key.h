@@ -8,6 +8,7 @@
 #include <optional>
 #include <string_view>
 
+#include "weir/base/keyed_hash.h"
 #include "weir/packet/header_editor.h"
 
 namespace weir::balance {
@@ -67,25 +68,16 @@ class FleetHash {
 // fleet's key, and a key that is public gives nobody a way to crowd one bucket. Any thread may use it.
 class PrivateHash {
  public:
-  PrivateHash();
-
   [[gnu::always_inline]] uint64_t operator()(const FlowKey& flow) const noexcept {
-    uint64_t addresses = flow.ipv4_pair();
-    if (flow.is_ipv6()) addresses = fold_address(flow.source, 2) + fold_address(flow.destination, 4);
-    return fold(addresses ^ secret_[0], flow.rest() ^ secret_[1]);
+    const auto pair = [&](unsigned part) {
+      return uint64_t{flow.source[part]} << 32 | flow.destination[part];
+    };
+    return flow.is_ipv6() ? hash_(pair(0), flow.rest(), pair(1), pair(2), pair(3))
+                          : hash_(pair(0), flow.rest());
   }
 
  private:
-  static uint64_t fold(uint64_t left, uint64_t right) noexcept {
-    __extension__ const auto product = static_cast<unsigned __int128>(left) * right;
-    return static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
-  }
-  uint64_t fold_address(const AddressWords& words, unsigned first) const noexcept {
-    return fold((uint64_t{words[0]} << 32 | words[1]) ^ secret_[first],
-                (uint64_t{words[2]} << 32 | words[3]) ^ secret_[first + 1]);
-  }
-
-  std::array<uint64_t, 6> secret_{};
+  KeyedHash hash_;
 };
 
 }  // namespace weir::balance

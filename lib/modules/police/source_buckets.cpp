@@ -1,8 +1,5 @@
 #include "weir/modules/police/source_buckets.h"
 
-#include <sys/random.h>
-
-#include "weir/base/error.h"
 #include "weir/base/prefetch.h"
 
 namespace weir {
@@ -12,11 +9,6 @@ constexpr unsigned kPlaces = 8;
 constexpr uint32_t kLimitedBit = 1;
 // How long a limited source keeps its place once its bucket is full again.
 constexpr Ticks kProbation = kTicksPerSecond / 10;
-
-uint64_t folded_product(uint64_t left, uint64_t right) {
-  const auto product = static_cast<unsigned __int128>(left) * right;
-  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-}
 
 }  // namespace
 
@@ -49,7 +41,6 @@ struct alignas(64) SourceBuckets::Group {
 SourceBuckets::SourceBuckets(size_t sources)
     : groups_((sources + kPlaces - 1) / kPlaces), memory_(groups_ * sizeof(Group)) {
   static_assert(sizeof(Group) == size_t{16} * kPlaces);
-  if (getrandom(secret_.data(), sizeof secret_, 0) != sizeof secret_) throw_errno("cannot make a secret key");
 }
 
 SourceBuckets::Group& SourceBuckets::group_of(uint64_t located) const noexcept {
@@ -57,8 +48,7 @@ SourceBuckets::Group& SourceBuckets::group_of(uint64_t located) const noexcept {
 }
 
 uint64_t SourceBuckets::locate(uint64_t high, uint64_t low, bool ipv6) const noexcept {
-  const uint64_t mixed = folded_product(high ^ secret_[0], low ^ secret_[ipv6 ? 1 : 2]);
-  const uint64_t located = folded_product(mixed ^ secret_[3], secret_[4] | 1);
+  const uint64_t located = hash_(high, low, ipv6 ? 1 : 0);
   const Group& group = group_of(located);
   prefetch(group.buckets);
   prefetch(group.owners);

@@ -6,8 +6,7 @@
 // bucket.
 #pragma once
 
-#include <array>
-
+#include "weir/base/keyed_hash.h"
 #include "weir/base/token_bucket.h"
 #include "weir/base/zeroed_block.h"
 
@@ -29,7 +28,7 @@ class SourceBuckets {
 
   size_t groups_;
   ZeroedBlock memory_;
-  std::array<uint64_t, 5> secret_{};
+  KeyedHash hash_;
 };
 
 }  // namespace weir
