@@ -2,6 +2,8 @@
 
 #include <nmmintrin.h>
 
+#include "weir/packet/ipv6_extensions.h"
+
 namespace weir {
 namespace {
 
@@ -26,7 +28,9 @@ void HeaderEditor::set_any_address(Side side, const AddressWords& address) noexc
   if (!is_ipv6()) changes.update(network_ + 10);
   if (burst_.offsets[i_].transport == HeaderOffsets::kAbsent) return;
   // ICMP has no pseudo-header, and under a source route the pseudo-header holds the last hop.
-  if (protocol() == IPPROTO_ICMP || (side == Destination && is_source_routed())) return;
+  if (protocol() == IPPROTO_ICMP ||
+      (side == Destination && is_source_routed(network_, transport() - network_)))
+    return;
   update_transport_checksum(changes);
 }
 
@@ -53,12 +57,6 @@ void HeaderEditor::set_transport_half(unsigned offset, uint32_t value) noexcept 
   update_transport_checksum(Checksum().change(before, value));
 }
 
-// As far as it may be read.
-uint32_t HeaderEditor::transport_size() const noexcept {
-  const HeaderOffsets& offsets = burst_.offsets[i_];
-  return std::min(burst_.length[i_], offsets.network + ip_size()) - offsets.transport;
-}
-
 void HeaderEditor::update_transport_checksum(const Checksum& changes) noexcept {
   uint8_t* const header = transport();
   if (protocol() == IPPROTO_TCP) return changes.update(header + 16);
@@ -73,27 +71,14 @@ void HeaderEditor::update_transport_checksum(const Checksum& changes) noexcept {
   if (protocol() == IPPROTO_DCCP && transport_size() >= 8) changes.update(header + 6);
 }
 
-// Whether hops are left of an IPv4 source route or an IPv6 routing header. The parser has measured them all.
-bool HeaderEditor::is_source_routed() const noexcept {
-  const uint8_t* const end = transport();
-  if (is_ipv6()) {
-    unsigned type = network_[6];
-    for (const uint8_t* at = network_ + 40; at < end;) {
-      if (type == IPPROTO_ROUTING && at[3] != 0) return true;
-      const unsigned size = type == IPPROTO_FRAGMENT ? 8
-                            : type == IPPROTO_AH     ? (at[1] + 2) * 4
-                                                     : (at[1] + 1) * 8;
-      type = at[0];
-      at += size;
-    }
-    return false;
-  }
+bool is_source_routed(const uint8_t* ip, uint32_t size) noexcept {
+  if (ip[0] >> 4 == 6) return walk_extensions(ip, size).is_source_routed;
   constexpr unsigned kPadding = 1;
   constexpr unsigned kLooseRoute = 131;
   constexpr unsigned kStrictRoute = 137;
-  for (const uint8_t* at = network_ + 20; at + 2 < end && at[0] != 0;) {
-    if (at[0] == kLooseRoute || at[0] == kStrictRoute) return at[2] <= at[1];
-    at += at[0] == kPadding ? 1 : std::max<unsigned>(at[1], 2);
+  for (uint32_t at = 20; at + 2 < size && ip[at] != 0;) {
+    if (ip[at] == kLooseRoute || ip[at] == kStrictRoute) return ip[at + 2] <= ip[at + 1];
+    at += ip[at] == kPadding ? 1 : std::max<unsigned>(ip[at + 1], 2);
   }
   return false;
 }

@@ -12,6 +12,10 @@ namespace weir {
 // An address as the key holds it. IPv4 has only the first word.
 using AddressWords = std::array<uint32_t, 4>;
 
+// Whether hops are left of an IPv4 source route or an IPv6 routing header, among these `size` bytes of
+// headers. Checksums then cover the last hop in place of the header's destination.
+bool is_source_routed(const uint8_t* ip, uint32_t size) noexcept;
+
 // Changes the headers of one parsed packet in place. It keeps the checksums right, and the key's addresses
 // and ports. The caller makes sure that the packet has the header.
 class HeaderEditor {
@@ -39,6 +43,14 @@ class HeaderEditor {
     if (stated == 0 && rest > 1500) [[unlikely]]
       return rest;
     return is_ipv6() ? stated + 40 : stated;
+  }
+
+  // As much of it, and of what follows its headers, as may be read.
+  uint32_t readable_size() const noexcept {
+    return std::min(burst_.length[i_] - burst_.offsets[i_].network, ip_size());
+  }
+  uint32_t transport_size() const noexcept {
+    return readable_size() - static_cast<uint32_t>(transport() - network_);
   }
 
   uint32_t ttl() const noexcept { return network_[is_ipv6() ? 7 : 8]; }
@@ -97,9 +109,7 @@ class HeaderEditor {
     Checksum().change(load_be16(network_ + offset), value).update(network_ + 10);
     store_be16(network_ + offset, value);
   }
-  uint32_t transport_size() const noexcept;
   void update_transport_checksum(const Checksum& changes) noexcept;
-  bool is_source_routed() const noexcept;
 
   Burst& burst_;
   const unsigned i_;

@@ -37,7 +37,7 @@ Layer transport_layer(unsigned protocol, Bytes bytes, int checksum_at) {
 Layer behind_extension(unsigned type, const Bytes& rest_of_header, Layer inner) {
   inner.bytes = big_endian(inner.type, 1) + rest_of_header + inner.bytes;
   inner.type = type;
-  inner.transport_at += 8;
+  inner.transport_at += 1 + rest_of_header.size();
   return inner;
 }
 
@@ -84,8 +84,16 @@ Layer icmpv6(uint8_t type, uint8_t code) {
 
 Layer extension(unsigned type, const Layer& inner) { return behind_extension(type, big_endian(0, 7), inner); }
 
-Layer ipv6_fragment(uint16_t offset, bool more, const Layer& inner) {
-  return behind_extension(IPPROTO_FRAGMENT, big_endian(offset << 3 | (more ? 1 : 0), 3) + big_endian(1, 4),
+Layer source_route(const Layer& inner) {
+  return behind_extension(IPPROTO_ROUTING, from_hex("00040100000000"), inner);
+}
+
+Layer authenticated(const Layer& inner) {
+  return behind_extension(IPPROTO_AH, '\1' + Bytes(10, '\0'), inner);
+}
+
+Layer ipv6_fragment(uint16_t offset, bool more, const Layer& inner, uint32_t id) {
+  return behind_extension(IPPROTO_FRAGMENT, big_endian(offset << 3 | (more ? 1 : 0), 3) + big_endian(id, 4),
                           inner);
 }
 

@@ -32,8 +32,11 @@ Layer icmpv6(uint8_t type, uint8_t code = 0);
 
 // An IPv6 extension header of eight bytes: 0 is hop-by-hop, 43 routing and 60 destination options.
 Layer extension(unsigned type, const Layer& inner);
+// The same as a routing header with hops left, and an authentication header of twelve bytes.
+Layer source_route(const Layer& inner);
+Layer authenticated(const Layer& inner);
 // `offset` counts eight bytes.
-Layer ipv6_fragment(uint16_t offset, bool more, const Layer& inner);
+Layer ipv6_fragment(uint16_t offset, bool more, const Layer& inner, uint32_t id = 1);
 
 struct Ipv4Header {
   std::string src = "192.0.2.1";

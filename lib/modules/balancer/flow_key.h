@@ -40,11 +40,9 @@ struct FlowKey {
   return flow;
 }
 
-bool is_icmp_error(const Burst& burst, unsigned i) noexcept;
-
-// The flow whose reply an ICMP error quotes, with its addresses alone if the quote has no ports. Nothing if
-// the quote is too short, or is not of a packet from the address that the error is sent to.
-std::optional<FlowKey> quoted_flow(const Burst& burst, unsigned i) noexcept;
+// The flow whose reply an ICMP error quotes, with its addresses alone if the quote has no ports. Nothing for
+// any other packet, or if read_icmp_quote refuses it.
+std::optional<FlowKey> quoted_flow(Burst& burst, unsigned i) noexcept;
 
 // Picks a flow's slot. It is the same on every machine with this key, and must stay so from release to
 // release. Any thread may use it.

@@ -3,8 +3,8 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
-#include "weir/modules/balancer/too_big.h"
 #include "weir/base/prefetch.h"
+#include "weir/modules/balancer/too_big.h"
 #include "weir/packet/ether.h"
 #include "weir/packet/flow_hash.h"
 
@@ -70,7 +70,7 @@ class BurstBalancer {
     }
     FlowKey flow = flow_of(burst_, i);
     if (is_fragment || (tags(i) & tag::kPorts) == 0) flow = flow.addresses_alone();
-    const auto quoted = !is_fragment && is_icmp_error(burst_, i) ? quoted_flow(burst_, i) : std::nullopt;
+    const auto quoted = quoted_flow(burst_, i);
     const auto [target, by] = look_up(service_, table_, quoted.value_or(flow), opens(tcp_flags(i)));
     Choice choice{.service = service_.name, .by = by, .quoted = quoted.has_value()};
     choice.too_big = send(i, target) == DropCause::TooBig;

@@ -1,10 +1,12 @@
 #include "weir/modules/balancer/too_big.h"
 
+#include <netinet/icmp6.h>
 #include <netinet/in.h>
 
 #include "weir/modules/balancer/flow_key.h"
-#include "weir/packet/link_header.h"
 #include "weir/packet/ether.h"
+#include "weir/packet/icmp_quote.h"
+#include "weir/packet/link_header.h"
 
 namespace weir::balance {
 namespace {
@@ -28,8 +30,9 @@ bool may_answer_too_big(Burst& burst, unsigned i) noexcept {
   const bool ipv6 = flow.is_ipv6();
   const bool is_first_with_df = ipv6 || (load_be16(packet.network() + 6) & 0x5fff) == 0x4000;
   const bool is_unicast_frame = ((burst.data[i][0] | burst.data[i][ether::kMacSize]) & 1) == 0;
+  const bool is_redirect = ipv6 && packet.has(tag::kIcmp) && packet.transport()[0] == ND_REDIRECT;
   return is_first_with_df && is_unicast_frame && is_one_host(flow.source, ipv6) &&
-         is_one_host(flow.destination, ipv6) && !is_icmp_error(burst, i) &&
+         is_one_host(flow.destination, ipv6) && !is_icmp_error(packet) && !is_redirect &&
          burst.headroom(i) >= error_header_size(ipv6);
 }
 
@@ -38,8 +41,7 @@ void answer_too_big(Burst& burst, unsigned i, uint32_t mtu) noexcept {
   const bool ipv6 = packet.is_ipv6();
   const uint32_t network = burst.offsets[i].network;
   const uint32_t headers = error_header_size(ipv6);
-  const uint32_t size = std::min(headers + std::min(packet.ip_size(), burst.length[i] - network),
-                                 ipv6 ? kLeastIpv6Mtu : kLongestIpv4Error);
+  const uint32_t size = std::min(headers + packet.readable_size(), ipv6 ? kLeastIpv6Mtu : kLongestIpv4Error);
   const uint8_t* const quoted = packet.network();
   uint8_t* const ip = resize_behind_link_header(burst, i, static_cast<int>(headers), packet.ether_type());
   burst.trim(i, network + size);

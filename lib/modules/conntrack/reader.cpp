@@ -1,17 +1,15 @@
 #include "weir/modules/conntrack/reader.h"
 
+#include "weir/packet/icmp_quote.h"
+#include "weir/packet/ipv6_extensions.h"
+
 namespace weir::conntrack {
 namespace {
 
 constexpr uint32_t kIcmpHeaderSize = 8;
-constexpr uint32_t kIpv6HeaderSize = 40;
 
 bool is_icmp_in(const Tuple& tuple) {
   return tuple.protocol() == (tuple.is_ipv6() ? uint32_t{IPPROTO_ICMPV6} : uint32_t{IPPROTO_ICMP});
-}
-
-bool is_error_type(uint32_t type, bool ipv6) {
-  return ipv6 ? type >= 1 && type <= 4 : (type >= 3 && type <= 5) || type == 11 || type == 12;
 }
 
 // Multicast listeners and neighbour discovery.
@@ -27,79 +25,29 @@ bool read_query(const uint8_t* icmp, Tuple& tuple) {
   return true;
 }
 
-// Walks the extension headers in the first `size` bytes of an IPv6 packet, and stops at a later fragment.
-struct ExtensionWalk {
-  ExtensionWalk(const uint8_t* ip, uint32_t size) : protocol(ip[6]) {
-    while (at + 8 <= size && !is_later_fragment()) {
-      const uint8_t* const header = ip + at;
-      if (protocol == IPPROTO_FRAGMENT) {
-        fragment = header;
-        at += 8;
-      } else if (protocol == IPPROTO_AH) {
-        at += (header[1] + 2) * 4;
-      } else if (protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING || protocol == IPPROTO_DSTOPTS) {
-        at += (header[1] + 1) * 8;
-      } else {
-        return;
-      }
-      protocol = header[0];
-    }
+Shape read_error(const HeaderEditor& headers, Reading& reading) {
+  const std::optional<IcmpQuote> quote = read_icmp_quote(headers);
+  if (!quote || !quote->has_transport()) return Shape::Invalid;
+  const uint8_t* const transport = headers.transport() + quote->transport;
+  Tuple quoted =
+      conntrack::make_tuple(headers.is_ipv6(), quote->protocol, quote->source, 0, quote->destination, 0);
+  if (is_icmp_in(quoted)) {
+    if (!read_query(transport, quoted)) return Shape::Invalid;
+  } else if (quoted.has_port(kSource)) {
+    quoted.ports = load_be32(transport);
   }
-  uint32_t fragment_offset() const { return fragment != nullptr ? load_be16(fragment + 2) >> 3 : 0; }
-  bool is_later_fragment() const { return fragment_offset() != 0; }
-
-  uint32_t protocol;
-  uint32_t at = kIpv6HeaderSize;
-  const uint8_t* fragment = nullptr;
-};
-
-// A quote holds at least eight bytes of the transport header, and its length fields are the whole packet's.
-bool read_quote(const uint8_t* icmp, uint32_t icmp_size, bool ipv6, Tuple& quoted, Quote& quote) {
-  const uint8_t* const ip = icmp + Quote::kNetwork;
-  const uint32_t size = icmp_size - Quote::kNetwork;
-  if (size < (ipv6 ? kIpv6HeaderSize : 20) || ip[0] >> 4 != (ipv6 ? 6 : 4)) return false;
-  uint32_t at = (ip[0] & 0xfU) * 4;
-  if (ipv6) {
-    const ExtensionWalk walk(ip, size);
-    if (walk.is_later_fragment()) return false;
-    at = walk.at;
-    quoted.kind = walk.protocol | Tuple::kIpv6;
-    for (unsigned part = 0; part < 4; ++part)
-      quoted.addresses[part] = uint64_t{load_be32(ip + 8 + 4 * part)} << 32 | load_be32(ip + 24 + 4 * part);
-  } else {
-    if (at < 20 || (load_be16(ip + 6) & 0x1fff) != 0) return false;
-    quoted.kind = ip[9];
-    quoted.addresses[0] = uint64_t{load_be32(ip + 12)} << 32 | load_be32(ip + 16);
-  }
-  if (at + 8 > size) return false;
-  quote = {Quote::kNetwork + at, icmp_size};
-  if (is_icmp_in(quoted)) return read_query(ip + at, quoted);
-  if (quoted.has_port(kSource)) quoted.ports = load_be32(ip + at);
-  return true;
-}
-
-uint32_t readable_ip_size(const Burst& burst, unsigned packet, const HeaderEditor& headers) {
-  return std::min(burst.length[packet] - burst.offsets[packet].network, headers.ip_size());
+  reading.tuple = quoted.inverse();
+  reading.quote = {quote->transport, quote->end};
+  return Shape::Error;
 }
 
 Shape read_icmp(Burst& burst, unsigned packet, Reading& reading) {
   const HeaderEditor headers(burst, packet);
   const uint8_t* const icmp = headers.transport();
-  const uint32_t size =
-      readable_ip_size(burst, packet, headers) - static_cast<uint32_t>(icmp - headers.network());
   if (headers.is_ipv6() && is_link_type(icmp[0])) return Shape::Untracked;
-  if (size < kIcmpHeaderSize) return Shape::Invalid;
-  if (!is_error_type(icmp[0], headers.is_ipv6()))
-    return read_query(icmp, reading.tuple) ? Shape::Plain : Shape::Invalid;
-
-  Tuple quoted;
-  // An error goes to whoever sent the packet. Any other could reach a host through another's connection.
-  if (headers.has(tag::kFragment) || !read_quote(icmp, size, headers.is_ipv6(), quoted, reading.quote) ||
-      quoted.address(kSource) != reading.tuple.address(kDestination)) {
-    return Shape::Invalid;
-  }
-  reading.tuple = quoted.inverse();
-  return Shape::Error;
+  if (headers.transport_size() < kIcmpHeaderSize) return Shape::Invalid;
+  if (is_icmp_error(headers)) return read_error(headers, reading);
+  return read_query(icmp, reading.tuple) ? Shape::Plain : Shape::Invalid;
 }
 
 // RFC 1858: a fragment that starts inside the TCP header could rewrite the flags that were judged.
@@ -107,7 +55,7 @@ bool overlaps_tcp_header(Burst& burst, unsigned packet) {
   const HeaderEditor headers(burst, packet);
   if (headers.protocol() != IPPROTO_TCP) return false;
   if (!headers.is_ipv6()) return (load_be16(headers.network() + 6) & 0x1fff) < 3;
-  return ExtensionWalk(headers.network(), readable_ip_size(burst, packet, headers)).fragment_offset() < 3;
+  return walk_extensions(headers.network(), headers.readable_size()).fragment_offset < 3;
 }
 
 void read_addresses(const Burst& burst, unsigned packet, Tuple& tuple) {
@@ -150,8 +98,7 @@ Tuple fragment_key(Burst& burst, unsigned packet) noexcept {
   }
   // In IPv6 the protocol is no part of it, and later fragments may name another.
   key.kind = Tuple::kIpv6;
-  const ExtensionWalk walk(headers.network(), readable_ip_size(burst, packet, headers));
-  if (walk.fragment != nullptr) key.ports = load_be32(walk.fragment + 4);
+  key.ports = walk_extensions(headers.network(), headers.readable_size()).fragment_id;
   return key;
 }
 

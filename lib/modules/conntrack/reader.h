@@ -13,9 +13,8 @@ enum class Shape : uint8_t {
   LaterFragment,  // its tuple has no ports yet
 };
 
-// Where an ICMP error holds the headers that it quotes, from the start of the ICMP header.
+// Where an ICMP error holds the headers that it quotes, as in IcmpQuote.
 struct Quote {
-  static constexpr uint32_t kNetwork = 8;
   uint32_t transport = 0;
   uint32_t end = 0;
 };

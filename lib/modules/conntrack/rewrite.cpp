@@ -1,5 +1,7 @@
 #include "weir/modules/conntrack/rewrite.h"
 
+#include "weir/packet/icmp_quote.h"
+
 namespace weir::conntrack {
 namespace {
 
@@ -14,20 +16,25 @@ class QuoteEditor {
   void rewrite(Side side, const Tuple& quoted) {
     const bool ipv6 = quoted.is_ipv6();
     const AddressWords address = quoted.address(side);
-    const uint32_t address_at = Quote::kNetwork + (ipv6 ? 8 + 16 * side : 12 + 4 * side);
+    const uint32_t address_at = IcmpQuote::kNetwork + (ipv6 ? 8 + 16 * side : 12 + 4 * side);
     Checksum changes;
     for (unsigned part = 0; part < (ipv6 ? 4 : 1); ++part) {
       put(address_at + 4 * part, address[part] >> 16, changes);
       put(address_at + 4 * part + 2, address[part] & 0xffff, changes);
     }
-    if (!ipv6) update(Quote::kNetwork + 10, changes, false);
+    if (!ipv6) update(IcmpQuote::kNetwork + 10, changes, false);
 
-    const bool is_udp = quoted.protocol() == IPPROTO_UDP;
-    if (!quoted.is_tcp() && !is_udp && !quoted.is_icmp()) return;
-    if (quoted.is_icmp() && !ipv6) changes = {};  // it has no pseudo-header
+    const bool is_udp = quoted.protocol() == IPPROTO_UDP || quoted.protocol() == IPPROTO_UDPLITE;
+    if (!quoted.is_tcp() && !is_udp && !quoted.is_icmp() && quoted.protocol() != IPPROTO_DCCP) return;
+    // ICMP has no pseudo-header, and under a source route the pseudo-header holds the last hop.
+    if ((quoted.is_icmp() && !ipv6) ||
+        (side == kDestination &&
+         is_source_routed(icmp_ + IcmpQuote::kNetwork, quote_.transport - IcmpQuote::kNetwork))) {
+      changes = {};
+    }
     if (quoted.has_movable_port(side))
       put(quote_.transport + (quoted.is_icmp() ? kIcmpIdentifier : 2 * side), quoted.port(side), changes);
-    update(quote_.transport + (quoted.is_tcp() ? 16 : is_udp ? 6 : 2), changes, is_udp);
+    update(quote_.transport + (quoted.is_tcp() ? 16 : quoted.is_icmp() ? 2 : 6), changes, is_udp);
   }
 
  private:

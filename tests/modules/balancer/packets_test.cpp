@@ -19,7 +19,7 @@ Bytes sent_back(const std::string& body, const Bytes& frame, std::string_view ve
 Bytes error_about(const Layer& reply) {
   const bool is_ipv6 = reply.type == 0x86dd;
   Layer error = is_ipv6 ? icmpv6(2) : icmp(3, 4);
-  error.bytes = error.bytes.substr(0, 8) + reply.bytes.substr(0, is_ipv6 ? 56 : 28);
+  error.bytes = error.bytes.substr(0, 8) + reply.bytes.substr(0, is_ipv6 ? 60 : 28);
   return ethernet(is_ipv6 ? ipv6(error, {.src = "2001:db8:9::9", .dst = kVip6})
                           : ipv4(error, {.src = "192.0.2.99", .dst = kVip}));
 }
@@ -126,6 +126,9 @@ TEST(Balance, IcmpErrorsFollowTheQuotedFlowOnAnyWorkerOrMachine) {
     errors.emplace_back(
         error_about(ipv6(extension(60, udp(443, port)), {.src = kVip6, .dst = "2001:db8::1"})),
         rig.send(ethernet(ipv6(udp(port, 443), {.dst = kVip6}))));
+    errors.emplace_back(
+        error_about(ipv6(authenticated(udp(443, port)), {.src = kVip6, .dst = "2001:db8::1"})),
+        rig.send(ethernet(ipv6(authenticated(udp(port, 443)), {.dst = kVip6}))));
   }
   rig.balancer.add_backend("web", {.address = backend_address(4), .weight = 100});
   for (const auto& [error, backend] : errors) {
@@ -163,9 +166,11 @@ TEST(Balance, APacketTooBigToWrapGetsAnIcmpError) {
 
   Layer big_error = icmp(11);
   big_error.bytes += Bytes(1470, 'x');
+  Layer big_redirect = icmpv6(137);
+  big_redirect.bytes += Bytes(1450, 'x');
   for (const Layer& unanswered :
        {sized_ipv4(1481, 0), sized_ipv4(1481, 0x4008), ipv4(big_error, {.fragment = 0x4000}),
-        ipv4(udp(1, 2, Bytes(1470, 'x')), {.src = "224.0.0.1", .fragment = 0x4000})})
+        ipv6(big_redirect), ipv4(udp(1, 2, Bytes(1470, 'x')), {.src = "224.0.0.1", .fragment = 0x4000})})
     sent_back(body, ethernet(unanswered), "drop");
 }
 

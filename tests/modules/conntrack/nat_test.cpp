@@ -82,6 +82,29 @@ TEST(Nat, TranslatesBothWaysWithErrors) {
   EXPECT_EQ(std::count(valid.out.begin(), valid.out.end(), '\n'), sent_on.size()) << valid.out << valid.err;
 }
 
+// The quote must come back as its sender made it, so it follows the same rules for checksums as the packet
+// did.
+TEST(Nat, ErrorsUndoTheTranslationOfOddPacketsExactly) {
+  const Family& at = kFamilies[1];
+  const Layer lite{IPPROTO_UDPLITE, udp(4000, 80).bytes, 6, 0, IPPROTO_UDPLITE};
+  const Layer dccp{IPPROTO_DCCP, lite.bytes + Bytes(8, '\1'), 6, 0, IPPROTO_DCCP};
+  for (const Layer& inner : {source_route(udp(4000, 80)), authenticated(udp(4000, 80)), lite, dccp}) {
+    SCOPED_TRACE(inner.type);
+    Gateway gateway(at.rules());
+    const Layer request = ip_packet(at.client, at.service, inner);
+    ASSERT_EQ(gateway.send(request), "new");
+    const Layer passed{request.type, gateway.out.substr(14)};
+    ASSERT_NE(passed.bytes, request.bytes);
+    const auto unknown_error = [&](const Layer& quoted) {
+      Layer error = at.error(quoted, 99);
+      error.bytes[0] = 100;
+      return error;
+    };
+    EXPECT_EQ(gateway.send(at.router, at.outside, unknown_error(passed)), "rel+rpl");
+    EXPECT_EQ(gateway.out, ethernet(ip_packet(at.service, at.client, unknown_error(request))));
+  }
+}
+
 TEST(Nat, LaterFragmentsFollowTheFirst) {
   for (const Family& at : kFamilies) {
     Gateway gateway(at.rules());
