@@ -1,7 +1,8 @@
-add_subdirectory(engine)
+# Includes point one way: sets, the interfaces in this folder, engine, the stage types, and last their list.
 add_subdirectory(sets)
+add_subdirectory(engine)
 add_subdirectory(flower)
 add_subdirectory(u32)
 add_subdirectory(bpf)
 add_subdirectory(plugin)
-weir_library(cls PUBLIC weir_flower weir_u32 weir_bpf weir_plugin)
+add_subdirectory(builtin)

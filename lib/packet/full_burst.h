@@ -6,7 +6,7 @@
 
 namespace weir {
 
-// False also if it cannot tell at a glance.
+// False also for bursts whose headroom only Burst::find_headroom knows.
 [[gnu::always_inline]] inline bool all_have_headroom(const Burst& burst, uint32_t bytes) noexcept {
   const int64_t least = int64_t{burst.room_offset} + bytes;
   int64_t lacking = 0;

@@ -51,7 +51,7 @@ void Facts::learn_interval(Place place, unsigned size, Interval interval) {
 }
 
 bool Facts::reaches(Place end) const {
-  // No anchor lies before the start of the data.
+  // An anchor only adds to an offset, so a frame that reaches N bytes behind one has at least N bytes.
   return std::any_of(ends_.begin(), ends_.end(), [&](const Place& known) {
     return known.offset >= end.offset && (known.anchor == end.anchor || end.anchor == Anchor{});
   });

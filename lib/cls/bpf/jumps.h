@@ -1,8 +1,7 @@
 // Keeps rte_bpf's x86 JIT from miscompiling jumps. It has two ways to:
 //
 //   - It sizes jumps in passes, and stops when the total stays the same, even if one jump has grown by what
-//   another
-//     has shrunk. A forward jump then lands beside its target. Backward ones do not depend on earlier passes.
+//     another has shrunk. A forward jump then misses its target. Backward ones are not affected.
 //   - A jump back by 127 or 128 bytes gets a one-byte distance, which overflows, so that it goes forward.
 #pragma once
 
@@ -13,7 +12,7 @@
 
 namespace weir::bpf {
 
-// The same program, whose jumps all went forward, with only its first instruction doing so and with one exit.
+// Reorders a program that only jumps forward, so that every jump but the first goes back, to one exit.
 // Empty if a jump gets too long.
 std::vector<Instruction> with_backward_jumps(std::span<const Instruction> code);
 

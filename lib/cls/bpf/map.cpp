@@ -74,7 +74,7 @@ Map::Word& Map::bucket_of(const Padded& key) const noexcept {
                   bucket_mask_];
 }
 
-Map::Sighting Map::search(Word& bucket, const Padded& key) noexcept {
+Map::SearchResult Map::search(Word& bucket, const Padded& key) noexcept {
   while (true) {
     uint64_t first = bucket.load();
     Word* from = &bucket;
@@ -128,7 +128,7 @@ weir_map_status Map::update(const void* key, const void* value, uint64_t mode) n
   const Padded padded = pad(key, shape_.key_size);
   Word& bucket = bucket_of(padded);
   while (true) {
-    Sighting seen = search(bucket, padded);
+    SearchResult seen = search(bucket, padded);
     const weir_map_status status = status_of_update(seen.entry != kNone, mode);
     if (status != WEIR_DONE) return status;
     if (seen.entry != kNone) {
@@ -152,7 +152,7 @@ weir_map_status Map::erase(const void* key) noexcept {
   const Padded padded = pad(key, shape_.key_size);
   Word& bucket = bucket_of(padded);
   while (true) {
-    Sighting seen = search(bucket, padded);
+    SearchResult seen = search(bucket, padded);
     if (seen.entry == kNone) return WEIR_NOT_FOUND;
     if (!node(seen.entry)
              ->compare_exchange_strong(seen.entry_link, (seen.entry_link + kOneChange) | kDeleted))
@@ -186,8 +186,8 @@ bool Map::read_key(Entry entry, void* into) noexcept {
   return find(into) == entry;
 }
 
-// Free entries are chained by their links too. A reader that still holds one finds that its way there has
-// changed.
+// Free entries are chained by their links too. A reader that still holds one finds that the link it followed
+// has changed.
 Map::Entry Map::take_entry() noexcept {
   for (uint64_t top = free_list_.load(); entry_of(top) != kNone;) {
     const Entry entry = entry_of(top);

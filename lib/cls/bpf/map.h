@@ -52,7 +52,7 @@ class Map {
   using Padded = std::array<uint64_t, kMaxKeyBytes / 8>;
 
   // The outcome of a search. The links are as it saw them.
-  struct Sighting {
+  struct SearchResult {
     Entry entry;
     uint64_t bucket_link;
     uint64_t entry_link;
@@ -63,7 +63,7 @@ class Map {
   Word* node(Entry entry) const noexcept {
     return nodes_ + size_t{entry} * (1 + key_words_);
   }  // link, then key
-  Sighting search(Word& bucket, const Padded& key) noexcept;
+  SearchResult search(Word& bucket, const Padded& key) noexcept;
   void write_value(Entry entry, const void* from) noexcept;
   Entry take_entry() noexcept;
   void give_back(Entry entry) noexcept;

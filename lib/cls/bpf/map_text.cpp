@@ -11,7 +11,7 @@
 namespace weir::bpf {
 namespace {
 
-// Spells any datum, and so those that a program has left in a text that are none.
+// Any key or value can be written in hex, even bytes that a program stored where text was declared.
 constexpr std::string_view kHexPrefix = "hex:";
 
 std::optional<Bytes> read_hex(std::string_view digits) {

@@ -82,7 +82,7 @@ class PathWalker {
     return op::from_register(at.code) ? state_.x : Symbol::constant(at.k);
   }
 
-  // Goes on with the way that tells least of the frame, which makes the most later paths redundant.
+  // Follows first the branch that says least about the frame, which makes the most later paths redundant.
   bool branch(const ClassicInstruction& at) {
     const unsigned test = op::operation_of(at.code);
     const Symbol right = operand(at);

@@ -15,7 +15,7 @@ constexpr size_t kSlack = 128;  // the writer copies columns in whole vectors, a
 Arena::Arena(size_t expected_bytes)
     : block_(std::make_shared<ZeroedBlock>(std::clamp(expected_bytes, kSmallestArena, kLargestArena))),
       base_(block_->data()) {
-  // Ref zero: all ones rule out every tag and end the chain, whatever the number of columns.
+  // Empty slots point at offset zero. Filled with ones, it is a last leaf that matches nothing in any table.
   const size_t bytes = size_t{LeafLayout{1, kKeyWords}.units()} * kUnitBytes;
   std::memset(at<std::byte>(extend(bytes)), 0xff, bytes);
 }

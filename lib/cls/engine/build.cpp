@@ -6,42 +6,42 @@
 
 namespace weir::engine {
 
-void Feeder::feed(std::span<const StageRule> rules) {
+void IndexWriter::write(std::span<const StageRule> rules) {
   const auto fetch = [](const StageRule& rule) {
     prefetch(rule.match.data());
     prefetch(rule.match.data() + rule.match.size());
   };
-  for_each_ahead(rules, fetch, [&](const StageRule& rule) { feed(rule); });
+  for_each_ahead(rules, fetch, [&](const StageRule& rule) { write(rule); });
   flush();
 }
 
-void Feeder::feed(const StageRule& rule) {
+void IndexWriter::write(const StageRule& rule) {
   rule_ = &rule;
   stage_.patterns(rule, *this);
 }
 
-void Feeder::add(const Pattern& pattern) {
+void IndexWriter::add(const Pattern& pattern) {
   group_.reserve(kGroup);
   group_.emplace_back(pattern, *rule_);
   if (group_.size() == kGroup) flush();
 }
 
-void Feeder::flush() {
+void IndexWriter::flush() {
   direction_ == Insert ? index_.insert(group_) : index_.erase(group_);
   group_.clear();
 }
 
-Sampler::Sampler(const EngineStage& stage, size_t rules) : stage_(stage) {
+RuleSampler::RuleSampler(const EngineStage& stage, size_t rules) : stage_(stage) {
   sample_.share = std::min(1.0, static_cast<double>(Sample::kMostEntries) / static_cast<double>(rules + 1));
   rule_threshold_ = static_cast<uint32_t>(sample_.share * UINT32_MAX);
 }
 
-void Sampler::show(const StageRule& rule) {
+void RuleSampler::show(const StageRule& rule) {
   order_ = rule.order;
   stage_.patterns(rule, *this);
 }
 
-void Sampler::add(const Pattern& pattern) {
+void RuleSampler::add(const Pattern& pattern) {
   if (seen_++ % stride_ != 0) return;
   sample_.add(pattern, order_);
   if (sample_.size() < 2 * Sample::kMostEntries) return;
@@ -55,7 +55,7 @@ void Sampler::add(const Pattern& pattern) {
 std::unique_ptr<Index> build_index(const EngineStage& stage, const StageRules& rules) {
   std::vector<StageRule> all;
   all.reserve(rules.size());
-  Sampler sampler(stage, rules.size());
+  RuleSampler sampler(stage, rules.size());
   for (RuleId id = rules.id_limit(); id-- > 0;) {
     const std::optional<StageRule> rule = rules.by_id(id);
     if (!rule) continue;
@@ -67,7 +67,7 @@ std::unique_ptr<Index> build_index(const EngineStage& stage, const StageRules& r
   if (!std::is_sorted(all.begin(), all.end(), later)) std::sort(all.begin(), all.end(), later);
 
   auto index = std::make_unique<Index>(make_plan(sampler.take()));
-  Feeder(stage, *index, Feeder::Insert).feed(all);
+  IndexWriter(stage, *index, IndexWriter::Insert).write(all);
   index->mark_built();
   return index;
 }

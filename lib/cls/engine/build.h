@@ -1,4 +1,4 @@
-// Getting a stage's rules into a sample or an index. Writer thread only.
+// Turns a stage's rules into a sample or an index. Writer thread only.
 #pragma once
 
 #include "weir/cls/engine/engine_stage.h"
@@ -8,15 +8,15 @@
 namespace weir::engine {
 
 // Inserts or erases rules' patterns, in groups large enough for the index to prefetch.
-class Feeder final : PatternSink {
+class IndexWriter final : PatternSink {
  public:
   enum Direction : uint8_t { Insert, Erase };
 
-  Feeder(const EngineStage& stage, Index& index, Direction direction)
+  IndexWriter(const EngineStage& stage, Index& index, Direction direction)
       : stage_(stage), index_(index), direction_(direction) {}
 
-  void feed(std::span<const StageRule> rules);  // and flushes
-  void feed(const StageRule& rule);
+  void write(std::span<const StageRule> rules);  // and flushes
+  void write(const StageRule& rule);
   void flush();
 
  private:
@@ -31,9 +31,9 @@ class Feeder final : PatternSink {
 };
 
 // Draws an even sample of bounded size from the rules that it is shown.
-class Sampler final : PatternSink {
+class RuleSampler final : PatternSink {
  public:
-  Sampler(const EngineStage& stage, size_t rules);
+  RuleSampler(const EngineStage& stage, size_t rules);
 
   // Whether to show it the rule with this id.
   bool wants(RuleId id) const { return id * 0x9e3779b1U <= rule_threshold_; }

@@ -87,7 +87,7 @@ void ChainEditor::erase(Chain& chain, Place place) {
   const unsigned rows_left = rows_of(place.leaf) - 1;
   const Ref next = next_of(place.leaf);
   if (rows_left == 0) {
-    get_ready(chain, place);
+    prepare_splice(chain, place);
     splice(chain, place, 1, next, 0);
   } else if (next != 0 && rows_left + rows_of(next) <= kLeafRows) {
     edit_two_leaves(chain, place, nullptr);
@@ -108,7 +108,7 @@ void ChainEditor::erase(Chain& chain, Place place) {
 // end again, one cell along. What spills over is overwritten by the next column, so no branch depends on the
 // rows.
 void ChainEditor::edit_one_leaf(Chain& chain, Place place, const Row* inserted) {
-  get_ready(chain, place);
+  prepare_splice(chain, place);
   const LeafLayout from = layout(place.leaf);
   const LeafLayout to{inserted != nullptr ? from.rows + 1 : from.rows - 1, from.columns};
   const Ref made = arena_.allocate(to.units()) | (place.leaf & kRefMore) | (to.rows - 1);
@@ -146,11 +146,12 @@ void ChainEditor::edit_two_leaves(Chain& chain, Place place, const Row* inserted
     if (i < window.size && (i != place.row || inserted != nullptr)) order[size++] = &window.rows[i];
   }
 
-  get_ready(chain, place);
+  prepare_splice(chain, place);
   const unsigned leaves = (size + kLeafRows - 1) / kLeafRows;
   Ref made[4] = {};
   for (unsigned i = 0, left = size; i < leaves; ++i) {
-    // Full leaves first make the shortest lookups, but inside a long chain they would leave slivers behind.
+    // Full leaves first make the shortest lookups, but inside a long chain they would leave tiny leaves
+    // behind.
     const unsigned rows = tail == 0 ? std::min(left, kLeafRows) : left / (leaves - i);
     left -= rows;
     made[i] = arena_.allocate(LeafLayout{rows, table_.column_count}.units()) | (rows - 1) |
@@ -164,9 +165,9 @@ void ChainEditor::edit_two_leaves(Chain& chain, Place place, const Row* inserted
   splice(chain, place, second != 0 ? 2 : 1, made[0], leaves);
 }
 
-// Does what could fail, so that splice cannot: copies the leaves before `place` unless they are fresh
-// already.
-void ChainEditor::get_ready(Chain& chain, Place place) {
+// Makes every allocation that splice needs, so that splice cannot fail. It copies the leaves before `place`,
+// but for those that no reader has seen.
+void ChainEditor::prepare_splice(Chain& chain, Place place) {
   const size_t room = place.leaves_before + 2;
   if (retired_.capacity() - retired_.size() < room) retired_.reserve(2 * retired_.size() + room);
   if (place.leaves_before <= chain.fresh_leaves) return;

@@ -59,7 +59,7 @@ class ChainEditor {
   struct Window;
   void edit_one_leaf(Chain& chain, Place place, const Row* inserted);
   void edit_two_leaves(Chain& chain, Place place, const Row* inserted);
-  void get_ready(Chain& chain, Place place);
+  void prepare_splice(Chain& chain, Place place);
   void splice(Chain& chain, Place place, unsigned old_leaves, Ref first_made, unsigned made_leaves) noexcept;
   void unpack(Ref ref, Window& window) const;
   void pack(Ref ref, const Row* const* rows, Ref next) const;

@@ -21,8 +21,8 @@ View EngineStage::prepare_view(const StageUpdate& update, bool afresh) {
   if (successor_) return successor_->view(update.version);
 
   index_->begin(update.version);
-  Feeder(*this, *index_, Feeder::Erase).feed(update.removed);
-  Feeder(*this, *index_, Feeder::Insert).feed(update.added);
+  IndexWriter(*this, *index_, IndexWriter::Erase).write(update.removed);
+  IndexWriter(*this, *index_, IndexWriter::Insert).write(update.added);
   return index_->view(update.version);
 }
 

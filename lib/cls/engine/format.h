@@ -43,19 +43,20 @@ inline constexpr uint32_t kResultId = 0xffffff;
 inline constexpr uint32_t kResultLevel = ~0U << kLevelShift;
 inline constexpr uint32_t kNoResult = kResultLevel | kNoRule;
 
-// The filter has the chain's best level on top, and below it one of 16 signature bits for each key in the
-// chain. It may overstate what the chain holds, never understate it.
+// The filter lets a lookup skip a chain without loading it. Its top bits are the chain's best level, and its
+// low 16 are a Bloom filter of the chain's keys. It may overstate what the chain holds, never understate it.
 struct Slot {
   uint32_t filter;
   Ref chain;
 };
 inline constexpr uint32_t kSignatureBits = 0xffff;
 
+// Stands in a slot while readers of two versions need different chains there.
 struct Fork {
   Version version;  // readers from this version on take `after`
   Ref before;       // may be another Fork
   Ref after;
-  // The rest is the writer's.
+  // Readers never look at the members below.
   uint32_t slot;
   uint32_t filter_before;
   uint32_t filter_after;
@@ -64,9 +65,9 @@ struct Fork {
 };
 static_assert(sizeof(Fork) <= kUnitBytes);
 
-// A leaf is 32-bit cells. With `rows` cells each: the tag bits that rule a packet out, the ranges' low ends,
-// their high ends, a value and a mask for each column, and the results. Then the next leaf, the 64-bit
-// orders, and the next leaf's first order, or kLastOrder.
+// A leaf is 32-bit cells. First come arrays of one cell for each row: the tag bits that rule a packet out,
+// the ranges' low ends, their high ends, a value and a mask for each column, and the results. Then the next
+// leaf, the 64-bit orders, and the next leaf's first order, or kLastOrder.
 struct LeafLayout {
   unsigned rows;
   unsigned columns;
@@ -99,7 +100,7 @@ inline constexpr ColumnHash::Factors kNoFactors{};
 
 struct Table {
   ColumnHash hasher{kNoFactors, 0};  // Index gives it a secret
-  uint32_t slots = 0;  // arena offset
+  uint32_t slots = 0;                // arena offset
   uint8_t slot_shift = 31;
   uint8_t hashed_count = 0;
   uint8_t column_count = 0;

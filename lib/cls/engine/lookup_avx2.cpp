@@ -13,7 +13,8 @@ namespace {
 
 using namespace lanes;
 
-// With this many visitors, it is quicker to take all the lanes of a burst than each visitor in turn.
+// A table's visitors are the packets that must look at one of its leaves. From this many on, it is quicker to
+// work on the whole burst in vectors than on each visitor in turn.
 constexpr int kManyVisitors = 20;
 
 // The writer may be storing to either. Each aligned load is atomic, which C++ has no way to say of a vector.
@@ -53,7 +54,7 @@ WEIR_AVX2_INLINE __m256i lanes_of(PacketMask bits) {
   return _mm256_cmpeq_epi32(spread(static_cast<uint32_t>(bits)) & lane_bits, lane_bits);
 }
 
-// Of numbers that are not zero. Once the lowest bit stands alone, its place is the exponent of a float.
+// No lane may be zero. Once the lowest bit stands alone, its place is the exponent of a float.
 WEIR_AVX2_INLINE __m256i trailing_zeros(__m256i bits) {
   const __m256 lowest = _mm256_cvtepi32_ps(bits & _mm256_sub_epi32(_mm256_setzero_si256(), bits));
   return _mm256_sub_epi32(_mm256_srli_epi32(_mm256_castps_si256(lowest), 23), spread(127));

@@ -6,7 +6,7 @@
 
 namespace weir::engine {
 
-// A key that has this many rules sends further ones on to later tables.
+// Once a key has this many rules, further ones go to later tables.
 inline constexpr unsigned kRowsPerKey = 3 * kLeafRows;
 
 // An index of up to this many entries stays in a core's own cache.

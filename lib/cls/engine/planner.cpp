@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "weir/cls/engine/appraiser.h"
+#include "weir/cls/engine/cost_model.h"
 
 namespace weir::engine {
 namespace {
@@ -53,8 +53,8 @@ Dimension survey(const Sample& entries, unsigned word, uint32_t bits) {
 
 class TableSearch {
  public:
-  TableSearch(Appraiser& appraiser, const std::stop_token& stop) : appraiser_(appraiser), stop_(stop) {
-    const Sample& entries = appraiser.unplaced();
+  TableSearch(CostModel& model, const std::stop_token& stop) : model_(model), stop_(stop) {
+    const Sample& entries = model.unplaced();
     for (unsigned word = kKeyWords; word-- > 0;) {
       if (entries.mask[word].empty()) continue;
       if (word == kWordPorts) {
@@ -67,14 +67,14 @@ class TableSearch {
   }
 
   KeyMask best() {
-    const Sample& entries = appraiser_.unplaced();
+    const Sample& entries = model_.unplaced();
     KeyMask shared{};
     for (unsigned word = 0; word < kKeyWords; ++word) {
       if (!entries.mask[word].empty()) shared[word] = ~0U;
       for (const uint32_t mask : entries.mask[word]) shared[word] &= mask;
     }
     // Exact-match rules, the commonest large case, need no search.
-    const Appraiser::Appraisal all_alike = appraiser_.appraise(shared);
+    const CostModel::Estimate all_alike = model_.estimate(shared);
     if (all_alike.taken == entries.size() && all_alike.keys * 4 > entries.size() * 3)
       return without_idle_words(shared);
 
@@ -97,7 +97,7 @@ class TableSearch {
   double worth(const KeyMask& hashed) {
     if (stop_.stop_requested()) return 0;
     const auto [known, added] = worths_.try_emplace(hashed);
-    if (added) known->second = appraiser_.appraise(hashed).worth();
+    if (added) known->second = model_.estimate(hashed).worth();
     return known->second;
   }
 
@@ -126,7 +126,7 @@ class TableSearch {
     return at;
   }
 
-  Appraiser& appraiser_;
+  CostModel& model_;
   const std::stop_token& stop_;
   std::vector<Dimension> dimensions_;
   std::map<KeyMask, double> worths_;
@@ -161,13 +161,13 @@ std::vector<Sample> split_by_width(Sample sample) {
 Plan make_plan(Sample sample, const std::stop_token& stop) {
   Plan plan{.level_starts = level_starts_of(sample.order),
             .entries = static_cast<size_t>(static_cast<double>(sample.size()) / sample.share)};
-  Appraiser appraiser(sample, plan.level_starts);
+  CostModel model(sample, plan.level_starts);
   for (Sample& group : split_by_width(std::move(sample))) {
-    appraiser.start(std::move(group));
-    while (appraiser.unplaced().size() != 0 && plan.tables.size() < kMostPlannedTables &&
+    model.start(std::move(group));
+    while (model.unplaced().size() != 0 && plan.tables.size() < kMostPlannedTables &&
            !stop.stop_requested()) {
-      const KeyMask hashed = TableSearch(appraiser, stop).best();
-      plan.tables.push_back(appraiser.place(hashed));
+      const KeyMask hashed = TableSearch(model, stop).best();
+      plan.tables.push_back(model.place(hashed));
     }
   }
   return plan;

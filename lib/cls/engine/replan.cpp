@@ -76,11 +76,11 @@ void Replan::work(const StageRules& rules) {
     phase_ = Phase::Filling;
   }
   if (phase_ == Phase::Filling) {
-    Feeder feeder(stage_, *next_, Feeder::Insert);
+    IndexWriter writer(stage_, *next_, IndexWriter::Insert);
     const bool filled = walk_slice(rules, [&](RuleId id) {
-      if (const auto rule = rules.by_id(id)) feeder.feed(*rule);
+      if (const auto rule = rules.by_id(id)) writer.write(*rule);
     });
-    feeder.flush();
+    writer.flush();
     if (!filled) return;
     cursor_ = kNoRule;
     phase_ = Phase::Complete;
@@ -90,12 +90,12 @@ void Replan::work(const StageRules& rules) {
 std::unique_ptr<Index> Replan::follow(const StageUpdate& update) {
   last_update_ = Clock::now();
   if (!next_) return nullptr;
-  for (const auto direction : {Feeder::Erase, Feeder::Insert}) {
-    Feeder feeder(stage_, *next_, direction);
-    for (const StageRule& rule : direction == Feeder::Erase ? update.removed : update.added) {
-      if (rule.id < cursor_) feeder.feed(rule);
+  for (const auto direction : {IndexWriter::Erase, IndexWriter::Insert}) {
+    IndexWriter writer(stage_, *next_, direction);
+    for (const StageRule& rule : direction == IndexWriter::Erase ? update.removed : update.added) {
+      if (rule.id < cursor_) writer.write(rule);
     }
-    feeder.flush();
+    writer.flush();
   }
   if (phase_ != Phase::Complete) return nullptr;
   next_->mark_built();

@@ -40,7 +40,7 @@ class Replan {
   const EngineStage& stage_;
   Phase phase_ = Phase::Resting;
   RuleId cursor_ = 0;
-  std::optional<Sampler> sampler_;
+  std::optional<RuleSampler> sampler_;
   std::stop_source stop_planning_{std::nostopstate};
   std::future<Plan> plan_;
   std::unique_ptr<Index> next_;

@@ -94,7 +94,7 @@ void Versions::reclaim(Version oldest_in_use, Version current) noexcept {
   }
   while (!committed_.empty() && committed_.front().version <= oldest_in_use) {
     Batch& batch = committed_.front();
-    // Readers have these lines in their caches, and each takes a while to get back.
+    // The workers' caches hold these lines, so each write would stall without the prefetch.
     for_each_ahead(
         batch.forks, [&](Ref ref) { prefetch_for_write(arena_.at<Slot>(fork_at(ref).slot)); },
         [&](Ref ref) { bypass(ref); });

@@ -67,10 +67,10 @@ class Versions {
 
   Arena& arena_;
   bool shared_ = false;
-  // A batch passes through these in turn. Splicing cannot fail.
+  // A batch passes through these in turn. They are lists, so that moving on never allocates.
   std::list<Batch> open_;
   std::list<Batch> committed_;  // readers before its version may still need its old leaves
-  std::list<Batch> bypassed_;   // readers up to its version may still stand on its forks
+  std::list<Batch> bypassed_;   // readers up to its version may still be reading its forks
   std::vector<LeafBlock> never_used_;
   size_t retired_bytes_ = 0;
 };

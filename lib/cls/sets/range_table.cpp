@@ -31,7 +31,7 @@ void set_bit_run(uint64_t* words, uint32_t first, uint32_t last) {
   words[last / 64] |= to_last;
 }
 
-// Testing a range too many does no harm, so neither looks where the bucket ends.
+// Both forms test a fixed number of ranges, even past the bucket's end: any that holds the address is right.
 bool any_neighbour_holds(const Range4* ranges, uint32_t address) {
   const __m128i wanted = _mm_set1_epi32(static_cast<int>(address));
   const auto test_four = [&](const Range4* four) {
@@ -87,7 +87,7 @@ WEIR_AVX2 PacketMask filter_avx2(const uint64_t* bitmap, const uint32_t* address
 
 }  // namespace
 
-// Among members it rises with the address. A stranger may get any key, since the last pass is exact.
+// Among members the key rises with the address. A non-member may get any key, since the last pass is exact.
 template <class Address>
 inline uint32_t FamilyTable<Address>::key_of(Address address) const noexcept {
   return static_cast<uint32_t>(address << shared_bits_ >> (kAddressBits<Address> - 32));
@@ -150,7 +150,7 @@ FamilyTable<Address>::FamilyTable(std::span<const Range<Address>> ranges) : size
   index_ = index;
 }
 
-// A key leaves out the bits that members share, so an address must also lie among them.
+// A key leaves out the leading bits that all members share, so the address is also tested against `span_`.
 template <class Address>
 inline PacketMask FamilyTable<Address>::filter(const Address* addresses, PacketMask packets) const noexcept {
   const unsigned count = std::bit_width(packets);
@@ -158,7 +158,7 @@ inline PacketMask FamilyTable<Address>::filter(const Address* addresses, PacketM
     if (count == kMaxBurst && simd_ == Simd::Avx2)
       return filter_avx2(filter_, addresses, shared_bits_, filter_shift_, span_) & packets;
   }
-  // A short loop gets far more misses under way at once than the test would.
+  // A separate, short loop lets far more cache misses overlap than the loop with the test would.
   uint32_t cells[kMaxBurst];
   for (unsigned i = 0; i < count; ++i) {
     cells[i] = cell_of(addresses[i]);

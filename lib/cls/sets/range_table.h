@@ -1,7 +1,7 @@
 // Finds a burst's addresses in sorted ranges, in three passes, so that the cache misses of each overlap:
 //
-//   1. A bitmap on the addresses' leading bits, about 16 bits a range, turns most strangers away. In a
-//      list of networks, a second bitmap then settles the members.
+//   1. A bitmap on the addresses' leading bits, about 16 bits a range, rules out most non-members. In a
+//      list of networks, a second bitmap then confirms most members.
 //   2. An index on fewer bits gives the others a few neighbouring ranges. Where ranges crowd, a binary search
 //      narrows them down, one step for all the packets at a time.
 //   3. One comparison without branches tests those neighbours.

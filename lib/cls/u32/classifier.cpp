@@ -69,7 +69,8 @@ class U32Classifier::Walk final : KeyChecker {
   // Each of these three returns whether the packet needs another lookup.
   bool step(unsigned packet, RuleId winner) {
     if (winner == kNoRule) return leave(packet);
-    // Links are always confirmed, so most winners need not be looked at.
+    // Every link goes through the verifier. A winner that did not is no link, and its rule need not be
+    // loaded.
     const bool confirmed = (confirmed_ >> packet & 1) != 0 && best_[packet].rule == winner;
     return confirmed && classifier_.rules_[winner]->link && enter(packet, best_[packet]);
   }
@@ -133,10 +134,10 @@ class U32Classifier::Walk final : KeyChecker {
 
   Matches& found_;
   Cursors cursors_{};
-  Order first_order_[kMaxBurst] = {};  // rules before it have had their turn
+  Order first_order_[kMaxBurst] = {};  // the search resumes at this order
   uint16_t followed_[kMaxBurst] = {};
   uint8_t depth_[kMaxBurst] = {};
-  PacketMask confirmed_ = 0;  // in the lookup in hand
+  PacketMask confirmed_ = 0;  // in the current lookup
   Hit best_[kMaxBurst];       // of the confirmed
   Frame stack_[kMaxDepth][kMaxBurst];
 };

@@ -38,7 +38,7 @@ void require_key(engine::Pattern& pattern, const Column& column, const Key& key)
 
 }  // namespace
 
-void Census::tally(const Rule& rule, size_t step) noexcept {
+void PlaceUsage::add_to_counts(const Rule& rule, size_t step) noexcept {
   for (const Key& key : rule.keys) {
     const auto entry = places_.find(key.place);
     for (unsigned byte = 0; byte < key.place.size; ++byte) {
@@ -52,21 +52,21 @@ void Census::tally(const Rule& rule, size_t step) noexcept {
   if ((rule.flag_mask & flag::kTagged) != 0) asking_for_tags_ += step;
 }
 
-void Census::add(const Rule& rule) {
+void PlaceUsage::add(const Rule& rule) {
   for (const Key& key : rule.keys) places_.try_emplace(key.place);
-  tally(rule, 1);
+  add_to_counts(rule, 1);
 }
 
-void Census::remove(const Rule& rule) noexcept { tally(rule, SIZE_MAX); }
+void PlaceUsage::remove(const Rule& rule) noexcept { add_to_counts(rule, SIZE_MAX); }
 
-Census::Count Census::count(Place place) const {
+PlaceUsage::Count PlaceUsage::count(Place place) const {
   const auto entry = places_.find(place);
   return entry != places_.end() ? entry->second : Count{};
 }
 
-Layout Layout::best_for(const Census& census) {
-  using Use = std::pair<Place, Census::Count>;
-  std::vector<Use> uses(census.places().begin(), census.places().end());
+Layout Layout::best_for(const PlaceUsage& usage) {
+  using Use = std::pair<Place, PlaceUsage::Count>;
+  std::vector<Use> uses(usage.places().begin(), usage.places().end());
   Layout layout;
 
   // The tag's byte saves a column only if it takes nearly all the keys of its place.
@@ -133,32 +133,32 @@ engine::Pattern Layout::pattern(const Rule& rule) const {
   return pattern;
 }
 
-size_t Layout::keys_in(const Column& column, const Census& census) const {
-  const Census::Count count = census.count(column.place);
+size_t Layout::keys_in(const Column& column, const PlaceUsage& usage) const {
+  const PlaceUsage::Count count = usage.count(column.place);
   const Column& first = columns_[0];
   const size_t in_tag =
       first.word == kWordTag && first.place == column.place ? count.within_byte[first.byte] : 0;
   return column.word == kWordTag ? in_tag : count.keys - in_tag;
 }
 
-std::vector<Column> Layout::columns_in_use(const Census& census) const {
+std::vector<Column> Layout::columns_in_use(const PlaceUsage& usage) const {
   std::vector<Column> used;
   used.reserve(columns_.size());
   for (const Column& column : columns_) {
-    if (keys_in(column, census) != 0) used.push_back(column);
+    if (keys_in(column, usage) != 0) used.push_back(column);
   }
   return used;
 }
 
-size_t Layout::keys_without_column(const Census& census) const {
-  size_t keys = census.keys();
-  for (const Column& column : columns_) keys -= keys_in(column, census);
+size_t Layout::keys_without_column(const PlaceUsage& usage) const {
+  size_t keys = usage.keys();
+  for (const Column& column : columns_) keys -= keys_in(column, usage);
   return keys;
 }
 
-size_t Layout::cost(const Census& census) const {
-  size_t cost = kCostWithoutColumn * keys_without_column(census);
-  for (const Column& column : columns_) cost += column.is_narrow() ? 0 : keys_in(column, census);
+size_t Layout::cost(const PlaceUsage& usage) const {
+  size_t cost = kCostWithoutColumn * keys_without_column(usage);
+  for (const Column& column : columns_) cost += column.is_narrow() ? 0 : keys_in(column, usage);
   return cost;
 }
 

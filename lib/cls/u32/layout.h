@@ -14,7 +14,7 @@
 namespace weir::u32 {
 
 // How often the stage's rules use each place. Writer thread only.
-class Census {
+class PlaceUsage {
  public:
   struct Count {
     size_t keys = 0;
@@ -30,7 +30,7 @@ class Census {
   bool asks_for_tags() const { return asking_for_tags_ != 0; }
 
  private:
-  void tally(const Rule& rule, size_t step) noexcept;
+  void add_to_counts(const Rule& rule, size_t step) noexcept;
 
   std::map<Place, Count> places_;
   size_t keys_ = 0;
@@ -53,7 +53,7 @@ struct Column {
 
 class Layout {
  public:
-  static Layout best_for(const Census& census);
+  static Layout best_for(const PlaceUsage& usage);
 
   // Gives the rule's places columns while there are any. The patterns of rules given earlier stay the same.
   void extend(const Rule& rule);
@@ -61,14 +61,14 @@ class Layout {
   engine::Pattern pattern(const Rule& rule) const;
 
   // The columns that some rule needs.
-  std::vector<Column> columns_in_use(const Census& census) const;
-  size_t keys_without_column(const Census& census) const;
+  std::vector<Column> columns_in_use(const PlaceUsage& usage) const;
+  size_t keys_without_column(const PlaceUsage& usage) const;
   // Grows by one for each key in a wide column, and by much more for each without any.
-  size_t cost(const Census& census) const;
+  size_t cost(const PlaceUsage& usage) const;
 
  private:
   const Column* column_for(const Key& key) const;
-  size_t keys_in(const Column& column, const Census& census) const;
+  size_t keys_in(const Column& column, const PlaceUsage& usage) const;
   bool append(Place place);
 
   std::vector<Column> columns_;  // that of kWordTag first, if there is one

@@ -22,7 +22,7 @@ class U32Stage final : public engine::EngineStage {
       table = tables_.acquire(decoded_.table);
       linked_table = tables_.acquire(decoded_.linked_table);
       auto rule = std::make_unique<Rule>(compile(decoded_, table, linked_table));
-      census_.add(*rule);
+      usage_.add(*rule);
       rules_[id] = rule.release();
     } catch (...) {
       tables_.release(table);
@@ -35,7 +35,7 @@ class U32Stage final : public engine::EngineStage {
 
   void forget(RuleId id) noexcept override {
     const std::unique_ptr<const Rule> rule(std::exchange(rules_[id], nullptr));
-    census_.remove(*rule);
+    usage_.remove(*rule);
     tables_.release(rule->table);
     tables_.release(rule->linked_table);
     links_ -= rule->link ? 1 : 0;
@@ -51,14 +51,14 @@ class U32Stage final : public engine::EngineStage {
     // When every rule is new the tables are built afresh anyway, so a new layout is free.
     const bool afresh = std::exchange(layout_is_poor_, false) || update.added.size() == update.rules.size();
     if (afresh) {
-      layout_ = Layout::best_for(census_);
+      layout_ = Layout::best_for(usage_);
     } else {
       for (const StageRule& rule : update.added) layout_.extend(*rules_[rule.id]);
     }
     return std::make_unique<U32Classifier>(
-        prepare_view(update, afresh), Extractor(layout_.columns_in_use(census_), census_.asks_for_tags()),
+        prepare_view(update, afresh), Extractor(layout_.columns_in_use(usage_), usage_.asks_for_tags()),
         rules_,
-        U32Classifier::Needs{.links = links_ != 0, .rereading = layout_.keys_without_column(census_) != 0});
+        U32Classifier::Needs{.links = links_ != 0, .rereading = layout_.keys_without_column(usage_) != 0});
   }
 
   void commit() noexcept override {
@@ -71,14 +71,14 @@ class U32Stage final : public engine::EngineStage {
     if (committed_layout_) layout_ = *std::exchange(committed_layout_, std::nullopt);
   }
 
-  // A new layout means new tables, built in one go. Asking for a gain in proportion to the number of rules
-  // spreads that over the edits that made it necessary.
+  // A new layout means new tables, built in one go. It must gain in proportion to the number of rules, so
+  // that rebuilds cost a constant amount for each edit.
   Upkeep maintain(const StageRules& rules) override {
-    if (edits_since_review_ * 4 > census_.places().size()) {
+    if (edits_since_review_ * 4 > usage_.places().size()) {
       edits_since_review_ = 0;
-      const size_t cost = layout_.cost(census_);
+      const size_t cost = layout_.cost(usage_);
       const size_t least_gain = rules.size() / 4;
-      layout_is_poor_ = cost > least_gain && cost > Layout::best_for(census_).cost(census_) + least_gain;
+      layout_is_poor_ = cost > least_gain && cost > Layout::best_for(usage_).cost(usage_) + least_gain;
     }
     return layout_is_poor_ ? Upkeep::Publishable : EngineStage::maintain(rules);
   }
@@ -86,7 +86,7 @@ class U32Stage final : public engine::EngineStage {
  private:
   Rules rules_;
   // These count every rule that is admitted and not forgotten, so at least those that a worker can see.
-  Census census_;
+  PlaceUsage usage_;
   TableNumbers tables_;
   size_t links_ = 0;
 

@@ -1,4 +1,4 @@
-#include "weir/cls/engine/appraiser.h"
+#include "weir/cls/engine/cost_model.h"
 
 #include <algorithm>
 #include <cmath>
@@ -20,7 +20,7 @@ constexpr double kRowShare = 0.04;  // what each row adds to a leaf's cost
 
 }  // namespace
 
-Appraiser::Appraiser(const Sample& whole, const std::vector<Order>& level_starts)
+CostModel::CostModel(const Sample& whole, const std::vector<Order>& level_starts)
     : level_starts_(level_starts),
       leaf_cost_(static_cast<double>(whole.size()) / whole.share > kCachedEntries ? kUncachedLeafCost
                                                                                   : kCachedLeafCost) {
@@ -37,11 +37,11 @@ Appraiser::Appraiser(const Sample& whole, const std::vector<Order>& level_starts
   packet_level_.assign(count, kLevels);
 }
 
-uint8_t Appraiser::level_of(Order order) const {
+uint8_t CostModel::level_of(Order order) const {
   return std::lower_bound(level_starts_.begin(), level_starts_.end(), order) - level_starts_.begin();
 }
 
-void Appraiser::start(Sample entries) {
+void CostModel::start(Sample entries) {
   unplaced_ = std::move(entries);
   levels_.resize(unplaced_.size());
   std::transform(unplaced_.order.begin(), unplaced_.order.end(), levels_.begin(),
@@ -49,11 +49,11 @@ void Appraiser::start(Sample entries) {
 }
 
 // A sample shows only its share of each key's rows.
-unsigned Appraiser::sampled_rows() const {
+unsigned CostModel::sampled_rows() const {
   return std::max(3U, static_cast<unsigned>(std::lround(kRowsPerKey * unplaced_.share)));
 }
 
-void Appraiser::hash_unplaced(const KeyMask& hashed) {
+void CostModel::hash_unplaced(const KeyMask& hashed) {
   std::vector<ColumnHash::Column> of_entries;
   std::vector<ColumnHash::Column> of_packets;
   for (const unsigned word : Bits(words_of(hashed))) {
@@ -77,37 +77,37 @@ void Appraiser::hash_unplaced(const KeyMask& hashed) {
   }
 }
 
-Appraiser::Appraisal Appraiser::appraise(const KeyMask& hashed) {
+CostModel::Estimate CostModel::estimate(const KeyMask& hashed) {
   hash_unplaced(hashed);
   const size_t fit = hashes_.size() - std::count(hashes_.begin(), hashes_.end(), kUnfit);
-  tallies_.assign(std::bit_ceil(fit * 2 + 2), Tally{});
-  const auto tally_of = [&, mask = tallies_.size() - 1](uint32_t hash) -> Tally& {
+  loads_.assign(std::bit_ceil(fit * 2 + 2), KeyLoad{});
+  const auto load_of = [&, mask = loads_.size() - 1](uint32_t hash) -> KeyLoad& {
     size_t at = uint64_t{hash} * (mask + 1) >> 32;
-    while (tallies_[at].hash != hash && tallies_[at].rows != 0) at = (at + 1) & mask;
-    return tallies_[at];
+    while (loads_[at].hash != hash && loads_[at].rows != 0) at = (at + 1) & mask;
+    return loads_[at];
   };
   const unsigned most_rows = sampled_rows();
 
-  Appraisal result;
+  Estimate result;
   for (size_t i = 0; i < hashes_.size(); ++i) {
     if (hashes_[i] == kUnfit) continue;
-    Tally& tally = tally_of(hashes_[i]);
-    if (tally.rows == most_rows) {
+    KeyLoad& load = load_of(hashes_[i]);
+    if (load.rows == most_rows) {
       hashes_[i] = kUnfit;
       continue;
     }
-    result.keys += tally.rows == 0 ? 1 : 0;
-    tally.best_level = tally.rows == 0 ? levels_[i] : std::min(tally.best_level, levels_[i]);
-    tally.hash = hashes_[i];
-    ++tally.rows;
+    result.keys += load.rows == 0 ? 1 : 0;
+    load.best_level = load.rows == 0 ? levels_[i] : std::min(load.best_level, levels_[i]);
+    load.hash = hashes_[i];
+    ++load.rows;
     ++result.taken;
   }
 
   double visits = 0;
   for (size_t i = 0; i < packet_hashes_.size(); ++i) {
-    const Tally& tally = tally_of(packet_hashes_[i]);
-    if (tally.rows == 0 || tally.best_level > packet_level_[i]) continue;
-    const double rows = 1 + (tally.rows - 1) / unplaced_.share;
+    const KeyLoad& load = load_of(packet_hashes_[i]);
+    if (load.rows == 0 || load.best_level > packet_level_[i]) continue;
+    const double rows = 1 + (load.rows - 1) / unplaced_.share;
     visits += (std::ceil(rows / kLeafRows) + rows * kRowShare) * leaf_cost_;
   }
   const auto words = std::count_if(hashed.begin(), hashed.end(), [](uint32_t mask) { return mask != 0; });
@@ -116,10 +116,10 @@ Appraiser::Appraisal Appraiser::appraise(const KeyMask& hashed) {
   return result;
 }
 
-TablePlan Appraiser::place(const KeyMask& hashed) {
-  const Appraisal appraisal = appraise(hashed);
+TablePlan CostModel::place(const KeyMask& hashed) {
+  const Estimate expected = estimate(hashed);
   TablePlan table{.hashed = hashed,
-                  .keys = static_cast<size_t>(static_cast<double>(appraisal.keys) / unplaced_.share)};
+                  .keys = static_cast<size_t>(static_cast<double>(expected.keys) / unplaced_.share)};
   std::vector<uint8_t> left(unplaced_.size());
   std::vector<Order> taken;
   for (size_t i = 0; i < left.size(); ++i) {

@@ -8,11 +8,11 @@
 
 namespace weir::engine {
 
-// Foretells what a table would do: how many of the entries that are still unplaced it would take, and what it
+// Estimates what a table would do: how many of the entries that are still unplaced it would take, and what it
 // would cost a lookup. For traffic it assumes packets spread evenly over the rules. For one thread.
-class Appraiser {
+class CostModel {
  public:
-  struct Appraisal {
+  struct Estimate {
     size_t taken = 0;
     size_t keys = 0;
     double cost = 0;  // per packet, with the probe of an empty table as 1
@@ -20,20 +20,20 @@ class Appraiser {
   };
 
   // `level_starts` as in Plan.
-  Appraiser(const Sample& whole, const std::vector<Order>& level_starts);
+  CostModel(const Sample& whole, const std::vector<Order>& level_starts);
 
   // Sets the entries to be placed.
   void start(Sample entries);
   const Sample& unplaced() const { return unplaced_; }
 
-  Appraisal appraise(const KeyMask& hashed);
+  Estimate estimate(const KeyMask& hashed);
 
   // Takes the entries that such a table would hold out of the unplaced ones.
   TablePlan place(const KeyMask& hashed);
 
  private:
   // What is known of one key.
-  struct Tally {
+  struct KeyLoad {
     uint32_t hash;
     uint16_t rows;
     uint8_t best_level;
@@ -49,7 +49,7 @@ class Appraiser {
   Sample unplaced_;
   std::vector<uint8_t> levels_;   // of the unplaced
   std::vector<uint32_t> hashes_;  // of the unplaced; kUnfit for those that the table cannot hold
-  std::vector<Tally> tallies_;
+  std::vector<KeyLoad> loads_;
 
   // Made-up packets, one inside each of some entries.
   std::array<std::vector<uint32_t>, kKeyWords> packets_;
