@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <system_error>
+#include <utility>
 
 #include "weir/base/duration.h"
 #include "weir/base/text.h"

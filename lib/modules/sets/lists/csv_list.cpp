@@ -1,6 +1,8 @@
 // Tables. The first row with an address, and the heading above it, say where the entries are.
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "weir/base/text.h"
 #include "weir/modules/sets/lists/csv_rows.h"
 #include "weir/modules/sets/lists/formats.h"

@@ -1,6 +1,7 @@
 #include "weir/modules/sets/lists/csv_rows.h"
 
 #include <new>
+#include <utility>
 
 #include "weir/modules/sets/lists/list_entry.h"
 #include "weir/modules/sets/lists/list_lines.h"

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <utility>
 
 #include "weir/modules/sets/lists/formats.h"
 #include "weir/modules/sets/lists/json_documents.h"
