@@ -10,7 +10,7 @@
 namespace weir {
 namespace {
 
-static_assert(DropLimits().groups <= WEIR_MAX_GROUPS && DropLimits().lanes < WEIR_MAX_LANES &&
+static_assert(DropLimits().groups <= WEIR_MAX_GROUPS && DropLimits().queue_classes < WEIR_MAX_QUEUE_CLASSES &&
               DropLimits().tests_in_match <= WEIR_MAX_MATCH_TESTS &&
               DropLimits().tests + WEIR_MET < WEIR_MAX_PLAN_TESTS);
 static_assert(kMaxPorts == WEIR_MAX_PORTS && kNoRank == WEIR_NO_RANK &&
@@ -186,16 +186,16 @@ void write_groups(DropImage& image, std::vector<DropGroup>& groups, std::span<co
   }
 }
 
-weir_list list_of_lane(const weir_plan& head, uint32_t lane) {
+weir_list list_of_class(const weir_plan& head, uint32_t queue_class) {
   weir_list list{.key = WEIR_KEY_NONE, .rest = kNoRank};
-  for (const unsigned index : Bits(head.groups_of_lane[lane])) {
+  for (const unsigned index : Bits(head.groups_of_class[queue_class])) {
     const weir_group& group = head.groups[index];
     if (list.key != WEIR_KEY_NONE || group.start != WEIR_MET ||
         (group.key != WEIR_KEY_SRC && group.key != WEIR_KEY_DST)) {
       list.rest = group.first;
       break;
     }
-    list = {group.key, lane * WEIR_MAX_GROUPS + index, kNoRank, group.narrow, group.wide};
+    list = {group.key, queue_class * WEIR_MAX_GROUPS + index, kNoRank, group.narrow, group.wide};
   }
   return list;
 }
@@ -205,7 +205,7 @@ weir_list list_of_lane(const weir_plan& head, uint32_t lane) {
 DropImage make_drop_image(DropPlan plan, std::span<const std::string> ports, unsigned cpus) {
   DropImage image{std::make_unique<weir_plan>()};
   weir_plan& head = *image.head;
-  head.slots_offset = (plan.lanes.size() + 1) * WEIR_MAX_GROUPS * sizeof(weir_traffic);
+  head.slots_offset = (plan.queue_classes.size() + 1) * WEIR_MAX_GROUPS * sizeof(weir_traffic);
   head.bytes_per_cpu = whole_lines(head.slots_offset + plan.slots * sizeof(weir_traffic));
   const size_t head_bytes = whole_lines(sizeof head);
   const size_t counter_bytes = size_t{cpus} * head.bytes_per_cpu;
@@ -213,12 +213,12 @@ DropImage make_drop_image(DropPlan plan, std::span<const std::string> ports, uns
   const bool counters_first = counter_bytes <= WEIR_PAGE_BYTES / 4;
   image.tables_at = head_bytes + (counters_first ? counter_bytes : 0);
   write_groups(image, plan.groups, ports);
-  head.lists[0] = list_of_lane(head, 0);
-  for (size_t i = 0; i < plan.lanes.size(); ++i) {
-    head.groups_of_lane[i + 1] = plan.lanes[i].groups;
-    head.lists[i + 1] = list_of_lane(head, i + 1);
+  head.lists[0] = list_of_class(head, 0);
+  for (size_t i = 0; i < plan.queue_classes.size(); ++i) {
+    head.groups_of_class[i + 1] = plan.queue_classes[i].groups;
+    head.lists[i + 1] = list_of_class(head, i + 1);
     for (size_t queue = 0; queue < kMaxQueues; ++queue) {
-      if (plan.lanes[i].queues[queue]) head.lane[plan.lanes[i].port][queue] = i + 1;
+      if (plan.queue_classes[i].queues[queue]) head.class_of[plan.queue_classes[i].port][queue] = i + 1;
     }
   }
   const size_t rates_at = image.tables_at + image.tables.size();

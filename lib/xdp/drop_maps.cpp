@@ -18,8 +18,8 @@ namespace {
 constexpr size_t kMostCounterBytes = size_t{256} << 20;
 // A flood could fill the ring as fast as it is read.
 constexpr size_t kSamplesAtOnce = 4096;
-// With more, so many packets would be doubted by chance that it is not worth a commit's time.
-constexpr size_t kMostDoubts = (size_t{1} << WEIR_DOUBT_BITS) / 16;
+// With more, so many packets would be exempted by chance that it is not worth a commit's time.
+constexpr size_t kMostExemptions = (size_t{1} << WEIR_EXEMPTION_BITS) / 16;
 
 unsigned possible_cpus() {
   const int cpus = libbpf_num_possible_cpus();
@@ -43,8 +43,8 @@ class MappedDrops final : public LoadedDrops {
   Traffic dropped_by(uint32_t slot) const noexcept override {
     return sum(head().slots_offset + slot * sizeof(weir_traffic));
   }
-  Traffic dropped_in(size_t lane, size_t group) const noexcept override {
-    return sum(((lane + 1) * WEIR_MAX_GROUPS + group) * sizeof(weir_traffic));
+  Traffic dropped_in(size_t queue_class, size_t group) const noexcept override {
+    return sum(((queue_class + 1) * WEIR_MAX_GROUPS + group) * sizeof(weir_traffic));
   }
   void sample(uint32_t slot, uint32_t one_in) noexcept override {
     __atomic_store_n(reinterpret_cast<uint32_t*>(at(head().rates_at + slot * sizeof one_in)), one_in,
@@ -145,11 +145,11 @@ void DropMaps::enforce(unsigned side, DropRank limit, bool sampling) noexcept {
 void DropMaps::store_switch() noexcept {
   const uint64_t value = limit_ | uint64_t{side_} << WEIR_SWITCH_SIDE_SHIFT |
                          (sampling_ ? WEIR_SWITCH_SAMPLING : 0) |
-                         uint64_t{doubt_kinds_[side_]} << WEIR_SWITCH_DOUBTS_SHIFT;
+                         uint64_t{exemption_kinds_[side_]} << WEIR_SWITCH_EXEMPTIONS_SHIFT;
   __atomic_store_n(&control().the_switch, value, __ATOMIC_SEQ_CST);
 }
 
-bool DropMaps::doubt_term(unsigned sides, const Term& term) noexcept {
+bool DropMaps::exempt_term(unsigned sides, const Term& term) noexcept {
   if (term.form > Term::Form::Range) return false;
   const unsigned spare = 128 - (term.ipv6 ? 128 : 32);
   const FieldValue open = (term.first ^ term.highest()) << spare;
@@ -157,33 +157,33 @@ bool DropMaps::doubt_term(unsigned sides, const Term& term) noexcept {
   unsigned kind = 0;
   if (term.field == Field::SrcPort || term.field == Field::DstPort) {
     if (open != 0) return false;
-    kind = term.field == Field::SrcPort ? WEIR_DOUBT_SRC_PORT : WEIR_DOUBT_DST_PORT;
+    kind = term.field == Field::SrcPort ? WEIR_EXEMPTION_SRC_PORT : WEIR_EXEMPTION_DST_PORT;
   } else {
     const auto host_bits = [&](unsigned level) {
-      return low_bits(128 - weir_doubt_prefix(term.ipv6, level));
+      return low_bits(128 - weir_exemption_prefix(term.ipv6, level));
     };
     unsigned level = 0;
     while (open > host_bits(level)) {
-      if (++level == WEIR_DOUBT_LEVELS) return false;
+      if (++level == WEIR_EXEMPTION_LEVELS) return false;
     }
     fixed &= ~host_bits(level);
-    kind = (term.field == Field::SrcIp ? WEIR_DOUBT_SRC : WEIR_DOUBT_DST) + level;
+    kind = (term.field == Field::SrcIp ? WEIR_EXEMPTION_SRC : WEIR_EXEMPTION_DST) + level;
   }
-  const uint32_t bit = weir_doubt_bit(kind, fixed >> 64, fixed);
+  const uint32_t bit = weir_exemption_bit(kind, fixed >> 64, fixed);
   for (const unsigned side : Bits(sides)) {
-    uint8_t* const byte = &control().doubts[side][bit / 8];
+    uint8_t* const byte = &control().exemptions[side][bit / 8];
     __atomic_store_n(byte, *byte | 1U << bit % 8, __ATOMIC_RELEASE);
-    if ((doubt_kinds_[side] >> kind & 1) != 0) continue;
-    doubt_kinds_[side] |= 1U << kind;
+    if ((exemption_kinds_[side] >> kind & 1) != 0) continue;
+    exemption_kinds_[side] |= 1U << kind;
     store_switch();
   }
   return true;
 }
 
 // One field is enough, if all its alternatives are narrow.
-bool DropMaps::doubt(unsigned sides, ByteView match) noexcept {
+bool DropMaps::exempt(unsigned sides, ByteView match) noexcept {
   for (const unsigned side : Bits(sides)) {
-    if (++doubt_counts_[side] > kMostDoubts) return false;
+    if (++exemption_counts_[side] > kMostExemptions) return false;
   }
   try {
     TermReader reader(match);
@@ -193,7 +193,7 @@ bool DropMaps::doubt(unsigned sides, ByteView match) noexcept {
       bool narrow = field == Field::SrcIp || field == Field::DstIp || field == Field::SrcPort ||
                     field == Field::DstPort;
       for (; more && term.field == field; more = reader.next(term))
-        narrow = narrow && doubt_term(sides, term);
+        narrow = narrow && exempt_term(sides, term);
       if (narrow) return true;
     }
     return false;
@@ -202,10 +202,10 @@ bool DropMaps::doubt(unsigned sides, ByteView match) noexcept {
   }
 }
 
-void DropMaps::forget_doubts(unsigned side) noexcept {
-  doubt_counts_[side] = 0;
-  if (std::exchange(doubt_kinds_[side], 0) != 0)
-    std::memset(control().doubts[side], 0, sizeof control().doubts[side]);
+void DropMaps::forget_exemptions(unsigned side) noexcept {
+  exemption_counts_[side] = 0;
+  if (std::exchange(exemption_kinds_[side], 0) != 0)
+    std::memset(control().exemptions[side], 0, sizeof control().exemptions[side]);
 }
 
 int DropMaps::on_sample(void* self, void* data, size_t /*size*/) {

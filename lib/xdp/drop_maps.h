@@ -39,8 +39,8 @@ class DropMaps final : public EarlyDropper {
   std::unique_ptr<LoadedDrops> load(unsigned side, DropPlan plan) override;
   void unload(unsigned side) override;
   void enforce(unsigned side, DropRank limit, bool sampling) noexcept override;
-  bool doubt(unsigned sides, ByteView match) noexcept override;
-  void forget_doubts(unsigned side) noexcept override;
+  bool exempt(unsigned sides, ByteView match) noexcept override;
+  void forget_exemptions(unsigned side) noexcept override;
   uint64_t take_samples(bool all, const std::function<void(const DropSample&)>& visit) override;
 
   // Each map's name in the program, and its descriptor.
@@ -51,7 +51,7 @@ class DropMaps final : public EarlyDropper {
     void operator()(ring_buffer* ring) const;
   };
   weir_control& control() const;
-  bool doubt_term(unsigned sides, const Term& term) noexcept;
+  bool exempt_term(unsigned sides, const Term& term) noexcept;
   void store_switch() noexcept;
   static int on_sample(void* self, void* data, size_t size);
 
@@ -65,8 +65,8 @@ class DropMaps final : public EarlyDropper {
   unsigned side_ = 0;
   DropRank limit_ = 0;
   bool sampling_ = false;
-  std::array<uint8_t, 2> doubt_kinds_{};
-  std::array<size_t, 2> doubt_counts_{};
+  std::array<uint8_t, 2> exemption_kinds_{};
+  std::array<size_t, 2> exemption_counts_{};
 
   const std::function<void(const DropSample&)>* visit_ = nullptr;
   size_t samples_left_ = 0;

@@ -1,4 +1,4 @@
-// Between the two halves of early drop: tier/ decides what the kernel may drop, and pmd_afxdp/ has it do so.
+// Between the two halves of early drop: tier/ decides what the kernel may drop, and DropMaps has it do so.
 #pragma once
 
 #include <bitset>
@@ -42,7 +42,7 @@ struct DropGroup {
 using QueueSet = std::bitset<kMaxQueues>;
 
 // Queues of one port whose packets go through the same stages.
-struct DropLane {
+struct QueueClass {
   PortIndex port = 0;
   QueueSet queues;
   uint32_t groups = 0;  // a bit for each that applies
@@ -50,14 +50,14 @@ struct DropLane {
 
 struct DropPlan {
   std::vector<DropGroup> groups;  // in order of `first`
-  std::vector<DropLane> lanes;
+  std::vector<QueueClass> queue_classes;
   uint32_t slots = 0;
 };
 
 // What a plan may hold. Groups and tests cost time for every packet, and the others memory.
 struct DropLimits {
   size_t groups = 24;
-  size_t lanes = 255;
+  size_t queue_classes = 255;
   size_t tests_in_match = 96;
   size_t tests = 512;
   size_t slots = 1 << 20;
@@ -76,7 +76,7 @@ class LoadedDrops {
  public:
   virtual ~LoadedDrops() = default;
   virtual Traffic dropped_by(uint32_t slot) const noexcept = 0;
-  virtual Traffic dropped_in(size_t lane, size_t group) const noexcept = 0;
+  virtual Traffic dropped_in(size_t queue_class, size_t group) const noexcept = 0;
   virtual void sample(uint32_t slot, uint32_t one_in) noexcept = 0;  // 0 for never, as at first
 };
 
@@ -110,8 +110,8 @@ class EarlyDropper {
   // Keeps the plans of `sides`, a bit for each, from dropping any packet that may meet `match`, and few
   // others. A store or two for each address. Returns false if the match is too broad for that, or there are
   // too many.
-  virtual bool doubt(unsigned sides, ByteView match) noexcept = 0;
-  virtual void forget_doubts(unsigned side) noexcept = 0;  // not of the side in force
+  virtual bool exempt(unsigned sides, ByteView match) noexcept = 0;
+  virtual void forget_exemptions(unsigned side) noexcept = 0;  // not of the side in force
 
   // Visits some or all of the samples that wait, and returns how many were lost since the last call.
   virtual uint64_t take_samples(bool all, const std::function<void(const DropSample&)>& visit) = 0;

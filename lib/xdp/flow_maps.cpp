@@ -56,7 +56,7 @@ bool FlowMaps::can_send(PortIndex from, PortIndex to) const {
 }
 
 void FlowMaps::sample(uint32_t one_in) noexcept {
-  const uint32_t step = one_in != 0 ? WEIR_FULL_PURSE / (2 * one_in - 1) : 0;
+  const uint32_t step = one_in != 0 ? WEIR_COUNTDOWN_RANGE / (2 * one_in - 1) : 0;
   if (table().sample_step != step) __atomic_store_n(&table().sample_step, step, __ATOMIC_RELAXED);
 }
 

@@ -226,7 +226,8 @@ TEST_F(TierRandom, TheFlowTableAgreesOnVerdictsFramesAndCounters) {
 
 TEST_F(TierRandom, AgreesWithUserSpaceWithTinyMaps) {
   expect_agreement_under_changes(
-      11, DropLimits{.groups = 5, .lanes = 3, .tests_in_match = 8, .tests = 14, .slots = 6, .spans = 24});
+      11,
+      DropLimits{.groups = 5, .queue_classes = 3, .tests_in_match = 8, .tests = 14, .slots = 6, .spans = 24});
 }
 
 Bytes datagram_from_value(FieldValue address, bool ipv6) {

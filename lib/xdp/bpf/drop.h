@@ -9,35 +9,36 @@ struct {
   __uint(max_entries, WEIR_SAMPLE_RING_BYTES);
 } weir_samples SEC(".maps");
 
-// A packet reads it once, so that side, limit and doubts belong together.
+// A packet reads it once, so that side, limit and exemptions belong together.
 static __always_inline __u64 read_switch(void) { return *(const volatile __u64*)&control.the_switch; }
 
 static __always_inline __u32 side_of(__u64 the_switch) { return the_switch >> WEIR_SWITCH_SIDE_SHIFT & 1; }
 
-static __always_inline __u32 has_doubt(const __u8* doubts, __u32 kind, __u64 high, __u64 low) {
-  const __u32 bit = weir_doubt_bit(kind, high, low);
-  return doubts[bit / 8] >> bit % 8 & 1;
+static __always_inline __u32 has_exemption(const __u8* exemptions, __u32 kind, __u64 high, __u64 low) {
+  const __u32 bit = weir_exemption_bit(kind, high, low);
+  return exemptions[bit / 8] >> bit % 8 & 1;
 }
 
-// A field that the frame lacks is zero, and can only add to the doubt.
-__noinline int weir_is_doubted(const struct frame* frame, __u64 the_switch) {
+// A field that the frame lacks is zero, which at worst exempts a packet needlessly.
+__noinline int weir_is_exempt(const struct frame* frame, __u64 the_switch) {
   if (!frame) return 1;
-  const __u8* doubts = control.doubts[side_of(the_switch)];
-  const __u32 kinds = the_switch >> WEIR_SWITCH_DOUBTS_SHIFT;
+  const __u8* exemptions = control.exemptions[side_of(the_switch)];
+  const __u32 kinds = the_switch >> WEIR_SWITCH_EXEMPTIONS_SHIFT;
   const bool ipv6 = frame->word[WEIR_WORD_TAG] & WEIR_TAG_IPV6;
 #pragma unroll
-  for (__u32 kind = 0; kind < WEIR_DOUBT_SRC_PORT; ++kind) {
+  for (__u32 kind = 0; kind < WEIR_EXEMPTION_SRC_PORT; ++kind) {
     if (!(kinds >> kind & 1)) continue;
-    const __u32* words = &frame->word[kind < WEIR_DOUBT_DST ? WEIR_WORD_SRC : WEIR_WORD_DST];
-    const __u32 prefix = weir_doubt_prefix(ipv6, kind % WEIR_DOUBT_LEVELS);
+    const __u32* words = &frame->word[kind < WEIR_EXEMPTION_DST ? WEIR_WORD_SRC : WEIR_WORD_DST];
+    const __u32 prefix = weir_exemption_prefix(ipv6, kind % WEIR_EXEMPTION_LEVELS);
     const __u64 high = ((__u64)words[0] << 32 | words[2]) & (prefix < 64 ? ~0ULL << (64 - prefix) : ~0ULL);
-    if (has_doubt(doubts, kind, high, prefix > 64 ? (__u64)words[4] << 32 | words[6] : 0)) return 1;
+    if (has_exemption(exemptions, kind, high, prefix > 64 ? (__u64)words[4] << 32 | words[6] : 0)) return 1;
   }
   const __u64 ports = frame->word[WEIR_WORD_PORTS];
-  if (kinds >> WEIR_DOUBT_SRC_PORT & 1 && has_doubt(doubts, WEIR_DOUBT_SRC_PORT, ports >> 16 << 32, 0))
+  if (kinds >> WEIR_EXEMPTION_SRC_PORT & 1 &&
+      has_exemption(exemptions, WEIR_EXEMPTION_SRC_PORT, ports >> 16 << 32, 0))
     return 1;
-  return kinds >> WEIR_DOUBT_DST_PORT & 1 &&
-         has_doubt(doubts, WEIR_DOUBT_DST_PORT, (ports & 0xffff) << 32, 0);
+  return kinds >> WEIR_EXEMPTION_DST_PORT & 1 &&
+         has_exemption(exemptions, WEIR_EXEMPTION_DST_PORT, (ports & 0xffff) << 32, 0);
 }
 
 // A reservation must have a constant size.
@@ -81,26 +82,27 @@ static __always_inline void add_packet(struct weir_traffic* traffic, __u32 lengt
 }
 
 // False, with nothing counted, if the plan was unloaded under this packet.
-__noinline int weir_count_drop(union weir_page* page, __u32 side, __u32 lane_at, __u32 slot_at,
+__noinline int weir_count_drop(union weir_page* page, __u32 side, __u32 class_at, __u32 slot_at,
                                __u32 length) {
   if (!page) return 0;
-  struct weir_traffic* of_lane = plan_part(page, side, lane_at, sizeof *of_lane);
+  struct weir_traffic* of_class = plan_part(page, side, class_at, sizeof *of_class);
   struct weir_traffic* of_slot = plan_part(page, side, slot_at, sizeof *of_slot);
-  if (!of_lane || !of_slot) return 0;
-  add_packet(of_lane, length);
+  if (!of_class || !of_slot) return 0;
+  add_packet(of_class, length);
   add_packet(of_slot, length);
   return 1;
 }
 
-// The same, without a call if the counters are in the first page. `cell` stands for the lane and the group.
+// The same, without a call if the counters are in the first page. `cell` stands for the queue class and the
+// group.
 static __always_inline bool count_drop(union weir_page* page, __u32 side, __u32 cell, __u32 slot,
                                        __u32 length) {
   const __u32 size = sizeof(struct weir_traffic);
   const __u32 own = page->plan.counters_at + bpf_get_smp_processor_id() * page->plan.bytes_per_cpu;
-  const __u32 lane_at = own + cell * size;
+  const __u32 class_at = own + cell * size;
   const __u32 slot_at = own + page->plan.slots_offset + slot * size;  // the later of the two
-  if (UNLIKELY(slot_at >= WEIR_PAGE_BYTES)) return weir_count_drop(page, side, lane_at, slot_at, length);
-  add_packet(page_part(page, lane_at, size), length);
+  if (UNLIKELY(slot_at >= WEIR_PAGE_BYTES)) return weir_count_drop(page, side, class_at, slot_at, length);
+  add_packet(page_part(page, class_at, size), length);
   add_packet(page_part(page, slot_at, size), length);
   return true;
 }
@@ -133,16 +135,17 @@ static __always_inline bool drops_early(struct xdp_md* ctx, const struct frame* 
   const __u64 queue = ctx->rx_queue_index;
   if (queue >= WEIR_MAX_QUEUES) return false;
   const struct weir_plan* plan = &page->plan;
-  const __u32 lane = plan->lane[frame->word[WEIR_WORD_IN_PORT] % WEIR_MAX_PORTS][queue];
+  const __u32 queue_class = plan->class_of[frame->word[WEIR_WORD_IN_PORT] % WEIR_MAX_PORTS][queue];
 
-  struct search search = {plan->groups_of_lane[lane], the_switch, WEIR_MAX_GROUPS};
+  struct search search = {plan->groups_of_class[queue_class], the_switch, WEIR_MAX_GROUPS};
   weir_search_groups(frame, page, side, &search);
   const __u32 best = search.best;
   const __u32 winner = search.winner;
   if (winner == WEIR_MAX_GROUPS || best % 2 == 0) return false;
-  if (the_switch >> WEIR_SWITCH_DOUBTS_SHIFT && weir_is_doubted(frame, the_switch)) return false;
+  if (the_switch >> WEIR_SWITCH_EXEMPTIONS_SHIFT && weir_is_exempt(frame, the_switch)) return false;
 
-  if (!count_drop(page, side, lane * WEIR_MAX_GROUPS + winner, best / 2, frame->word[WEIR_WORD_LENGTH]))
+  if (!count_drop(page, side, queue_class * WEIR_MAX_GROUPS + winner, best / 2,
+                  frame->word[WEIR_WORD_LENGTH]))
     return false;
   if (the_switch & WEIR_SWITCH_SAMPLING) weir_sample_drop(ctx, frame, page, side, best / 2);
   return true;

@@ -1,4 +1,4 @@
-// How a drop plan (packet/early_drop.h) lies in BPF maps. User space writes both maps through mmap.
+// How a drop plan (early_drop.h) lies in BPF maps. User space writes both maps through mmap.
 #pragma once
 
 #include "shared.h"
@@ -10,7 +10,7 @@
 #define WEIR_PAGE_BYTES (1U << WEIR_PAGE_BITS)
 
 #define WEIR_MAX_GROUPS 24
-#define WEIR_MAX_LANES 256  // lane 0 drops nothing
+#define WEIR_MAX_QUEUE_CLASSES 256  // queue class 0 drops nothing
 #define WEIR_MAX_PORTS 256
 #define WEIR_MAX_PLAN_TESTS 1024
 #define WEIR_MAX_MATCH_TESTS 96
@@ -76,28 +76,28 @@ struct weir_group {
   struct weir_table wide;
 };
 
-// A lane's first group again, if it tests only an address, so that shortcut.h finds it at once.
+// A queue class's first group again, if it tests only an address, so that shortcut.h finds it at once.
 struct weir_list {
   __u32 key;   // WEIR_KEY_NONE if there is no such group
-  __u32 cell;  // of its counter: lane * WEIR_MAX_GROUPS + group
-  __u32 rest;  // the lowest rank in the lane's other groups
+  __u32 cell;  // of its counter: queue class * WEIR_MAX_GROUPS + group
+  __u32 rest;  // the lowest rank in the queue class's other groups
   struct weir_table narrow;
   struct weir_table wide;
   __u32 unused[3];
 };
 
 struct weir_plan {
-  // Each CPU has a weir_traffic for each group of each lane, and then one for each slot.
+  // Each CPU has a weir_traffic for each group of each queue class, and then one for each slot.
   __u32 counters_at;
   __u32 bytes_per_cpu;
   __u32 slots_offset;
   __u32 rates_at;  // for each slot, one in how many of its packets is sampled
   __u32 unused[12];
-  struct weir_list lists[WEIR_MAX_LANES];
-  __u32 groups_of_lane[WEIR_MAX_LANES];
+  struct weir_list lists[WEIR_MAX_QUEUE_CLASSES];
+  __u32 groups_of_class[WEIR_MAX_QUEUE_CLASSES];
   struct weir_group groups[WEIR_MAX_GROUPS];
   struct weir_test tests[WEIR_MAX_PLAN_TESTS];
-  __u8 lane[WEIR_MAX_PORTS][WEIR_MAX_QUEUES];
+  __u8 class_of[WEIR_MAX_PORTS][WEIR_MAX_QUEUES];
 };
 
 union weir_page {
@@ -105,30 +105,38 @@ union weir_page {
   __u8 bytes[WEIR_PAGE_BYTES];
 };
 
-// A doubt is a bit that stands for an address prefix or a port that a rule changed since the plan was made.
-// Its kind is the field plus the level, which gives the prefix's length.
-enum weir_doubt { WEIR_DOUBT_SRC = 0, WEIR_DOUBT_DST = 3, WEIR_DOUBT_SRC_PORT = 6, WEIR_DOUBT_DST_PORT = 7 };
-#define WEIR_DOUBT_LEVELS 3
-#define WEIR_DOUBT_BITS 22
+// An exemption keeps a plan from dropping the packets of an address prefix or a port, because a rule for them
+// has changed since the plan was made. It is a bit in a Bloom filter. Its kind is the field plus a level,
+// which gives the prefix's length.
+enum weir_exemption {
+  WEIR_EXEMPTION_SRC = 0,
+  WEIR_EXEMPTION_DST = 3,
+  WEIR_EXEMPTION_SRC_PORT = 6,
+  WEIR_EXEMPTION_DST_PORT = 7
+};
+#define WEIR_EXEMPTION_LEVELS 3
+#define WEIR_EXEMPTION_BITS 22
 
-static inline __u32 weir_doubt_prefix(int ipv6, __u32 level) { return ipv6 ? 128 >> level : 32 - 8 * level; }
+static inline __u32 weir_exemption_prefix(int ipv6, __u32 level) {
+  return ipv6 ? 128 >> level : 32 - 8 * level;
+}
 
 // `high` and `low` are zero behind the prefix. An IPv4 address or a port is in the upper half of `high`.
-static inline __u32 weir_doubt_bit(__u32 kind, __u64 high, __u64 low) {
-  return weir_wide_hash(low + kind, high) >> (32 - WEIR_DOUBT_BITS);
+static inline __u32 weir_exemption_bit(__u32 kind, __u64 high, __u64 low) {
+  return weir_wide_hash(low + kind, high) >> (32 - WEIR_EXEMPTION_BITS);
 }
 
 // The low half of the switch is the rank from which entries are out of force.
 #define WEIR_SWITCH_SIDE_SHIFT 32
 #define WEIR_SWITCH_SAMPLING (1ULL << 33)
-#define WEIR_SWITCH_DOUBTS_SHIFT 40  // a bit for each kind that has any
+#define WEIR_SWITCH_EXEMPTIONS_SHIFT 40  // a bit for each kind that has any
 
 struct weir_control {
   __u64 the_switch;
   __u64 unused[7];
   __u64 lost_samples;
   __u64 more_unused[7];
-  __u8 doubts[2][1 << (WEIR_DOUBT_BITS - 3)];
+  __u8 exemptions[2][1 << (WEIR_EXEMPTION_BITS - 3)];
   union weir_page first_pages[2];  // by side; here a packet needs no look-up to find them
 };
 

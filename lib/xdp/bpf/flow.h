@@ -224,12 +224,12 @@ static __always_inline int flow_action(struct xdp_md* ctx, __u32 port) {
   const __u64 state = *(const volatile __u64*)&table->state;
   const int action = state != 0 ? weir_follow_flow(ctx, table, state, port) : FLOW_MISS;
   if (action != FLOW_MISS) return action;
-  __u32* purse = &table->purses[(port * 64 + ctx->rx_queue_index) % WEIR_PURSES].left;
+  __u32* countdown = &table->countdowns[(port * 64 + ctx->rx_queue_index) % WEIR_COUNTDOWNS].left;
   const __u32 step = table->sample_step;
-  if (*purse >= step) {
-    *purse -= step;
+  if (*countdown >= step) {
+    *countdown -= step;
   } else {
-    *purse = bpf_get_prandom_u32() % WEIR_FULL_PURSE;
+    *countdown = bpf_get_prandom_u32() % WEIR_COUNTDOWN_RANGE;
     weir_sample_miss(ctx, port);
   }
   return FLOW_MISS;

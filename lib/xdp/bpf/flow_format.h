@@ -71,13 +71,14 @@ struct weir_flow_exit {
   __u32 unused;
 };
 
-// Each miss takes a step from its queue's purse. The one that cannot is sampled, and refills the purse with a
-// random amount below WEIR_FULL_PURSE. That is far cheaper than a random number for each.
-#define WEIR_FULL_PURSE 0x80000000U
-#define WEIR_PURSES 1024
-struct weir_purse {
+// Picks the misses to sample. Each miss subtracts `sample_step` from its queue's countdown. The one that
+// finds too little left is sampled, and restarts the countdown at a random value below WEIR_COUNTDOWN_RANGE.
+// That is far cheaper than a random number for each miss.
+#define WEIR_COUNTDOWN_RANGE 0x80000000U
+#define WEIR_COUNTDOWNS 1024
+struct weir_countdown {
   __u32 left;
-  __u32 unused[15];
+  __u32 unused[15];  // a cache line for each
 };
 
 struct weir_flow_table {
@@ -87,7 +88,7 @@ struct weir_flow_table {
   __u32 unused[9];
   __u32 secret[WEIR_FLOW_KEY_WORDS];
   struct weir_flow_exit exits[WEIR_MAX_PORTS];
-  struct weir_purse purses[WEIR_PURSES];
+  struct weir_countdown countdowns[WEIR_COUNTDOWNS];
   __u32 marks[WEIR_FLOW_SLOTS];  // 0 for a slot that packets must not look at
   struct weir_flow flows[WEIR_FLOW_SLOTS];
 };
@@ -116,5 +117,6 @@ static inline __u32 weir_flow_first_slot(__u64 hash) {
   return (hash >> 48) % WEIR_FLOW_BUCKETS * WEIR_FLOW_WAYS;
 }
 
-// Never zero. A flow's mark differs in each generation, so its void entry does not hide its new one.
+// A mark is a short hash by which packets find their way in a bucket, and is never zero. It differs in each
+// generation, so that a flow's outdated entry does not hide its new one.
 static inline __u32 weir_flow_mark(__u64 hash, __u64 state) { return (__u32)(hash + 2 * state) | 1; }

@@ -28,7 +28,7 @@ static __always_inline enum shortcut drop_listed(const struct xdp_md* ctx, __u32
   union weir_page* page = first_page(side);
   const __u64 queue = ctx->rx_queue_index;
   if (UNLIKELY(queue >= WEIR_MAX_QUEUES)) return SHORTCUT_UNSURE;
-  const struct weir_list* list = &page->plan.lists[page->plan.lane[port % WEIR_MAX_PORTS][queue]];
+  const struct weir_list* list = &page->plan.lists[page->plan.class_of[port % WEIR_MAX_PORTS][queue]];
   asm("" : "+r"(list));
   if (UNLIKELY(list->key == WEIR_KEY_NONE)) return list->rest < limit ? SHORTCUT_UNSURE : SHORTCUT_TO_SOCKET;
 
@@ -40,7 +40,7 @@ static __always_inline enum shortcut drop_listed(const struct xdp_md* ctx, __u32
     rank = narrow_rank(page, side, &list->narrow, be32(list->key == WEIR_KEY_SRC ? ip + 12 : ip + 16));
   }
   if (UNLIKELY(rank >= limit)) return list->rest < limit ? SHORTCUT_UNSURE : SHORTCUT_TO_SOCKET;
-  // Doubts and samples need the whole key.
+  // Exemptions and samples need the whole key.
   if (UNLIKELY(rank > list->rest || the_switch >> WEIR_SWITCH_SIDE_SHIFT > 1)) return SHORTCUT_UNSURE;
   if (UNLIKELY(rank % 2 == 0)) return SHORTCUT_TO_SOCKET;
   return count_drop(page, side, list->cell, rank / 2, length) ? SHORTCUT_DROPPED : SHORTCUT_TO_SOCKET;

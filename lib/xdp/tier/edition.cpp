@@ -80,10 +80,10 @@ Traffic Edition::rule_traffic(size_t stage, RuleId id) const {
   return slot < kUnplanned ? loaded_->dropped_by(slot) : Traffic();
 }
 
-Traffic Edition::sum_groups(size_t lane, size_t from_stage) const {
+Traffic Edition::sum_groups(size_t queue_class, size_t from_stage) const {
   Traffic sum;
   for (size_t group = 0; group < legend_.stage_of_group.size(); ++group) {
-    if (legend_.stage_of_group[group] >= from_stage) sum += loaded_->dropped_in(lane, group);
+    if (legend_.stage_of_group[group] >= from_stage) sum += loaded_->dropped_in(queue_class, group);
   }
   return sum;
 }
@@ -91,14 +91,15 @@ Traffic Edition::sum_groups(size_t lane, size_t from_stage) const {
 Traffic Edition::entered(size_t stage) const {
   Traffic sum;
   if (!loaded_) return sum;
-  for (const size_t lane : legend_.stages[stage].lanes) sum += sum_groups(lane, stage);
+  for (const size_t queue_class : legend_.stages[stage].queue_classes) sum += sum_groups(queue_class, stage);
   return sum;
 }
 
 Traffic Edition::dropped() const {
   Traffic sum;
   if (!loaded_) return sum;
-  for (const size_t lane : legend_.stages.back().lanes) sum += sum_groups(lane, 0);  // `default` has them all
+  for (const size_t queue_class : legend_.stages.back().queue_classes)
+    sum += sum_groups(queue_class, 0);  // `default` has them all
   return sum;
 }
 

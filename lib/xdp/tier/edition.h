@@ -72,7 +72,7 @@ class Edition {
     std::string name;
     std::vector<bool> left;  // by id
   };
-  Traffic sum_groups(size_t lane, size_t from_stage) const;
+  Traffic sum_groups(size_t queue_class, size_t from_stage) const;
   std::optional<std::string_view> rule_name(const DropSlot& slot) const;
 
   const unsigned side_;

@@ -23,8 +23,8 @@ class DropPlanner {
   }
 
   Planned run(const std::vector<QueueSet>& queues) && {
-    for (size_t port = 0; port < queues.size(); ++port) add_lanes(port, queues[port]);
-    blockers_.resize(plan_.lanes.size());
+    for (size_t port = 0; port < queues.size(); ++port) add_queue_classes(port, queues[port]);
+    blockers_.resize(plan_.queue_classes.size());
     for (const StageCopy& stage : policy_.stages) {
       for (const RuleCopy& rule : stage.rules) drops_left_ += rule.drops ? 1 : 0;
     }
@@ -36,7 +36,7 @@ class DropPlanner {
   }
 
  private:
-  void add_lanes(size_t port, const QueueSet& bound) {
+  void add_queue_classes(size_t port, const QueueSet& bound) {
     std::map<std::vector<size_t>, QueueSet> by_stages;
     for (uint16_t queue = 0; queue < kMaxQueues; ++queue) {
       if (!bound[queue]) continue;
@@ -49,9 +49,10 @@ class DropPlanner {
       by_stages[stages].set(queue);
     }
     for (const auto& [stages, queues] : by_stages) {
-      if (plan_.lanes.size() == limits_.lanes) return;
-      for (const size_t stage : stages) legend_.stages[stage].lanes.push_back(plan_.lanes.size());
-      plan_.lanes.push_back({static_cast<PortIndex>(port), queues});
+      if (plan_.queue_classes.size() == limits_.queue_classes) return;
+      for (const size_t stage : stages)
+        legend_.stages[stage].queue_classes.push_back(plan_.queue_classes.size());
+      plan_.queue_classes.push_back({static_cast<PortIndex>(port), queues});
     }
   }
 
@@ -59,11 +60,11 @@ class DropPlanner {
     StageCopy& stage = policy_.stages[index];
     Legend::Stage& seen = legend_.stages[index];
     seen.seats.assign(stage.id_limit, kUnplanned);
-    std::vector<size_t> open = seen.lanes;
-    std::erase_if(open, [&](size_t lane) { return blockers_[lane].has_value(); });
+    std::vector<size_t> open = seen.queue_classes;
+    std::erase_if(open, [&](size_t queue_class) { return blockers_[queue_class].has_value(); });
     // The nearest is named, since moving a rule before that one is enough.
-    for (const size_t lane : seen.lanes) {
-      const std::optional<Legend::Blocker>& blocker = blockers_[lane];
+    for (const size_t queue_class : seen.queue_classes) {
+      const std::optional<Legend::Blocker>& blocker = blockers_[queue_class];
       if (blocker && blocker->stage >= seen.blocker.stage) seen.blocker = *blocker;
     }
 
@@ -78,7 +79,7 @@ class DropPlanner {
       if (drops_left_ == 0) break;
       drops_left_ -= rule.drops ? 1 : 0;
       if (blocked) {
-        seen.seats[rule.id] = seen.lanes.empty() ? kNoQueue : kBehind;
+        seen.seats[rule.id] = seen.queue_classes.empty() ? kNoQueue : kBehind;
       } else if (!add_rule(index, rule)) {
         blocked = true;
         seen.blocker.id = rule.id;
@@ -86,10 +87,10 @@ class DropPlanner {
     }
 
     legend_.stage_of_group.resize(plan_.groups.size(), index);
-    for (const size_t lane : open) {
+    for (const size_t queue_class : open) {
       for (size_t group = first_group; group < plan_.groups.size(); ++group)
-        plan_.lanes[lane].groups |= 1U << group;
-      if (blocked) blockers_[lane] = seen.blocker;
+        plan_.queue_classes[queue_class].groups |= 1U << group;
+      if (blocked) blockers_[queue_class] = seen.blocker;
     }
     stage = {};
   }
@@ -128,7 +129,7 @@ class DropPlanner {
   DropPlan plan_;
   Legend legend_;
   Grouping grouping_;
-  std::vector<std::optional<Legend::Blocker>> blockers_;  // by lane
+  std::vector<std::optional<Legend::Blocker>> blockers_;  // by queue class
   size_t drops_left_ = 0;
 };
 

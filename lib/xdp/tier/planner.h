@@ -33,9 +33,9 @@ struct Legend {
     RuleId id = kNoRule;  // none if it is the whole stage
   };
   struct Stage {
-    std::vector<uint32_t> seats;  // by id; `default` has the id 0
-    Blocker blocker;              // of the rules that are kBehind
-    std::vector<size_t> lanes;    // that go through it
+    std::vector<uint32_t> seats;        // by id; `default` has the id 0
+    Blocker blocker;                    // of the rules that are kBehind
+    std::vector<size_t> queue_classes;  // that go through it
   };
 
   std::vector<Stage> stages;

@@ -94,7 +94,7 @@ std::chrono::milliseconds Tier::begin_when_rested(Clock::time_point now) {
   }
   copier_.emplace(policy_);
   next_ = std::make_unique<Edition>(policy_, copier_->copy(), current_ ? 1 - current_->side() : 0);
-  kernel_.forget_doubts(next_->side());
+  kernel_.forget_exemptions(next_->side());
   return 0ms;
 }
 

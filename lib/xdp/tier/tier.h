@@ -2,8 +2,9 @@
 // or a counter.
 //
 // Plans are made in the background, from a copy. A commit only takes out of force what it may have made
-// wrong, before workers see it: for a rule on narrow addresses or ports the packets that have those (a
-// doubt), and for any other all the entries behind it. Those packets go to the workers until the next plan.
+// wrong, before workers see it: for a rule on narrow addresses or ports the packets that have those (an
+// exemption), and for any other all the entries behind it. Those packets go to the workers until the next
+// plan.
 #pragma once
 
 #include <future>
@@ -59,8 +60,8 @@ class Tier final : public Offload {
   void note_change() noexcept { outdated_ = changed_ = true; }
   unsigned sides_reaching(RulePosition position) const noexcept;
   void mark_stale(RulePosition from) noexcept;
-  bool doubt_difference(std::string_view name, const sets::AddressSet& before,
-                        const sets::AddressSet& after) noexcept;
+  bool exempt_difference(std::string_view name, const sets::AddressSet& before,
+                         const sets::AddressSet& after) noexcept;
   void enforce() noexcept;
 
   std::chrono::milliseconds advance(Clock::time_point now);

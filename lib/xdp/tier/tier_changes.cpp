@@ -39,41 +39,41 @@ void Tier::rules_will_change(const RuleTable& table, const StageUpdate& update) 
   for (const std::span<const StageRule> rules : {update.removed, update.added}) {
     for (const StageRule& rule : rules) {
       const unsigned sides = sides_reaching({stage, rule.order});
-      if (sides != 0 && !kernel_.doubt(sides, frame_terms(rule.match))) mark_stale({stage, rule.order});
+      if (sides != 0 && !kernel_.exempt(sides, frame_terms(rule.match))) mark_stale({stage, rule.order});
     }
   }
 }
 
-bool Tier::doubt_difference(std::string_view name, const sets::AddressSet& before,
-                            const sets::AddressSet& after) noexcept {
-  constexpr size_t kMostDoubted = 65536;
+bool Tier::exempt_difference(std::string_view name, const sets::AddressSet& before,
+                             const sets::AddressSet& after) noexcept {
+  constexpr size_t kMostExempted = 65536;
   unsigned sides = 0;
   for (const Edition* edition : {current_.get(), next_.get()}) {
     if (edition != nullptr && edition->may_rest_on_set(name)) sides |= 1U << edition->side();
   }
   if (sides == 0) return true;
   if (std::max(before.range_bound(), after.range_bound()) >
-      std::min(before.range_bound(), after.range_bound()) + kMostDoubted) {
+      std::min(before.range_bound(), after.range_bound()) + kMostExempted) {
     return false;
   }
   try {
     const sets::AddressSet::Difference difference = before.difference_to(after);
-    bool narrow = difference.added.view().size() + difference.removed.view().size() <= kMostDoubted;
+    bool narrow = difference.added.view().size() + difference.removed.view().size() <= kMostExempted;
     if (!narrow) return false;
     Bytes match;
-    const auto doubt_prefix = [&](bool ipv6, FieldValue address, unsigned length) {
+    const auto exempt_prefix = [&](bool ipv6, FieldValue address, unsigned length) {
       const unsigned bits = ipv6 ? 128 : 32;
       for (const Field field : {Field::SrcIp, Field::DstIp}) {
         match.clear();
         append_term(match, {field, Term::Form::Range, ipv6, address, address | low_bits(bits - length)});
-        narrow = narrow && kernel_.doubt(sides, match);
+        narrow = narrow && kernel_.exempt(sides, match);
       }
     };
     for (const sets::Addresses* addresses : {&difference.added, &difference.removed}) {
       addresses->view().for_each([&](const sets::AnyRange& range) {
         if (!narrow) return;
         sets::for_each_prefix(range,
-                              [&](FieldValue at, unsigned length) { doubt_prefix(range.ipv6, at, length); });
+                              [&](FieldValue at, unsigned length) { exempt_prefix(range.ipv6, at, length); });
       });
     }
     return narrow;
@@ -90,7 +90,7 @@ void Tier::sets_will_change(const sets::Catalog& before, const sets::Catalog& af
     const auto next = after.find(name);
     if (next != after.end() && next->second == set) continue;
     note_change();
-    if (next == after.end() || !doubt_difference(name, *set, *next->second)) mark_set_stale(name);
+    if (next == after.end() || !exempt_difference(name, *set, *next->second)) mark_set_stale(name);
   }
   for (const auto& [name, set] : after) {
     if (before.contains(name)) continue;
