@@ -56,15 +56,17 @@ boot() {
   for kind in "${@:4}"; do add_cable "$kind" 0 && add_cable "$kind" 1; done
   if [[ -e $job/disk ]]; then devices+=(-drive "file=$job/disk,format=raw,if=virtio"); else devices+=(-no-reboot); fi
 
-  # The second serial port leads to QEMU's monitor, by which tests pull cables.
+  # The second serial port leads to QEMU's monitor, by which tests pull cables. Emulation is slow at
+  # copying bytes with `rep`, at five levels of page tables, and at what the kernel does to harden itself.
   unshare --net sh -ec "$cabling"' exec "$@"' - timeout --foreground 1500 \
     "$qemu/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2" --library-path "$qemu/lib/x86_64-linux-gnu" \
     "$qemu/bin/qemu-system-x86_64" -L "$qemu/share/qemu" -L "$qemu/share/seabios" \
-    -accel tcg,thread=multi -machine q35 -cpu max -smp 2 -m 3072 -nodefaults -display none -serial stdio \
+    -accel tcg,thread=multi -machine q35 -cpu max,-erms,-fsrm,-la57 -smp 2 -m 3072 -nodefaults -display none -serial stdio \
     -chardev "socket,id=monitor,path=$job/monitor,server=on,wait=off" -mon monitor \
     -chardev "socket,id=to-monitor,path=$job/monitor" -serial chardev:to-monitor \
-    -kernel "$kernel/image" -initrd "$job/initramfs" -append "console=ttyS0 loglevel=3 panic=-1 net.ifnames=0" \
-    "${devices[@]}" </dev/null 2>&1 | sed -u 's/\r//' || true
+    -kernel "$kernel/image" -initrd "$job/initramfs" \
+    -append "console=ttyS0 loglevel=3 panic=-1 net.ifnames=0 mitigations=off init_on_alloc=0" \
+    "${devices[@]}" </dev/null 2>&1 | sed -u 's/\r//; /is not connected to host network/d' || true
   [[ -s $job/status ]] || { echo "the guest ended without a result" >&2 && return 1; }
   return "$(<"$job/status")"
 }

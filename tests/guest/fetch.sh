@@ -60,7 +60,8 @@ make_initramfs() {
   dpkg-deb --fsys-tarfile "$kernel"/busybox-static_*.deb | tar -xO --wildcards '*bin/busybox' >"$tree/bin/busybox"
   chmod +x "$tree/bin/busybox"
   while read -r command module _; do
-    [[ $command != insmod ]] || xz -dcf "$module" >"$tree/modules/$((number++)).ko"
+    [[ $command != insmod ]] || xz -dcf "$module" >"$tree/modules/$number.ko"
+    number=$((number + 1))
   done < <(modprobe -d "$kernel" -S "$version" --show-depends -a virtio_pci 9pnet_virtio 9p overlay virtio_blk \
     crc32c ext4 | awk '!seen[$2]++')
 }

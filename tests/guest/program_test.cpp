@@ -16,6 +16,9 @@ namespace {
 constexpr unsigned kMostVerifiedInstructions = 300'000;
 
 TEST(Program, LoadsWithRoomToSpareFromEachClang) {
+  libbpf_set_print([](libbpf_print_level level, const char* format, va_list rest) {
+    return level == LIBBPF_WARN ? std::vfprintf(stderr, format, rest) : 0;
+  });
   unsigned objects = 0;
   for (const auto& file : std::filesystem::directory_iterator(build_path("tests/guest"))) {
     if (file.path().extension() != ".o") continue;

@@ -23,7 +23,7 @@ enum Kind : uint16_t {
 constexpr unsigned kPortsOfKind = 5000;
 
 const std::string kEveryVerdict = kBothPorts + R"(
-host: [arp, {ip_proto: udp, src_port: 25000-29999}]
+host: [arp, nd, {ip_proto: udp, src_port: 25000-29999}]
 stages:
   - name: edge
     rules:

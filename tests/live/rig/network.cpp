@@ -24,10 +24,11 @@
 namespace weir::test {
 
 bool eventually(const std::function<bool()>& condition) {
-  const auto end = std::chrono::steady_clock::now() + kLongWait;
+  const auto start = std::chrono::steady_clock::now();
   while (!condition()) {
-    if (std::chrono::steady_clock::now() > end) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > kLongWait) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1) + waited / 16);
   }
   return true;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdlib>
 #include <functional>
 #include <optional>
 
@@ -13,7 +14,10 @@
 namespace weir::test {
 
 // Long enough for a busy machine. Only a failing test waits this long.
-inline constexpr std::chrono::seconds kLongWait{20};
+inline const std::chrono::seconds kLongWait{[] {
+  const char* const chosen = std::getenv("WEIR_TEST_WAIT_SECONDS");
+  return chosen != nullptr ? std::atoi(chosen) : 20;
+}()};
 
 // Whether `condition` comes true within kLongWait.
 [[nodiscard]] bool eventually(const std::function<bool()>& condition);
