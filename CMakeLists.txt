@@ -12,7 +12,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # Lowest layer first: a folder may depend only on those before it.
-foreach(folder sdk base input packet mempool cls pipeline modules config import replay client cli telemetry control netdev xdp
+foreach(folder sdk base input packet mempool client cli telemetry cls pipeline config import replay control netdev modules xdp
                pmd_afxdp)
   add_subdirectory(lib/${folder})
 endforeach()

@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(weir-bench ${sources})
 target_include_directories(weir-bench PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(weir-bench PRIVATE weir_control weir_classbench Boost::program_options PkgConfig::DPDK)
+target_link_libraries(weir-bench PRIVATE weir_modules weir_classbench Boost::program_options PkgConfig::DPDK)
 target_link_libraries(weir-bench PRIVATE weir_tier weir_flows weir_pmd_afxdp PkgConfig::BPF)
 add_dependencies(weir-bench weir weirctl)

@@ -29,8 +29,9 @@ class Figures {
 
  private:
   struct Workload {
-    std::string members;
-    std::string targets;
+    std::string name;
+    size_t rules;
+    std::vector<Figure> figures;
   };
 
   std::FILE* table_;

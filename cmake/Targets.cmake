@@ -1,3 +1,6 @@
+# Libraries may not link each other in a circle.
+set_property(GLOBAL PROPERTY GLOBAL_DEPENDS_NO_CYCLES ON)
+
 # weir_library(NAME [PUBLIC ...] [PRIVATE ...]): every .cpp file of this folder, as weir_NAME.
 function(weir_library name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -7,6 +10,12 @@ function(weir_library name)
   if(WEIR_FUZZ)
     target_compile_options(weir_${name} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
+endfunction()
+
+# weir_module_commands(MODULE LIBRARY...): this folder as a module's part of weirctl. It must not need the engine.
+function(weir_module_commands module)
+  weir_library(${module}_cli PUBLIC weir_cli ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY WEIR_MODULE_COMMANDS weir_${module}_cli)
 endfunction()
 
 # weir_xdp_object(CLANG OUTPUT): the XDP program, compiled by that clang. -g gives the BTF that its maps need.

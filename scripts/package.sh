@@ -30,7 +30,7 @@ install -D -t "$tree/DEBIAN" "$root"/packaging/debian/{postinst,prerm,postrm}
 
 cd "$scratch"
 touch debian/control
-depends=$(dpkg-shlibdeps -O "$tree"/usr/bin/*)
+depends=$(dpkg-shlibdeps -O "$tree"/usr/bin/* "$tree"/usr/libexec/weir/*)
 depends=${depends#shlibs:Depends=}
 # DPDK loads its drivers at run time, so no program's header names them. Their packages end in DPDK's ABI number.
 [[ $depends =~ librte-eal([0-9]+) ]]

@@ -6,7 +6,7 @@ build_packages=(
   g++ clang cmake ninja-build pkg-config
   dpdk libdpdk-dev libxdp-dev libbpf-dev libelf-dev libmnl-dev libpcap-dev libzydis-dev
   libboost-program-options-dev libfmt-dev libsimdjson-dev libxxhash-dev libyaml-dev zlib1g-dev
-  libcsv-dev libcurl4-openssl-dev libicu-dev libre2-dev libsystemd-dev rapidjson-dev help2man
+  libcsv-dev libcurl4-openssl-dev libicu-dev libmicrohttpd-dev libre2-dev libsystemd-dev rapidjson-dev help2man
   libgtest-dev libgmock-dev libssl-dev
 )
 demo_packages=(iproute2 ethtool iputils-ping)

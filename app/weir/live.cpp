@@ -12,15 +12,16 @@
 
 #include "console.h"
 #include "monitors.h"
-#include "weir/modules/balancer/watch/live_lookout.h"
 #include "weir/base/error.h"
 #include "weir/base/heap.h"
 #include "weir/control/server.h"
-#include "weir/xdp/flows/flow_table.h"
-#include "weir/telemetry/load_meter.h"
+#include "weir/control/state/directory.h"
+#include "weir/modules/balancer/watch/live_lookout.h"
+#include "weir/modules/sampling/sampler.h"
 #include "weir/pipeline/worker.h"
 #include "weir/pmd_afxdp/ports.h"
-#include "weir/control/state/directory.h"
+#include "weir/telemetry/load_meter.h"
+#include "weir/xdp/flows/flow_table.h"
 #include "weir/xdp/tier/tier.h"
 
 namespace weir {
@@ -50,7 +51,7 @@ struct LiveOptions {
   std::string control = kDefaultControlSocket;
   std::optional<std::string> state;
   std::optional<std::string> metrics;
-  size_t metrics_rules = monitor::kUsualExportedRules;
+  size_t metrics_rules = telemetry::kUsualExportedRules;
   bool help = false;
 };
 
@@ -77,8 +78,8 @@ LiveOptions parse_live_options(const std::vector<std::string>& words) {
   known.add_options()("metrics", po::value<std::string>()->notifier(
                                      [&](const std::string& where) { options.metrics = where; }));
   known.add_options()("metrics-rules", po::value(&options.metrics_rules)->notifier([](size_t count) {
-    if (count > monitor::kMostExportedRules)
-      throw InputError(fmt::format("--metrics-rules is from 0 to {}", monitor::kMostExportedRules));
+    if (count > telemetry::kMostExportedRules)
+      throw InputError(fmt::format("--metrics-rules is from 0 to {}", telemetry::kMostExportedRules));
   }));
   known.add_options()("help,h", po::bool_switch(&options.help));
   try {
@@ -160,25 +161,26 @@ int run_live(int argc, char** argv) {
   ControlSocket socket(options.control, config.control.group);
   std::optional<state::Directory> saved;
   if (options.state) saved.emplace(*options.state);
-  app::Monitors monitors(options.control, options.metrics, options.metrics_rules);
+  app::Monitors monitors(options.metrics, options.metrics_rules);
   Ports ports(std::move(checked), config.host, options.eal, warn);
   ports.set_run(config.control.run);
   Policy policy({.ports = config.port_names(), .workers = ports.workers()});
-  balance::LiveLookout lookout(policy.balancer(), config.ports,
+  balance::LiveLookout lookout(policy.part<balance::Balancer>(), config.ports,
                                [](const std::string& text) { app::print_note("weir: " + text); });
   Supervisor supervisor;
-  std::vector<monitor::LoadMeter> meters(ports.workers());
+  std::vector<telemetry::LoadMeter> meters(ports.workers());
   Server server(std::move(socket), policy, std::move(config),
                 {.read_ports = [&] { return ports.report(); },
                  .replace_host = [&](const HostSpec& host) { ports.replace_host(host); },
                  .set_run = [&](const RunSpec& run) { ports.set_run(run); },
-                 .read_busy_seconds = [&] { return monitor::busy_seconds(meters); },
+                 .read_busy_seconds = [&] { return telemetry::busy_seconds(meters); },
                  .state = saved ? &*saved : nullptr,
-                 .supervisor = &supervisor});
+                 .supervisor = &supervisor,
+                 .monitors = monitors.mailbox()});
   std::optional<tier::Tier> tier;
   if (EarlyDropper* kernel = ports.early_dropper())
     tier.emplace(policy, *kernel,
-                 tier::TierOptions{.samples = &policy.early_samples(), .leave_in_force = true});
+                 tier::TierOptions{.samples = &policy.part<Sampler>(), .leave_in_force = true});
   std::optional<flows::FlowTable> flow_table;
   if (tier) flow_table.emplace(policy, *ports.flow_maps(), *tier);
   std::deque<Worker> workers;

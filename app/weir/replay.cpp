@@ -33,8 +33,8 @@ void run_replay(const Arguments& arguments) {
   }
   const ReplayResult result = replay_with_progress(loaded, arguments);
   const CounterOptions options{.host = result.host};
-  const std::string counters = arguments.has("json") ? '{' + counters_json(loaded.policy, options) + "}\n"
-                                                     : counters_text(loaded.policy, options);
+  const std::string counters =
+      arguments.has("json") ? counters_json(loaded.policy, options) : counters_text(loaded.policy, options);
   if (arguments.get("trace") == "-") {
     std::fputs(counters.c_str(), stderr);
   } else {

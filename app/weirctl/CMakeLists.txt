@@ -1,4 +1,11 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(weirctl ${sources})
-target_link_libraries(weirctl PRIVATE weir_client weir_telemetry weir_replay weir_config weir_sets_cli weir_balancer_cli weir_conntrack_cli weir_sampling_cli simdjson::simdjson)
+get_property(module_commands GLOBAL PROPERTY WEIR_MODULE_COMMANDS)
+target_link_libraries(weirctl PRIVATE weir_cli weir_telemetry ${module_commands})
 install(TARGETS weirctl)
+
+# weirctl finds the engine by its path from weirctl's own folder, which is the same in the build tree.
+set(engine_folder ../libexec/weir)
+target_compile_definitions(weirctl PRIVATE WEIRCTL_ENGINE="${engine_folder}/weirctl-engine")
+add_subdirectory(engine)
+add_dependencies(weirctl weirctl-engine)

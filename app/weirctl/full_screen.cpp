@@ -87,7 +87,7 @@ FullScreen::~FullScreen() {
   set_screen_signals(SIG_DFL, SIG_DFL);
 }
 
-weir::monitor::ScreenSize FullScreen::size() {
+weir::telemetry::ScreenSize FullScreen::size() {
   winsize window{};
   if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0 || window.ws_row == 0)
     return {80, 24};

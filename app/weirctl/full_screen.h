@@ -21,7 +21,7 @@ class FullScreen {
   FullScreen(const FullScreen&) = delete;
   FullScreen& operator=(const FullScreen&) = delete;
 
-  static weir::monitor::ScreenSize size();
+  static weir::telemetry::ScreenSize size();
   static void show(std::span<const std::string> lines);
   Event wait_until(std::chrono::steady_clock::time_point deadline);
 

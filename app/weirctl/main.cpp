@@ -1,41 +1,38 @@
 // weirctl: looks at a running weir and changes its rules.
-#include <new>
+#include <unistd.h>
+
+#include <filesystem>
 
 #include "commands.h"
-#include "weir/cli/terminal.h"
+#include "engine/commands.h"
+#include "weir/base/error.h"
+#include "weir/cli/program.h"
 
 namespace weirctl {
 namespace {
 
-int run(int argc, char** argv) {
+int hand_to_engine(const Arguments& arguments) {
+  const std::filesystem::path engine =
+      (std::filesystem::read_symlink("/proc/self/exe").parent_path() / WEIRCTL_ENGINE).lexically_normal();
+  execv(engine.c_str(), arguments.argv);
+  weir::throw_errno("cannot run " + engine.native());
+}
+
+std::vector<Command> engine_commands() {
+  return {batch_command(hand_to_engine), explain_command(hand_to_engine)};
+}
+
+std::vector<Command> all_commands() {
   std::vector<Command> commands;
   for (const auto group :
-       {show_commands, apply_commands, edit_commands, batch_commands, explain_commands, set_commands,
-        conntrack_commands, map_commands, service_commands, capture_commands, state_commands, top_commands}) {
+       {show_commands, apply_commands, edit_commands, engine_commands, set_commands, conntrack_commands,
+        map_commands, service_commands, capture_commands, state_commands, top_commands}) {
     for (Command& command : group()) commands.push_back(std::move(command));
   }
-  const std::optional<Arguments> arguments = parse_arguments(argc, argv, commands);
-  return arguments ? arguments->command->run(*arguments) : 0;
+  return commands;
 }
 
 }  // namespace
-
 }  // namespace weirctl
 
-int main(int argc, char** argv) {
-  try {
-    return weirctl::run(argc, argv);
-  } catch (const weirctl::PlacedError& error) {
-    weirctl::remark(error.what());
-    return 2;
-  } catch (const weir::InputError& error) {
-    weirctl::remark(std::string("weirctl: ") + error.what());
-    return 2;
-  } catch (const std::bad_alloc&) {
-    weirctl::remark("weirctl: out of memory");
-    return 1;
-  } catch (const std::exception& error) {
-    weirctl::remark(std::string("weirctl: ") + error.what());
-    return 1;
-  }
-}
+int main(int argc, char** argv) { return weirctl::run_program(argc, argv, weirctl::all_commands); }

@@ -8,20 +8,19 @@
 #include "full_screen.h"
 #include "weir/cli/terminal.h"
 #include "weir/telemetry/overview.h"
-#include "weir/telemetry/prometheus.h"
 #include "weir/telemetry/top_view.h"
 
 namespace weirctl {
 namespace {
 
 using namespace std::chrono_literals;
-namespace monitor = weir::monitor;
+namespace telemetry = weir::telemetry;
 
 constexpr size_t kPlainTopRules = 20;
 
-weir::YamlDocument read_top(weir::client::Client& client, size_t rules) {
-  return weir::YamlDocument(
-      client.command("top", {{"rules", std::to_string(std::min(rules, monitor::kMostTopRules))}}).output);
+weir::Report read_top(weir::client::Client& client, size_t rules) {
+  return weir::Report::from_json(
+      client.command("top", {{"rules", std::to_string(std::min(rules, telemetry::kMostTopRules))}}).output);
 }
 
 std::chrono::milliseconds top_interval(const Arguments& arguments) {
@@ -32,13 +31,13 @@ std::chrono::milliseconds top_interval(const Arguments& arguments) {
 }
 
 void print_one_frame(const Arguments& arguments, std::chrono::milliseconds interval) {
-  constexpr monitor::ScreenSize kNoBounds{1000, 1'000'000};
+  constexpr telemetry::ScreenSize kNoBounds{1000, 1'000'000};
   weir::client::Client client = connect_to_read(arguments);
-  const weir::YamlDocument before = read_top(client, 0);
+  const weir::Report before = read_top(client, 0);
   std::this_thread::sleep_for(interval);
-  const monitor::View view = monitor::top_view(before.root(), read_top(client, kPlainTopRules).root());
-  if (arguments.has("json")) return print(monitor::view_json(view));
-  for (const std::string& line : monitor::draw(view, kNoBounds, false)) print(line + "\n");
+  const telemetry::View view = telemetry::top_view(before, read_top(client, kPlainTopRules));
+  if (arguments.has("json")) return print(telemetry::view_json(view));
+  for (const std::string& line : telemetry::draw(view, kNoBounds, false)) print(line + "\n");
 }
 
 // Rides out a restart of the daemon.
@@ -50,8 +49,8 @@ class TopSession {
   void refresh() {
     try {
       if (!client_) client_ = connect_to_read(arguments_);
-      weir::YamlDocument after = read_top(*client_, FullScreen::size().rows);
-      if (before_) view = monitor::top_view(before_->root(), after.root());
+      weir::Report after = read_top(*client_, FullScreen::size().rows);
+      if (before_) view = telemetry::top_view(*before_, after);
       if (before_) view.title += "   q quits";
       before_ = std::move(after);
     } catch (const weir::Error& error) {
@@ -61,12 +60,12 @@ class TopSession {
     }
   }
 
-  monitor::View view{"measuring"};
+  telemetry::View view{"measuring"};
 
  private:
   const Arguments& arguments_;
   std::optional<weir::client::Client> client_;
-  std::optional<weir::YamlDocument> before_;
+  std::optional<weir::Report> before_;
 };
 
 int run_top(const Arguments& arguments) {
@@ -81,7 +80,7 @@ int run_top(const Arguments& arguments) {
   FullScreen screen;
   for (auto next = std::chrono::steady_clock::now() + std::min(interval, 250ms);;) {
     FullScreen::show(
-        monitor::draw(session.view, FullScreen::size(), no_color == nullptr || *no_color == '\0'));
+        telemetry::draw(session.view, FullScreen::size(), no_color == nullptr || *no_color == '\0'));
     const FullScreen::Event event = screen.wait_until(next);
     if (event == FullScreen::Event::Quit) return 0;
     if (event != FullScreen::Event::TimeUp) continue;
@@ -91,11 +90,9 @@ int run_top(const Arguments& arguments) {
 }
 
 int print_metrics(const Arguments& arguments) {
-  const uint64_t rules = arguments.has("rules") ? arguments.number("rules", 0, monitor::kMostExportedRules)
-                                                : monitor::kUsualExportedRules;
-  const weir::YamlDocument overview(
-      connect_to_read(arguments).command("overview", {{"rules", std::to_string(rules)}}).output);
-  print(monitor::prometheus_text(overview.root()));
+  const uint64_t rules = arguments.has("rules") ? arguments.number("rules", 0, telemetry::kMostExportedRules)
+                                                : telemetry::kUsualExportedRules;
+  print_answer(connect_to_read(arguments).command("metrics", {{"rules", std::to_string(rules)}}));
   return 0;
 }
 

@@ -12,6 +12,7 @@
 #include "bench/served_policy.h"
 #include "bench/updates/updates_process.h"
 #include "weir/replay/capture.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::bench {
 namespace {
@@ -133,7 +134,8 @@ int run_sample(int argc, char** argv) {
   std::FILE* const table = json ? stderr : stdout;
   fmt::print(table, "{:<8}{:>6}{:>7}{:>12}{:>14}{:>9}{:>7}\n", "by", "rules", "bytes", "plain Mpps",
              "sampled Mpps", "samples", "cost");
-  std::vector<std::string> rows;
+  Report report;
+  Report& rows = report.list("cases");
   double worst = 0;
   for (const SampleCase& each : cases) {
     const SampleResult result = time_sampling(each, seconds);
@@ -141,18 +143,23 @@ int run_sample(int argc, char** argv) {
     fmt::print(table, "{:<8}{:>6}{:>7}{:>12.1f}{:>14.1f}{:>9}{:>6.1f}%\n", each.name, each.rules,
                each.frame_size, result.plain_mpps, result.sampled_mpps, result.samples, 100 * result.cost);
     std::fflush(table);
-    rows.push_back(
-        fmt::format(R"({{"by":"{}","rules":{},"frame_size":{},"plain_mpps":{:.3f},"sampled_mpps":{:.3f},)"
-                    R"("packets":{},"samples":{},"cost":{:.4f}}})",
-                    each.name, each.rules, each.frame_size, result.plain_mpps, result.sampled_mpps,
-                    result.packets, result.samples, result.cost));
+
+    Report& row = rows.object();
+    row.add("by", each.name);
+    row.add("rules", each.rules);
+    row.add("frame_size", each.frame_size);
+    row.add("plain_mpps", Decimal{result.plain_mpps, 3});
+    row.add("sampled_mpps", Decimal{result.sampled_mpps, 3});
+    row.add("packets", result.packets);
+    row.add("samples", result.samples);
+    row.add("cost", Decimal{result.cost, 4});
   }
   const bool met = worst < kMostSamplingCost;
   fmt::print(table, "one in {} costs {:.1f}% at worst (target: under {:.0f}%): {}\n", kSampleOneIn,
              100 * worst, 100 * kMostSamplingCost, met ? "met" : "missed");
-  if (json)
-    fmt::print("{{\"cases\":[{}],\"worst_cost\":{:.4f},\"targets_met\":{}}}\n", fmt::join(rows, ","), worst,
-               met);
+  report.add("worst_cost", Decimal{worst, 4});
+  report.add("targets_met", met);
+  if (json) fmt::print("{}", report.json());
   return 0;
 }
 

@@ -9,6 +9,7 @@
 #include "bench/options.h"
 #include "bench/svg.h"
 #include "weir/base/text.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::bench {
 namespace {
@@ -19,15 +20,18 @@ constexpr size_t kAclMemory = size_t{3} << 30;
 
 double megabytes(size_t bytes) { return static_cast<double>(bytes) / 1e6; }
 
-std::string trial_as_json(const RuleSet& set, const TrialResult& result) {
-  const auto side = [](const char* name, const TrialResult::Side& figures) {
-    if (figures.mpps == 0) return fmt::format(R"("{}_mpps":null)", name);
-    return fmt::format(R"("{0}_mpps":{1:.3f},"{0}_build_seconds":{2:.4f},"{0}_bytes":{3})", name,
-                       figures.mpps, figures.build_seconds, figures.table_bytes);
+void add_trial(Report& row, const RuleSet& set, const TrialResult& result) {
+  const auto add_side = [&](const std::string& name, const TrialResult::Side& figures) {
+    row.add(name + "_mpps", figures.mpps != 0 ? std::optional(Decimal{figures.mpps, 3}) : std::nullopt);
+    if (figures.mpps == 0) return;
+    row.add(name + "_build_seconds", Decimal{figures.build_seconds, 4});
+    row.add(name + "_bytes", figures.table_bytes);
   };
-  return fmt::format(R"({{"name":{},"rules":{},{},{},"acl_note":{}}})", json_string(set.name),
-                     set.rules.size(), side("weir", result.weir), side("acl", result.acl),
-                     json_string(result.acl_note));
+  row.add("name", set.name);
+  row.add("rules", set.rules.size());
+  add_side("weir", result.weir);
+  add_side("acl", result.acl);
+  row.add("acl_note", result.acl_note);
 }
 
 void print_trial(std::FILE* out, const RuleSet& set, const TrialResult& result) {
@@ -97,14 +101,15 @@ int run_lookup(int argc, char** argv) {
   std::FILE* const table = json ? stderr : stdout;
   fmt::print(table, "{:<24}{:>8}{:>9}{:>9}{:>8}{:>9}{:>9}{:>8}{:>7}\n", "set", "rules", "weir M/s", "build s",
              "MB", "acl M/s", "build s", "MB", "ratio");
-  std::vector<std::string> rows;
+  Report report;
+  Report& rows = report.list("sets");
   std::vector<double> rates;
   std::vector<double> ratios;
   std::vector<TrialResult> results;
   for (const RuleSet& set : sets) {
     const TrialResult& result = results.emplace_back(run_trial(set, trial, pages));
     print_trial(table, set, result);
-    rows.push_back(trial_as_json(set, result));
+    add_trial(rows.object(), set, result);
     rates.push_back(result.weir.mpps);
     if (result.acl.mpps != 0) ratios.push_back(result.weir.mpps / result.acl.mpps);
   }
@@ -119,15 +124,14 @@ int run_lookup(int argc, char** argv) {
                "(target {}): {}\n",
                ratios.size(), mean, kTargetMeanRatio, worst, kTargetWorstRatio, met ? "met" : "missed");
   }
-  if (json) {
-    const std::string summary =
-        ratios.empty()
-            ? ""
-            : fmt::format(R"(,"mean_ratio":{:.3f},"worst_ratio":{:.3f},"targets_met":{})", mean, worst, met);
-    fmt::print(R"({{"sets":[{}],"ipv6":{},"acl_huge_pages":{}{}}})"
-               "\n",
-               fmt::join(rows, ","), trial.ipv6, pages.available(), summary);
+  report.add("ipv6", trial.ipv6);
+  report.add("acl_huge_pages", pages.available());
+  if (!ratios.empty()) {
+    report.add("mean_ratio", Decimal{mean, 3});
+    report.add("worst_ratio", Decimal{worst, 3});
+    report.add("targets_met", met);
   }
+  if (json) fmt::print("{}", report.json());
   if (!chart.empty()) write_chart(chart, draw_lookup_chart(sets, results));
   return 0;
 }

@@ -6,6 +6,7 @@
 
 #include "bench/measure.h"
 #include "weir/base/text.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::bench {
 namespace {
@@ -27,17 +28,20 @@ void print_traces(std::FILE* out, const RuleSet& set, const TrialResult& result)
   std::fflush(out);
 }
 
-std::string traces_as_json(const RuleSet& set, const TrialResult& result) {
-  std::string json = fmt::format(R"({{"name":{},"rules":{},"tables":{},"acl_note":{})", json_string(set.name),
-                                 set.rules.size(), result.tables, json_string(result.acl_note));
+void add_traces(Report& row, const RuleSet& set, const TrialResult& result) {
+  row.add("name", set.name);
+  row.add("rules", set.rules.size());
+  row.add("tables", result.tables);
+  row.add("acl_note", result.acl_note);
   for (unsigned i = 0; i < kTraces; ++i) {
     const TraceResult& trace = result.traces[i];
-    json += fmt::format(
-        R"(,"{}":{{"distinct_headers":{},"mean_leaves":{:.2f},"most_leaves":{},"weir_mpps":{:.3f},"acl_mpps":{}}})",
-        kTraceNames[i], trace.distinct_headers, trace.mean_leaves, trace.most_leaves, trace.weir_mpps,
-        trace.acl_mpps != 0 ? fmt::format("{:.3f}", trace.acl_mpps) : "null");
+    Report& out = row.object(kTraceNames[i]);
+    out.add("distinct_headers", trace.distinct_headers);
+    out.add("mean_leaves", Decimal{trace.mean_leaves});
+    out.add("most_leaves", trace.most_leaves);
+    out.add("weir_mpps", Decimal{trace.weir_mpps, 3});
+    out.add("acl_mpps", trace.acl_mpps != 0 ? std::optional(Decimal{trace.acl_mpps, 3}) : std::nullopt);
   }
-  return json + "}";
 }
 
 }  // namespace
@@ -47,12 +51,15 @@ void report_worst_cases(const std::vector<RuleSet>& sets, const TrialOptions& op
   std::FILE* const table = json ? stderr : stdout;
   fmt::print(table, "  {:<10}{:>9}{:>8}{:>6}{:>10}{:>7}{:>9}{:>7}\n", "trace", "headers", "leaves", "most",
              "weir M/s", "kept", "acl M/s", "ratio");
-  std::vector<std::string> rows;
+  Report report;
+  Report& rows = report.list("sets");
+  report.add("ipv6", options.ipv6);
+  report.add("acl_huge_pages", pages.available());
   std::vector<double> rates, shares, ratios;
   for (const RuleSet& set : sets) {
     const TrialResult result = run_trial(set, options, pages);
     print_traces(table, set, result);
-    rows.push_back(traces_as_json(set, result));
+    add_traces(rows.object(), set, result);
     const TraceResult& slowest = *std::min_element(
         result.traces.begin(), result.traces.end(),
         [](const TraceResult& a, const TraceResult& b) { return a.weir_mpps < b.weir_mpps; });
@@ -62,21 +69,19 @@ void report_worst_cases(const std::vector<RuleSet>& sets, const TrialOptions& op
   }
 
   fmt::print(table, "On each set's slowest trace, by geometric mean and at worst:\n");
-  std::string summary;
+
   const auto sum_up = [&](std::string_view key, std::string_view label, const std::vector<double>& values) {
     if (values.empty()) return;
     const double mean = geometric_mean(values);
     const double worst = percentile(values, 0);
     fmt::print(table, "{:>8.2f}{:>8.2f}  {}\n", mean, worst, label);
-    summary += fmt::format(R"(,"mean_{0}":{1:.3f},"worst_{0}":{2:.3f})", key, mean, worst);
+    report.add(fmt::format("mean_{}", key), Decimal{mean, 3});
+    report.add(fmt::format("worst_{}", key), Decimal{worst, 3});
   };
   sum_up("mpps", "M lookups/s", rates);
   sum_up("kept", "of the ordinary trace's rate", shares);
   sum_up("ratio", "times rte_acl on that trace, which is not aimed at rte_acl", ratios);
-  if (json) {
-    fmt::print("{{\"sets\":[{}],\"ipv6\":{},\"acl_huge_pages\":{}{}}}\n", fmt::join(rows, ","), options.ipv6,
-               pages.available(), summary);
-  }
+  if (json) fmt::print("{}", report.json());
 }
 
 }  // namespace weir::bench

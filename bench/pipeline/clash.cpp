@@ -2,13 +2,14 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "bench/pipeline/clash_chart.h"
-#include "bench/pipeline/clash_workload.h"
 #include "bench/commands.h"
 #include "bench/measure.h"
 #include "bench/options.h"
+#include "bench/pipeline/clash_chart.h"
+#include "bench/pipeline/clash_workload.h"
 #include "bench/svg.h"
 #include "weir/base/text.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::bench {
 namespace {
@@ -50,29 +51,43 @@ void print_live_results(std::FILE* out, const std::vector<LiveResult>& results) 
 }
 
 std::string clash_json(const std::vector<MemoryResult>& memory, const std::vector<LiveResult>& live) {
-  std::string json = R"({"memory":[)";
+  Report report;
   bool met = true;
+  Report& memory_rows = report.list("memory");
   for (const MemoryResult& result : memory) {
+    Report& row = memory_rows.object();
+    row.add("type", result.type);
+    row.add("frame_bytes", result.frame_size);
+    row.add("rules", result.rules);
+    row.add("match", kHitNames[static_cast<unsigned>(result.hit)]);
+    row.add("flows", result.flows);
+    row.add("mpps", Decimal{result.mpps, 3});
+    row.add("gbps", Decimal{gigabits(result), 1});
+    row.add("burst_median_us", Decimal{result.burst_median_us, 3});
+    row.add("burst_p99_us", Decimal{result.burst_p99_us, 3});
+    row.add("kept", Decimal{result.kept, 3});
     const double target = clash_target(result);
     met &= result.kept >= target;
-    json += fmt::format(
-        R"({}{{"type":"{}","frame_bytes":{},"rules":{},"match":"{}","flows":{},"mpps":{:.3f},"gbps":{:.1f},)"
-        R"("burst_median_us":{:.3f},"burst_p99_us":{:.3f},"kept":{:.3f}{}}})",
-        json.back() == '[' ? "" : ",", result.type, result.frame_size, result.rules,
-        kHitNames[static_cast<unsigned>(result.hit)], result.flows, result.mpps, gigabits(result),
-        result.burst_median_us, result.burst_p99_us, result.kept,
-        target == 0 ? "" : fmt::format(R"(,"target":{},"met":{})", target, result.kept >= target));
+    if (target == 0) continue;
+    row.add("target", Decimal{target});
+    row.add("met", result.kept >= target);
   }
-  json += R"(],"live":[)";
+  Report& live_rows = report.list("live");
   for (const LiveResult& result : live) {
-    json += fmt::format(R"({}{{"filter":"{}","rules":{},"flows":{},{}}})", json.back() == '[' ? "" : ",",
-                        result.filter, result.rules, result.flows,
-                        !result.failure.empty()
-                            ? R"("failure":)" + json_string(result.failure)
-                            : fmt::format(R"("offered_mpps":{:.4f},"mpps":{:.4f},"generator_is_limit":{})",
-                                          result.offered_mpps, result.mpps, result.generator_is_limit));
+    Report& row = live_rows.object();
+    row.add("filter", result.filter);
+    row.add("rules", result.rules);
+    row.add("flows", result.flows);
+    if (!result.failure.empty()) {
+      row.add("failure", result.failure);
+      continue;
+    }
+    row.add("offered_mpps", Decimal{result.offered_mpps, 4});
+    row.add("mpps", Decimal{result.mpps, 4});
+    row.add("generator_is_limit", result.generator_is_limit);
   }
-  return json + fmt::format(R"(],"targets_met":{}}})", met);
+  report.add("targets_met", met);
+  return report.json();
 }
 
 }  // namespace
@@ -127,7 +142,7 @@ int run_clash(int argc, char** argv) {
     print_live_results(table, live);
   }
 
-  if (json) fmt::print("{}\n", clash_json(memory, live));
+  if (json) fmt::print("{}", clash_json(memory, live));
   if (!chart.empty()) write_chart(chart, draw_clash_chart(memory, live));
   return 0;
 }

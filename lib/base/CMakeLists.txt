@@ -1,4 +1,3 @@
 weir_library(base PUBLIC fmt::fmt Threads::Threads)
 # RapidJSON is only headers, and only json.cpp reads them, so users of the installed library do not need it.
-find_path(RAPIDJSON_INCLUDE_DIR rapidjson/writer.h REQUIRED)
 target_include_directories(weir_base SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})

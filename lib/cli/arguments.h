@@ -29,6 +29,7 @@ struct Command {
 };
 
 struct Arguments {
+  char** argv = nullptr;  // as the program got them
   const Command* command = nullptr;
   std::vector<std::string> words;
   std::map<std::string, std::string, std::less<>> options;

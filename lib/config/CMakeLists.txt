@@ -1,1 +1,1 @@
-weir_library(config PUBLIC weir_pipeline weir_input weir_lists PRIVATE PkgConfig::YAML)
+weir_library(config PUBLIC weir_pipeline weir_input PRIVATE PkgConfig::YAML)

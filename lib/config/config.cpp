@@ -7,6 +7,7 @@
 
 #include "weir/base/text.h"
 #include "weir/cls/registry.h"
+#include "weir/config/file_section.h"
 #include "weir/config/lockout.h"
 #include "weir/config/odd_masks.h"
 #include "weir/config/port_text.h"
@@ -15,9 +16,7 @@
 #include "weir/config/stage_type_text.h"
 #include "weir/config/yaml.h"
 #include "weir/input/input_file.h"
-#include "weir/modules/balancer/service_text.h"
-#include "weir/modules/conntrack/conntrack_text.h"
-#include "weir/modules/sets/set_text.h"
+#include "weir/pipeline/module.h"
 #include "weir/pipeline/outputs.h"
 
 namespace weir {
@@ -48,6 +47,16 @@ FlowOffload parse_flow_offload(const Node& node) {
   }
 }
 
+std::vector<std::string_view> file_keys() {
+  std::vector<std::string_view> keys = {"version", "ports", "host"};
+  for (const Module& module : modules()) {
+    for (const FileSection* section : module.sections) keys.push_back(section->key);
+  }
+  keys.insert(keys.end(), {"control", "malformed", "early_drop", "flow_offload", "idle", "on_exit",
+                           "flow_cache", "stages", "default"});
+  return keys;
+}
+
 class ConfigLoader {
  public:
   explicit ConfigLoader(const std::filesystem::path& file) {
@@ -76,23 +85,14 @@ class ConfigLoader {
     if (root.kind() == Node::Kind::Empty)
       root.fail("the file is empty; a rule file has `version: 1`, `ports` and `stages`");
     if (root.kind() == Node::Kind::Map) require_known_version(root);
-    const Section file(
-        root, "a rule file",
-        {"version", "ports", "host", "sets", "services", "balancer", "conntrack", "control", "malformed",
-         "early_drop", "flow_offload", "idle", "on_exit", "flow_cache", "stages", "default"});
+    const Section file(root, "a rule file", file_keys());
     config_.ports = parse_ports(file.require("ports", "[{name: wan, iface: eth0}]"));
     ports_ = config_.port_names();
     if (const Node* host = file.find("host")) {
       config_.host = parse_host(*host, ports_);
       for (const Node& entry : host->one_or_more()) warn_of_odd_masks(entry, config_);
     }
-    if (const Node* sets = file.find("sets")) read_sets(*sets);
-    if (const Node* tracking = file.find("conntrack"))
-      config_.layout.connections = parse_conntrack(*tracking);
-    if (const Node* balancer = file.find("balancer"))
-      config_.layout.balancer.settings = read_balancer_settings(*balancer);
-    if (const Node* services = file.find("services")) read_services(*services);
-    reader_.know_services(service_names_);
+    read_module_sections(file);
     if (const Node* control = file.find("control")) {
       config_.control.group =
           parse_name(Section(*control, "control", {"group"}).require("group", "netdev"), "group");
@@ -131,28 +131,18 @@ class ConfigLoader {
     }
   }
 
-  void read_sets(const Node& sets) {
-    for (const Member& member : set_declarations(sets)) {
-      set_names_.push_back(member.key.text());
-      try {
-        config_.sets.push_back(read_set(member, config_));
-      } catch (const InputError& error) {
-        note(error);
+  void read_module_sections(const Section& file) {
+    const FileReading reading{config_, [this](const InputError& error) {
+                                note(error);
+                                return mistake_count_ < kMostMistakes;
+                              }};
+    for (const Module& module : modules()) {
+      for (const FileSection* section : module.sections) {
+        if (const Node* value = file.find(section->key)) section->read(*value, reading);
       }
     }
-  }
-
-  void read_services(const Node& services) {
-    for (const Member& member : service_declarations(services)) {
-      service_names_.push_back(member.key.text());
-      try {
-        if (mistake_count_ < kMostMistakes)
-          config_.layout.balancer.services.push_back(read_service(member, config_.file.parent_path()));
-      } catch (const InputError& error) {
-        note(error);
-      }
-    }
-    finish_services(services, config_.layout.balancer);
+    for (const auto& [name, set] : config_.sets) set_names_.push_back(name);
+    reader_.know_settings(config_.layout.settings);
   }
 
   Treatment final_verdict(const Node& node, std::string_view key) const {
@@ -260,7 +250,7 @@ class ConfigLoader {
   std::vector<std::string> ports_;
   std::vector<std::string_view> stage_names_;
   std::vector<std::string_view> set_names_;
-  std::vector<std::string_view> service_names_;
+
   RuleReader reader_;
   std::string mistakes_;
   size_t mistake_count_ = 0;

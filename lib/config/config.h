@@ -7,10 +7,10 @@
 #include <memory_resource>
 
 #include "weir/base/error.h"
+#include "weir/cls/sets/catalog.h"
 #include "weir/packet/port_spec.h"
 #include "weir/packet/run_spec.h"
 #include "weir/pipeline/spec.h"
-#include "weir/modules/sets/lists/set_spec.h"
 
 namespace weir {
 
@@ -40,7 +40,8 @@ struct Config {
   std::vector<std::vector<uint32_t>> columns;  // where each of those rules starts on its line
   std::vector<std::string> warnings;           // each "FILE:LINE:COLUMN: warning: ..."
   std::unique_ptr<RuleStorage> storage;
-  std::vector<DeclaredSet> sets;
+  sets::Catalog sets;
+  TypeMap extras;  // what modules keep of their sections beside layout.settings
 
   std::vector<std::string> port_names() const;
   Position position(size_t stage, size_t rule) const;

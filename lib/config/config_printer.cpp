@@ -5,11 +5,9 @@
 #include <algorithm>
 
 #include "weir/base/text.h"
+#include "weir/config/file_section.h"
 #include "weir/config/port_text.h"
 #include "weir/config/rule_text.h"
-#include "weir/modules/balancer/service_text.h"
-#include "weir/modules/conntrack/conntrack_text.h"
-#include "weir/modules/sets/set_text.h"
 #include "weir/packet/match_text.h"
 
 namespace weir {
@@ -53,12 +51,6 @@ void ConfigPrinter::begin(std::span<const PortSpec> ports, const HostSpec& host,
     out_ += fmt::format("on_exit: {}\n", kOnExitNames[static_cast<unsigned>(control.run.on_exit)]);
 }
 
-void ConfigPrinter::set(const DeclaredSet& declared, std::string_view comment) {
-  if (!has_sets_) out_ += "sets:\n";
-  has_sets_ = true;
-  out_ += fmt::format("  {}{}{}\n", print_set(declared), comment.empty() ? "" : "  # ", printable(comment));
-}
-
 void ConfigPrinter::stage(const StageSpec& stage) {
   if (type_ == nullptr) out_ += "stages:\n";
   type_ = stage.type;
@@ -81,8 +73,6 @@ void ConfigPrinter::rule(const RuleSpec& rule, std::string_view comment) {
 }
 
 void ConfigPrinter::end(const Layout& layout) {
-  if (layout.connections != conntrack::Settings())
-    out_ += fmt::format("conntrack: {}\n", print_conntrack(layout.connections));
   if (!layout.early_drop) out_ += "early_drop: false\n";
   if (layout.flow_offload != FlowOffload::Local)
     out_ += layout.flow_offload == FlowOffload::All ? "flow_offload: all\n" : "flow_offload: false\n";
@@ -95,12 +85,19 @@ void ConfigPrinter::end(const Layout& layout) {
   out_ += fmt::format("default: {}\n", print_verdict(layout.unmatched));
 }
 
+std::string print_sections(const Module& module, const Config& config) {
+  std::string out;
+  for (const FileSection* section : module.sections) {
+    if (section->print != nullptr) out += section->print(config);
+  }
+  return out;
+}
+
 std::string print_config(const Config& config) {
   std::string out;
   ConfigPrinter printer(out);
   printer.begin(config.ports, config.host, config.control);
-  for (const DeclaredSet& set : config.sets) printer.set(set);
-  out += print_balancer(config.layout.balancer);
+  for (const Module& module : modules()) out += print_sections(module, config);
   for (size_t stage = 0; stage < config.rules.size(); ++stage) {
     printer.stage(config.layout.stages[stage]);
     for (const RuleSpec& rule : config.rules[stage]) printer.rule(rule);

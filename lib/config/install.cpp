@@ -1,7 +1,5 @@
 #include "weir/config/install.h"
 
-#include "weir/modules/sets/lists/address_list.h"
-
 namespace weir {
 namespace {
 
@@ -21,11 +19,10 @@ void install(Policy& policy, const Config& config) {
       changes.push_back({Change::Kind::Add, config.layout.stages[stage].name, rule});
     }
   }
-  sets::Catalog catalog;
-  for (const DeclaredSet& set : config.sets) catalog.emplace(set.name, set.list->set);
+
   std::vector<ChangeError> errors;
   try {
-    errors = policy.commit({.layout = &config.layout, .changes = changes, .sets = &catalog});
+    errors = policy.commit({.layout = &config.layout, .changes = changes, .sets = &config.sets});
   } catch (const InputError& error) {
     throw error.in_file(config.file.string());
   }

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "weir/pipeline/action.h"
-#include "weir/pipeline/outputs.h"
 #include "weir/base/text.h"
 #include "weir/config/section.h"
+#include "weir/pipeline/module.h"
+#include "weir/pipeline/outputs.h"
 
 namespace weir {
 namespace {
@@ -77,7 +77,7 @@ VerdictView view_verdict(const Node& verdict, std::span<const std::string> ports
 }
 
 const ActionType& action_type_named(const Node& word) {
-  const std::vector<std::string_view> names = action_type_names();
+  const std::span<const std::string_view> names = action_type_names();
   for (const std::string_view name : names) {
     if (equals_ignoring_case(name, word.text())) return *find_action_type(name);
   }
@@ -159,7 +159,11 @@ std::vector<ActionSpec> parse_actions(const Node& actions, const ActionContext* 
     const Member parts = word_and_argument(action, "action", "swap_mac");
     const ActionType& type = action_type_named(parts.key);
     specs.push_back({&type, type.parse(parts.value)});
-    if (context != nullptr) type.check_names(parts.value, *context);
+    if (context == nullptr) continue;
+    type.check_names(parts.value, *context);
+    if (context->settings == nullptr) continue;
+    if (const auto missing = type.find_missing(specs.back().argument, *context->settings))
+      parts.value.fail(missing->message);
   }
   return specs;
 }
@@ -191,7 +195,7 @@ const Treatment* RuleReader::read_treatment(const Node& verdict, const Node* act
                                             const RuleContext& context) {
   const VerdictView view = view_verdict(verdict, context.ports);
   std::vector<ActionSpec> specs;
-  const ActionContext names{.ports = context.ports, .service_names = service_names_};
+  const ActionContext names{.ports = context.ports, .settings = settings_};
   if (actions != nullptr) specs = parse_actions(*actions, &names);
   if (last_treatment_ != nullptr && last_treatment_->verdict == view.kind &&
       last_treatment_->target == view.target && last_treatment_->actions == specs) {

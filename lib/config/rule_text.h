@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "weir/pipeline/action.h"
 #include "weir/cls/stage.h"
+#include "weir/pipeline/action.h"
 #include "weir/pipeline/spec.h"
 
 namespace weir {
@@ -29,8 +29,8 @@ class RuleReader {
   RuleSpec read(const Node& rule, const StageType& type, const RuleContext& context,
                 uint32_t default_priority);
 
-  // From now on, a rule may name only these services. They must outlast the reading.
-  void know_services(const std::vector<std::string_view>& names) { service_names_ = &names; }
+  // From now on, actions may name only what these settings declare. They must outlast the reading.
+  void know_settings(const TypeMap& settings) { settings_ = &settings; }
 
   // Hands over every treatment read so far, at unchanged addresses.
   std::deque<Treatment> release_treatments();
@@ -38,7 +38,7 @@ class RuleReader {
  private:
   const Treatment* read_treatment(const Node& verdict, const Node* actions, const RuleContext& context);
 
-  const std::vector<std::string_view>* service_names_ = nullptr;
+  const TypeMap* settings_ = nullptr;
   Bytes match_;
   std::string made_name_;
   Bytes treatment_key_;

@@ -12,7 +12,7 @@
 
 namespace weir {
 
-Section::Section(const Node& node, std::string_view what, std::initializer_list<std::string_view> keys)
+Section::Section(const Node& node, std::string_view what, std::span<const std::string_view> keys)
     : node_(node), what_(what) {
   if (node.kind() != Node::Kind::Map) {
     node.fail(fmt::format("{} must be a mapping, with keys such as `{}:`", what, *keys.begin()));

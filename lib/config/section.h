@@ -16,7 +16,9 @@ namespace weir {
 class Section {
  public:
   // `what` is its name in messages, such as "a port". Keys that start with x- are the user's own.
-  Section(const Node& node, std::string_view what, std::initializer_list<std::string_view> keys);
+  Section(const Node& node, std::string_view what, std::span<const std::string_view> keys);
+  Section(const Node& node, std::string_view what, std::initializer_list<std::string_view> keys)
+      : Section(node, what, std::span(keys.begin(), keys.size())) {}
 
   const Node* find(std::string_view key) const { return node_.find(key); }
   const Node& require(std::string_view key, std::string_view example) const;

@@ -41,9 +41,9 @@ std::string_view Command::name_in(const Request& request) noexcept {
   return first.tag == wire::Tag::Command ? first.body : ByteView();
 }
 
-void Command::takes(std::initializer_list<std::string_view> keys) const {
+void Command::takes(std::span<const std::string_view> keys) const {
   for (const auto& [key, value] : arguments_) {
-    if (std::find(keys.begin(), keys.end(), key) != keys.end()) continue;
+    if (key == "op" || std::find(keys.begin(), keys.end(), key) != keys.end()) continue;
     throw InputError(
         fmt::format("{} takes no argument {}{}", name_, quote_for_message(key), suggest(key, keys)));
   }

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include <span>
 #include "weir/control/request.h"
 
 namespace weir::control {
@@ -18,8 +19,8 @@ class Command {
 
   std::string_view name() const { return name_; }
 
-  // Refuses every other argument: one that was ignored, such as dry_run, could do harm.
-  void takes(std::initializer_list<std::string_view> keys) const;
+  // Refuses every other argument but `op`.
+  void takes(std::span<const std::string_view> keys) const;
 
   // An argument that was left out is empty, zero or false.
   std::string_view text(std::string_view key) const;

@@ -6,7 +6,6 @@
 #include "weir/base/unique_fd.h"
 #include "weir/control/caller.h"
 #include "weir/control/request.h"
-#include "weir/modules/sampling/listener.h"
 
 namespace weir::control {
 
@@ -44,7 +43,7 @@ class Connection {
   size_t reply_bytes() const { return reply_.size(); }
 
   uint32_t watched_events = 0;  // what epoll has been told
-  Listener listener;
+
   Caller caller;
 
  private:

@@ -1,12 +1,11 @@
 #pragma once
 
-#include "weir/control/command.h"
-#include "weir/control/reply.h"
+#include "weir/control/command_table.h"
 #include "weir/pipeline/policy.h"
 
 namespace weir::control {
 
-// Lists, reads or writes the maps of one rule. Throws InputError.
-void run_map_command(Policy& policy, const Command& command, Reply& reply);
+// `map`: lists, reads and writes the maps of one rule.
+std::vector<CommandSpec> map_commands(Policy& policy);
 
 }  // namespace weir::control

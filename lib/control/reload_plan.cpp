@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "weir/modules/balancer/balance_type.h"
 #include "weir/control/numbering.h"
 #include "weir/packet/match.h"
 
@@ -28,8 +27,9 @@ bool has_file_place(const RuleSpec& rule) { return rule.sequence < kFirstRuntime
 }  // namespace
 
 ReloadPlan::ReloadPlan(const Policy& policy, const Config& target) : policy_(policy), target_(target) {
-  for (const auto& [name, set] : policy.sets()) lost_sets_.insert(name);
-  for (const DeclaredSet& set : target.sets) lost_sets_.erase(set.name);
+  for (const auto& [name, set] : policy.sets()) {
+    if (!target.sets.contains(name)) lost_sets_.insert(name);
+  }
   const std::vector<StageSpec>& live_stages = policy.layout().stages;
   for (size_t live = 0; live < live_stages.size(); ++live) {
     const StageSpec& stage = live_stages[live];
@@ -106,10 +106,7 @@ bool ReloadPlan::names_what_goes(const StageSpec& stage, const RuleSpec& live) c
   if (treatment.verdict == Treatment::Kind::Goto && stage_named(target_.layout, treatment.target) == nullptr)
     return true;
   for (const ActionSpec& action : treatment.actions) {
-    if (action.type == &balance_type() &&
-        !std::ranges::binary_search(target_.layout.balancer.services, action.argument, {},
-                                    &balance::ServiceSpec::name))
-      return true;
+    if (action.type->find_missing(action.argument, target_.layout.settings)) return true;
   }
   if (lost_sets_.empty() || stage.type->name() != "flower") return false;
   TermReader terms(live.match);
@@ -144,7 +141,7 @@ Config take_snapshot(const Policy& policy, const Config& settings, const ReloadP
                   .control = settings.control,
                   .layout = policy.layout(),
                   .storage = std::make_unique<RuleStorage>()};
-  for (const auto& [name, set] : policy.sets()) snapshot.sets.push_back({.name = name});
+  snapshot.sets = policy.sets();
   RuleStorage& storage = *snapshot.storage;
   std::unordered_map<const Treatment*, const Treatment*> copies;
   for (const StageSpec& stage : snapshot.layout.stages) {

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "weir/base/text.h"
+#include "weir/config/file_section.h"
 #include "weir/config/rule_text.h"
+#include "weir/pipeline/module.h"
 
 namespace weir::control {
 namespace {
@@ -15,18 +17,25 @@ constexpr std::string_view kDifferenceNames[Difference::kKinds] = {"added", "rem
 
 }  // namespace
 
-std::vector<std::string_view> changed_settings(const Config& now, const Config& next, bool sets_change) {
+std::vector<std::string_view> changed_settings(const Config& now, const Config& next,
+                                               std::span<const std::unique_ptr<ReloadStep>> steps) {
   std::vector<std::string_view> names;
   if (now.layout.stages != next.layout.stages) names.emplace_back("stages");
-  if (now.layout.connections != next.layout.connections) names.emplace_back("conntrack");
+
   if (now.layout.unmatched != next.layout.unmatched) names.emplace_back("default");
   if (now.layout.malformed != next.layout.malformed) names.emplace_back("malformed");
   if (now.layout.early_drop != next.layout.early_drop) names.emplace_back("early_drop");
   if (now.layout.flow_offload != next.layout.flow_offload) names.emplace_back("flow_offload");
   if (now.layout.flow_cache != next.layout.flow_cache) names.emplace_back("flow_cache");
-  if (sets_change) names.emplace_back("sets");
-  if (now.layout.balancer.services != next.layout.balancer.services) names.emplace_back("services");
-  if (now.layout.balancer.settings != next.layout.balancer.settings) names.emplace_back("balancer");
+  for (const auto& step : steps) {
+    if (!step->changed_section().empty()) names.push_back(step->changed_section());
+  }
+  for (const Module& module : modules()) {
+    for (const FileSection* section : module.sections) {
+      if (section->differs != nullptr && section->differs(now.layout, next.layout))
+        names.push_back(section->key);
+    }
+  }
   if (now.host != next.host) names.emplace_back("host");
   if (now.control.group != next.control.group) names.emplace_back("control");
   if (now.control.run.idle != next.control.run.idle) names.emplace_back("idle");
@@ -59,20 +68,20 @@ std::string differences_text(const ReloadPlan& plan, size_t most) {
   return text;
 }
 
-std::string differences_json(const ReloadPlan& plan, std::span<const std::string_view> settings) {
-  std::string json;
+void write_differences(JsonWriter& json, const ReloadPlan& plan, std::span<const std::string_view> settings) {
   for (size_t kind = 0; kind < Difference::kKinds; ++kind) {
-    json += fmt::format("\"{}\":[", kDifferenceNames[kind]);
-    for (const Difference& difference : plan.differences()) {
-      if (static_cast<size_t>(difference.kind) != kind) continue;
-      json += fmt::format(R"({}{{"stage":{},"name":{}}})", json.back() == '[' ? "" : ",",
-                          json_string(difference.stage->name), json_string(difference.rule.name));
-    }
-    json += "],";
+    json.array(kDifferenceNames[kind], [&] {
+      for (const Difference& difference : plan.differences()) {
+        if (static_cast<size_t>(difference.kind) != kind) continue;
+        json.object([&] {
+          json.field("stage", difference.stage->name);
+          json.field("name", difference.rule.name);
+        });
+      }
+    });
   }
-  json += fmt::format(R"("unchanged":{},"settings":[)", plan.unchanged());
-  for (const std::string_view name : settings) json += (json.back() == '[' ? "" : ",") + json_string(name);
-  return json + "]";
+  json.field("unchanged", plan.unchanged());
+  json.values("settings", settings);
 }
 
 }  // namespace weir::control

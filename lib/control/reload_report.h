@@ -4,12 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "weir/control/daemon_part.h"
 #include "weir/control/reload_plan.h"
 
 namespace weir::control {
 
-// Which of "stages", "default", "malformed", "host" and "control" differ.
-std::vector<std::string_view> changed_settings(const Config& now, const Config& next, bool sets_change);
+// The keys of the rule file that differ, but for the rules.
+std::vector<std::string_view> changed_settings(const Config& now, const Config& next,
+                                               std::span<const std::unique_ptr<ReloadStep>> steps);
 
 // Such as "2 added, 1 removed, 40 unchanged; changed: host".
 std::string summarize_reload(const ReloadPlan& plan, std::span<const std::string_view> settings);
@@ -17,7 +19,7 @@ std::string summarize_reload(const ReloadPlan& plan, std::span<const std::string
 // A line for each rule that differs, up to `most`.
 std::string differences_text(const ReloadPlan& plan, size_t most);
 
-// The members of a JSON object, without its braces.
-std::string differences_json(const ReloadPlan& plan, std::span<const std::string_view> settings);
+// As members of a JSON object.
+void write_differences(JsonWriter& json, const ReloadPlan& plan, std::span<const std::string_view> settings);
 
 }  // namespace weir::control

@@ -49,20 +49,6 @@ Position place_in_file(const Config& config, const Change& change) {
   return {};
 }
 
-// For as long as it lives, a commit brings back these changes to backends.
-class ReturningBackends {
- public:
-  ReturningBackends(balance::Balancer& balancer, const balance::EditsByService& edits) : balancer_(balancer) {
-    balancer_.set_returning(&edits);
-  }
-  ~ReturningBackends() { balancer_.set_returning(nullptr); }
-  ReturningBackends(const ReturningBackends&) = delete;
-  ReturningBackends& operator=(const ReturningBackends&) = delete;
-
- private:
-  balance::Balancer& balancer_;
-};
-
 }  // namespace
 
 std::string shown_name(const std::filesystem::path& file) {
@@ -70,11 +56,11 @@ std::string shown_name(const std::filesystem::path& file) {
 }
 
 Reloader::Reloader(Policy& policy, Config& config, const ControlSocket& socket, const ServerHooks& hooks,
-                   Expiry& expiry, SetStore& sets)
-    : policy_(policy), socket_(socket), hooks_(hooks), expiry_(expiry), sets_(sets) {
+                   Expiry& expiry, const DaemonParts& parts)
+    : policy_(policy), socket_(socket), hooks_(hooks), expiry_(expiry), parts_(parts) {
   socket_.set_group(config.control.group);
-  SetPlan set_plan = sets_.plan(config, false);
-  commit_rules(ReloadPlan(policy_, config), set_plan, config, false);
+
+  commit_rules(ReloadPlan(policy_, config), plan_modules(config, false), config, false);
   if (!config.file.empty()) config.file = std::filesystem::absolute(config.file);
   start_file_ = config.file;
   adopt_settings(config);
@@ -98,28 +84,44 @@ void Reloader::try_apply(Config next, const ApplyOptions& options, const Preview
   require_same_ports(settings_, next);
   const ReloadPlan plan(policy_, next);
   if (!options.drop_orphans) require_no_orphans(plan, next);
-  SetPlan sets = sets_.plan(next, options.drop_orphans);
-  const std::vector<std::string_view> settings = changed_settings(settings_, next, sets.changes);
+  const Steps steps = plan_modules(next, options.drop_orphans);
+  const std::vector<std::string_view> settings = changed_settings(settings_, next, steps);
   if (preview) preview(plan, next, settings);
   if (options.dry_run) {
     if (!next.control.group.empty()) ControlSocket::find_group(next.control.group);
-    return commit_rules(plan, sets, next, true);
+    return commit_rules(plan, steps, next, true);
   }
 
   std::string line = fmt::format("applied {}: {}", shown_name(next.file), summarize_reload(plan, settings));
   if (!next.warnings.empty()) line += fmt::format("; warnings: {} (see `weir check`)", next.warnings.size());
   std::optional<Unconfirmed> before;
   if (options.confirm_within.count() != 0) {
-    before = {take_snapshot(policy_, settings_, plan), sets_.all(),
-              policy_.balancer().edits_overruled_by(next.layout.balancer)};
+    before = {take_snapshot(policy_, settings_, plan)};
+    for (const auto& part : parts_) {
+      if (auto undo = part->remember(next)) before->undos.push_back(std::move(undo));
+    }
     line += fmt::format("; rolls back in {} unless confirmed", print_duration(options.confirm_within));
   }
-  commit_everything(plan, sets, next);
+  commit_everything(plan, steps, next);
   adopt_settings(next);
   if (before) before->roll_back_at = std::chrono::steady_clock::now() + options.confirm_within;
   unconfirmed_ = std::move(before);
   log(std::move(line));
   if (on_event) on_event(Event::Applied, next);
+}
+
+Reloader::Steps Reloader::plan_modules(const Config& next, bool drop_orphans) const {
+  Steps steps;
+  for (const auto& part : parts_) {
+    if (auto step = part->plan_reload(next, drop_orphans)) steps.push_back(std::move(step));
+  }
+  return steps;
+}
+
+Reloader::Steps Reloader::plan_roll_back() const {
+  Steps steps;
+  for (const auto& undo : undos()) steps.push_back(undo->plan_roll_back());
+  return steps;
 }
 
 void Reloader::reload() noexcept {
@@ -153,14 +155,13 @@ void Reloader::roll_back(std::string_view reason) {
                   [&](const RuleSpec& rule) { return rule.expires != Deadline() && rule.expires <= now; });
   }
   const ReloadPlan plan(policy_, before);
-  SetPlan sets = sets_.plan_return(unconfirmed_->sets);
+  Steps steps = plan_roll_back();
   std::string line = fmt::format("rolled back {} ({}): {}", shown_name(settings_.file), reason,
-                                 summarize_reload(plan, changed_settings(settings_, before, sets.changes)));
+                                 summarize_reload(plan, changed_settings(settings_, before, steps)));
   expiry_.watch(plan.changes());
-  {
-    const ReturningBackends returning(policy_.balancer(), unconfirmed_->backends);
-    commit_everything(plan, sets, before);
-  }
+  commit_everything(plan, steps, before);
+  steps.clear();  // they refer to what is about to go
+
   adopt_settings(before);
   unconfirmed_.reset();
   log(std::move(line));
@@ -182,39 +183,40 @@ void Reloader::roll_back_unconfirmed(std::string_view reason) noexcept {
   }
 }
 
-// If it is `host` that cannot be put back, or a connection table that has become too small, the rules that
+// If it is `host` that cannot be put back, or a module's table that has become too small, the rules that
 // may have locked the operator out should still go.
 void Reloader::roll_back_rules_alone() noexcept {
   Config& before = unconfirmed_->before;
-  if (settings_.host == before.host && settings_.control == before.control &&
-      settings_.layout.connections == before.layout.connections)
-    return;
-  const conntrack::Settings connections =
-      std::exchange(before.layout.connections, settings_.layout.connections);
+  std::optional<Layout> whole;
   try {
     Layout layout = before.layout;
+    for (const auto& part : parts_) part->keep_settings(settings_.layout, layout);
+    if (settings_.host == before.host && settings_.control == before.control && layout == before.layout)
+      return;
+    whole = std::exchange(before.layout, Layout(layout));
+
     const ReloadPlan plan(policy_, before);
     expiry_.watch(plan.changes());
-    SetPlan sets = sets_.plan_return(unconfirmed_->sets);
-    const ReturningBackends returning(policy_.balancer(), unconfirmed_->backends);
-    commit_rules(plan, sets, before, false);
+    commit_rules(plan, plan_roll_back(), before, false);
     settings_.layout = std::move(layout);
     if (on_event) on_event(Event::RolledBack, settings_);
   } catch (const std::exception&) {
     // The next try comes soon.
   }
-  before.layout.connections = connections;
+  if (whole) before.layout = std::move(*whole);
 }
 
-void Reloader::commit_rules(const ReloadPlan& plan, SetPlan& sets, const Config& next, bool dry_run) {
+void Reloader::commit_rules(const ReloadPlan& plan, const Steps& steps, const Config& next, bool dry_run) {
   constexpr size_t kMostListed = 100;
   const bool same_layout = policy_.layout() == next.layout;
-  const bool same_sets = policy_.sets() == sets.catalog;
+  const sets::Catalog* sets = nullptr;
+  for (const auto& step : steps) {
+    if (step->sets() != nullptr && *step->sets() != policy_.sets()) sets = step->sets();
+  }
   std::vector<ChangeError> errors;
   try {
-    if (!same_layout || !same_sets || !plan.changes().empty()) {
-      errors = policy_.commit({same_layout ? nullptr : &next.layout, plan.changes(), dry_run,
-                               same_sets ? nullptr : &sets.catalog});
+    if (!same_layout || sets != nullptr || !plan.changes().empty()) {
+      errors = policy_.commit({same_layout ? nullptr : &next.layout, plan.changes(), dry_run, sets});
     }
   } catch (const InputError& error) {
     throw error.in_file(next.file.native());
@@ -228,17 +230,18 @@ void Reloader::commit_rules(const ReloadPlan& plan, SetPlan& sets, const Config&
   if (errors.size() > kMostListed)
     message += fmt::format("\nand {} more errors", errors.size() - kMostListed);
   if (!errors.empty()) throw InputError(message);
-  if (!dry_run) sets_.adopt(sets);
+  if (dry_run) return;
+  for (const auto& step : steps) step->committed();
 }
 
 // The rules go last, since they alone cannot be put back as they were: a deleted rule's counters are gone.
-void Reloader::commit_everything(const ReloadPlan& plan, SetPlan& sets, const Config& next) {
+void Reloader::commit_everything(const ReloadPlan& plan, const Steps& steps, const Config& next) {
   if (settings_.host == next.host && settings_.control == next.control)
-    return commit_rules(plan, sets, next, false);
-  commit_rules(plan, sets, next, true);
+    return commit_rules(plan, steps, next, false);
+  commit_rules(plan, steps, next, true);
   set_host_and_group(settings_, next);
   try {
-    commit_rules(plan, sets, next, false);
+    commit_rules(plan, steps, next, false);
   } catch (...) {
     try {
       set_host_and_group(next, settings_);

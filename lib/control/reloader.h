@@ -3,11 +3,10 @@
 #include <functional>
 #include <optional>
 
+#include "weir/control/daemon_part.h"
 #include "weir/control/expiry.h"
 #include "weir/control/reload_plan.h"
 #include "weir/control/server.h"
-#include "weir/modules/balancer/balancer.h"
-#include "weir/modules/sets/set_store.h"
 
 namespace weir::control {
 
@@ -20,7 +19,7 @@ struct ApplyOptions {
   std::chrono::milliseconds confirm_within{0};  // zero if no confirmation is needed
 };
 
-// Keeps the policy, its sets, `host` and the socket's group in line with a rule file. Whatever throws has
+// Keeps the policy, the modules, `host` and the socket's group in line with a rule file. Whatever throws has
 // changed nothing. Server thread only.
 class Reloader {
  public:
@@ -32,7 +31,7 @@ class Reloader {
 
   // Takes the settings out of `config`, and leaves its rules.
   Reloader(Policy& policy, Config& config, const ControlSocket& socket, const ServerHooks& hooks,
-           Expiry& expiry, SetStore& sets);
+           Expiry& expiry, const DaemonParts& parts);
 
   // `load` reads the file, so that its failure is logged like any other.
   void apply(const std::filesystem::path& file, const std::function<Config()>& load,
@@ -57,30 +56,31 @@ class Reloader {
 
   // While a change waits to be confirmed, what a roll-back would bring back; otherwise null and empty.
   const Config* config_before() const { return unconfirmed_ ? &unconfirmed_->before : nullptr; }
-  std::span<const LiveSet> sets_before() const {
-    return unconfirmed_ ? std::span(unconfirmed_->sets) : std::span<const LiveSet>();
-  }
-  const balance::EditsByService* backends_before() const {
-    return unconfirmed_ ? &unconfirmed_->backends : nullptr;
+  std::span<const std::unique_ptr<ReloadUndo>> undos() const {
+    if (!unconfirmed_) return {};
+    return unconfirmed_->undos;
   }
 
   // Hears of each once it is in force, and must not throw. With Applied, the Config has the file's rules.
   std::function<void(Event, const Config&)> on_event;
 
  private:
+  using Steps = std::vector<std::unique_ptr<ReloadStep>>;
+
   struct Unconfirmed {
     Config before;
-    std::vector<LiveSet> sets;
-    balance::EditsByService backends;
+    std::vector<std::unique_ptr<ReloadUndo>> undos;
     Deadline roll_back_at;
     bool failure_logged = false;
   };
 
   void try_apply(Config next, const ApplyOptions& options, const Preview& preview);
+  Steps plan_modules(const Config& next, bool drop_orphans) const;
+  Steps plan_roll_back() const;
   void require_unconfirmed() const;
   void roll_back_rules_alone() noexcept;
-  void commit_rules(const ReloadPlan& plan, SetPlan& sets, const Config& next, bool dry_run);
-  void commit_everything(const ReloadPlan& plan, SetPlan& sets, const Config& next);
+  void commit_rules(const ReloadPlan& plan, const Steps& steps, const Config& next, bool dry_run);
+  void commit_everything(const ReloadPlan& plan, const Steps& steps, const Config& next);
   void set_host_and_group(const Config& from, const Config& to);
   void adopt_settings(Config& next) noexcept;
   void log(std::string line) noexcept;
@@ -91,7 +91,7 @@ class Reloader {
   const ControlSocket& socket_;
   const ServerHooks& hooks_;
   Expiry& expiry_;
-  SetStore& sets_;
+  const DaemonParts& parts_;
   std::filesystem::path start_file_;
   Config settings_;
   std::optional<Unconfirmed> unconfirmed_;

@@ -9,7 +9,6 @@
 #include "weir/config/yaml.h"
 #include "weir/control/batch_decoder.h"
 #include "weir/control/event_log.h"
-#include "weir/modules/balancer/service_text.h"
 
 namespace weir::control {
 namespace {
@@ -55,10 +54,11 @@ class SavedRuleReader {
 
 }  // namespace
 
-void Restorer::restore(const state::SavedChanges& saved, bool over_file) {
-  for (const auto& [name, set] : saved.sets) restore_set(name, set);
-  restore_services(saved);
-  for (const auto& [name, stage] : saved.stages) restore_stage(name, stage, over_file);
+void Restorer::restore(const state::SavedChanges& in_force, const state::SavedChanges& aside,
+                       bool over_file) {
+  for (const auto& part : parts_) part->restore(in_force, aside, *this);
+  for (const auto& [name, stage] : in_force.stages) restore_stage(name, stage, over_file);
+  for (const auto& [name, stage] : aside.stages) restore_stage(name, stage, false);
 }
 
 void Restorer::note_aside(std::string reason, size_t count) {
@@ -67,48 +67,18 @@ void Restorer::note_aside(std::string reason, size_t count) {
   if (aside_.reasons.size() < kMostReasons) aside_.reasons.push_back(on_one_line(std::move(reason)));
 }
 
-void Restorer::restore_services(const state::SavedChanges& saved) {
-  for (const auto& [name, edits] : saved.services) {
-    if (edits.empty()) continue;
-    try {
-      policy_.balancer().restore(name, read_backend_edits(YamlDocument(edits).root()));
-      ++counts_.services;
-    } catch (const InputError&) {
-      ++counts_.overruled;  // the service is gone, or can no longer reach such a backend
-    }
-  }
+void Restorer::keep_aside(Bytes entry, size_t changes, std::string reason) {
+  aside_.entries.push_back(std::move(entry));
+  note_aside(std::move(reason), changes);
 }
 
-void Restorer::restore_set(std::string_view name, const state::SavedSet& saved) {
-  std::vector<SetEdits::Entry> edits;
-  for (const state::SavedEdit& edit : saved.edits) {
-    if (has_run_out(edit.time_left)) continue;
-    edits.push_back({{edit.prefix, edit.in, edit.timed},
-                     {edit.rank, edit.time_left.count() == 0 ? Deadline() : now_ + edit.time_left}});
+void Restorer::count(size_t changes, std::string_view noun, std::string_view fate) {
+  for (Count& known : counts_) {
+    if (known.noun != noun || known.fate != fate) continue;
+    known.changes += changes;
+    return;
   }
-  counts_.expired += saved.edits.size() - edits.size();
-  if (edits.empty() && !saved.list) return;
-  try {
-    std::shared_ptr<const AddressList> list;
-    if (saved.list && saved.list->replaces == state::list_fingerprint(*sets_.find(name).declared.list))
-      list = std::make_shared<const AddressList>(state::make_list(*saved.list));
-    sets_.restore(name, edits, list);
-    counts_.edits += edits.size();
-    if (saved.list) ++(list ? counts_.lists : counts_.overruled);
-  } catch (const InputError& error) {
-    state::EntryWriter entry(wall_now_);
-    entry.aside();
-    entry.set(name);
-    for (const state::SavedEdit& edit : saved.edits) {
-      if (!has_run_out(edit.time_left)) entry.edit(edit);
-    }
-    if (saved.list) entry.list(*saved.list);
-    aside_.entries.push_back(entry.take());
-    const size_t count = edits.size() + (saved.list ? 1 : 0);
-    note_aside(
-        fmt::format("{} to the set {}: {}", count_of(count, "change"), quote_for_message(name), error.what()),
-        count);
-  }
+  counts_.push_back({changes, noun, fate});
 }
 
 void Restorer::delete_file_rules(size_t stage, const state::SavedStage& saved, bool over_file) {
@@ -118,7 +88,7 @@ void Restorer::delete_file_rules(size_t stage, const state::SavedStage& saved, b
       changes.push_back({Change::Kind::Delete, policy_.layout().stages[stage].name, {.name = name}});
   }
   const bool made = over_file && !changes.empty() && policy_.commit({.changes = changes}).empty();
-  (made ? counts_.deletions : counts_.overruled) += changes.size();
+  (made ? deletions_ : overruled_) += changes.size();
 }
 
 void Restorer::restore_stage(std::string_view name, const state::SavedStage& saved, bool over_file) {
@@ -132,7 +102,7 @@ void Restorer::restore_stage(std::string_view name, const state::SavedStage& sav
   for (const state::SavedRule& rule : saved.rules) {
     const std::optional<RuleInfo> taken = stage ? policy_.find_rule(*stage, rule.name) : std::nullopt;
     if (has_run_out(rule.time_left) || (taken && !over_file)) {
-      ++(has_run_out(rule.time_left) ? counts_.expired : counts_.overruled);
+      ++(has_run_out(rule.time_left) ? expired_ : overruled_);
       continue;
     }
     Candidate& candidate = candidates.emplace_back(Candidate{&rule});
@@ -192,7 +162,7 @@ void Restorer::commit_some(std::vector<Change> changes, std::vector<Candidate*> 
     changes.resize(kept);
     owners.resize(kept);
   }
-  counts_.rules += changes.size();
+  rules_ += changes.size();
 }
 
 std::string Restorer::summary() const {
@@ -200,13 +170,11 @@ std::string Restorer::summary() const {
   const auto add = [&](size_t count, std::string_view noun, std::string_view what) {
     if (count != 0) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count_of(count, noun), what);
   };
-  add(counts_.rules, "rule", "restored");
-  add(counts_.deletions, "rule", "of the file deleted again");
-  add(counts_.edits, "set change", "restored");
-  add(counts_.lists, "loaded list", "restored");
-  add(counts_.services, "service", "changed again");
-  add(counts_.expired, "change", "expired meanwhile");
-  add(counts_.overruled, "change", "overruled by the rule file");
+  add(rules_, "rule", "restored");
+  add(deletions_, "rule", "of the file deleted again");
+  for (const Count& each : counts_) add(each.changes, each.noun, each.fate);
+  add(expired_, "change", "expired meanwhile");
+  add(overruled_, "change", "overruled by the rule file");
   return text;
 }
 

@@ -6,11 +6,8 @@
 #include <utility>
 
 #include "weir/base/duration.h"
-#include "weir/base/text.h"
 #include "weir/config/config_printer.h"
 #include "weir/config/rule_text.h"
-#include "weir/modules/balancer/balancer.h"
-#include "weir/modules/balancer/service_text.h"
 
 namespace weir::control {
 namespace {
@@ -23,11 +20,28 @@ std::string placement_text(const Placement& placement) {
   return placement.in_kernel ? "in XDP" : "not in XDP: " + placement.why_not;
 }
 
-std::string placement_json(const std::optional<Placement>& placement) {
-  if (!placement) return "null";
-  return fmt::format(R"({{"active":{},"why_not":{},"packets":{},"bytes":{}}})", placement->in_kernel,
-                     placement->in_kernel ? "null" : json_string(placement->why_not),
-                     placement->dropped_there.packets, placement->dropped_there.bytes);
+void write_placement(JsonWriter& json, std::string_view key, const std::optional<Placement>& placement) {
+  if (!placement) return json.field(key, std::nullopt);
+  json.object(key, [&] {
+    json.field("active", placement->in_kernel);
+    json.field_or_null("why_not", !placement->in_kernel, placement->why_not);
+    json.field("packets", placement->dropped_there.packets);
+    json.field("bytes", placement->dropped_there.bytes);
+  });
+}
+
+void write_listed_rule(JsonWriter& json, const Policy& policy, size_t index, const RuleInfo& rule) {
+  const StageSpec& stage = policy.layout().stages[index];
+  const RuleSpec& spec = rule.spec;
+  json.field("stage", stage.name);
+  json.field("name", spec.name);
+  json.field("priority", spec.priority);
+  json.field("origin", spec.origin == Origin::File ? "file" : "runtime");
+  json.field_or_null("line", spec.line != 0, spec.line);
+  json.field("ttl_ms",
+             spec.expires != Deadline() ? std::optional(time_left(spec.expires).count()) : std::nullopt);
+  json.field("rule", print_rule(spec, *stage.type));
+  write_placement(json, "xdp", placement_of(policy, index, rule.id));
 }
 
 std::string rule_comment(const RuleSpec& rule, const std::optional<Placement>& placement) {
@@ -39,13 +53,14 @@ std::string rule_comment(const RuleSpec& rule, const std::optional<Placement>& p
 
 }  // namespace
 
-void list_rules_yaml(const Policy& policy, const Config& settings, const SetStore& sets, Reply& reply) {
+void list_rules_yaml(const Policy& policy, const Config& settings, const DaemonParts& parts, Reply& reply) {
   std::string text;
   ConfigPrinter printer(text);
   printer.begin(settings.ports, settings.host, settings.control);
-  for (const LiveSet& set : sets.all())
-    printer.set(set.declared, set.has_runtime_changes() ? "changed at run time; see `weirctl set list`" : "");
-  text += print_balancer(policy.balancer().in_force());
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const std::optional<std::string> in_force = parts[i]->print_in_force();
+    text += in_force ? *in_force : print_sections(modules()[i], settings);
+  }
   for (size_t stage = 0; stage < policy.layout().stages.size(); ++stage) {
     printer.stage(policy.layout().stages[stage]);
     policy.for_each_rule(stage, [&](const RuleInfo& rule) {
@@ -60,25 +75,22 @@ void list_rules_yaml(const Policy& policy, const Config& settings, const SetStor
 }
 
 void list_rules_json(const Policy& policy, Reply& reply) {
-  std::string json = fmt::format(R"({{"policy_version":{},"rules":[)", policy.version());
-  const char* separator = "";
-  for (size_t index = 0; index < policy.layout().stages.size(); ++index) {
-    const StageSpec& stage = policy.layout().stages[index];
-    const std::string stage_name = json_string(stage.name);
-    policy.for_each_rule(index, [&](const RuleInfo& rule) {
-      const RuleSpec& spec = rule.spec;
-      json += fmt::format(
-          R"({}{{"stage":{},"name":{},"priority":{},"origin":"{}","line":{},"ttl_ms":{},"rule":{},"xdp":{}}})",
-          std::exchange(separator, ","), stage_name, json_string(spec.name), spec.priority,
-          spec.origin == Origin::File ? "file" : "runtime",
-          spec.line == 0 ? "null" : std::to_string(spec.line),
-          spec.expires == Deadline() ? "null" : std::to_string(time_left(spec.expires).count()),
-          json_string(print_rule(spec, *stage.type)), placement_json(placement_of(policy, index, rule.id)));
-      reply.output_if_long(json);
+  const size_t stages = policy.layout().stages.size();
+  std::string text;
+  JsonWriter json(text);
+  json.object([&] {
+    json.field("policy_version", policy.version());
+    json.array("rules", [&] {
+      for (size_t stage = 0; stage < stages; ++stage) {
+        policy.for_each_rule(stage, [&](const RuleInfo& rule) {
+          json.object([&] { write_listed_rule(json, policy, stage, rule); });
+          reply.output_if_long(text);
+        });
+      }
     });
-  }
-  reply.output(json + R"(],"default_xdp":)" +
-               placement_json(placement_of(policy, policy.layout().stages.size())) + "}\n");
+    write_placement(json, "default_xdp", placement_of(policy, stages));
+  });
+  reply.output(text + "\n");
 }
 
 }  // namespace weir::control

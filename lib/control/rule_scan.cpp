@@ -6,9 +6,8 @@
 #include <tuple>
 #include <utility>
 
-#include "weir/base/text.h"
-#include "weir/pipeline/rule_table.h"
 #include "weir/config/rule_text.h"
+#include "weir/pipeline/rule_table.h"
 
 namespace weir::control {
 
@@ -87,9 +86,9 @@ void RuleScan::offer(const Pick& pick) {
   heap_.pop_back();
 }
 
-std::string RuleScan::json(size_t count) const {
+void RuleScan::add_to(Report& overview, size_t count) const {
   const std::vector<StageSpec>& stages = policy_.layout().stages;
-  std::string out = R"("rules":[)";
+  Report& rules = overview.list("rules");
   size_t listed = 0;
   for (const Pick& pick : picks_) {
     if (listed == count) break;
@@ -97,24 +96,26 @@ std::string RuleScan::json(size_t count) const {
         pick.stage < stages.size() ? policy_.rule_by_id(pick.stage, pick.id) : std::nullopt;
     if (!rule) continue;
     const StageSpec& stage = stages[pick.stage];
-    out += fmt::format(R"({}{{"stage":{},"name":{},"packets":{},"bytes":{})", listed++ == 0 ? "" : ",",
-                       json_string(stage.name), json_string(rule->spec.name), rule->traffic.packets,
-                       rule->traffic.bytes);
+    ++listed;
+    Report& out = rules.object().label("stage", stage.name).label("rule", rule->spec.name);
+    out.add("stage", stage.name);
+    out.add("name", rule->spec.name);
+    out.add_traffic(rule->traffic,
+                    Metric::counter("rule_{}_total", "What the rule matched; only of the busiest rules."));
     if (rule->policed)
-      out += fmt::format(R"(,"policed":{{"packets":{},"bytes":{}}})", rule->policed->packets,
-                         rule->policed->bytes);
-    if (by_ == By::Rate) {
-      const double per_second = seconds_ > 0 ? 1 / seconds_ : 0;
-      out += fmt::format(R"(,"verdict":{},"pps":{:.2f},"bps":{:.2f})",
-                         json_string((stage.monitor ? "would " : "") + print_verdict(*rule->spec.treatment)),
-                         static_cast<double>(pick.score.packets) * per_second,
-                         static_cast<double>(pick.score.bytes) * 8 * per_second);
-    }
-    out += '}';
+      out.add("policed", *rule->policed,
+              Metric::counter("rule_policed_{}_total", "What exceeded the rule's police."));
+    if (by_ != By::Rate) continue;
+
+    const double per_second = seconds_ > 0 ? 1 / seconds_ : 0;
+    out.add("verdict", (stage.monitor ? "would " : "") + print_verdict(*rule->spec.treatment));
+    out.add("pps", Decimal{static_cast<double>(pick.score.packets) * per_second});
+    out.add("bps", Decimal{static_cast<double>(pick.score.bytes) * 8 * per_second});
   }
   size_t all = 0;
   for (size_t stage = 0; stage < stages.size(); ++stage) all += policy_.rule_count(stage);
-  return out + fmt::format(R"(],"rules_left_out":{})", all - listed);
+  overview.add("rules_left_out", all - listed,
+               Metric::gauge("rules_not_exported", "Rules that have no series of their own."));
 }
 
 }  // namespace weir::control

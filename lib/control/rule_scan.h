@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "weir/pipeline/policy.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::control {
 
@@ -22,8 +23,8 @@ class RuleScan {
   // True if it should be called again at once.
   bool work();
 
-  // The members "rules", with at most `count` from the last scan, and "rules_left_out".
-  std::string json(size_t count) const;
+  // Adds "rules", with at most `count` from the last scan, and "rules_left_out".
+  void add_to(Report& overview, size_t count) const;
 
  private:
   struct Pick {

@@ -7,7 +7,6 @@
 
 #include "weir/base/text.h"
 #include "weir/control/event_log.h"
-#include "weir/modules/balancer/service_text.h"
 
 namespace weir::control {
 namespace {
@@ -29,6 +28,20 @@ void copy_with_identities(ByteView records, std::span<const Change>& changes, st
 }
 
 }  // namespace
+
+class Saver::Sink final : public StateSink {
+ public:
+  Sink(Saver& saver, Step step) : saver_(saver), step_(step) {}
+
+  void add(Bytes entry) override { saver_.push(step_, std::move(entry)); }
+  void add_later(std::function<Bytes()> make) override {
+    saver_.push({.step = step_, .make_entry = std::move(make)});
+  }
+
+ private:
+  Saver& saver_;
+  const Step step_;
+};
 
 template <class Work>
 void Saver::save(Work work) noexcept {
@@ -55,30 +68,14 @@ Saver::Saver(const state::Directory& directory, FileRules file, const Parts& par
   if (directory.has_journal()) restore();
   miss_change();
   parts.reloader.on_event = [this](Reloader::Event event, const Config& next) { reloaded(event, next); };
-  parts.sets.on_load = [this](const LiveSet& set) { save([&] { push(list_job(Step::Change, set)); }); };
-  parts.sets.on_edit = [this](const LiveSet& set, const SetEdits::Session& session) {
-    save([&] {
-      LiveEntry entry;
-      entry.set(set.declared.name);
-      session.for_each_key([&](const SetEdits::Key& key) {
-        const auto held = set.edits->all().find(key);
-        entry.live_edit(key, held != set.edits->all().end() ? &held->second : nullptr);
-      });
-      push(Step::Change, entry.take());
-    });
-  };
 }
 
 void Saver::restore() {
   const Bytes journal = directory_.read_journal();
   state::SavedState saved = state::read_state(journal, state::wall_time());
   if (saved.flaw != state::SavedState::Flaw::None) report_flaw(saved, journal);
-  Restorer restorer(parts_.policy, parts_.sets, parts_.expiry);
-  // Backends that an unconfirmed apply overruled go first, so that changes made since then win.
-  restorer.restore_services(saved.aside);
-  saved.aside.services.clear();
-  restorer.restore(saved.in_force, saved.rule_file == file_.fingerprint);
-  restorer.restore(saved.aside, false);
+  Restorer restorer(parts_.policy, parts_.modules, parts_.expiry);
+  restorer.restore(saved.in_force, saved.aside, saved.rule_file == file_.fingerprint);
   adopt(restorer);
 }
 
@@ -120,8 +117,8 @@ void Saver::retry_aside() {
     state::seal(entry);
     journal += entry;
   }
-  Restorer restorer(parts_.policy, parts_.sets, parts_.expiry);
-  restorer.restore(state::read_state(journal, state::wall_time()).aside, false);
+  Restorer restorer(parts_.policy, parts_.modules, parts_.expiry);
+  restorer.restore({}, state::read_state(journal, state::wall_time()).aside, false);
   adopt(restorer);
 }
 
@@ -170,11 +167,10 @@ void Saver::batch_made(const Request& request, std::span<const Change> changes, 
   });
 }
 
-void Saver::service_changed(std::string_view name) noexcept {
+void Saver::module_changed(const DaemonContext::Write& write) noexcept {
   save([&] {
-    state::EntryWriter entry;
-    entry.service(name, print_backend_edits(parts_.policy.balancer().edits(name)));
-    push(Step::Change, entry.take());
+    Sink sink(*this, Step::Change);
+    write(sink);
   });
 }
 
@@ -219,17 +215,16 @@ void Saver::begin_image() {
   push(stale_ ? Step::Restart : Step::Compact);
   state::EntryWriter first;
   first.rule_file(file_.fingerprint);
-  for (const balance::ServiceSpec& service : parts_.policy.layout().balancer.services) {
-    const std::string edits = print_backend_edits(parts_.policy.balancer().edits(service.name));
-    if (!edits.empty()) first.service(service.name, edits);
-  }
+
   push(Step::Image, first.take());
   for (const Bytes& entry : aside_.entries) push(Step::Image, entry);
   push_displaced();
-  for (const LiveSet& set : parts_.sets.all()) {
-    if (set.loaded) push(list_job(Step::Image, set));
+  Sink sink(*this, Step::Image);
+  std::vector<ImageWalk> walks;
+  for (const auto& part : parts_.modules) {
+    if (ImageWalk walk = part->save_all(sink)) walks.push_back(std::move(walk));
   }
-  image_.emplace(parts_.policy, parts_.sets, file_);
+  image_.emplace(parts_.policy, file_, std::move(walks));
   stale_ = false;
 }
 
@@ -245,15 +240,10 @@ void Saver::push_displaced() {
       if (rule.origin == Origin::Runtime) entry.live_rule(rule, *before->layout.stages[stage].type);
     }
   }
-  for (const auto& [name, edits] : *parts_.reloader.backends_before())
-    entry.service(name, print_backend_edits(edits));
-  for (const LiveSet& set : parts_.reloader.sets_before()) {
-    if (parts_.policy.sets().contains(set.declared.name)) continue;
-    entry.set(set.declared.name);
-    for (const auto& [key, edit] : set.edits->all()) entry.live_edit(key, &edit);
-    if (set.loaded) push(list_job(Step::Image, set, true));
-  }
   push(Step::Image, entry.take());
+
+  Sink sink(*this, Step::Image);
+  for (const auto& undo : parts_.reloader.undos()) undo->save(sink);
 }
 
 void Saver::continue_image() {
@@ -358,20 +348,29 @@ std::string Saver::text(bool all) const {
   return out;
 }
 
-std::string Saver::json(bool all) const {
+Report Saver::report(bool all) const {
   const state::Journal::Progress progress = journal_.progress();
-  const auto or_null = [](const std::string& line) { return line.empty() ? "null" : json_string(line); };
   const std::string cause = problem();
-  std::string out = fmt::format(
-      R"({{"directory":{},"saved":{},"failing":{},"problem":{},"flaw":{},"journal_bytes":{},"queued_bytes":{},)"
-      R"("rewrites":{},"aside":{})",
-      json_string(directory_.path().native()), progress.saved >= last_change_, !cause.empty(), or_null(cause),
-      or_null(flaw_), progress.file_bytes, progress.queued_bytes, progress.promotions, aside_.count);
-  if (!all) return out + "}";
-  out += R"(,"reasons":[)";
-  for (const std::string& reason : aside_.reasons)
-    out += (out.back() == '[' ? "" : ",") + json_string(reason);
-  return out + "]}";
+  Report out;
+  out.add("directory", directory_.path().native());
+  out.add("saved", progress.saved >= last_change_);
+  out.add("failing", !cause.empty(),
+          Metric::gauge("state_failing", "1 while the state directory cannot be written."));
+  out.add("problem", null_if_empty(cause));
+  out.add("flaw", null_if_empty(flaw_));
+  out.add("journal_bytes", progress.file_bytes,
+          Metric::gauge("state_journal_bytes", "The size of the journal."));
+  out.add("queued_bytes", progress.queued_bytes,
+          Metric::gauge("state_queued_bytes", "What waits for the disk."));
+  out.add("rewrites", progress.promotions,
+          Metric::counter("state_rewrites_total", "Times that the journal was written afresh."));
+  out.add("aside", aside_.count,
+          Metric::gauge("state_aside_changes", "Saved changes that the rule file has no room for."));
+  if (!all) return out;
+
+  Report& reasons = out.list("reasons");
+  for (const std::string& reason : aside_.reasons) reasons.add({}, reason);
+  return out;
 }
 
 }  // namespace weir::control

@@ -3,6 +3,7 @@
 #include "weir/control/reloader.h"
 #include "weir/control/request.h"
 #include "weir/control/restorer.h"
+#include "weir/control/state/journal.h"
 #include "weir/control/state_image.h"
 
 namespace weir::control {
@@ -15,7 +16,7 @@ class Saver {
  public:
   struct Parts {
     Policy& policy;
-    SetStore& sets;
+    const DaemonParts& modules;
     Expiry& expiry;
     Reloader& reloader;
     EventLog& log;
@@ -25,7 +26,7 @@ class Saver {
   Saver(const state::Directory& directory, FileRules file, const Parts& parts, const ServerLimits& limits);
 
   void batch_made(const Request& request, std::span<const Change> changes, bool has_text) noexcept;
-  void service_changed(std::string_view name) noexcept;
+  void module_changed(const DaemonContext::Write& write) noexcept;
   void rules_expired(std::span<const Change> deletions) noexcept;
 
   // Does a slice of what is due. Returns how soon to call it again.
@@ -44,10 +45,11 @@ class Saver {
 
   // Lines for `weirctl status`; with `all`, also why each change is kept aside.
   std::string text(bool all) const;
-  std::string json(bool all) const;
+  Report report(bool all) const;
 
  private:
   using Step = state::Journal::Step;
+  class Sink;
 
   void restore();
   void report_flaw(const state::SavedState& saved, ByteView journal);

@@ -11,20 +11,20 @@
 #include <list>
 
 #include "weir/control/connection.h"
-#include "weir/control/service.h"
+#include "weir/control/dispatcher.h"
 
 namespace weir {
 
 using control::Connection;
 
-// Moves requests and replies between the clients and the Service, within the limits.
+// Moves requests and replies between the clients and the Dispatcher, within the limits.
 class Server::Loop {
  public:
   Loop(ControlSocket socket, Policy& policy, Config config, ServerHooks hooks, ServerLimits limits);
 
   void run();
   void signal(std::atomic<bool>& flag) noexcept;
-  std::string summary() { return service_.summary(); }
+  std::string summary() { return dispatcher_.summary(); }
 
   std::atomic<bool> stop_wanted = false;
   std::atomic<bool> reload_wanted = false;
@@ -41,6 +41,7 @@ class Server::Loop {
   void answer_waiting() noexcept;
   void answer_deferred() noexcept;
   void update_watches() noexcept;
+  control::ClientCounts count_clients(const Connection* asking) const noexcept;
   void make_room_for_request(const Connection& asking, size_t cost);
   void make_room_for_reply() noexcept;
   template <class Filter>
@@ -48,7 +49,8 @@ class Server::Loop {
 
   ControlSocket socket_;
   const ServerLimits limits_;
-  control::Service service_;
+  int monitors_fd_;  // -1 if there are none
+  control::Dispatcher dispatcher_;
   UniqueFd epoll_{epoll_create1(EPOLL_CLOEXEC)};
   UniqueFd wakeup_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
   std::list<Connection> clients_;
@@ -63,9 +65,11 @@ Server::Loop::Loop(ControlSocket socket, Policy& policy, Config config, ServerHo
                    ServerLimits limits)
     : socket_(std::move(socket)),
       limits_(limits),
-      service_(policy, std::move(config), socket_, std::move(hooks), limits) {
+      monitors_fd_(hooks.monitors ? hooks.monitors->wakeup_fd() : -1),
+      dispatcher_(policy, std::move(config), socket_, std::move(hooks), limits) {
   if (!epoll_ || !wakeup_ || !watch(EPOLL_CTL_ADD, wakeup_.get(), EPOLLIN, &wakeup_) ||
-      !watch(EPOLL_CTL_ADD, socket_.fd(), EPOLLIN, &socket_)) {
+      !watch(EPOLL_CTL_ADD, socket_.fd(), EPOLLIN, &socket_) ||
+      (monitors_fd_ >= 0 && !watch(EPOLL_CTL_ADD, monitors_fd_, EPOLLIN, &monitors_fd_))) {
     throw_errno("cannot watch the control socket");
   }
 }
@@ -85,13 +89,14 @@ void Server::Loop::signal(std::atomic<bool>& flag) noexcept {
 void Server::Loop::run() {
   using std::chrono::milliseconds;
   while (!stop_wanted.exchange(false)) {
-    if (reload_wanted.exchange(false)) service_.request_reload();
-    milliseconds wait = std::min(service_.keep_house(), milliseconds(accept_again_at_ ? 100 : 60'000));
+    if (reload_wanted.exchange(false)) dispatcher_.request_reload();
+    milliseconds wait = std::min(dispatcher_.keep_house(count_clients(nullptr)),
+                                 milliseconds(accept_again_at_ ? 100 : 60'000));
     update_watches();
     for (const Connection& client : clients_) {
       if (client.has_read_ahead()) wait = {};
       if (client.state() == State::Ready)
-        wait = std::min(wait, milliseconds(client.caller.wait || service_.congested() ? 1 : 0));
+        wait = std::min(wait, milliseconds(client.caller.wait || dispatcher_.congested() ? 1 : 0));
     }
 
     epoll_event events[64];
@@ -104,7 +109,7 @@ void Server::Loop::run() {
     }
     answer_waiting();
   }
-  service_.finish();
+  dispatcher_.finish();
   answer_deferred();
   for (Connection& client : clients_)
     client.hang_up(wire::Status::Failed, "weir is shutting down; nothing was changed");
@@ -113,9 +118,9 @@ void Server::Loop::run() {
 
 void Server::Loop::handle(const epoll_event& event) noexcept {
   if (event.data.ptr == &socket_) return accept_client();
-  if (event.data.ptr == &wakeup_) {
+  if (event.data.ptr == &wakeup_ || event.data.ptr == &monitors_fd_) {
     eventfd_t ignored = 0;
-    eventfd_read(wakeup_.get(), &ignored);
+    eventfd_read(event.data.ptr == &wakeup_ ? wakeup_.get() : monitors_fd_, &ignored);
     return;
   }
   Connection& client = *static_cast<Connection*>(event.data.ptr);
@@ -168,13 +173,13 @@ void Server::Loop::receive(Connection& client) noexcept {
     client.hang_up(wire::Status::Failed, control::kOutOfMemory);
   }
   if (client.state() != State::Ready) return;
-  client.caller.wait = service_.begin_wait(client.request());
-  if (!client.caller.wait && !control::Service::commits(client.request())) answer(client);
+  client.caller.wait = dispatcher_.begin_wait(client.request());
+  if (!client.caller.wait && !dispatcher_.commits(client.request())) answer(client);
 }
 
 void Server::Loop::answer_deferred() noexcept {
   for (Connection& client : clients_) {
-    if (client.state() == State::Ready && client.caller.wait && service_.is_over(*client.caller.wait))
+    if (client.state() == State::Ready && client.caller.wait && dispatcher_.is_over(*client.caller.wait))
       answer(client);
   }
 }
@@ -184,18 +189,23 @@ void Server::Loop::answer_waiting() noexcept {
   answer_deferred();
   Connection* oldest = longest_stuck(
       [](const Connection& client) { return client.state() == State::Ready && !client.caller.wait; });
-  if (oldest != nullptr && !service_.congested()) answer(*oldest);
+  if (oldest != nullptr && !dispatcher_.congested()) answer(*oldest);
+}
+
+control::ClientCounts Server::Loop::count_clients(const Connection* asking) const noexcept {
+  control::ClientCounts counts;
+  for (const Connection& other : clients_) {
+    counts.connected += other.state() != State::Closed;
+    counts.waiting += other.state() == State::Ready && !other.caller.wait && &other != asking;
+  }
+  return counts;
 }
 
 void Server::Loop::answer(Connection& client) noexcept {
   make_room_for_reply();
-  control::ClientCounts counts;
-  for (const Connection& other : clients_) {
-    counts.connected += other.state() != State::Closed;
-    counts.waiting += other.state() == State::Ready && !other.caller.wait && &other != &client;
-  }
+
   try {
-    service_.answer(client.request(), counts, client.caller, client.listener, client.reply());
+    dispatcher_.answer(client.request(), count_clients(&client), client.caller, client.reply());
   } catch (const std::bad_alloc&) {
     return client.hang_up(wire::Status::Failed, control::kOutOfMemory);
   }

@@ -6,13 +6,17 @@
 #include <memory>
 #include <string>
 
+#include "weir/config/config.h"
 #include "weir/control/control_socket.h"
 #include "weir/control/supervisor.h"
 #include "weir/packet/port_report.h"
 #include "weir/pipeline/policy.h"
-#include "weir/config/config.h"
 
 namespace weir {
+
+namespace telemetry {
+class OverviewMailbox;
+}
 
 namespace state {
 class Directory;
@@ -35,6 +39,9 @@ struct ServerHooks {
   const state::Directory* state = nullptr;
   // Hears of reloads, and has its watchdog fed for as long as the server and every worker make progress.
   Supervisor* supervisor = nullptr;
+
+  // Where other threads ask for the counters. The server closes it when it stops.
+  std::shared_ptr<telemetry::OverviewMailbox> monitors;
 };
 
 // What clients may cost the daemon.

@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "weir/base/duration.h"
 #include "weir/pipeline/rule_table.h"
-#include "weir/config/rule_text.h"
 
 namespace weir::control {
 namespace {
 
-// A few hundred microseconds of work, and several times what a usual batch can add meanwhile.
-constexpr size_t kImageSlice = 4096;
 constexpr size_t kImageSliceBytes = size_t{256} << 10;
 
 // Policy::rule_by_id would also sum the rule's counters.
@@ -28,53 +24,8 @@ RuleSpec spec_to_save(const RuleTable& table, const RuleRecord& record) {
 
 }  // namespace
 
-state::TimeLeft LiveEntry::until(Deadline deadline) const {
-  if (deadline == Deadline()) return {};
-  return std::clamp(std::chrono::ceil<state::TimeLeft>(deadline - now_), state::TimeLeft(1),
-                    kLongestDuration);
-}
-
-void LiveEntry::live_rule(const RuleSpec& live, const StageType& type) {
-  state::SavedRule saved{
-      .name = live.name, .priority = live.priority, .place = live.sequence, .time_left = until(live.expires)};
-  // Only flower's encoding is promised to last.
-  if (type.name() != "flower") {
-    const std::string text = print_rule(live, type);
-    saved.is_text = true;
-    saved.body = text;
-    return rule(saved);
-  }
-  const Treatment& treatment = *live.treatment;
-  Bytes& encoded = encoded_[&treatment];
-  if (encoded.empty() && treatment.target.size() <= wire::kMaxShortText) {
-    encoded = {static_cast<char>(treatment.verdict), static_cast<char>(treatment.target.size())};
-    encoded += treatment.target + (treatment.actions.empty() ? "" : print_actions(treatment.actions));
-  }
-  const std::string text = encoded.empty() ? print_rule(live, type) : "";
-  saved.is_text = encoded.empty();
-  saved.body = saved.is_text ? ByteView(text) : live.match;
-  saved.extra = encoded;
-  rule(saved);
-}
-
-void LiveEntry::live_edit(const SetEdits::Key& key, const SetEdits::Edit* held) {
-  const SetEdits::Edit values = held != nullptr ? *held : SetEdits::Edit();
-  edit({key.prefix, key.in, key.timed, values.rank, until(values.expires)});
-}
-
-state::Journal::Job list_job(state::Journal::Step step, const LiveSet& set, bool aside) {
-  return {.step = step,
-          .make_entry = [aside, name = set.declared.name, loaded = set.loaded, own = set.declared.list] {
-            state::EntryWriter entry;
-            if (aside) entry.aside();
-            entry.set(name);
-            loaded ? entry.list(*loaded, *own) : entry.no_list();
-            return entry.take();
-          }};
-}
-
-StateImage::StateImage(const Policy& policy, const SetStore& sets, const FileRules& file)
-    : policy_(policy), sets_(sets), file_(file) {
+StateImage::StateImage(const Policy& policy, const FileRules& file, std::vector<ImageWalk> walks)
+    : policy_(policy), file_(file), walks_(std::move(walks)) {
   for (size_t stage = 0; stage < policy.layout().stages.size(); ++stage)
     first_new_sequence_.push_back(policy.table(stage).next_sequence);
   last_seen_sequence_ = first_new_sequence_;
@@ -95,11 +46,10 @@ bool StateImage::add_slice(LiveEntry& entry) {
     ++stage_;
     id_ = 0;
     name_offset_ = 0;
-  } else if (set_ < sets_.all().size() && !add_edits(entry)) {
-    ++set_;
-    last_key_.reset();
+  } else if (walk_ < walks_.size() && !walks_[walk_](entry)) {
+    ++walk_;
   }
-  return stage_ < first_new_sequence_.size() || set_ < sets_.all().size();
+  return stage_ < first_new_sequence_.size() || walk_ < walks_.size();
 }
 
 void StateImage::add_if_old(size_t stage, const RuleSpec& rule, LiveEntry& entry) const {
@@ -130,18 +80,6 @@ bool StateImage::add_gone(LiveEntry& entry) {
   }
   name_offset_ = all.size() - names.rest().size();
   return !names.empty();
-}
-
-bool StateImage::add_edits(LiveEntry& entry) {
-  const LiveSet& set = sets_.all()[set_];
-  const auto& edits = set.edits->all();
-  entry.set(set.declared.name);
-  auto next = last_key_ ? edits.upper_bound(*last_key_) : edits.begin();
-  for (size_t seen = 0; seen < kImageSlice && next != edits.end(); ++seen, ++next) {
-    entry.live_edit(next->first, &next->second);
-    last_key_ = next->first;
-  }
-  return next != edits.end();
 }
 
 void StateImage::add_replaced(std::span<const Change> changes, LiveEntry& entry) const {

@@ -3,35 +3,16 @@
 
 #include <unordered_map>
 
+#include "weir/control/daemon_part.h"
 #include "weir/control/file_rules.h"
-#include "weir/control/state/entry.h"
-#include "weir/control/state/journal.h"
-#include "weir/modules/sets/set_store.h"
 
 namespace weir::control {
-
-// An entry that is made from what the policy and the sets hold. The rules' treatments must outlive it.
-class LiveEntry : public state::EntryWriter {
- public:
-  void live_rule(const RuleSpec& live, const StageType& type);
-  // `held` is null if the edit is forgotten.
-  void live_edit(const SetEdits::Key& key, const SetEdits::Edit* held);
-
- private:
-  state::TimeLeft until(Deadline deadline) const;
-
-  const Deadline now_ = std::chrono::steady_clock::now();
-  std::unordered_map<const Treatment*, Bytes> encoded_;
-};
-
-// A list may be huge, and never changes, so the journal's thread makes its entry.
-state::Journal::Job list_job(state::Journal::Step step, const LiveSet& set, bool aside = false);
 
 // Walks everything a slice at a time, while it goes on changing. The journal's draft gets those changes too,
 // so the walk need only find what was there at its start and has not been deleted. Not across a reload.
 class StateImage {
  public:
-  StateImage(const Policy& policy, const SetStore& sets, const FileRules& file);
+  StateImage(const Policy& policy, const FileRules& file, std::vector<ImageWalk> walks);
 
   // False once nothing is left.
   bool add_slice(LiveEntry& entry);
@@ -45,19 +26,19 @@ class StateImage {
  private:
   bool add_rules(LiveEntry& entry);
   bool add_gone(LiveEntry& entry);
-  bool add_edits(LiveEntry& entry);
+
   void add_if_old(size_t stage, const RuleSpec& rule, LiveEntry& entry) const;
 
   const Policy& policy_;
-  const SetStore& sets_;
+
   const FileRules& file_;
+  std::vector<ImageWalk> walks_;
   std::vector<uint64_t> first_new_sequence_;  // by stage
   std::vector<uint64_t> last_seen_sequence_;
   size_t stage_ = 0;
   RuleId id_ = 0;
   size_t name_offset_ = 0;
-  size_t set_ = 0;
-  std::optional<SetEdits::Key> last_key_;
+  size_t walk_ = 0;
 };
 
 }  // namespace weir::control

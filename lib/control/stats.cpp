@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "weir/base/table.h"
-#include "weir/base/text.h"
 #include "weir/control/flow_stats.h"
 #include "weir/replay/counters.h"
 
@@ -22,14 +21,10 @@ Losses total_losses(const PortsReport& report) {
   return sum;
 }
 
-std::string port_traffic_json(const Traffic& traffic) {
-  return fmt::format(R"({{"packets":{},"bytes":{}}})", traffic.packets, traffic.bytes);
-}
-
-std::string losses_json(const Losses& losses) {
-  std::string json = fmt::format(R"({{"total":{})", losses.total());
-  for (const auto& [name, count] : losses.named()) json += fmt::format(R"(,"{}":{})", name, count);
-  return json + "}";
+void add_losses(Report& into, const Losses& losses, Metric total = {}, Metric by_cause = {}) {
+  Report& out = into.object("losses");
+  out.add("total", losses.total(), total);
+  for (const auto& [name, count] : losses.named()) out.add(name, count, by_cause).label("cause", name);
 }
 
 // Such as "nic 3, tx_full 12".
@@ -41,18 +36,33 @@ std::string losses_text(const Losses& losses) {
   return text;
 }
 
-std::string port_stats_json(const PortReport& port) {
-  std::string json = fmt::format(
-      R"({{"name":{},"rx":{},"tx":{},"host":{},"unfiltered":{},"standby":{},"losses":{},"queues":[)",
-      json_string(port.name), port_traffic_json(port.rx), port_traffic_json(port.tx),
-      port_traffic_json(port.host), port_traffic_json(port.unfiltered), port_traffic_json(port.standby),
-      losses_json(port.losses));
+void add_port_stats(Report& out, const PortReport& port) {
+  out.label("port", port.name).add("name", port.name);
+  out.add("rx", port.rx, Metric::counter("port_rx_{}_total", "Received by the workers."));
+  out.add("tx", port.tx, Metric::counter("port_tx_{}_total", "Sent."));
+  out.add("host", port.host, Metric::counter("port_host_{}_total", "Passed to the kernel by host."));
+  out.add("unfiltered", port.unfiltered,
+          Metric::counter("port_unfiltered_{}_total", "From queues that are not bound."));
+  out.add("standby", port.standby);
+  add_losses(out, port.losses, {},
+             Metric::counter("port_lost_packets_total", "Lost rather than dropped by a rule."));
+
+  Report& queues = out.list("queues");
   for (const QueueReport& queue : port.queues) {
-    json +=
-        fmt::format(R"({}{{"id":{},"rx":{},"tx":{},"losses":{}}})", json.back() == '[' ? "" : ",", queue.id,
-                    port_traffic_json(queue.rx), port_traffic_json(queue.tx), losses_json(queue.losses));
+    Report& item = queues.object().label("queue", std::to_string(queue.id));
+    item.add("id", queue.id);
+    item.add("rx", queue.rx, Metric::counter("queue_rx_{}_total", "Received."));
+    item.add("tx", queue.tx, Metric::counter("queue_tx_{}_total", "Sent."));
+    add_losses(item, queue.losses, Metric::counter("queue_lost_packets_total", "Lost, for any cause."));
   }
-  return json + "]}";
+}
+
+void add_buffer_stats(Report& out, const BufferReport& buffers) {
+  out.add("total", buffers.total);
+  for (const auto& [state, count] :
+       {std::pair("free", buffers.free), std::pair("receiving", buffers.receiving),
+        std::pair("in_flight", buffers.in_flight)})
+    out.add(state, count, Metric::gauge("buffers", "Packet buffers.")).label("state", state);
 }
 
 }  // namespace
@@ -93,20 +103,25 @@ std::string stats_text(const Policy& policy, const PortsReport& ports, bool all_
                      buffers.in_flight);
 }
 
-std::string stats_json(const Policy& policy, const PortsReport& ports, bool brief) {
+Report stats_report(const Policy& policy, const PortsReport& ports, bool brief) {
   CounterOptions options = with_host_traffic(ports);
   options.brief = brief;
-  std::string json = "{" + counters_json(policy, options);
-  const Traffic early = policy.totals().early;
-  json += fmt::format(R"(,"xdp":{{"packets":{},"bytes":{},"settled":{}}})", early.packets, early.bytes,
-                      policy.offload() == nullptr || policy.offload()->is_settled());
-  json += flow_stats_json(policy);
-  json += fmt::format(R"(,"losses":{},"ports":[)", losses_json(total_losses(ports)));
-  for (const PortReport& port : ports.ports) json += (json.back() == '[' ? "" : ",") + port_stats_json(port);
-  const BufferReport& buffers = ports.buffers;
-  json += fmt::format("],\"buffers\":{{\"total\":{},\"free\":{},\"receiving\":{},\"in_flight\":{}}}}}\n",
-                      buffers.total, buffers.free, buffers.receiving, buffers.in_flight);
-  return json;
+  Report stats = counter_report(policy, options);
+
+  const Offload* const offload = policy.offload();
+  stats
+      .add("xdp", policy.totals().early,
+           Metric::counter("xdp_dropped_{}_total", "Dropped in XDP; part of the verdict drop."))
+      .add("settled", offload == nullptr || offload->is_settled(),
+           Metric::gauge("xdp_settled", "1 if XDP has caught up with the last change."));
+  if (const auto flows = offload != nullptr ? offload->flow_report() : std::nullopt)
+    stats.add("xdp_flows", flow_stats_report(*flows));
+
+  add_losses(stats, total_losses(ports));
+  Report& list = stats.list("ports");
+  for (const PortReport& port : ports.ports) add_port_stats(list.object(), port);
+  add_buffer_stats(stats.object("buffers"), ports.buffers);
+  return stats;
 }
 
 }  // namespace weir::control

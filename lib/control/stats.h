@@ -5,11 +5,13 @@
 
 #include "weir/packet/port_report.h"
 #include "weir/pipeline/policy.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::control {
 
 // The text lists only the busiest rules of a large stage, unless `all_rules` is set.
 std::string stats_text(const Policy& policy, const PortsReport& ports, bool all_rules = false);
-std::string stats_json(const Policy& policy, const PortsReport& ports, bool brief = false);
+// Without the counters of each rule; see counters_json.
+Report stats_report(const Policy& policy, const PortsReport& ports, bool brief = false);
 
 }  // namespace weir::control

@@ -50,42 +50,57 @@ std::string port_table(const DaemonState& state) {
   return table.text() + faults;
 }
 
-std::string queues_json(const std::vector<QueueReport>& queues) {
-  std::string json = "[";
+void add_queue_status(Report& out, const std::vector<QueueReport>& queues) {
+  Report& list = out.list("queues");
   for (const QueueReport& queue : queues) {
-    json += fmt::format(R"({}{{"id":{},"lcore":{},"stuck":{},"tx_waiting":{}}})",
-                        json.back() == '[' ? "" : ",", queue.id, queue.lcore, queue.stuck, queue.tx_waiting);
+    Report& item = list.object();
+    item.add("id", queue.id);
+    item.add("lcore", queue.lcore);
+    item.add("stuck", queue.stuck);
+    item.add("tx_waiting", queue.tx_waiting);
   }
-  return json + "]";
 }
 
-std::string member_json(const MemberReport& member) {
+void add_member_status(Report& out, const MemberReport& member) {
   Traffic rx;
   Traffic tx;
   for (const QueueReport& queue : member.queues) {
     rx += queue.rx;
     tx += queue.tx;
   }
-  return fmt::format(
-      R"({{"iface":{},"driver":{},"mode":{},"link_up":{},"active":{},"rx":{{"packets":{},"bytes":{}}},)"
-      R"("tx":{{"packets":{},"bytes":{}}},"queues":{}}})",
-      json_string(member.iface), json_string(member.driver), json_string(member.mode), member.link_up,
-      member.active, rx.packets, rx.bytes, tx.packets, tx.bytes, queues_json(member.queues));
+  out.add("iface", member.iface);
+  out.add("driver", member.driver);
+  out.add("mode", member.mode);
+  out.add("link_up", member.link_up);
+  out.add("active", member.active);
+  out.add("rx", rx);
+  out.add("tx", tx);
+  add_queue_status(out, member.queues);
 }
 
-std::string port_status_json(const PortReport& port) {
-  std::string json = fmt::format(
-      R"(,"{}":{},"driver":{},"mode":{},"link_up":{},"gone":{},"mtu":{},"numa_node":{},"queues":{},)"
-      R"("carrier_losses":{},"tx_stalls":{},"members":[)",
-      port.iface.empty() ? "device" : "iface", json_string(port.iface + port.device),
-      json_string(port.driver), json_string(port.mode), port.link_up, port.gone, port.mtu,
-      port.numa_node < 0 ? "null" : std::to_string(port.numa_node), queues_json(port.queues),
-      port.carrier_losses, port.tx_stalls);
-  for (const MemberReport& member : port.members)
-    json += (json.back() == '[' ? "" : ",") + member_json(member);
-  json += R"(],"faults":[)";
-  for (const std::string& fault : port.faults) json += (json.back() == '[' ? "" : ",") + json_string(fault);
-  return json + "]";
+// `port` is null if the server runs without drivers.
+void add_port_status(Report& out, const std::string& name, const PortReport* port) {
+  out.label("port", name).add("name", name);
+  if (port == nullptr) return;
+  out.info(Metric::gauge("port_info", "How the port is bound."))
+      .label("iface", port->iface)
+      .label("device", port->device)
+      .label("driver", port->driver)
+      .label("mode", port->mode);
+  out.add(port->iface.empty() ? "device" : "iface", port->iface + port->device);
+  out.add("driver", port->driver);
+  out.add("mode", port->mode);
+  out.add("link_up", port->link_up, Metric::gauge("port_up", "1 if the link is up."));
+  out.add("gone", port->gone, Metric::gauge("port_gone", "1 if the interface was deleted."));
+  out.add("mtu", port->mtu);
+  out.add("numa_node", port->numa_node >= 0 ? std::optional(port->numa_node) : std::nullopt);
+  add_queue_status(out, port->queues);
+  out.add("carrier_losses", port->carrier_losses);
+  out.add("tx_stalls", port->tx_stalls);
+  Report& members = out.list("members");
+  for (const MemberReport& member : port->members) add_member_status(members.object(), member);
+  Report& faults = out.list("faults");
+  for (const std::string& fault : port->faults) faults.add({}, fault);
 }
 
 std::string hung_lcore_list(const PortsReport& ports) {
@@ -97,14 +112,6 @@ std::string hung_lcore_list(const PortsReport& ports) {
 
 std::string_view on_exit_name(const DaemonState& state) {
   return kOnExitNames[static_cast<unsigned>(state.reloader.settings().control.run.on_exit)];
-}
-
-// Empty unless the balancer holds back its announcements.
-std::string_view withdrawal_cause(const DaemonState& state) {
-  const balance::Balancer& balancer = state.policy.balancer();
-  if (state.policy.layout().balancer.services.empty()) return {};
-  if (balancer.is_impaired()) return "no service is announced while a worker is hung or an interface is gone";
-  return balancer.is_withdrawn() ? "no service is announced until `weirctl service announce`" : "";
 }
 
 }  // namespace
@@ -126,8 +133,7 @@ std::string status_text(const DaemonState& state) {
   if (state.saver != nullptr) text += state.saver->text(false);
   text += fmt::format("on exit:     {}\n", on_exit_name(state));
   if (!state.ports.hung_lcores.empty()) text += "HUNG:        " + describe_hung_workers(state.ports) + "\n";
-  if (const std::string_view cause = withdrawal_cause(state); !cause.empty())
-    text += fmt::format("WITHDRAWN:   {}\n", cause);
+  for (const auto& part : state.parts) text += part->status_text();
   if (!state.reloader.last_event().empty()) text += "last event:  " + state.reloader.last_event() + "\n";
   if (const std::optional<Deadline> time = state.reloader.roll_back_at()) {
     text += fmt::format("UNCONFIRMED: rolls back in {} unless you run `weirctl confirm`\n",
@@ -147,35 +153,45 @@ std::string status_text(const DaemonState& state) {
   return policy.layout().stages.empty() ? text : text + "\n" + stages.text();
 }
 
-std::string status_json(const DaemonState& state) {
+Report status_report(const DaemonState& state) {
   const Deadline now = std::chrono::steady_clock::now();
   const Policy& policy = state.policy;
   const std::optional<Deadline> roll_back = state.reloader.roll_back_at();
-  const std::string& event = state.reloader.last_event();
-  std::string json = fmt::format(
-      R"({{"version":"{}","pid":{},"uptime_ms":{},"rule_file":{},"policy_version":{},"last_event":{},)"
-      R"("roll_back_in_ms":{},"congested":{},"retired_bytes":{},"clients":{},"clients_waiting":{},"ports":[)",
-      WEIR_VERSION, getpid(), time_between(state.started, now).count(),
-      json_string(shown_name(state.reloader.settings().file)), policy.version(),
-      event.empty() ? "null" : json_string(event),
-      roll_back ? std::to_string(time_between(now, *roll_back).count()) : "null", state.congested,
-      policy.retired_bytes(), state.clients.connected, state.clients.waiting);
-  for (const std::string& name : policy.ports()) {
-    const PortReport* port = report_on(state, name);
-    json += fmt::format(R"({}{{"name":{}{}}})", json.back() == '[' ? "" : ",", json_string(name),
-                        port != nullptr ? port_status_json(*port) : "");
-  }
-  json += R"(],"state":)" + (state.saver != nullptr ? state.saver->json(false) : "null");
-  const std::string_view withdrawn = withdrawal_cause(state);
-  json += R"(,"withdrawn":)" + (withdrawn.empty() ? "null" : json_string(withdrawn));
-  json += fmt::format(R"(,"on_exit":"{}","hung_lcores":[{}],"stages":[)", on_exit_name(state),
-                      hung_lcore_list(state.ports));
+  Report out;
+  out.add("version", WEIR_VERSION);
+  out.info(Metric::gauge("build_info", "The version of weir.")).label("version", WEIR_VERSION);
+  out.add("pid", getpid());
+  out.add("uptime_ms", time_between(state.started, now),
+          Metric::gauge("uptime_seconds", "Time since the start."));
+  out.add("rule_file", shown_name(state.reloader.settings().file));
+  out.add("policy_version", policy.version(), Metric::gauge("policy_version", "Rises with every commit."));
+  out.add("last_event", null_if_empty(state.reloader.last_event()));
+  out.add("roll_back_in_ms", roll_back ? std::optional(time_between(now, *roll_back)) : std::nullopt,
+          Metric::gauge("roll_back_seconds", "Time left to confirm an apply; absent if none is waiting."));
+  out.add("congested", state.congested,
+          Metric::gauge("congested", "1 while a stalled worker holds changes back."));
+  out.add("retired_bytes", policy.retired_bytes());
+  out.add("clients", state.clients.connected,
+          Metric::gauge("control_clients", "Connections to the control socket."));
+  out.add("clients_waiting", state.clients.waiting);
+
+  Report& ports = out.list("ports");
+  for (const std::string& name : policy.ports())
+    add_port_status(ports.object(), name, report_on(state, name));
+  state.saver != nullptr ? out.add("state", state.saver->report(false)) : out.add("state", std::nullopt);
+  for (const auto& part : state.parts) part->add_status(out);
+  out.add("on_exit", on_exit_name(state));
+  Report& hung = out.list("hung_lcores");
+  for (const unsigned lcore : state.ports.hung_lcores) hung.add({}, lcore);
+
+  Report& stages = out.list("stages");
   for (size_t index = 0; index < policy.layout().stages.size(); ++index) {
-    const StageSpec& stage = policy.layout().stages[index];
-    json += fmt::format(R"({}{{"name":{},"type":{},"rules":{}}})", index == 0 ? "" : ",",
-                        json_string(stage.name), json_string(stage.type->name()), policy.rule_count(index));
+    Report& stage = stages.object();
+    stage.add("name", policy.layout().stages[index].name);
+    stage.add("type", policy.layout().stages[index].type->name());
+    stage.add("rules", policy.rule_count(index));
   }
-  return json + "]}\n";
+  return out;
 }
 
 }  // namespace weir::control

@@ -9,14 +9,10 @@ namespace weir::control {
 
 class Saver;
 
-struct ClientCounts {
-  size_t connected = 0;
-  size_t waiting = 0;  // with a whole request that is held back
-};
-
 struct DaemonState {
   const Policy& policy;
   const Reloader& reloader;
+  const DaemonParts& parts;
   PortsReport ports;
   ClientCounts clients;
   Deadline started;
@@ -27,6 +23,6 @@ struct DaemonState {
 std::string describe_hung_workers(const PortsReport& ports);  // empty if there are none
 
 std::string status_text(const DaemonState& state);
-std::string status_json(const DaemonState& state);
+Report status_report(const DaemonState& state);
 
 }  // namespace weir::control

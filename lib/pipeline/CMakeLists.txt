@@ -1,1 +1,1 @@
-weir_library(pipeline PUBLIC weir_cls weir_modules PRIVATE PkgConfig::DPDK)
+weir_library(pipeline PUBLIC weir_cls PRIVATE PkgConfig::DPDK)

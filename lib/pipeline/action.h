@@ -6,16 +6,15 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
 #include "weir/base/bytes.h"
 #include "weir/base/counter.h"
 #include "weir/base/node.h"
+#include "weir/base/type_map.h"
 #include "weir/packet/burst.h"
+#include "weir/pipeline/policy_part.h"
 
 namespace weir {
-
-namespace conntrack {
-class Tracker;
-}
 
 // Why an action dropped a packet.
 enum class DropCause : uint8_t {
@@ -69,12 +68,13 @@ struct Drops {
 };
 
 class Action;
+class BurstHook;
 
 // What a worker lends to the actions that it runs. Belongs to that worker.
 struct ActionRun {
   unsigned worker = 0;
-  bool trial = false;                     // the packets are only being explained, and must leave no trace
-  conntrack::Tracker* tracker = nullptr;  // null unless the policy tracks connections
+  bool trial = false;                 // the packets are only being explained, and must leave no trace
+  std::span<BurstHook* const> hooks;  // those that follow this burst
   Drops drops;
   PacketMask settled = 0;  // the action has set their verdict itself, and they get no further action
   TrafficCounter* copies = nullptr;  // null in a trial
@@ -82,14 +82,12 @@ struct ActionRun {
   const Action* const* joined = nullptr;
 };
 
-class ServiceDirectory;
-
 // What actions may refer to. It lasts as long as they do.
 struct ActionContext {
   std::span<const std::string> ports;
   unsigned workers = 1;
-  const std::vector<std::string_view>* service_names = nullptr;  // null if only a commit can tell
-  ServiceDirectory* services = nullptr;
+  const TypeMap* settings = nullptr;  // of the rule file being read; null if only a commit can tell
+  PolicyParts parts;                  // empty until a commit
 };
 
 // The place of `name` in `ports`. Throws InputError if it has none.
@@ -121,7 +119,10 @@ class ActionType {
   virtual ~ActionType() = default;
   virtual std::string_view name() const = 0;
   virtual Effect effect() const { return Effect::Rewrites; }
-  virtual bool needs_connections() const { return false; }  // and so ActionRun::tracker
+  virtual bool needs_connections() const { return false; }
+  // N if it offers one in N of its packets to captures, and otherwise 0.
+  virtual uint32_t sample_rate(ByteView /*argument*/) const { return 0; }
+
   // Whether one call can serve the packets of many rules, whose cache misses then overlap.
   virtual bool joins() const { return false; }
 
@@ -134,12 +135,17 @@ class ActionType {
   // Throws InputError, at its place, if an argument that parses names what the context lacks.
   virtual void check_names(const Node& /*argument*/, const ActionContext& /*context*/) const {}
 
-  // Throws InputError in the same case.
+  // Something that the argument names, and that its module's settings do not declare.
+  struct Missing {
+    std::string message;  // such as "there is no service 'web'"
+    std::string use;      // such as "balances to the service 'web'"
+  };
+  virtual std::optional<Missing> find_missing(ByteView /*argument*/, const TypeMap& /*settings*/) const {
+    return std::nullopt;
+  }
+
+  // Throws InputError if the argument names what is not there.
   virtual std::unique_ptr<Action> create(ByteView argument, const ActionContext& context) const = 0;
 };
-
-// Null if there is no such action.
-const ActionType* find_action_type(std::string_view name);
-std::vector<std::string_view> action_type_names();
 
 }  // namespace weir

@@ -6,8 +6,6 @@
 
 #include "weir/base/text.h"
 #include "weir/cls/sets/address_set.h"
-#include "weir/modules/conntrack/connections.h"
-#include "weir/modules/conntrack/tracking_plan.h"
 
 namespace weir {
 
@@ -21,12 +19,21 @@ Draft::Draft(PolicyState& state, const Layout* layout) : state_(state) {
   for (size_t stage = 0; new_layout_ && stage < new_tables_.size(); ++stage) {
     if (!new_tables_[stage]->classifier) touch(stage);
   }
-  // Last, since only the destructor undoes it.
-  if (layout != nullptr) state_.balancer.prepare(layout->balancer);
+  if (layout == nullptr) return;
+  try {
+    for (const auto& part : state_.parts) part->prepare(*layout);
+  } catch (...) {
+    clean_up_parts();  // the destructor will not run
+    throw;
+  }
+}
+
+void Draft::clean_up_parts() const noexcept {
+  for (const auto& part : state_.parts) part->clean_up();
 }
 
 Draft::~Draft() {
-  if (new_layout_) state_.balancer.abort();
+  clean_up_parts();
   for (StageEdits& edits : edits_) undo(edits);
   for (const auto& [treatment, outcome] : outcomes_) {
     if (outcome != nullptr) state_.outcomes.release(outcome);
@@ -97,9 +104,10 @@ Outcome* Draft::outcome_for(const Treatment* treatment) {
   if (recent.first == treatment) return recent.second;
   Outcome*& outcome = outcomes_[treatment];
   if (outcome == nullptr) {
-    // The pool may still hold an outcome whose service is gone.
+    // The pool may still hold an outcome that names what is gone.
     for (const ActionSpec& action : treatment->actions) {
-      if (action.type == &balance_type()) state_.balancer.require(action.argument);
+      if (const auto missing = action.type->find_missing(action.argument, routing_->layout.settings))
+        throw InputError(missing->message);
     }
     const bool jumps = treatment->verdict == Treatment::Kind::Goto;
     const StageKey jump = jumps ? tables()[require_stage(treatment->target)]->key() : 0;
@@ -227,42 +235,29 @@ void Draft::undo(StageEdits& edits) noexcept {
   }
 }
 
-void Draft::require_jump_targets() const {
-  const auto is_stranded = [&](const Outcome& outcome) {
-    return outcome.treatment.verdict == Treatment::Kind::Goto &&
-           !routing_->find_stage(outcome.treatment.target);
-  };
-  if (!new_layout_ || !state_.outcomes.any_of(is_stranded)) return;
-  for (size_t stage = 0; stage < new_tables_.size(); ++stage) {
-    const RuleTable& table = *new_tables_[stage];
-    for (RuleId id = 0; id < table.id_limit(); ++id) {
-      if (table.record(id) == nullptr || !is_stranded(*table.outcomes()[id])) continue;
-      throw InputError(fmt::format(
-          "rule {} of stage {} goes to stage {}, which would be gone; delete the rule first",
-          quote_for_message(table.record(id)->name()), quote_for_message(routing_->layout.stages[stage].name),
-          quote_for_message(table.outcomes()[id]->treatment.target)));
+void Draft::require_named_things() const {
+  // Such as "goes to stage 'x'"; empty if nothing is lost.
+  const auto lost_use = [&](const Outcome& outcome) -> std::string {
+    const Treatment& treatment = outcome.treatment;
+    if (treatment.verdict == Treatment::Kind::Goto && !routing_->find_stage(treatment.target))
+      return "goes to stage " + quote_for_message(treatment.target);
+    for (const ActionSpec& action : treatment.actions) {
+      if (const auto missing = action.type->find_missing(action.argument, routing_->layout.settings))
+        return missing->use;
     }
-  }
-}
+    return {};
+  };
+  if (!new_layout_ || !state_.outcomes.any_of([&](const Outcome& each) { return !lost_use(each).empty(); }))
+    return;
 
-void Draft::require_services() const {
-  const auto lost_service = [&](const Outcome& outcome) -> const Bytes* {
-    for (const ActionSpec& action : outcome.treatment.actions) {
-      if (action.type == &balance_type() && !state_.balancer.has(action.argument)) return &action.argument;
-    }
-    return nullptr;
-  };
-  if (!new_layout_ || !state_.outcomes.any_of(lost_service)) return;
   for (size_t stage = 0; stage < new_tables_.size(); ++stage) {
     const RuleTable& table = *new_tables_[stage];
     for (RuleId id = 0; id < table.id_limit(); ++id) {
-      const Bytes* const service =
-          table.record(id) != nullptr ? lost_service(*table.outcomes()[id]) : nullptr;
-      if (service == nullptr) continue;
-      throw InputError(fmt::format(
-          "rule {} of stage {} balances to the service {}, which would be gone; delete the rule first",
-          quote_for_message(table.record(id)->name()), quote_for_message(routing_->layout.stages[stage].name),
-          quote_for_message(*service)));
+      const std::string use = table.record(id) != nullptr ? lost_use(*table.outcomes()[id]) : "";
+      if (use.empty()) continue;
+      throw InputError(fmt::format("rule {} of stage {} {}, which would be gone; delete the rule first",
+                                   quote_for_message(table.record(id)->name()),
+                                   quote_for_message(routing_->layout.stages[stage].name), use));
     }
   }
 }
@@ -278,7 +273,7 @@ Retirement::Part Draft::prepare(StageEdits& edits) {
     if (!step.stage_must_know) continue;
     if (step.old != nullptr && !step.keeps_id()) {
       part.ids.push_back(step.old->id);
-      if (state_.sampler.is_active()) edits.table->keep_name(*step.old);
+      if (state_.snapshot->keeps_rule_names) edits.table->keep_name(*step.old);
     }
     if (step.old != nullptr && !step.old->unseen_by_stage) removed.emplace_back() = step.old->for_stage();
     if (step.record != nullptr && !step.record->superseded) added.emplace_back() = step.record->for_stage();
@@ -301,23 +296,6 @@ std::vector<CacheChain> Draft::plan_chains(std::span<const Retirement::Part> pre
   return find_cache_chains(classifiers, state_.version + 1, mode == CacheMode::Auto);
 }
 
-// The table lasts for as long as some rule needs it.
-void Draft::plan_tracking(Snapshot& next, size_t first_stage) const {
-  if (first_stage != SIZE_MAX) {
-    next.tracks_connections = true;
-    next.first_tracking_stage = first_stage;
-    next.words_read |= 1U << kWordNotes;
-    const conntrack::Settings& settings = routing_->layout.connections;
-    const std::shared_ptr<conntrack::Connections>& before = state_.snapshot->connections;
-    next.connections = before && before->fits(settings)
-                           ? before
-                           : std::make_shared<conntrack::Connections>(settings, state_.options.workers);
-    if (before && before != next.connections) next.connections->succeed(*before);
-  }
-  if (state_.offload != nullptr && next.first_tracking_stage != state_.snapshot->first_tracking_stage)
-    state_.offload->layout_will_change();
-}
-
 void Draft::publish() {
   constexpr size_t kCachedRules = 8192;
   Offload* const offload = state_.offload;
@@ -328,14 +306,11 @@ void Draft::publish() {
   for (StageEdits& edits : edits_) retirement.parts.push_back(prepare(edits));
   auto snapshot = std::make_unique<Snapshot>(Snapshot{.routing = routing_});
   snapshot->steps.reserve(tables().size());
-  const TrackingPlan tracking = find_tracking(routing_->layout.stages, tables(), state_.outcomes);
-  plan_tracking(*snapshot, tracking.first_stage);
-  snapshot->taps = state_.sampler.plan(routing_->layout, tables(), state_.outcomes.highest_sample_rate());
+  for (const auto& part : state_.parts) part->plan(tables(), *snapshot);
   snapshot->chains = plan_chains(retirement.parts);
 
   // Nothing below can fail.
-  if (snapshot->connections) snapshot->connections->set_enforced(tracking.enforced);
-  if (new_layout_) state_.balancer.commit();
+  for (const auto& part : state_.parts) part->commit();
   if (new_sets_) state_.sets.swap(*new_sets_);
   retirement.bytes += replaced_set_bytes_;
   for (Retirement::Part& part : retirement.parts) {
@@ -355,7 +330,7 @@ void Draft::publish() {
     for (const CacheChain::Word& word : chain.words) snapshot->words_read |= 1U << word.word;
   }
   state_.published.store(snapshot.get());
-  state_.sampler.plan_published();
+
   retirement.token = state_.grace.start();
   retirement.version = ++state_.version;
   retirement.snapshot = std::exchange(state_.snapshot, std::move(snapshot));

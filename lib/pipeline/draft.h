@@ -24,11 +24,8 @@ class Draft {
   // Has the stage make a new classifier even if no rule of it changes.
   void touch(size_t stage);
 
-  // Throws InputError if a rule goes to a stage that the new layout lacks.
-  void require_jump_targets() const;
-
-  // The same for a service.
-  void require_services() const;
+  // Throws InputError if a rule names a stage, or something of a module's, that the new layout lacks.
+  void require_named_things() const;
 
   void publish();
 
@@ -61,7 +58,7 @@ class Draft {
   void put(const RuleSpec& rule, RuleRecord* old, uint32_t hash, StageEdits& edits);
   Retirement::Part prepare(StageEdits& edits);
   std::vector<CacheChain> plan_chains(std::span<const Retirement::Part> prepared) const;
-  void plan_tracking(Snapshot& next, size_t first_stage) const;
+  void clean_up_parts() const noexcept;
   static void undo(StageEdits& edits) noexcept;
   const std::vector<std::shared_ptr<RuleTable>>& tables() const {
     return new_layout_ ? new_tables_ : state_.tables;

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "weir/pipeline/outputs.h"
-#include "weir/modules/sampling/sample.h"
 
 namespace weir {
 namespace {
@@ -48,7 +47,7 @@ Outcome::Outcome(const Treatment& from, const ActionContext& context, StageKey j
     const ActionType::Effect effect = action.type->effect();
     needs_connections = needs_connections || action.type->needs_connections();
     if (effect != ActionType::Effect::Marks) add_step(action.type->create(action.argument, context), effect);
-    if (const uint32_t rate = weir::sample_rate(*action.type, action.argument); rate != 0) {
+    if (const uint32_t rate = action.type->sample_rate(action.argument); rate != 0) {
       if (sample_rate != 0) throw InputError("a rule may have only one sample action");
       sample_rate = rate;
     }

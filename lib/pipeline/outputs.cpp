@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "weir/modules/conntrack/tracker.h"
 #include "weir/base/text.h"
 #include "weir/packet/flow_hash.h"
+#include "weir/pipeline/burst_hook.h"
 
 namespace weir {
 namespace {
@@ -32,13 +32,13 @@ class Mirror final : public Action {
   std::vector<PortIndex> ports_;
 };
 
-// The connection is recorded first, or an answer to a copy could reach another worker before it is known.
+// Hooks come first: an answer to a copy could reach another worker before the packet is on record.
 class FurtherWaysOut final : public Action {
  public:
   explicit FurtherWaysOut(std::vector<PortIndex> ports) : mirror_(std::move(ports)) {}
 
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
-    if (run.tracker != nullptr) packets = run.tracker->conclude(packets, run.drops);
+    for (BurstHook* hook : run.hooks) packets = hook->before_copying(packets, run.drops);
     mirror_.apply(burst, packets, run);
   }
 

@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "weir/modules/conntrack/connections.h"
 #include "weir/pipeline/draft.h"
+#include "weir/pipeline/module.h"
 
 namespace weir {
 namespace {
@@ -17,10 +17,8 @@ constexpr size_t kMostRetiredVersions = 1024;
 void reclaim(PolicyState& state) noexcept {
   while (!state.retirements.empty() && state.grace.has_passed(state.retirements.front().token)) {
     Retirement& retirement = state.retirements.front();
-    if (retirement.snapshot && retirement.snapshot->taps) state.sampler.drain();
-    if (const auto& now = state.snapshot->connections; now && retirement.snapshot) {
-      const auto& before = retirement.snapshot->connections;
-      if (before && before != now && before.use_count() == 1) now->catch_up(*before);
+    if (retirement.snapshot && !retirement.snapshot->hooks.empty()) {
+      for (const auto& part : state.parts) part->retire(*retirement.snapshot);
     }
     for (Retirement::Part& part : retirement.parts) {
       part.classifier.reset();
@@ -67,22 +65,14 @@ void renumber(PolicyState& state, size_t stage) {
   table.next_sequence = sequence;
 }
 
-// True if it wants to be called again soon.
-bool tend_taps(PolicyState& state) noexcept {
-  state.sampler.drain();
-  if (!state.sampler.needs_plan()) return state.sampler.is_active();
-  try {
-    Draft(state, nullptr).publish();
-  } catch (const std::exception&) {
-    return true;  // out of memory; the workers keep the old plan until the next try
-  }
-  return true;
-}
-
 }  // namespace
 
 Policy::Policy(PolicyOptions options) : state_(std::make_unique<PolicyState>(std::move(options))) {
   if (ports().size() > kMaxPorts) throw InputError("there may be at most 256 ports");
+  for (const Module& module : modules()) {
+    if (module.make_policy_part != nullptr) state_->parts.push_back(module.make_policy_part(*this));
+  }
+  state_->action_context.parts = state_->parts;
   const Layout empty;
   Draft(*state_, &empty).publish();
 }
@@ -98,8 +88,7 @@ std::vector<ChangeError> Policy::commit(const Transaction& transaction) {
   if (transaction.sets != nullptr) draft.replace_sets(*transaction.sets);
   std::vector<ChangeError> errors = draft.apply(transaction.changes);
   if (!errors.empty()) return errors;
-  draft.require_jump_targets();
-  draft.require_services();
+  draft.require_named_things();
   if (!transaction.dry_run) draft.publish();
   return errors;
 }
@@ -112,15 +101,15 @@ bool Policy::congested() {
 }
 
 std::chrono::milliseconds Policy::maintain() {
-  if (connections() != nullptr) connections()->maintain();
-  const std::chrono::milliseconds pause = std::min(maintain_stages(), state_->balancer.maintain());
+  std::chrono::milliseconds pause = maintain_stages();
+  for (const auto& part : parts()) pause = std::min(pause, part->maintain());
   return state_->offload != nullptr ? std::min(pause, state_->offload->maintain()) : pause;
 }
 
 std::chrono::milliseconds Policy::maintain_stages() {
   if (congested()) return 1ms;
   std::chrono::milliseconds pause = state_->retirements.empty() ? 100ms : 1ms;
-  if (tend_taps(*state_)) pause = std::min(pause, 2ms);
+
   for (size_t stage = 0; stage < state_->tables.size(); ++stage) {
     RuleTable& table = *state_->tables[stage];
     try {
@@ -152,7 +141,12 @@ const Layout& Policy::layout() const { return state_->snapshot->routing->layout;
 
 const sets::Catalog& Policy::sets() const { return state_->sets; }
 
-balance::Balancer& Policy::balancer() const { return state_->balancer; }
+PolicyParts Policy::parts() const { return state_->parts; }
+unsigned Policy::workers() const { return state_->options.workers; }
+const OutcomePool& Policy::outcomes() const { return state_->outcomes; }
+void Policy::republish() { Draft(*state_, nullptr).publish(); }
+uint64_t Policy::start_grace_period() noexcept { return state_->grace.start(); }
+bool Policy::has_passed(uint64_t grace_period) noexcept { return state_->grace.has_passed(grace_period); }
 
 size_t Policy::retired_bytes() const {
   size_t bytes = state_->retired_bytes;
@@ -194,20 +188,6 @@ Traffic Policy::stage_traffic(size_t stage) const {
   return sum;
 }
 
-std::unique_ptr<TapHandle> Policy::open_tap(const TapSpec& spec, std::shared_ptr<SampleSink> sink) {
-  auto tap = std::make_shared<Tap>(spec, state_->options.workers, std::move(sink));
-  auto handle = std::make_unique<TapHandle>(tap);
-  state_->sampler.add(std::move(tap));
-  if (state_->offload != nullptr) state_->offload->tap_will_open();
-  Draft(*state_, nullptr).publish();
-  return handle;
-}
-
-void Policy::drain_taps() { state_->sampler.drain(); }
-bool Policy::has_taps() const { return state_->sampler.is_active(); }
-bool Policy::has_sample_actions() const { return state_->outcomes.highest_sample_rate() != 0; }
-EarlySamples& Policy::early_samples() { return state_->sampler; }
-
 PolicyTotals Policy::totals() const {
   PolicyTotals sum;
   for (const WorkerTotals& worker : state_->totals) {
@@ -224,17 +204,8 @@ PolicyTotals Policy::totals() const {
   return sum;
 }
 
-conntrack::Connections* Policy::connections() const { return state_->snapshot->connections.get(); }
-size_t Policy::first_tracking_stage() const { return state_->snapshot->first_tracking_stage; }
-
-size_t Policy::flush_connections(const std::function<bool(const conntrack::Connection&)>& filter) {
-  const size_t count = connections() != nullptr ? connections()->flush(filter) : 0;
-  if (count != 0 && state_->offload != nullptr) state_->offload->connections_flushed();
-  return count;
-}
-
 void Policy::offload_to(Offload* offload) { state_->offload = offload; }
-const Offload* Policy::offload() const { return state_->offload; }
+Offload* Policy::offload() const { return state_->offload; }
 const RuleTable& Policy::table(size_t stage) const { return *state_->tables.at(stage); }
 
 bool Policy::has_drops() const {

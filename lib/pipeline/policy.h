@@ -6,29 +6,18 @@
 #include <optional>
 #include <span>
 
-#include "weir/pipeline/action.h"
 #include "weir/base/counter.h"
 #include "weir/cls/stage.h"
 #include "weir/packet/parser.h"
+#include "weir/pipeline/action.h"
 #include "weir/pipeline/offload.h"
 #include "weir/pipeline/spec.h"
 
 namespace weir {
 
-namespace conntrack {
-class Connections;
-struct Connection;
-}  // namespace conntrack
-
-namespace balance {
-class Balancer;
-}
-class EarlySamples;
-class SampleSink;
-class TapHandle;
+class OutcomePool;
 class RuleTable;
 struct PolicyState;
-struct TapSpec;
 
 struct PolicyOptions {
   std::vector<std::string> ports;
@@ -96,8 +85,13 @@ class Policy {
   // The sets in force. A copy of the catalog, or of one of its pointers, may go to any thread.
   const sets::Catalog& sets() const;
 
-  // The services of the layout, and their state.
-  balance::Balancer& balancer() const;
+  // The modules' state.
+  PolicyParts parts() const;
+
+  template <class Part>
+  Part& part() const {
+    return find_part<Part>(parts());
+  }
 
   // A stage goes by its place in layout().stages.
   std::optional<size_t> find_stage(std::string_view name) const;
@@ -112,23 +106,18 @@ class Policy {
   Traffic stage_traffic(size_t stage) const;  // what entered the stage
   PolicyTotals totals() const;
 
-  // From the next burst on, and for as long as the handle lives, `sink` gets the packets that `spec` asks for
-  // (see tap.h). Throws InputError if the spec is bad, and Error if too many taps are open.
-  std::unique_ptr<TapHandle> open_tap(const TapSpec& spec, std::shared_ptr<SampleSink> sink);
-  // Brings the sinks up to date, as maintain also does.
-  void drain_taps();
-  bool has_taps() const;
-  bool has_sample_actions() const;
-  EarlySamples& early_samples();
-
-  // Null unless some rule needs them (see act/conntrack/connections.h). It lasts until the next commit.
-  conntrack::Connections* connections() const;
-  size_t first_tracking_stage() const;  // SIZE_MAX if there is none
-  size_t flush_connections(const std::function<bool(const conntrack::Connection&)>& filter);
+  // For a part. republish makes a new version with the same rules, so that the parts plan again. What a part
+  // has
+  // taken from the workers' sight may be freed once a grace period that started afterwards has passed.
+  unsigned workers() const;
+  const OutcomePool& outcomes() const;
+  void republish();
+  uint64_t start_grace_period() noexcept;
+  bool has_passed(uint64_t grace_period) noexcept;
 
   // From now on `offload`, which may be null, hears of every change and is part of every counter.
   void offload_to(Offload* offload);
-  const Offload* offload() const;
+  Offload* offload() const;
   const RuleTable& table(size_t stage) const;
   bool has_drops() const;  // whether any rule, or `default`, may have that verdict
 

@@ -3,8 +3,6 @@
 #include <atomic>
 #include <list>
 
-#include "weir/modules/balancer/balancer.h"
-#include "weir/modules/sampling/sampler.h"
 #include "weir/pipeline/flow_cache.h"
 #include "weir/pipeline/grace.h"
 #include "weir/pipeline/policy.h"
@@ -49,14 +47,12 @@ struct PolicyState {
   std::vector<WorkerTotals> totals;
   GracePeriods grace;
 
-  // The writer's. Each may refer to those above it.
+  // Only the writer's thread uses the rest. Each member may refer to those above it.
   alignas(64) Version version = 0;
-  balance::Balancer balancer{
-      options.workers,
-      {[this] { return grace.start(); }, [this](uint64_t token) { return grace.has_passed(token); }}};
-  ActionContext action_context{.ports = options.ports, .workers = options.workers, .services = &balancer};
+  std::vector<std::unique_ptr<PolicyPart>> parts;
+  ActionContext action_context{.ports = options.ports, .workers = options.workers};
   sets::Catalog sets;
-  Sampler sampler;
+
   Offload* offload = nullptr;
   OutcomePool outcomes;
   std::vector<std::shared_ptr<RuleTable>> tables;  // in the layout's order

@@ -2,8 +2,8 @@
 
 #include <bitset>
 
-#include "weir/modules/sampling/tap_plan.h"
 #include "weir/packet/port_spec.h"
+#include "weir/pipeline/burst_hook.h"
 #include "weir/pipeline/cache_chain.h"
 #include "weir/pipeline/policy.h"
 #include "weir/pipeline/rule_table.h"
@@ -52,11 +52,9 @@ struct Snapshot {
   std::vector<Step> steps;
   WordSet words_read = 0;
   std::vector<CacheChain> chains;
-  // If so, every packet that is not dropped must pass a conntrack::Tracker, whichever stages it meets.
-  bool tracks_connections = false;
-  size_t first_tracking_stage = SIZE_MAX;  // from which on packets have been looked up
-  std::shared_ptr<conntrack::Connections> connections;
-  std::unique_ptr<const TapPlan> taps;  // null while nobody listens
+  std::vector<std::shared_ptr<HookPlan>> hooks;
+  bool keeps_rule_names =
+      false;  // a hook records rules by id, and the writer names them even if they have gone
 };
 
 }  // namespace weir

@@ -7,9 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "weir/modules/balancer/spec.h"
-#include "weir/modules/conntrack/settings.h"
 #include "weir/base/bytes.h"
+#include "weir/base/type_map.h"
 
 namespace weir {
 
@@ -44,7 +43,7 @@ struct Treatment {
   enum class Kind : uint8_t { Drop, Pass, Tx, Forward, Next, Goto, ForwardToOne };
 
   Kind verdict = Kind::Pass;
-  // The stage of Goto; the ports of Forward, which sends to all, and of ForwardToOne (see act/outputs.h).
+  // The stage of Goto; the ports of Forward, which sends to all, and of ForwardToOne (see outputs.h).
   std::string target;
   std::vector<ActionSpec> actions;
 
@@ -91,8 +90,7 @@ struct Layout {
   bool early_drop = true;  // whether the kernel may drop ahead of the workers
   FlowOffload flow_offload = FlowOffload::Local;
   CacheMode flow_cache = CacheMode::Auto;
-  conntrack::Settings connections;
-  balance::BalancerSpec balancer;
+  TypeMap settings;  // the modules', from their sections of the rule file
   bool operator==(const Layout&) const = default;
 };
 

@@ -20,17 +20,16 @@ void Worker::Run::process(Burst& burst) {
   burst_ = &burst;
   jumped_ = 0;
   tally_.begin(burst);
-  followed_ = snapshot_->taps && counting_ ? picker_.begin(*snapshot_, burst) : 0;
 
   if ((snapshot_->words_read & kNoteWords) != 0) clear_notes();
-  acting_.tracker = snapshot_->tracks_connections ? &begin_tracking() : nullptr;
+  begin_hooks();
 
   waiting_[0] = parse(burst.all());
   snapshot_->chains.empty() || !counting_ ? run_stages() : run_stages_with_cache();
-  if (acting_.tracker != nullptr) finish_tracking();
+  if (!acting_.hooks.empty()) finish_hooks();
 
   if (!counting_) return;
-  if (followed_ != 0) picker_.finish(burst, followed_, tally_.lengths());
+
   state_.grace.leave(index_);
   count_verdicts();
 }
@@ -43,34 +42,33 @@ void Worker::Run::clear_notes() {
 PacketMask Worker::Run::parse(PacketMask packets) {
   Malformed causes[kMaxBurst];
   const PacketMask malformed = parse_burst(*burst_, packets, snapshot_->words_read, causes);
-  if (acting_.tracker != nullptr) acting_.tracker->parsed(packets, malformed);
+  for (BurstHook* hook : acting_.hooks) hook->parsed(packets, malformed, causes);
   const Outcome& outcome = snapshot_->routing->malformed;
   for (const unsigned i : Bits(malformed)) {
     burst_->settle(i, outcome.verdict, outcome.port);
     if (counting_) tally_.count(totals().malformed[static_cast<unsigned>(causes[i])], just_packet(i));
     if (observer_ != nullptr) observer_->malformed(i, causes[i]);
-    if ((followed_ & just_packet(i)) != 0) picker_.malformed(i, causes[i]);
   }
   return packets & ~malformed;
 }
 
-conntrack::Tracker& Worker::Run::begin_tracking() const {
-  conntrack::Connections& connections = *snapshot_->connections;
-  conntrack::Tracker& tracker = counting_ ? connections.tracker(index_) : connections.trial_tracker();
-  tracker.begin(*burst_, snapshot_->routing->layout.connections);
-  return tracker;
+void Worker::Run::begin_hooks() {
+  size_t count = 0;
+  for (const std::shared_ptr<HookPlan>& plan : snapshot_->hooks) {
+    if (BurstHook* const hook = plan->begin(*snapshot_, *burst_, acting_)) hooks_[count++] = hook;
+  }
+  acting_.hooks = {hooks_.data(), count};
 }
 
-void Worker::Run::look_up_connections(PacketMask packets) {
-  const PacketMask changed = acting_.tracker->look_up(packets);
-  if (caching_) cache_->forget(changed);
-}
-
-void Worker::Run::finish_tracking() {
-  acting_.drops.packets = 0;
-  acting_.tracker->finish(acting_.drops);
-  report_drops(snapshot_->steps.size());
-  carry_out_drops();
+void Worker::Run::finish_hooks() {
+  for (BurstHook* hook : acting_.hooks) {
+    acting_.drops.packets = 0;
+    hook->before_leaving(acting_.drops);
+    if (acting_.drops.packets == 0) continue;
+    report_drops(snapshot_->steps.size());
+    carry_out_drops();
+  }
+  for (BurstHook* hook : acting_.hooks) hook->finished(*burst_, tally_.lengths());
 }
 
 void Worker::Run::count_verdicts() {
@@ -87,7 +85,7 @@ Worker::Run::Run(PolicyState& state, std::optional<unsigned> index, Observer* ob
       counting_(index.has_value()),
       index_(index.value_or(0)),
       observer_(observer),
-      picker_(index_) {
+      hooks_(state.parts.size()) {
   acting_.worker = index_;
   acting_.trial = !counting_;
   if (!counting_ || index_ >= state.totals.size()) return;

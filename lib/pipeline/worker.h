@@ -18,7 +18,7 @@ class Observer {
   // That stage chose a verdict itself, in place of the rule's. If it only monitors, the packet goes on.
   virtual void decided(unsigned /*packet*/, size_t /*stage*/, Verdict /*verdict*/) noexcept {}
   // An action of the rule that last matched dropped the packet, or would have if the stage did not monitor.
-  // With the stage behind the last, it had its verdict, but its connection could not be recorded.
+  // With the stage behind the last, it had its verdict, and a hook dropped it.
   virtual void refused(unsigned /*packet*/, size_t /*stage*/, DropCause /*cause*/) noexcept {}
   // The packet took the default verdict.
   virtual void unmatched(unsigned packet) noexcept = 0;

@@ -91,9 +91,8 @@ PacketMask Worker::Run::run_actions(size_t stage, const Outcome& outcome, Packet
   for (const Outcome::Step& step : outcome.actions) {
     const bool meters = step.effect == ActionType::Effect::Meters;
     if (meters ? !counting_ : monitor) continue;
-    if (acting_.tracker != nullptr)
-      acting_.tracker->before_action(packets, step.effect,
-                                     outcome.is_final && outcome.verdict != Verdict::Drop);
+    for (BurstHook* hook : acting_.hooks)
+      hook->before_action(packets, step.effect, outcome.is_final && outcome.verdict != Verdict::Drop);
     acting_.drops.packets = 0;
     step.action->apply(*burst_, packets, acting_);
     if (acting_.drops.packets != 0) {
@@ -110,8 +109,7 @@ PacketMask Worker::Run::run_actions(size_t stage, const Outcome& outcome, Packet
 }
 
 void Worker::Run::report_drops(size_t stage) {
-  if ((followed_ & acting_.drops.packets) != 0)
-    picker_.refused(stage, followed_ & acting_.drops.packets, acting_.drops);
+  for (BurstHook* hook : acting_.hooks) hook->refused(stage, acting_.drops);
   if (observer_ == nullptr) return;
   for (const unsigned i : Bits(acting_.drops.packets)) observer_->refused(i, stage, acting_.drops.cause[i]);
 }

@@ -2,8 +2,6 @@
 // stages, and worker_outcomes.cpp what follows a match.
 #pragma once
 
-#include "weir/modules/conntrack/connections.h"
-#include "weir/modules/sampling/picker.h"
 #include "weir/pipeline/burst_tally.h"
 #include "weir/pipeline/cache_governor.h"
 #include "weir/pipeline/policy_state.h"
@@ -22,9 +20,8 @@ class Worker::Run {
  private:
   void clear_notes();
   PacketMask parse(PacketMask packets);
-  conntrack::Tracker& begin_tracking() const;
-  void look_up_connections(PacketMask packets);
-  void finish_tracking();
+  void begin_hooks();
+  void finish_hooks();
   void count_verdicts();
 
   void run_stages();
@@ -56,14 +53,14 @@ class Worker::Run {
   size_t resume_ = 0;
   PacketMask jumped_ = 0;
   uint8_t jumps_[kMaxBurst] = {};  // valid for the packets in jumped_
-  PacketMask followed_ = 0;        // by the picker
+
   BurstTally tally_;
   bool caching_ = false;
   ActionRun acting_;
   Matches found_;
   PacketMask waiting_[kMaxStages + 1] = {};  // all zero between bursts
-  Picker picker_;
-  std::optional<FlowCache> cache_;  // if it counts
+  std::vector<BurstHook*> hooks_;            // room for acting_.hooks
+  std::optional<FlowCache> cache_;           // if it counts
   CacheGovernor governor_;
 };
 

@@ -30,7 +30,10 @@ void Worker::Run::run_stages_with_cache() {
 
 void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   Burst& burst = *burst_;
-  if (stage >= snapshot_->first_tracking_stage) look_up_connections(packets);
+  for (BurstHook* hook : acting_.hooks) {
+    const PacketMask changed = hook->before_stage(stage, packets);
+    if (caching_) cache_->forget(changed);
+  }
   if (!snapshot_->routing->scopes[stage].covers(burst)) {
     waiting_[stage + 1] |= packets;
     return;
@@ -54,14 +57,13 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
     for (const unsigned i : Bits(found_.decided & packets)) observer_->decided(i, stage, found_.verdict[i]);
   }
 
-  if ((followed_ & matched) != 0) picker_.matched(stage, followed_ & matched, found_);
+  for (BurstHook* hook : acting_.hooks) hook->classified(stage, packets, matched, found_);
 
   const PacketMask decided = found_.decided & packets;
   if (step.monitor) {
     waiting_[stage + 1] |= packets;
     rehearse_rules(stage, *step.outcomes, matched & ~decided);
   } else {
-    if ((followed_ & decided) != 0) picker_.undecided(followed_ & decided & ~matched);
     for (const unsigned i : Bits(decided)) burst.settle(i, found_.verdict[i]);
     waiting_[stage + 1] |= packets & ~matched & ~decided;
     if (one_rule || (step.has_one_outcome && matched != 0)) {
@@ -95,10 +97,10 @@ void Worker::Run::take_default(PacketMask packets) {
   const Outcome& outcome = snapshot_->routing->unmatched;
   burst_->settle_all(packets, outcome.verdict, outcome.port);
   for (const unsigned i : Bits(observer_ != nullptr ? packets : 0)) observer_->unmatched(i);
-  if (acting_.tracker != nullptr && !outcome.actions.empty()) acting_.tracker->complete(packets);
+  for (BurstHook* hook : acting_.hooks) hook->before_default(packets, !outcome.actions.empty());
   // These only lead to several ports, and drop nothing.
   for (const Outcome::Step& step : outcome.actions) step.action->apply(*burst_, packets, acting_);
-  if ((followed_ & packets) != 0) picker_.undecided(followed_ & packets);
+
   if (counting_) tally_.count(totals().unmatched, packets);
 }
 

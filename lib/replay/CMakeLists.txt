@@ -1,1 +1,1 @@
-weir_library(replay PUBLIC weir_config PRIVATE PkgConfig::PCAP)
+weir_library(replay PUBLIC weir_config weir_telemetry PRIVATE PkgConfig::PCAP)

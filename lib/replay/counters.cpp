@@ -5,10 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "weir/base/text.h"
 #include "weir/config/rule_text.h"
-#include "weir/modules/balancer/balancer.h"
-#include "weir/modules/conntrack/connection_report.h"
 
 namespace weir {
 namespace {
@@ -22,22 +19,34 @@ PolicyTotals totals_with_host(const Policy& policy, const CounterOptions& option
   return totals;
 }
 
-std::string traffic_members(Traffic traffic) {
-  return fmt::format(R"("packets":{},"bytes":{})", traffic.packets, traffic.bytes);
+void add_by_name(Report& into, std::string_view label, std::span<const std::string_view> names,
+                 std::span<const Traffic> traffic, Metric metric) {
+  for (size_t i = 0; i < names.size(); ++i) into.add(names[i], traffic[i], metric).label(label, names[i]);
 }
 
-std::string_view monitor_member(const StageSpec& stage) { return stage.monitor ? R"(,"monitor":true)" : ""; }
-
-std::string policed_member(const RuleInfo& rule) {
-  return rule.policed ? fmt::format(R"(,"policed":{{{}}})", traffic_members(*rule.policed)) : "";
-}
-
-std::string traffic_by_name(std::span<const std::string_view> names, std::span<const Traffic> traffic) {
-  std::string out = "{";
-  for (size_t i = 0; i < names.size(); ++i) {
-    out += fmt::format(R"({}"{}":{{{}}})", i == 0 ? "" : ",", names[i], traffic_members(traffic[i]));
+void add_stages(Report& list, const Policy& policy) {
+  for (size_t index = 0; index < policy.layout().stages.size(); ++index) {
+    const StageSpec& spec = policy.layout().stages[index];
+    Report& stage = list.object().label("stage", spec.name);
+    stage.add("name", spec.name);
+    stage.add("type", spec.type->name());
+    stage.add("rules", policy.rule_count(index), Metric::gauge("stage_rules", "Rules in force."));
+    stage.add_traffic(policy.stage_traffic(index),
+                      Metric::counter("stage_{}_total", "What entered the stage."));
+    if (spec.monitor) stage.add("monitor", true);
   }
-  return out + '}';
+}
+
+void write_rule_counters(JsonWriter& json, const StageSpec& stage, const RuleInfo& rule) {
+  const auto write_traffic = [&](Traffic traffic) {
+    json.field("packets", traffic.packets);
+    json.field("bytes", traffic.bytes);
+  };
+  json.field("stage", stage.name);
+  json.field("name", rule.spec.name);
+  write_traffic(rule.traffic);
+  if (rule.policed) json.object("policed", [&] { write_traffic(*rule.policed); });
+  if (stage.monitor) json.field("monitor", true);
 }
 
 // The numbers come first, so that long or wide names cannot break the columns.
@@ -87,39 +96,50 @@ std::string rule_rows(const Policy& policy, size_t stage, size_t most) {
 
 }  // namespace
 
-std::string counters_json(const Policy& policy, const CounterOptions& options) {
+Report counter_report(const Policy& policy, const CounterOptions& options) {
   const PolicyTotals totals = totals_with_host(policy, options);
-  std::string out = traffic_members(totals.received);
-  out += R"(,"verdicts":)" + traffic_by_name(kVerdictNames, totals.verdicts);
-  if (options.host) out += fmt::format(R"(,"host":{{{}}})", traffic_members(*options.host));
-  out += fmt::format(R"(,"default":{{{}}})", traffic_members(totals.unmatched));
-  out += R"(,"malformed":)" + traffic_by_name(kMalformedNames, totals.malformed);
-  out += R"(,"drops":)" + traffic_by_name(kDropCauseNames, totals.drops);
-  out += fmt::format(R"(,"copies":{{{}}})", traffic_members(totals.copies));
-  out += fmt::format(R"(,"flow_cache":{{"hits":{},"misses":{}}})", totals.cache_hits, totals.cache_misses);
-  out += connection_figures_json(policy);
+  Report stats;
+  stats.add_traffic(
+      totals.received,
+      Metric::counter("received_{}_total", "All that was received, with host traffic and early drops."));
+  add_by_name(stats.object("verdicts"), "verdict", kVerdictNames, totals.verdicts,
+              Metric::counter("verdict_{}_total", "By final verdict."));
+  if (options.host) stats.add("host", *options.host);
+  stats.add("default", totals.unmatched, Metric::counter("default_{}_total", "What no rule decided."));
+  add_by_name(stats.object("malformed"), "cause", kMalformedNames, totals.malformed,
+              Metric::counter("malformed_{}_total", "What could not be parsed."));
+  add_by_name(stats.object("drops"), "cause", kDropCauseNames, totals.drops,
+              Metric::counter("action_dropped_{}_total", "Dropped by actions; part of the verdict drop."));
+  stats.add("copies", totals.copies,
+            Metric::counter("copied_{}_total", "Copies made by mirror and by forwarding to several ports."));
 
-  const std::vector<StageSpec>& stages = policy.layout().stages;
-  out += R"(,"stages":[)";
-  for (size_t i = 0; i < stages.size(); ++i) {
-    out += fmt::format(R"({}{{"name":{},"type":{},"rules":{},{}{}}})", i == 0 ? "" : ",",
-                       json_string(stages[i].name), json_string(stages[i].type->name()), policy.rule_count(i),
-                       traffic_members(policy.stage_traffic(i)), monitor_member(stages[i]));
-  }
-  if (options.brief) return out + ']';
-  out += R"(],"rules":[)";
-  for (size_t i = 0; i < stages.size(); ++i) {
-    const std::string stage = json_string(stages[i].name);
-    policy.for_each_rule(i, [&](const RuleInfo& rule) {
-      out += fmt::format(R"({}{{"stage":{},"name":{},{}{}{}}})", out.back() == '[' ? "" : ",", stage,
-                         json_string(rule.spec.name), traffic_members(rule.traffic), policed_member(rule),
-                         monitor_member(stages[i]));
+  Report& cache = stats.object("flow_cache");
+  cache.add("hits", totals.cache_hits,
+            Metric::counter("flow_cache_hits_total", "Packets that the flow cache answered."));
+  cache.add("misses", totals.cache_misses,
+            Metric::counter("flow_cache_misses_total", "Packets that it was asked about in vain."));
+
+  for (const auto& part : policy.parts()) part->add_counters(stats, options.brief);
+  add_stages(stats.list("stages"), policy);
+  return stats;
+}
+
+std::string counters_json(const Report& report, const Policy& policy) {
+  return json_line([&](JsonWriter& json) {
+    report.write_members(json);
+    json.array("rules", [&] {
+      const std::vector<StageSpec>& stages = policy.layout().stages;
+      for (size_t i = 0; i < stages.size(); ++i) {
+        policy.for_each_rule(i, [&](const RuleInfo& rule) {
+          json.object([&] { write_rule_counters(json, stages[i], rule); });
+        });
+      }
     });
-  }
-  out += ']';
-  if (const auto services = policy.balancer().report({}, true); !services.empty())
-    out += R"(,"services":)" + balance::services_json(services);
-  return out;
+  });
+}
+
+std::string counters_json(const Policy& policy, const CounterOptions& options) {
+  return counters_json(counter_report(policy, options), policy);
 }
 
 std::string counters_text(const Policy& policy, const CounterOptions& options) {
@@ -145,9 +165,8 @@ std::string counters_text(const Policy& policy, const CounterOptions& options) {
         counter_row(policy.stage_traffic(i), 0, "stage " + stage.name + (stage.monitor ? " (monitor)" : ""));
     out += rule_rows(policy, i, options.most_rules);
   }
-  out += counter_row(totals.unmatched, 0, "default") + connection_figures_text(policy);
-  if (const auto services = policy.balancer().report(); !services.empty())
-    out += '\n' + balance::services_text(services, options.most_rules);
+  out += counter_row(totals.unmatched, 0, "default");
+  for (const auto& part : policy.parts()) out += part->counters_text(options.most_rules);
   return out;
 }
 

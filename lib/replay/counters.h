@@ -6,6 +6,7 @@
 #include <string>
 
 #include "weir/pipeline/policy.h"
+#include "weir/telemetry/report.h"
 
 namespace weir {
 
@@ -15,13 +16,15 @@ struct CounterOptions {
   std::optional<Traffic> host;
   // The text lists at most this many rules of a stage: the busiest, if it has more. JSON always lists all.
   size_t most_rules = 50;
-  // JSON without what takes long to gather: it has no "rules" and no "services".
+  // Without what the modules take long to gather.
   bool brief = false;
 };
 
-// The members of a JSON object, without its braces so that the caller can add more:
-//   "packets":N,"bytes":N,"verdicts":{"drop":{"packets","bytes"},...},"default":{...},"malformed":{CAUSE:{...}},
-//   "stages":[{"name","type","rules","packets","bytes"}],"rules":[{"stage","name","packets","bytes"}]
+// All but the counters of each rule, which may be millions.
+Report counter_report(const Policy& policy, const CounterOptions& options = {});
+
+// One line: the report's members, and `rules`.
+std::string counters_json(const Report& report, const Policy& policy);
 std::string counters_json(const Policy& policy, const CounterOptions& options = {});
 
 // Tables, ending with a newline.

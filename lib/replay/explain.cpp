@@ -8,8 +8,6 @@
 #include "weir/cls/sets/address_set.h"
 #include "weir/config/config_printer.h"
 #include "weir/config/rule_text.h"
-#include "weir/modules/conntrack/connection_report.h"
-#include "weir/modules/police/police.h"
 #include "weir/packet/term_text.h"
 #include "weir/replay/journey.h"
 
@@ -20,6 +18,13 @@ std::string bare_value(const Term& term) {
   if (term.field == Field::IpFlags && term.first == 0) return "nofrag";
   const std::string text = print_term(term);
   return text.starts_with('"') ? text.substr(1, text.size() - 2) : text;
+}
+
+void write_field(JsonWriter& json, const Term& term) {
+  const std::string value = bare_value(term);
+  const bool is_decimal = value.find_first_not_of("0123456789") == std::string::npos;
+  json.key(field_info(term.field).name);
+  is_decimal ? json.value(parse_number(value)) : json.value(value);
 }
 
 class Explanation {
@@ -37,9 +42,9 @@ class Explanation {
     if (journey_.host_entry)
       out += fmt::format("host: {} passes it to the kernel before any stage\n", host_entry());
     if (is_malformed()) out += fmt::format("malformed: {}\n", malformed_cause());
-    if (!journey_.host_entry) out += trial_connections_text(policy_);
+    out += journey_.before_stages;
     for (const Step& step : journey_.steps) out += step_text(step);
-    if (journey_.balanced) out += journey_.balanced->text() + '\n';
+    out += journey_.after_stages;
     for (const std::string_view port : copies()) out += fmt::format("copy: to {}\n", port);
 
     out += fmt::format("verdict: {}", verdict());
@@ -51,38 +56,35 @@ class Explanation {
     return out + '\n';
   }
 
-  std::string json() const {
-    std::string out = fmt::format(R"({{"in_port":{},"queue":{},"packet":{{)",
-                                  json_string(policy_.ports()[journey_.in_port]), journey_.queue);
-    for (const Term& term : journey_.fields) {
-      const std::string value = bare_value(term);
-      const bool is_number = value.find_first_not_of("0123456789") == std::string::npos;
-      out += fmt::format(R"({}"{}":{})", out.back() == '{' ? "" : ",", field_info(term.field).name,
-                         is_number ? value : json_string(value));
-    }
-    out += R"(},"sets":[)";
-    for (const auto& [field, set] : memberships())
-      out += fmt::format(R"({}{{"set":{},"field":"{}"}})", out.back() == '[' ? "" : ",", json_string(set),
-                         field);
-    out += fmt::format(R"(],"host":{},"malformed":{},"steps":[)",
-                       journey_.host_entry ? json_string(host_entry()) : "null",
-                       is_malformed() ? json_string(malformed_cause()) : "null");
-    for (const Step& step : journey_.steps) out.append(out.back() == '[' ? "" : ",").append(step_json(step));
+  void write(JsonWriter& json) const {
+    json.field("in_port", policy_.ports()[journey_.in_port]);
+    json.field("queue", journey_.queue);
+    json.object("packet", [&] {
+      for (const Term& term : journey_.fields) write_field(json, term);
+    });
+    json.array("sets", [&] {
+      for (const auto& membership : memberships()) {
+        json.object([&] {
+          json.field("set", membership.second);
+          json.field("field", membership.first);
+        });
+      }
+    });
+    json.field("host", journey_.host_entry ? std::optional(host_entry()) : std::nullopt);
+    json.field("malformed", is_malformed() ? std::optional(malformed_cause()) : std::nullopt);
+    json.array("steps", [&] {
+      for (const Step& step : journey_.steps) json.object([&] { write_step(json, step); });
+    });
+    json.values("copies", copies());
+    journey_.notes.write_members(json);
+    if (is_refused()) json.field("cause", drop_cause());
+    json.field("verdict", verdict());
+    json.field("port", leaves() ? std::optional(policy_.ports()[journey_.out_port]) : std::nullopt);
 
     const Step* const last = journey_.steps.empty() ? nullptr : &journey_.steps.back();
     const bool by_rule = last != nullptr && last->rule && !journey_.by_default && !is_malformed();
-    out += R"(],"copies":[)";
-    for (const std::string_view port : copies())
-      out.append(out.back() == '[' ? "" : ",").append(json_string(port));
-    out += ']';
-    if (!journey_.host_entry) out += trial_connections_json(policy_);
-    if (journey_.balanced) out += R"(,"balance":)" + journey_.balanced->json();
-    if (is_refused()) out += fmt::format(R"(,"cause":"{}")", drop_cause());
-    return out + fmt::format(R"(,"verdict":"{}","port":{},"stage":{},"rule":{}}})"
-                             "\n",
-                             verdict(), leaves() ? json_string(policy_.ports()[journey_.out_port]) : "null",
-                             by_rule ? json_string(stage_of(*last).name) : "null",
-                             by_rule ? json_string(last->rule->name) : "null");
+    json.field("stage", by_rule ? std::optional(stage_of(*last).name) : std::nullopt);
+    json.field("rule", by_rule ? std::optional(last->rule->name) : std::nullopt);
   }
 
  private:
@@ -139,25 +141,29 @@ class Explanation {
       out += fmt::format("  actions: {}\n", print_actions(rule.treatment->actions));
     out += fmt::format("  verdict: {}\n", print_verdict(*rule.treatment));
     if (step.monitor) return out + "  the stage only monitors, so the packet goes on unchanged\n";
-    const auto polices = [](const ActionSpec& action) { return action.type == &police_type(); };
+    const auto polices = [](const ActionSpec& action) {
+      return action.type->effect() == ActionType::Effect::Meters;
+    };
     if (std::any_of(rule.treatment->actions.begin(), rule.treatment->actions.end(), polices))
       out += "  this packet is taken to be within the rate; those over it are dropped\n";
     return out;
   }
 
-  std::string step_json(const Step& step) const {
-    std::string out = fmt::format(R"({{"stage":{},"skipped":{},{}"rule":)", json_string(stage_of(step).name),
-                                  step.skipped, step.monitor ? R"("monitor":true,)" : "");
-    if (!step.rule) return out + "null}";
+  void write_step(JsonWriter& json, const Step& step) const {
+    json.field("stage", stage_of(step).name);
+    json.field("skipped", step.skipped);
+    if (step.monitor) json.field("monitor", true);
+    if (!step.rule) return json.field("rule", std::nullopt);
+
     const RuleSpec& rule = *step.rule;
-    const bool in_file = rule.origin == Origin::File;
-    out += fmt::format(R"({},"file":{},"line":{},"priority":{},"actions":[)", json_string(rule.name),
-                       in_file ? json_string(rule_file_) : "null",
-                       in_file ? std::to_string(rule.line) : "null", rule.priority);
-    for (const ActionSpec& action : rule.treatment->actions) {
-      out.append(out.back() == '[' ? "" : ",").append(json_string(print_action(action)));
-    }
-    return out + fmt::format(R"(],"verdict":{}}})", json_string(print_verdict(*rule.treatment)));
+    json.field("rule", rule.name);
+    json.field_or_null("file", rule.origin == Origin::File, rule_file_);
+    json.field_or_null("line", rule.origin == Origin::File, rule.line);
+    json.field("priority", rule.priority);
+    json.array("actions", [&] {
+      for (const ActionSpec& action : rule.treatment->actions) json.value(print_action(action));
+    });
+    json.field("verdict", print_verdict(*rule.treatment));
   }
 
   const Policy& policy_;
@@ -172,7 +178,8 @@ std::string explain(Policy& policy, std::string_view rule_file, const HostSpec& 
                     ExplainFormat format) {
   const Journey journey = follow(policy, host, probe);
   const Explanation explanation(policy, rule_file, host, journey);
-  return format == ExplainFormat::Json ? explanation.json() : explanation.text();
+  if (format == ExplainFormat::Text) return explanation.text();
+  return json_line([&](JsonWriter& json) { explanation.write(json); });
 }
 
 }  // namespace weir

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "weir/modules/balancer/balancer.h"
 #include "weir/packet/field_value.h"
 #include "weir/replay/in_port.h"
 #include "weir/replay/offline_host.h"
@@ -100,7 +99,8 @@ Journey follow(Policy& policy, const HostSpec& host, const Probe& probe) {
   journey.copied_to = recorder.copied_to;
   journey.by_default = recorder.by_default;
   journey.dropped = recorder.dropped;
-  journey.balanced = policy.balancer().take_trial();
+  for (const auto& part : policy.parts())
+    part->explain({journey.before_stages, journey.after_stages, journey.notes});
   journey.verdict = burst->verdict[0];
   journey.out_port = burst->out_port[0];
   return journey;

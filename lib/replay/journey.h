@@ -5,11 +5,11 @@
 #include <optional>
 #include <vector>
 
-#include "weir/modules/balancer/choice.h"
 #include "weir/packet/match.h"
 #include "weir/packet/port_spec.h"
 #include "weir/pipeline/policy.h"
 #include "weir/replay/probe.h"
+#include "weir/telemetry/report.h"
 
 namespace weir {
 
@@ -30,10 +30,15 @@ struct Journey {
   std::vector<Step> steps;
   bool by_default = false;
   DropCause dropped = DropCause::None;  // by an action of the last step's rule
-  std::optional<balance::Choice> balanced;
+
   Verdict verdict = Verdict::Pass;
   PortIndex out_port = 0;  // for Tx and Forward
   std::bitset<kMaxPorts> copied_to;
+
+  // What the modules have to say; see PolicyPart::Notes.
+  std::string before_stages;
+  std::string after_stages;
+  Report notes;
 };
 
 // Changes no counter, and takes the packet to be within every rate limit. Only the writer's thread may call

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <exception>
 
-#include "weir/modules/conntrack/connections.h"
+#include "weir/base/json.h"
 #include "weir/base/text.h"
+#include "weir/config/rule_text.h"
 #include "weir/replay/capture_clock.h"
 #include "weir/replay/in_port.h"
 #include "weir/replay/offline_host.h"
 #include "weir/replay/verdict_files.h"
-#include "weir/config/rule_text.h"
 
 namespace weir {
 namespace {
@@ -42,9 +42,15 @@ struct SentCopy {
   CapturedFrame frame;
 };
 
-std::string cause_member(DropCause cause) {
-  if (cause == DropCause::None) return {};
-  return fmt::format(R"(,"cause":"{}")", kDropCauseNames[static_cast<unsigned>(cause)]);
+void write_cause(JsonWriter& json, DropCause cause) {
+  if (cause != DropCause::None) json.field("cause", kDropCauseNames[static_cast<unsigned>(cause)]);
+}
+
+// In seconds; zero if no packet affects a later one.
+uint32_t longest_memory(const Policy& policy) {
+  std::chrono::seconds longest{0};
+  for (const auto& part : policy.parts()) longest = std::max(longest, part->longest_memory());
+  return static_cast<uint32_t>(longest.count());
 }
 
 // Opening an output empties it, so none may be a file that the replay reads or that it writes otherwise.
@@ -158,14 +164,9 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
     return stage < policy_.layout().stages.size() && policy_.layout().stages[stage].monitor;
   }
 
-  uint32_t longest_timeout() const {
-    const auto& seconds = policy_.layout().connections.seconds;
-    return policy_.connections() != nullptr ? *std::max_element(seconds.begin(), seconds.end()) : 0;
-  }
-
   void read_batch() {
     // A capture holds both directions, and an answer must find what the packet before it has recorded.
-    const unsigned most = policy_.connections() != nullptr ? 1 : kMaxBurst;
+    const unsigned most = longest_memory_ != 0 ? 1 : kMaxBurst;
     batch_size_ = 0;
     try {
       while (batch_size_ < most && result_.damage.empty() && reader_.next(frames_[batch_size_]))
@@ -214,7 +215,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
     for (unsigned slot = 0; slot < batch_size_; ++slot) {
       const Decision& decision = decisions_[slot];
       ++packets_;
-      if (trace_) trace_->write(trace_line(decision, rehearsals_[slot], copies_[slot]));
+      if (trace_) trace_->write(json_line([&](JsonWriter& json) { write_trace(json, slot); }));
       if (files_) {
         for (const SentCopy& copy : copies_[slot]) files_->write(Verdict::Forward, copy.port, copy.frame);
         files_->write(decision.verdict, decision.out_port, frames_[slot]);
@@ -224,39 +225,43 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
     }
   }
 
-  std::string trace_line(const Decision& decision, std::span<const Rehearsal> rehearsals,
-                         std::span<const SentCopy> copies) const {
+  void write_trace(JsonWriter& json, unsigned slot) const {
+    const Decision& decision = decisions_[slot];
     const bool leaves = decision.verdict == Verdict::Forward || decision.verdict == Verdict::Tx;
-    const bool by_rule = decision.rule != kNoRule;
-    std::string line = fmt::format(
-        R"({{"packet":{},"verdict":"{}","port":{},"stage":{},"rule":{})", packets_,
-        kVerdictNames[static_cast<unsigned>(decision.verdict)],
-        leaves ? json_string(policy_.ports()[decision.out_port]) : "null",
-        by_rule ? json_string(policy_.layout().stages[decision.stage].name) : "null",
-        by_rule ? json_string(policy_.rule_by_id(decision.stage, decision.rule)->spec.name) : "null");
-    if (decision.host) line += R"(,"host":true)";
-    if (decision.malformed != Malformed::No) {
-      line += fmt::format(R"(,"malformed":"{}")", kMalformedNames[static_cast<unsigned>(decision.malformed)]);
+    json.field("packet", packets_);
+    json.field("verdict", kVerdictNames[static_cast<unsigned>(decision.verdict)]);
+    json.field_or_null("port", leaves, policy_.ports()[leaves ? decision.out_port : 0]);
+    if (decision.rule != kNoRule) {
+      json.field("stage", policy_.layout().stages[decision.stage].name);
+      json.field("rule", policy_.rule_by_id(decision.stage, decision.rule)->spec.name);
+    } else {
+      json.field("stage", std::nullopt);
+      json.field("rule", std::nullopt);
     }
-    line += cause_member(decision.cause);
-    for (const SentCopy& copy : copies)
-      line.append(&copy == copies.data() ? R"(,"copies":[)" : ",")
-          .append(json_string(policy_.ports()[copy.port]));
-    if (!copies.empty()) line += ']';
-    for (const Rehearsal& rehearsal : rehearsals)
-      line.append(&rehearsal == rehearsals.data() ? R"(,"monitor":[)" : ",")
-          .append(rehearsal_json(rehearsal));
-    return line + (rehearsals.empty() ? "}\n" : "]}\n");
+    if (decision.host) json.field("host", true);
+    if (decision.malformed != Malformed::No)
+      json.field("malformed", kMalformedNames[static_cast<unsigned>(decision.malformed)]);
+    write_cause(json, decision.cause);
+    if (!copies_[slot].empty()) {
+      json.array("copies", [&] {
+        for (const SentCopy& copy : copies_[slot]) json.value(policy_.ports()[copy.port]);
+      });
+    }
+    if (!rehearsals_[slot].empty()) {
+      json.array("monitor", [&] {
+        for (const Rehearsal& each : rehearsals_[slot]) json.object([&] { write_rehearsal(json, each); });
+      });
+    }
   }
 
-  std::string rehearsal_json(const Rehearsal& rehearsal) const {
+  void write_rehearsal(JsonWriter& json, const Rehearsal& rehearsal) const {
     const RuleSpec rule = policy_.rule_by_id(rehearsal.stage, rehearsal.rule)->spec;
-    return fmt::format(
-        R"({{"stage":{},"rule":{},"would":{}{}}})",
-        json_string(policy_.layout().stages[rehearsal.stage].name), json_string(rule.name),
-        json_string(rehearsal.instead ? std::string(kVerdictNames[static_cast<unsigned>(*rehearsal.instead)])
-                                      : print_verdict(*rule.treatment)),
-        cause_member(rehearsal.cause));
+    json.field("stage", policy_.layout().stages[rehearsal.stage].name);
+    json.field("rule", rule.name);
+    json.field("would", rehearsal.instead
+                            ? std::string(kVerdictNames[static_cast<unsigned>(*rehearsal.instead)])
+                            : print_verdict(*rule.treatment));
+    write_cause(json, rehearsal.cause);
   }
 
   Policy& policy_;
@@ -271,7 +276,8 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
   CapturedFrame frames_[kMaxBurst];  // while they are in a burst, with headroom before them
   std::vector<Rehearsal> rehearsals_[kMaxBurst];
   std::vector<SentCopy> copies_[kMaxBurst];
-  CaptureClock clock_{longest_timeout()};
+  const uint32_t longest_memory_ = longest_memory(policy_);
+  CaptureClock clock_{longest_memory_};
   uint64_t arrivals_[kMaxBurst] = {};  // for each packet of the burst
   Decision decisions_[kMaxBurst];
   unsigned slots_[kMaxBurst] = {};  // for each packet of the burst, its place in the batch
@@ -289,7 +295,7 @@ ReplayResult replay(Policy& policy, const Config& config, const std::filesystem:
   CapturePorts ports(policy, config, capture, options);
   const auto burst = std::make_unique<Burst>();
   Worker(policy, 0, &ports).run(ports, *burst);
-  if (policy.connections() != nullptr) policy.connections()->expire_all();
+  for (const auto& part : policy.parts()) part->expire();
   return ports.finish();
 }
 

@@ -1,1 +1,3 @@
-weir_library(telemetry PUBLIC weir_client weir_config)
+weir_library(telemetry PUBLIC weir_packet)
+target_include_directories(weir_telemetry SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+add_subdirectory(http)

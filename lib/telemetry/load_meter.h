@@ -6,7 +6,7 @@
 #include "weir/base/counter.h"
 #include "weir/packet/packet_io.h"
 
-namespace weir::monitor {
+namespace weir::telemetry {
 
 // How long one worker has spent on bursts that had packets, from asking for each to sending it on. It reads
 // the processor's cycle counter once a poll, but skips most of the full bursts, when time is short.
@@ -70,4 +70,4 @@ inline std::vector<double> busy_seconds(std::vector<LoadMeter>& meters) {
   return seconds;
 }
 
-}  // namespace weir::monitor
+}  // namespace weir::telemetry

@@ -1,44 +1,47 @@
-// The daemon's answer to `overview` or `top` (see docs/protocol.md), from which every monitor takes its
-// figures. Monitors are ordinary clients, so none of them can hold the writer up.
+// An overview is a Report of the whole daemon; docs/protocol.md lists its parts.
 #pragma once
 
-#include <chrono>
-#include <filesystem>
+#include <atomic>
+#include <condition_variable>
+#include <memory>
 #include <mutex>
-#include <span>
+#include "weir/base/unique_fd.h"
+#include "weir/telemetry/report.h"
 
-#include "weir/config/yaml.h"
-
-namespace weir::monitor {
+namespace weir::telemetry {
 
 inline constexpr size_t kUsualExportedRules = 100;
 inline constexpr size_t kMostExportedRules = 10'000;
 inline constexpr size_t kMostTopRules = 200;
 
-// `path` is keys joined by slashes. What is missing or null is an empty node, text or list, or zero.
-const Node& node_at(const Node& from, std::string_view path);
-std::string_view text_at(const Node& from, std::string_view path);
-std::span<const Node> items_at(const Node& from, std::string_view path);
-double number_at(const Node& from, std::string_view path);
-
-// The text of a number, with 1 and 0 for true and false. Empty for anything else.
-std::string_view figure_of(const Node& value);
-
-// Asks the daemon for fresh figures, but pauses so that however many want them, it spends little of its time
-// on that. Any thread may use it.
-class OverviewSource {
+// How other threads get an overview from the writer, which alone may read the counters. The writer never
+// waits for them, and they pause so that it spends little of its time on this, however many ask.
+class OverviewMailbox {
  public:
-  OverviewSource(std::filesystem::path socket, size_t most_rules)
-      : socket_(std::move(socket)), most_rules_(most_rules) {}
+  explicit OverviewMailbox(size_t most_rules);
 
-  // Throws Error if the daemon does not answer.
-  YamlDocument fetch();
+  // Any thread but the writer's. Throws Error if the writer has stopped, or does not answer in five seconds.
+  Report fetch();
+
+  // The rest is for the writer's thread.
+  size_t most_rules() const { return most_rules_; }
+  int wakeup_fd() const { return wakeup_.get(); }  // an eventfd, which is written with each request
+  bool take_request() noexcept { return wanted_.exchange(false); }
+  void deliver(Report overview) noexcept;
+  void close() noexcept;
 
  private:
-  const std::filesystem::path socket_;
   const size_t most_rules_;
-  std::mutex mutex_;
+  const UniqueFd wakeup_;
+  std::atomic<bool> wanted_ = false;
+
+  std::mutex turn_;  // held through a whole fetch
   std::chrono::steady_clock::time_point not_before_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::optional<Report> delivered_;
+  bool closed_ = false;
 };
 
-}  // namespace weir::monitor
+}  // namespace weir::telemetry

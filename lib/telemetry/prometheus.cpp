@@ -1,90 +1,77 @@
 #include "weir/telemetry/prometheus.h"
-
 #include <fmt/core.h>
+#include <unordered_map>
+#include "weir/base/text.h"
 
-#include <algorithm>
-
-#include "weir/telemetry/overview.h"
-
-namespace weir::monitor {
+namespace weir::telemetry {
 namespace {
 
-std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view taken = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(taken.size() + 1, text.size()));
-  return taken;
-}
-
-std::string with_label(std::string labels, std::string_view name, std::string_view value) {
+void append_label(std::string& labels, std::string_view name, std::string_view value) {
   labels.append(labels.empty() ? "" : ",").append(name).append("=\"");
-  for (const char c : value) {
+  for (const char c : as_utf8(value)) {
     if (c == '\\' || c == '"' || c == '\n') labels += '\\';
     labels += c == '\n' ? 'n' : c;
   }
-  return labels + '"';
+  labels += '"';
 }
 
-// The series of one metric.
-struct SeriesWriter {
-  void walk(const Node& node, std::string_view path, const std::string& labels) {
-    if (path.empty()) return add(node, labels);
-    if (node.kind() != Node::Kind::Map) return;
-    std::string_view step = take_until(path, '/');
-    if (step.starts_with('*')) {
-      for (const Member& member : node.members()) {
-        if (member.key.text() != "total")
-          walk(member.value, path, with_label(labels, step.substr(1), member.key.text()));
-      }
-      return;
+// Empty for what is not a number.
+std::string sample_text(const Report::Value& value) {
+  if (const auto* whole = std::get_if<uint64_t>(&value)) return std::to_string(*whole);
+  if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "1" : "0";
+  if (const auto* decimal = std::get_if<Decimal>(&value))
+    return fmt::format("{:.{}f}", decimal->value, decimal->places);
+  if (const auto* time = std::get_if<std::chrono::milliseconds>(&value))
+    return fmt::format("{:.3f}", std::chrono::duration<double>(*time).count());
+  return {};
+}
+
+// The format wants all the series of a metric together.
+class Families {
+ public:
+  void gather(const Report& node, std::string labels) {
+    for (const Report& child : node.children()) {
+      if (child.kind() == Report::Kind::Label) append_label(labels, child.key(), child.text());
     }
-    const Node& child = node_at(node, take_until(step, '['));
-    for (const Node& item : child.one_or_more()) {
-      std::string own = labels;
-      for (std::string_view pairs = step.substr(0, step.find(']')); !pairs.empty();) {
-        const std::string_view label = take_until(pairs, '=');
-        own = with_label(std::move(own), label, text_at(item, take_until(pairs, ',')));
-      }
-      walk(item, path, own);
+    if (node.metric().type != Metric::Type::None) add_series(node, labels);
+    for (const Report& child : node.children()) {
+      if (child.metric().type != Metric::Type::None || !child.children().empty()) gather(child, labels);
     }
   }
 
-  void add(const Node& value, const std::string& labels) {
-    std::string figure(value.kind() == Node::Kind::Map ? "1" : figure_of(value));
-    if (figure.empty()) return;
-    if (in_ms) figure = fmt::format("{:.3f}", number_at(value, "") / 1000);
-    out += labels.empty() ? fmt::format("{} {}\n", name, figure)
-                          : fmt::format("{}{{{}}} {}\n", name, labels, figure);
+  std::string text() const {
+    std::string all;
+    for (const std::string& family : texts_) all += family;
+    return all;
   }
 
-  std::string name;
-  bool in_ms = false;
-  std::string out;
+ private:
+  void add_series(const Report& node, const std::string& labels) {
+    const Metric& metric = node.metric();
+    std::string name = std::string("weir_") + metric.name;
+    if (const size_t gap = name.find("{}"); gap != std::string::npos) name.replace(gap, 2, node.key());
+
+    const auto [place, is_new] = places_.try_emplace(name, texts_.size());
+    if (is_new) {
+      texts_.push_back(fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, metric.help,
+                                   metric.type == Metric::Type::Counter ? "counter" : "gauge"));
+    }
+    const std::string sample = sample_text(node.value());
+    if (sample.empty()) return;
+    texts_[place->second] += labels.empty() ? fmt::format("{} {}\n", name, sample)
+                                            : fmt::format("{}{{{}}} {}\n", name, labels, sample);
+  }
+
+  std::vector<std::string> texts_;
+  std::unordered_map<std::string, size_t> places_;
 };
-
-std::string family_text(const Node& overview, const std::string& name, std::string_view path,
-                        std::string_view help) {
-  SeriesWriter series{"weir_" + name, path.ends_with("_ms")};
-  series.walk(overview, path, "");
-  return fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{3}", series.name, help,
-                     name.ends_with("_total") ? "counter" : "gauge", series.out);
-}
 
 }  // namespace
 
-std::string prometheus_text(const Node& overview) {
-  std::string text;
-  for (const Metric& metric : all_metrics()) {
-    const size_t gap = metric.name.find("{}");
-    if (gap == std::string_view::npos) {
-      text += family_text(overview, std::string(metric.name), metric.path, metric.help);
-      continue;
-    }
-    for (const char* unit : {"packets", "bytes"}) {
-      text += family_text(overview, std::string(metric.name).replace(gap, 2, unit),
-                          fmt::format("{}/{}", metric.path, unit), metric.help);
-    }
-  }
-  return text;
+std::string prometheus_text(const Report& report) {
+  Families families;
+  families.gather(report, "");
+  return families.text();
 }
 
-}  // namespace weir::monitor
+}  // namespace weir::telemetry

@@ -8,7 +8,7 @@
 
 #include "weir/base/text.h"
 
-namespace weir::monitor {
+namespace weir::telemetry {
 namespace {
 
 constexpr size_t kColumnGap = 2;
@@ -146,24 +146,19 @@ std::vector<std::string> draw(const View& view, ScreenSize size, bool styled) {
 }
 
 std::string view_json(const View& view) {
-  std::string json = R"({"alarms":[)";
-  const auto separate = [&]() -> std::string& {
-    return json += json.back() == '[' || json.back() == '{' ? "" : ",";
-  };
-  for (const std::string& alarm : view.alarms) separate() += json_string(alarm);
-  json += ']';
+  Report all;
+  Report& alarms = all.list("alarms");
+  for (const std::string& alarm : view.alarms) alarms.add({}, alarm);
   for (const Panel& panel : view.panels) {
-    json += fmt::format(R"(,"{}":[)", panel.key);
-    for (const std::vector<Cell>& row : panel.rows) {
-      separate() += '{';
-      for (size_t i = 0; i < row.size(); ++i) {
-        if (!row[i].json.empty()) separate() += fmt::format(R"("{}":{})", panel.columns[i].key, row[i].json);
+    Report& rows = all.list(panel.key);
+    for (const std::vector<Cell>& cells : panel.rows) {
+      Report& row = rows.object();
+      for (size_t i = 0; i < cells.size(); ++i) {
+        if (cells[i].value.index() != 0) row.add(panel.columns[i].key, cells[i].value);
       }
-      json += '}';
     }
-    json += ']';
   }
-  return json + "}\n";
+  return all.json();
 }
 
-}  // namespace weir::monitor
+}  // namespace weir::telemetry

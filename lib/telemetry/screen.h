@@ -3,12 +3,13 @@
 
 #include <string>
 #include <vector>
+#include "weir/telemetry/report.h"
 
-namespace weir::monitor {
+namespace weir::telemetry {
 
 struct Cell {
   std::string text;
-  std::string json;  // empty if it is only for the eye
+  Report::Value value;  // for JSON; null if the cell is only for the eye
   bool alarming = false;
 };
 
@@ -42,4 +43,4 @@ std::vector<std::string> draw(const View& view, ScreenSize size, bool styled);
 
 std::string view_json(const View& view);
 
-}  // namespace weir::monitor
+}  // namespace weir::telemetry

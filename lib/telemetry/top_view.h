@@ -1,11 +1,10 @@
 #pragma once
 
-#include "weir/base/node.h"
 #include "weir/telemetry/screen.h"
 
-namespace weir::monitor {
+namespace weir::telemetry {
 
-// The rates between two of one daemon's answers to `top`.
-View top_view(const Node& before, const Node& after);
+// The rates between two of one daemon's overviews.
+View top_view(const Report& before, const Report& after);
 
-}  // namespace weir::monitor
+}  // namespace weir::telemetry

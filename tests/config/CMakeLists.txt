@@ -1,1 +1,1 @@
-weir_test(config unit weir_config weir_classbench ZLIB::ZLIB)
+weir_test(config unit weir_config weir_modules weir_classbench ZLIB::ZLIB)

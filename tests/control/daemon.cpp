@@ -51,6 +51,8 @@ Daemon::Daemon(const std::string& rules, const DaemonOptions& options)
                           const std::lock_guard lock(mutex_);
                           (line.starts_with("change: ") ? changes_ : log_).emplace_back(line);
                         }};
+  hooks.monitors = options.monitors;
+  hooks.read_busy_seconds = [] { return std::vector{0.0, 0.0}; };
   if (!options.state.empty()) hooks.state = &state_.emplace(options.state);
   server_ =
       std::make_unique<Server>(ControlSocket(socket()), policy_, std::move(config), hooks, options.limits);

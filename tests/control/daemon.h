@@ -11,8 +11,9 @@
 #include "tests/support/process.h"
 #include "weir/client/client.h"
 #include "weir/control/server.h"
-#include "weir/pipeline/worker.h"
 #include "weir/control/state/directory.h"
+#include "weir/pipeline/worker.h"
+#include "weir/telemetry/overview.h"
 
 namespace weir::test {
 
@@ -34,6 +35,7 @@ struct DaemonOptions {
   PortsReport ports;
   std::function<void(Config&)> amend;  // for what no rule file can say
   std::string state;                   // a directory
+  std::shared_ptr<telemetry::OverviewMailbox> monitors;
 };
 
 class Daemon {

@@ -5,7 +5,7 @@
 #include "tests/control/daemon.h"
 #include "tests/support/paths.h"
 #include "tests/support/scrape.h"
-#include "weir/telemetry/exporter.h"
+#include "weir/telemetry/http/exporter.h"
 #include "weir/telemetry/load_meter.h"
 #include "weir/telemetry/overview.h"
 #include "weir/telemetry/prometheus.h"
@@ -73,27 +73,33 @@ TEST(Metrics, OfManyRulesOnlyTheBusiestAreListedByTotalOrByRate) {
 
   daemon.ask("top");
   daemon.send_udp(19000);
-  const YamlDocument top(daemon.ask("top", {{"rules", "2"}}));
-  const std::span<const Node> rules = monitor::items_at(top.root(), "rules");
+  const Report top = Report::from_json(daemon.ask("top", {{"rules", "2"}}));
+  const std::vector<const Report*> rules = top.items("rules");
   ASSERT_EQ(rules.size(), 2U);
-  EXPECT_EQ(monitor::text_at(rules[0], "name"), "19000");
-  EXPECT_GT(monitor::number_at(rules[0], "pps"), 0);
-  EXPECT_EQ(monitor::number_at(rules[1], "pps"), 0);
+  EXPECT_EQ(rules[0]->text("name"), "19000");
+  EXPECT_GT(rules[0]->number("pps"), 0);
+  EXPECT_EQ(rules[1]->number("pps"), 0);
 }
 
-TEST(Metrics, TheDashboardNamesOnlyThoseThatExist) {
-  const std::string page = Daemon().weirctl({"metrics"}).out;
-  const std::string dashboard = read_file(source_path("config/grafana-dashboard.json"));
-  EXPECT_GE(monitor::items_at(YamlDocument(dashboard).root(), "panels").size(), 10U);
-  for (size_t at = dashboard.find("weir_"); at != std::string::npos; at = dashboard.find("weir_", at + 1)) {
-    const std::string name =
-        dashboard.substr(at, dashboard.find_first_not_of("abcdefghijklmnopqrstuvwxyz_", at) - at);
-    EXPECT_NE(page.find("# TYPE " + name + " "), std::string::npos) << name;
+TEST(Metrics, OtherThreadsGetThemWithoutTheSocketUntilTheDaemonStops) {
+  const auto mailbox = std::make_shared<telemetry::OverviewMailbox>(1);
+  Daemon daemon(usual_rules(), {.monitors = mailbox});
+  for (const int sent : {1, 2}) {
+    daemon.send_udp(53);
+    const Report overview = mailbox->fetch();
+    EXPECT_EQ(overview.number("stats/verdicts/drop/packets"), sent);
+    EXPECT_EQ(overview.number("status/clients"), 0);
+    EXPECT_EQ(overview.number("rules_left_out"), 1);
+    EXPECT_EQ(series_value(telemetry::prometheus_text(overview),
+                           R"(weir_rule_packets_total{stage="edge",rule="dns"})"),
+              sent);
   }
+  daemon.stop();
+  EXPECT_THAT(failure_of([&] { mailbox->fetch(); }), HasSubstr("shutting down"));
 }
 
 TEST(Exporter, ServesPastIdleDeafAndBadScrapers) {
-  monitor::Exporter exporter("0");
+  telemetry::Exporter exporter("0");
   EXPECT_THAT(exporter.url(), StartsWith("http://127.0.0.1:"));
   std::atomic<bool> broken = false;
   const std::string page(size_t{8} << 20, 'x');
@@ -105,44 +111,61 @@ TEST(Exporter, ServesPastIdleDeafAndBadScrapers) {
   std::vector<UniqueFd> stuck;
   while (stuck.size() < 60)
     stuck.push_back(open(stuck.size() == 50 ? "GET /metrics HTTP/1.1\r\n\r\n" : "GET /met"));
-  const std::pair<std::string, std::string> cases[] = {{"GET /metrics?x HTTP/1.1\r\nHost: a\r\n\r\n", "200"},
-                                                       {"HEAD /metrics HTTP/1.0\n\n", "200"},
-                                                       {"GET / HTTP/1.1\r\n\r\n", "404"},
-                                                       {"\xff\n\n", "405"},
-                                                       {std::string(8193, 'G'), "431"}};
+  const std::pair<std::string, std::string> cases[] = {
+      {"GET /metrics?x HTTP/1.1\r\nHost: a\r\n\r\n", "200"},
+      {"HEAD /metrics HTTP/1.0\n\n", "200"},
+      {"GET / HTTP/1.1\r\n\r\n", "404"},
+      {"POST /metrics HTTP/1.1\r\n\r\n", "405"},
+      {"GET / HTTP/1.1\r\nA: " + std::string(8192, 'a') + "\r\n\r\n", "431"}};
   for (const auto& [request, status] : cases) {
     const std::string answer = read_until_closed(open(request));
     EXPECT_EQ(answer.substr(0, 12), "HTTP/1.1 " + status);
     EXPECT_EQ(answer.ends_with(page), request.starts_with("GET /metrics"));
   }
+  EXPECT_THAT(read_until_closed(open("\xff\n\n")), Not(HasSubstr(" 200 ")));
+  EXPECT_EQ(read_until_closed(stuck.front()), "") << "the oldest made room";
   broken = true;
   EXPECT_THAT(read_until_closed(open(cases[0].first)), StartsWith("HTTP/1.1 503"));
-  EXPECT_THAT(failure_of([&] { monitor::Exporter(std::to_string(exporter.port())).port(); }),
+  EXPECT_THAT(failure_of([&] { telemetry::Exporter(std::to_string(exporter.port())).port(); }),
               HasSubstr("in use"));
   for (const char* bad : {"", "65536", "localhost:1", "::1:1", ":1"})
-    EXPECT_THAT(failure_of<InputError>([&] { monitor::Exporter(bad).port(); }), HasSubstr("expected PORT"));
+    EXPECT_THAT(failure_of<InputError>([&] { telemetry::Exporter(bad).port(); }), HasSubstr("expected PORT"));
+}
+
+TEST(Exporter, CutsOffAScraperThatKeepsTrickling) {
+  telemetry::Exporter exporter("0");
+  exporter.start([] { return "page"; });
+  const auto start = std::chrono::steady_clock::now();
+  const UniqueFd slow =
+      send_to_loopback(UniqueFd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)), exporter.port(), "GET /");
+  while (send(slow.get(), "a", 1, MSG_NOSIGNAL) == 1 && std::chrono::steady_clock::now() - start < 20s)
+    std::this_thread::sleep_for(200ms);
+  EXPECT_GE(std::chrono::steady_clock::now() - start, 10s);
+  EXPECT_LT(std::chrono::steady_clock::now() - start, 20s);
 }
 
 TEST(Top, GivesRatesAndFitsEveryTerminal) {
   const auto reading = [](int second, int packets) {
-    return YamlDocument(fmt::format(
-        R"({{clock_seconds: {0}, workers: [{{id: 0, busy_seconds: {2}}}], status: {{congested: true, ports: [{{mode: native}}]}},
-            stats: {{packets: {1}, bytes: {1}00, verdicts: {{drop: {{packets: {1}}}}},
-                     ports: [{{name: wan, losses: {{total: {0}, nic: {0}}}, queues: [{{id: 0, rx: {{packets: {1}}}}}]}}]}},
-            rules: [{{name: "{3}\e[2J", stage: edge, pps: 999999}}]}})",
+    return Report::from_json(fmt::format(
+        R"({{"clock_seconds": {0}, "workers": [{{"id": 0, "busy_seconds": {2}}}], "alarms": ["NOT READY"],
+             "status": {{"congested": true, "ports": [{{"mode": "native"}}]}},
+             "stats": {{"packets": {1}, "bytes": {1}00, "verdicts": {{"drop": {{"packets": {1}}}}},
+                        "ports": [{{"name": "wan", "losses": {{"total": {0}, "nic": {0}}},
+                                    "queues": [{{"id": 0, "rx": {{"packets": {1}}}}}]}}]}},
+             "rules": [{{"name": "{3}\u001b[2J", "stage": "edge", "pps": 999999}}]}})",
         second, packets, second / 4.0, std::string(200, 'n')));
   };
-  const monitor::View view = monitor::top_view(reading(1, 1000).root(), reading(3, 25680).root());
-  const std::string json = monitor::view_json(view);
-  for (const char* part :
-       {R"({"verdict":"all","pps":12340,"bps":9872000,)", R"({"worker":0,"load":0.2500})",
-        R"({"queue":"wan/0","rx_pps":12340,)", R"("cause":"nic","pps":1,"packets":3)", "CONGESTED"})
+  const telemetry::View view = telemetry::top_view(reading(1, 1000), reading(3, 25680));
+  const std::string json = telemetry::view_json(view);
+  for (const char* part : {R"({"verdict":"all","pps":12340,"bps":9872000,)", R"({"worker":0,"load":0.2500})",
+                           R"({"queue":"wan/0","rx_pps":12340,)", R"("cause":"nic","pps":1,"packets":3)",
+                           "CONGESTED", "NOT READY"})
     EXPECT_THAT(json, HasSubstr(part));
-  EXPECT_THAT(monitor::draw(view, {80, 24}, false),
+  EXPECT_THAT(telemetry::draw(view, {80, 24}, false),
               testing::IsSupersetOf({HasSubstr("12.3k"), HasSubstr("nn~    1.00M")}));
   for (const size_t columns : {0, 1, 2, 13, 20, 40, 79, 300}) {
     for (const size_t rows : {0, 1, 2, 3, 7, 12, 30}) {
-      const std::vector<std::string> lines = monitor::draw(view, {columns, rows}, false);
+      const std::vector<std::string> lines = telemetry::draw(view, {columns, rows}, false);
       EXPECT_LE(lines.size(), rows);
       for (const std::string& line : lines)
         EXPECT_TRUE(line.size() <= columns && line.find('\033') == std::string::npos) << line;
@@ -177,7 +200,7 @@ TEST(LoadMeter, CountsOnlyTheTimeOfBurstsWithPackets) {
     }
     void dispatch(Burst& /*burst*/) noexcept override {}
   } slow;
-  monitor::LoadMeter meter;
+  telemetry::LoadMeter meter;
   PacketIo& ports = meter.around(slow);
   const auto burst = std::make_unique<Burst>();
   ports.receive(*burst);

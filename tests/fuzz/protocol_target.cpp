@@ -5,7 +5,7 @@
 #include "tests/support/frames.h"
 #include "weir/client/client.h"
 #include "weir/control/connection.h"
-#include "weir/control/service.h"
+#include "weir/control/dispatcher.h"
 #include "weir/pipeline/worker.h"
 
 namespace weir::fuzz {

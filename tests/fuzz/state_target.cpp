@@ -6,6 +6,7 @@
 #include "weir/control/restorer.h"
 #include "weir/control/state_image.h"
 #include "weir/modules/sets/lists/list_reader.h"
+#include "weir/modules/sets/saved_sets.h"
 
 namespace weir::fuzz {
 namespace {
@@ -38,20 +39,31 @@ std::vector<Bytes> state_seeds() {
 
   const AddressList list = read_list("10.0.0.0/8\n2001:db8::/32\n", "list", "bad", {});
   state::EntryWriter sets(kJournalTime);
-  sets.set("bad");
-  sets.list(list, {});
+  state::write_set_name(sets, "bad");
+  state::write_list(sets, list, {});
   for (const ListLine& line :
        {list.find({0, UINT32_MAX, false}, 1).at(0), list.find({0, ~FieldValue{}, true}, 1).at(0)})
-    sets.edit(
+    state::write_edit(
+        sets,
         {.prefix = line.range, .in = line.range.ipv6, .timed = true, .rank = line.line, .time_left = 1h});
 
   state::EntryWriter aside(kJournalTime);
   aside.aside();
-  aside.set("gone");
-  aside.list(list, {});
+  state::write_set_name(aside, "gone");
+  state::write_list(aside, list, {});
   const Bytes head = state::file_header();
   return {head + sealed(rules), head + sealed(sets), head + sealed(aside)};
 }
+
+struct JournalInMemory final : control::StateSink {
+  void add(Bytes entry) override {
+    state::seal(entry);
+    bytes += entry;
+  }
+  void add_later(std::function<Bytes()> make) override { add(make()); }
+
+  Bytes bytes = state::file_header();
+};
 
 void restore_and_save(ByteView journal, const ControlSocket& socket, const std::filesystem::path& scratch) {
   const state::SavedState saved = state::read_state(journal, kJournalTime + std::chrono::seconds(1), false);
@@ -62,26 +74,27 @@ void restore_and_save(ByteView journal, const ControlSocket& socket, const std::
   const ServerHooks hooks{.log = [](std::string_view) {}};
   Policy policy({.ports = config.port_names()});
   control::Expiry expiry(policy);
-  control::SetStore sets(policy);
-  const control::Reloader reloader(policy, config, socket, hooks, expiry, sets);
-  control::Restorer restorer(policy, sets, expiry);
-  restorer.restore(saved.in_force, true);
-  restorer.restore(saved.aside, false);
+  control::EventLog log(hooks.log);
+  control::DaemonContext context{policy, log};
+  const control::DaemonParts parts = control::make_daemon_parts(context);
+  const control::Reloader reloader(policy, config, socket, hooks, expiry, parts);
+  control::Restorer restorer(policy, parts, expiry);
+  restorer.restore(saved.in_force, saved.aside, true);
   restorer.summary();
 
-  Bytes again = state::file_header();
-  control::StateImage image(policy, sets, file);
+  JournalInMemory again;
+  std::vector<control::ImageWalk> walks;
+  for (const auto& part : parts) {
+    if (control::ImageWalk walk = part->save_all(again)) walks.push_back(std::move(walk));
+  }
+  control::StateImage image(policy, file, std::move(walks));
   for (bool more = true; more;) {
     control::LiveEntry entry;
     more = image.add_slice(entry);
-    again += sealed(entry);
+    again.add(entry.take());
   }
-  control::AsideChanges aside = restorer.take_aside();
-  for (Bytes& entry : aside.entries) {
-    state::seal(entry);
-    again += entry;
-  }
-  if (state::read_state(again, state::wall_time()).flaw != state::SavedState::Flaw::None)
+  for (Bytes& entry : restorer.take_aside().entries) again.add(std::move(entry));
+  if (state::read_state(again.bytes, state::wall_time()).flaw != state::SavedState::Flaw::None)
     throw Error("weir refuses its own journal");
 }
 

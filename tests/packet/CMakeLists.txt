@@ -1,1 +1,1 @@
-weir_test(packet unit weir_replay)
+weir_test(packet unit weir_replay weir_modules)

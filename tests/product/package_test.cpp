@@ -15,9 +15,10 @@ TEST(Package, HoldsEverythingAndNeedsTheDrivers) {
 
   const std::string files = run({"dpkg-deb", "--contents", package}).out;
   for (const std::string file :
-       {"bin/weir", "bin/weirctl", "include/weir/client/client.h", "include/weir/sdk/bpf.h",
-        "lib/systemd/system/weir.service", "share/bash-completion/completions/weirctl",
-        "share/man/man8/weir.8.gz", "share/weir/weir.schema.json", "share/doc/weir/config/host.yaml",
+       {"bin/weir", "bin/weirctl", "libexec/weir/weirctl-engine", "include/weir/client/client.h",
+        "include/weir/sdk/bpf.h", "lib/systemd/system/weir.service",
+        "share/bash-completion/completions/weirctl", "share/man/man8/weir.8.gz",
+        "share/weir/weir.schema.json", "share/doc/weir/config/host.yaml",
         "share/doc/weir/examples/bpf/syn_check.c"}) {
     EXPECT_THAT(files, testing::HasSubstr(" ./usr/" + file + "\n"));
   }

@@ -1,2 +1,2 @@
-weir_test(replay unit weir_replay)
+weir_test(replay unit weir_replay weir_modules)
 add_dependencies(replay_test weir)

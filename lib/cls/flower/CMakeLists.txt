@@ -1,1 +1,1 @@
-weir_library(flower PUBLIC weir_engine weir_sets)
+weir_library(flower PUBLIC weir_engine weir_address_sets)

@@ -1,1 +1,1 @@
-weir_library(sets PUBLIC weir_packet)
+weir_library(address_sets PUBLIC weir_packet)

@@ -1,1 +1,1 @@
-weir_library(state PUBLIC weir_client weir_config)
+weir_library(state PUBLIC weir_client weir_pipeline)

@@ -6,28 +6,6 @@
 #include "weir/base/error.h"
 
 namespace weir::state {
-namespace {
-
-template <class Number>
-ByteView bytes_of(const Number& number) {
-  return {reinterpret_cast<const char*>(&number), sizeof number};
-}
-
-ByteView address_bytes(const FieldValue& address, bool ipv6) {
-  return bytes_of(address).substr(0, ipv6 ? 16 : 4);
-}
-
-template <class Range>
-ByteView range_bytes(const std::vector<Range>& ranges) {
-  return {reinterpret_cast<const char*>(ranges.data()), ranges.size() * sizeof(Range)};
-}
-
-}  // namespace
-
-uint64_t list_fingerprint(const AddressList& list) {
-  const sets::Addresses addresses = list.set->contents();
-  return checksum(range_bytes(addresses.ipv6), checksum(range_bytes(addresses.ipv4)));
-}
 
 EntryWriter::EntryWriter(WallTime time, size_t expected_bytes) {
   bytes_.reserve(sizeof(EntryHeader) + expected_bytes);
@@ -69,40 +47,6 @@ void EntryWriter::rule(const SavedRule& saved) {
   }
   record(wire::Tag::Put, {bytes_of(saved.priority), bytes_of(last_treatment_->second),
                           bytes_of(static_cast<uint8_t>(saved.name.size())), saved.name, saved.body});
-}
-
-void EntryWriter::edit(const SavedEdit& saved) {
-  const sets::AnyRange& prefix = saved.prefix;
-  const FieldValue open = prefix.last - prefix.first;
-  const auto length = static_cast<uint8_t>(prefix.bits() - std::popcount(static_cast<uint64_t>(open)) -
-                                           std::popcount(static_cast<uint64_t>(open >> 64)));
-  const auto flags =
-      static_cast<uint8_t>((prefix.ipv6 ? kIpv6 : 0) | (saved.in ? kIn : 0) | (saved.timed ? kTimed : 0));
-  record(Tag::Edit, {bytes_of(flags), bytes_of(length), address_bytes(prefix.first, prefix.ipv6),
-                     bytes_of(saved.rank), bytes_of(saved.time_left.count())});
-}
-
-void EntryWriter::list(const SavedList& saved) {
-  constexpr size_t kLongestSource = 4096;
-  record(Tag::List, {bytes_of(saved.replaces), saved.source.substr(0, kLongestSource)});
-  for (const ByteView lines : saved.lines) record(Tag::ListLines, {lines});
-}
-
-void EntryWriter::list(const AddressList& loaded, const AddressList& replaced) {
-  list({list_fingerprint(replaced), loaded.source});
-  Bytes lines;
-  const auto add = [&](const sets::AnyRange& range, uint32_t line, bool in) {
-    lines += static_cast<char>((range.ipv6 ? kIpv6 : 0) | (in ? kIn : 0));
-    lines.append(address_bytes(range.first, range.ipv6)).append(address_bytes(range.last, range.ipv6));
-    lines += bytes_of(line);
-    if (lines.size() < wire::kUsualFrameBytes) return;
-    record(Tag::ListLines, {lines});
-    lines.clear();
-  };
-  for (const auto& entry : loaded.ipv4) add({entry.first, entry.last, false}, entry.line, true);
-  for (const auto& entry : loaded.ipv6) add({entry.first, entry.last, true}, entry.line, true);
-  for (const ListLine& exception : loaded.exceptions) add(exception.range, exception.line, false);
-  record(Tag::ListLines, {lines});
 }
 
 }  // namespace weir::state

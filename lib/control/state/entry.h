@@ -7,8 +7,10 @@
 
 namespace weir::state {
 
-// Tells lists apart by the addresses that they hold.
-uint64_t list_fingerprint(const AddressList& list);
+template <class Number>
+ByteView bytes_of(const Number& number) {
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
 
 // Makes one entry of the journal. Belongs to one thread. Throws Error if a record would be too long.
 class EntryWriter {
@@ -28,24 +30,16 @@ class EntryWriter {
   void deletion(std::string_view name) { record(wire::Tag::Delete, {name}); }
   void gone(std::string_view name) { record(Tag::Gone, {name}); }
 
-  void set(std::string_view name) { record(Tag::Set, {name}); }
-  void edit(const SavedEdit& saved);
-  void list(const SavedList& saved);
-  void list(const AddressList& loaded, const AddressList& replaced);
-  void no_list() { record(Tag::NoList, {}); }
-
-  void service(std::string_view name, std::string_view edits) {
-    record(Tag::Service, {Bytes(1, static_cast<char>(name.size())), name, edits});
+  // A module's own, with one of its tags.
+  template <class AnyTag>
+  void record(AnyTag tag, std::initializer_list<ByteView> parts) {
+    append(static_cast<wire::Tag>(tag), parts);
   }
 
   size_t size() const { return bytes_.size(); }
   Bytes take() { return std::move(bytes_); }  // not yet sealed
 
  private:
-  template <class AnyTag>
-  void record(AnyTag tag, std::initializer_list<ByteView> parts) {
-    append(static_cast<wire::Tag>(tag), parts);
-  }
   void append(wire::Tag tag, std::initializer_list<ByteView> parts);
 
   Bytes bytes_;

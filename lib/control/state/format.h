@@ -19,7 +19,8 @@ struct EntryHeader {
   uint64_t time_ms = 0;  // since 1970; times to live count from here
 };
 
-// Beside the records of a batch (wire::Tag), which an entry holds as the client sent them.
+// Beside the records of a batch (wire::Tag), which an entry holds as the client sent them. The
+// numbers from 144 up belong to modules, sixteen to each; docs/state.md lists those that are taken.
 enum class Tag : uint8_t {
   Frame = 128,
   Identity = 129,
@@ -27,18 +28,8 @@ enum class Tag : uint8_t {
   Gone = 131,
   RuleFile = 132,
   Aside = 133,
-  Set = 144,
-  Edit = 145,
-  List = 146,
-  ListLines = 147,
-  NoList = 148,
-  Service = 160,
-};
 
-// The flags of an Edit, and of a line of a list.
-inline constexpr uint8_t kIpv6 = 1;
-inline constexpr uint8_t kIn = 2;
-inline constexpr uint8_t kTimed = 4;
+};
 
 using WallTime = std::chrono::milliseconds;  // since 1970
 WallTime wall_time();

@@ -9,40 +9,21 @@
 #include "weir/base/duration.h"
 #include "weir/base/error.h"
 #include "weir/client/wire.h"
+#include "weir/pipeline/module.h"
 
 namespace weir::state {
 namespace {
 
-void require_sound(bool holds) {
-  if (!holds) throw InputError("the record is not one that weir writes");
-}
-
-FieldValue take_address(wire::Reader& fields, bool ipv6) {
-  return ipv6 ? fields.number<FieldValue>() : fields.number<uint32_t>();
-}
-
-template <class Visit>
-void for_each_list_line(ByteView lines, Visit visit) {
-  for (wire::Reader fields(lines); !fields.empty();) {
-    const auto flags = fields.number<uint8_t>();
-    const bool ipv6 = (flags & kIpv6) != 0;
-    const ListLine line{{take_address(fields, ipv6), take_address(fields, ipv6), ipv6},
-                        fields.number<uint32_t>()};
-    require_sound(line.range.first <= line.range.last);
-    visit(line, (flags & kIn) != 0);
-  }
-}
-
-// Plays entries one over another, by the names of rules and the prefixes of edits.
+// Plays entries one over another, by the names of rules; modules do the same with their records.
 class Fold {
  public:
   explicit Fold(WallTime now) : now_(static_cast<uint64_t>(std::max<int64_t>(now.count(), 0))) {}
 
   void read_entry(uint64_t time_ms, ByteView records) {
     // A clock that was set back never makes a time to live longer than it was.
-    age_ms_ = now_ - std::min(now_, time_ms);
+    age_ = {now_ - std::min(now_, time_ms)};
     layer_ = &in_force_;
-    frame_ = {};
+    begin_frame();
     for (wire::Reader reader(records); !reader.empty();) {
       const wire::Record record = reader.record();
       const auto tag = static_cast<Tag>(record.tag);
@@ -62,19 +43,21 @@ class Fold {
     bool deleted = false;
   };
   using Slots = std::unordered_map<std::string_view, Slot>;
-  struct SetSlots {
-    std::map<std::tuple<FieldValue, uint8_t, uint8_t>, SavedEdit> edits;
-    std::optional<SavedList> list;
-  };
   struct Layer {
+    Layer() {
+      for (const Module& module : modules()) {
+        if (module.make_saved_part != nullptr) parts.push_back(module.make_saved_part());
+      }
+    }
+
     std::map<std::string_view, Slots> stages;
-    std::map<std::string_view, SetSlots> sets;
-    std::map<std::string_view, std::string_view> services;
+    std::vector<std::unique_ptr<SavedPart>> parts;
+
     SavedChanges finish();
   };
   struct Frame {
     Slots* stage = nullptr;
-    SetSlots* set = nullptr;
+
     std::vector<ByteView> treatments;
     std::string_view directory;
     TimeLeft time_left{0};
@@ -82,20 +65,14 @@ class Fold {
     uint64_t place = 0;
   };
 
-  TimeLeft time_left_of(uint64_t ttl_ms) const {
-    require_sound(ttl_ms <= static_cast<uint64_t>(kLongestDuration.count()));
-    if (ttl_ms == 0) return TimeLeft(0);
-    return TimeLeft(ttl_ms > age_ms_ ? static_cast<int64_t>(ttl_ms - age_ms_) : -1);
+  void begin_frame() {
+    frame_ = {};
+    for (const auto& part : layer_->parts) part->begin_frame();
   }
 
   Slot& slot(std::string_view name) const {
     require_sound(frame_.stage != nullptr);
     return (*frame_.stage)[name];
-  }
-
-  SetSlots& set() const {
-    require_sound(frame_.set != nullptr);
-    return *frame_.set;
   }
 
   void put(SavedRule rule) {
@@ -134,7 +111,7 @@ class Fold {
       case wire::Tag::Treatment:
         return frame_.treatments.push_back(record.body);
       case wire::Tag::Ttl:
-        frame_.time_left = time_left_of(fields.number<uint64_t>());
+        frame_.time_left = age_.time_left(fields.number<uint64_t>());
         return;
       case wire::Tag::Directory:
         frame_.directory = record.body;
@@ -151,8 +128,7 @@ class Fold {
         layer_ = &aside_;
         [[fallthrough]];
       case Tag::Frame:
-        frame_ = {};
-        return;
+        return begin_frame();
       case Tag::Identity:
         frame_.identity = body;
         return;
@@ -165,50 +141,15 @@ class Fold {
       case Tag::RuleFile:
         rule_file_ = fields.number<uint64_t>();
         return;
-      case Tag::Set:
-        frame_.set = &layer_->sets[body];
-        return;
-      case Tag::Edit:
-        return read_edit(fields);
-      case Tag::List:
-        set().list = SavedList{fields.number<uint64_t>(), fields.rest()};
-        return;
-      case Tag::ListLines:
-        require_sound(set().list.has_value());
-        for_each_list_line(body, [](const ListLine& /*line*/, bool /*in*/) {});
-        return set().list->lines.push_back(body);
-      case Tag::NoList:
-        return set().list.reset();
-      case Tag::Service: {
-        const std::string_view name = fields.short_text();
-        layer_->services[name] = fields.rest();
-        return;
-      }
       default:
-        require_sound(false);
-    }
-  }
-
-  void read_edit(wire::Reader& fields) {
-    const auto flags = fields.number<uint8_t>();
-    const auto length = fields.number<uint8_t>();
-    SavedEdit edit{{.ipv6 = (flags & kIpv6) != 0}, (flags & kIn) != 0, (flags & kTimed) != 0};
-    require_sound(length <= edit.prefix.bits());
-    const FieldValue open = low_bits(edit.prefix.bits() - length);
-    edit.prefix.first = take_address(fields, edit.prefix.ipv6);
-    edit.prefix.last = edit.prefix.first | open;
-    require_sound((edit.prefix.first & open) == 0);
-    edit.rank = fields.number<uint64_t>();
-    edit.time_left = time_left_of(fields.number<uint64_t>());
-    if (edit.rank == 0) {
-      set().edits.erase({edit.prefix.first, length, flags});
-    } else {
-      set().edits[{edit.prefix.first, length, flags}] = edit;
+        require_sound(std::ranges::any_of(layer_->parts, [&](const auto& part) {
+          return part->read(static_cast<uint8_t>(tag), body, age_);
+        }));
     }
   }
 
   const uint64_t now_;
-  uint64_t age_ms_ = 0;
+  EntryAge age_;
   uint64_t rule_file_ = 0;
   uint64_t next_place_ = uint64_t{1} << 62;  // behind every Place
   Layer in_force_;
@@ -218,7 +159,8 @@ class Fold {
 };
 
 SavedChanges Fold::Layer::finish() {
-  SavedChanges changes{.services = std::move(services)};
+  SavedChanges changes{.parts = std::move(parts)};
+  for (const auto& part : changes.parts) part->finish();
   for (auto& [stage_name, slots] : stages) {
     SavedStage& stage = changes.stages[stage_name];
     for (const auto& [name, held] : slots) {
@@ -229,18 +171,21 @@ SavedChanges Fold::Layer::finish() {
     std::sort(stage.rules.begin(), stage.rules.end(),
               [](const SavedRule& left, const SavedRule& right) { return left.place < right.place; });
   }
-  for (auto& [name, slots] : sets) {
-    if (slots.edits.empty() && !slots.list) continue;
-    SavedSet& saved = changes.sets[name];
-    saved.list = std::move(slots.list);
-    for (const auto& [key, edit] : slots.edits) saved.edits.push_back(edit);
-    std::stable_sort(saved.edits.begin(), saved.edits.end(),
-                     [](const SavedEdit& left, const SavedEdit& right) { return left.rank < right.rank; });
-  }
+
   return changes;
 }
 
 }  // namespace
+
+void require_sound(bool holds) {
+  if (!holds) throw InputError("the record is not one that weir writes");
+}
+
+TimeLeft EntryAge::time_left(uint64_t ttl_ms) const {
+  require_sound(ttl_ms <= static_cast<uint64_t>(kLongestDuration.count()));
+  if (ttl_ms == 0) return TimeLeft(0);
+  return TimeLeft(ttl_ms > milliseconds ? static_cast<int64_t>(ttl_ms - milliseconds) : -1);
+}
 
 SavedState read_state(ByteView journal, WallTime now, bool verify_checksums) {
   using Flaw = SavedState::Flaw;
@@ -277,16 +222,6 @@ SavedState read_state(ByteView journal, WallTime now, bool verify_checksums) {
   }
   fold.finish(state);
   return state;
-}
-
-AddressList make_list(const SavedList& saved) {
-  ListBuilder builder{std::string(saved.source)};
-  for (const ByteView lines : saved.lines) {
-    for_each_list_line(lines, [&](const ListLine& line, bool in) {
-      in ? builder.add(line.range, line.line) : builder.except(line.range, line.line);
-    });
-  }
-  return std::move(builder).finish("saved");
 }
 
 }  // namespace weir::state

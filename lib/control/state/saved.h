@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "weir/modules/sets/lists/address_list.h"
+#include <memory>
 #include "weir/control/state/format.h"
 
 namespace weir::state {
@@ -28,30 +28,43 @@ struct SavedStage {
   std::vector<std::string_view> deleted;  // the file's rules of these names, if it has them, came before
 };
 
-struct SavedEdit {
-  sets::AnyRange prefix;
-  bool in = true;
-  bool timed = false;
-  uint64_t rank = 0;  // the higher wins; zero if the edit is forgotten
-  TimeLeft time_left{0};
+// How long ago an entry was written.
+struct EntryAge {
+  uint64_t milliseconds = 0;
+
+  // Of a time to live in that entry. Throws InputError if it is longer than any that weir writes.
+  TimeLeft time_left(uint64_t ttl_ms) const;
 };
 
-// What `weirctl set load` put in the place of a set's own list.
-struct SavedList {
-  uint64_t replaces = 0;  // list_fingerprint of that
-  std::string_view source;
-  std::vector<ByteView> lines;  // the bodies of its ListLines records
-};
+// Throws InputError, which marks the entry as damaged, unless it holds.
+void require_sound(bool holds);
 
-struct SavedSet {
-  std::vector<SavedEdit> edits;  // by rising rank
-  std::optional<SavedList> list;
+// Plays a module's records one over another. It may keep views of them.
+class SavedPart {
+ public:
+  virtual ~SavedPart() = default;
+
+  // Records refer to none before this point.
+  virtual void begin_frame() {}
+
+  // False if the tag is not its own. Throws InputError if the record is damaged.
+  virtual bool read(uint8_t tag, ByteView body, EntryAge age) = 0;
+
+  virtual void finish() {}
 };
 
 struct SavedChanges {
   std::map<std::string_view, SavedStage> stages;
-  std::map<std::string_view, SavedSet> sets;
-  std::map<std::string_view, std::string_view> services;  // the changes to their backends, as text
+  std::vector<std::unique_ptr<SavedPart>> parts;
+
+  template <class Part>
+  const Part& part() const {
+    static const Part none{};
+    for (const std::unique_ptr<SavedPart>& each : parts) {
+      if (const auto* found = dynamic_cast<const Part*>(each.get())) return *found;
+    }
+    return none;
+  }
 };
 
 struct SavedState {
@@ -68,8 +81,5 @@ struct SavedState {
 // Reads a journal up to its first flaw. The bytes need not be trusted, and only std::bad_alloc is thrown. A
 // fuzzer should turn the checksums off, or it will not get past them.
 SavedState read_state(ByteView journal, WallTime now, bool verify_checksums = true);
-
-// Throws InputError if the list is past a limit.
-AddressList make_list(const SavedList& saved);
 
 }  // namespace weir::state

@@ -1,1 +1,1 @@
-weir_library(ovs PUBLIC weir_config)
+weir_library(ovs PUBLIC weir_config weir_modules)

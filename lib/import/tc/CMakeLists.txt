@@ -1,1 +1,1 @@
-weir_library(tc PUBLIC weir_config)
+weir_library(tc PUBLIC weir_config weir_modules)

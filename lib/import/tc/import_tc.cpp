@@ -13,6 +13,7 @@
 #include "weir/import/tc/commands.h"
 #include "weir/import/tc/translation.h"
 #include "weir/input/input_file.h"
+#include "weir/modules/conntrack/conntrack_text.h"
 #include "weir/packet/burst.h"
 
 namespace weir::tc {
@@ -128,6 +129,7 @@ class Importer final : ScriptListener {
         previous = chain;
       }
     }
+    imported_.yaml += print_conntrack_section(connections_);
     printer_.end(layout_);
   }
 
@@ -150,7 +152,7 @@ class Importer final : ScriptListener {
                            : fmt::format(fmt::runtime(use == 1 ? "line{}" : "line{}.{}"), rule.at.line, use));
       if (!rule.keys.empty()) text += ", " + rule.keys;
       if (rule.effect) text += treatment_text(hook, *rule.effect);
-      if (rule.effect && rule.effect->tracks) layout_.connections.explicit_commit = true;
+      if (rule.effect && rule.effect->tracks) connections_.explicit_commit = true;
       try {
         if (rule.effect && rule.effect->policing_rules && ++*rule.effect->policing_rules > 1)
           throw InputError("it needs several rules, and those cannot share one rate limit");
@@ -193,6 +195,7 @@ class Importer final : ScriptListener {
   Layout layout_;  // but for the stages
   RuleReader reader_;
   Imported imported_;
+  conntrack::Settings connections_;
   ConfigPrinter printer_{imported_.yaml};
   std::vector<std::string> errors_;
   std::set<std::tuple<const void*, uint32_t, uint32_t>> noted_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weir/base/text.h"
+#include "weir/modules/balancer/balancer.h"
 
 namespace weir {
 namespace {
@@ -20,15 +21,17 @@ class BalanceType final : public ActionType {
   }
   std::string print(ByteView argument) const override { return yaml_scalar(argument); }
 
-  void check_names(const Node& argument, const ActionContext& context) const override {
-    const auto* const known = context.service_names;
-    if (known != nullptr && std::find(known->begin(), known->end(), argument.text()) == known->end())
-      argument.fail(unknown_service_message(argument.text(), *known));
+  std::optional<Missing> find_missing(ByteView argument, const TypeMap& settings) const override {
+    const std::vector<balance::ServiceSpec>& services = settings.get<balance::BalancerSpec>().services;
+    if (std::ranges::binary_search(services, argument, {}, &balance::ServiceSpec::name)) return std::nullopt;
+    std::vector<std::string_view> names;
+    for (const balance::ServiceSpec& service : services) names.emplace_back(service.name);
+    return Missing{unknown_service_message(argument, names),
+                   "balances to the service " + quote_for_message(argument)};
   }
 
   std::unique_ptr<Action> create(ByteView argument, const ActionContext& context) const override {
-    if (context.services == nullptr) throw InputError(unknown_service_message(argument, {}));
-    return context.services->make_action(argument);
+    return find_part<balance::Balancer>(context.parts).make_action(argument);
   }
 };
 

@@ -1,17 +1,9 @@
-// The `balance` action as rules name it. Its services are in balance/.
+// The `balance` action as rules name it.
 #pragma once
 
 #include "weir/pipeline/action.h"
 
 namespace weir {
-
-// Writer thread only.
-class ServiceDirectory {
- public:
-  virtual ~ServiceDirectory() = default;
-  // Throws InputError if there is no such service.
-  virtual std::unique_ptr<Action> make_action(std::string_view service) = 0;
-};
 
 // Its argument is the service's name.
 const ActionType& balance_type();

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "weir/base/text.h"
 #include "weir/modules/balancer/forwarder.h"
 #include "weir/modules/balancer/service_state.h"
-#include "weir/base/text.h"
 
 namespace weir::balance {
 namespace {
@@ -39,7 +39,8 @@ void require_room_for_backends(size_t count) {
 
 Balancer::~Balancer() = default;
 
-void Balancer::prepare(const BalancerSpec& spec) {
+void Balancer::prepare(const Layout& layout) {
+  const BalancerSpec& spec = layout.settings.get<BalancerSpec>();
   if (flows_ && !spec.services.empty() && flows_->flows_each() != spec.settings.flows) {
     throw InputError(
         fmt::format("`flows` is {} now, and a change to it needs a restart of weir; nothing was changed",
@@ -47,7 +48,7 @@ void Balancer::prepare(const BalancerSpec& spec) {
   }
   Draft draft{.settings = spec.settings, .flows = flows_, .retired = std::list<Retired>(1)};
   if (!draft.flows && !spec.services.empty())
-    draft.flows = std::make_shared<Flows>(workers_, spec.settings.flows);
+    draft.flows = std::make_shared<Flows>(policy_.workers(), spec.settings.flows);
   std::erase_if(services_, [](const auto& entry) { return entry.second.expired(); });
   for (const ServiceSpec& service : spec.services) {
     const auto old = states_.find(service.name);
@@ -125,7 +126,7 @@ void Balancer::switch_over(const ServiceState* from, const ServiceState* to) noe
 }
 
 void Balancer::retire(std::list<Retired>& one) noexcept {
-  one.front().token = grace_.start();
+  one.front().token = policy_.start_grace_period();
   retired_.splice(retired_.end(), one);
   signal_at_ = Clock::time_point();
 }
@@ -136,8 +137,6 @@ const std::shared_ptr<const ServiceState>& Balancer::state_of(std::string_view s
   for (const auto& [name, state] : named()) names.emplace_back(name);
   throw InputError(unknown_service_message(service, names));
 }
-
-void Balancer::require(std::string_view service) const { state_of(service); }
 
 std::unique_ptr<Action> Balancer::make_action(std::string_view service) {
   return make_forwarder(state_of(service)->service, trial_);
@@ -216,7 +215,7 @@ EditsByService Balancer::edits_overruled_by(const BalancerSpec& next) const {
 std::chrono::milliseconds Balancer::maintain() noexcept {
   constexpr auto kSweepInterval = 10min;
   if (!flows_) return 1min;
-  while (!retired_.empty() && grace_.has_passed(retired_.front().token)) retired_.pop_front();
+  while (!retired_.empty() && policy_.has_passed(retired_.front().token)) retired_.pop_front();
   try {
     if (Clock::now() >= sweep_at_) {
       if (sweep_at_ != Clock::time_point()) flows_->sweep();
@@ -296,7 +295,7 @@ void Balancer::set_impaired(bool impaired) noexcept {
 }
 
 std::vector<ServiceReport> Balancer::report(std::string_view service, bool with_flows) {
-  if (!service.empty()) require(service);
+  if (!service.empty()) state_of(service);
   std::vector<ServiceReport> reports;
   if (states_.empty()) return reports;
   const std::vector<uint64_t> flows = with_flows ? flows_->sweep() : std::vector<uint64_t>();
@@ -309,6 +308,29 @@ std::vector<ServiceReport> Balancer::report(std::string_view service, bool with_
         std::ranges::any_of(own, [&](const Address& address) { return announced_.contains(address); });
   }
   return reports;
+}
+
+void Balancer::add_counters(Report& stats, bool brief) {
+  if (!brief && !states_.empty()) add_services(stats, report());
+}
+
+std::string Balancer::counters_text(size_t most_rows) {
+  return states_.empty() ? "" : '\n' + services_text(report(), most_rows);
+}
+
+void Balancer::explain(const Notes& notes) {
+  const std::optional<Choice> choice = std::exchange(trial_, std::nullopt);
+  if (!choice) return;
+  notes.after_stages += choice->text() + '\n';
+  notes.json.add("balance", choice->report());
+}
+
+std::vector<std::string_view> Balancer::unready_services() const {
+  std::vector<std::string_view> names;
+  for (const auto& [name, state] : states_) {
+    if (!is_ready(*state)) names.emplace_back(name);
+  }
+  return names;
 }
 
 bool Balancer::takes_flows(std::string_view service) const {

@@ -5,11 +5,12 @@
 #include <memory>
 #include <utility>
 
+#include "weir/modules/balancer/balance_type.h"
 #include "weir/modules/balancer/choice.h"
 #include "weir/modules/balancer/lookout.h"
 #include "weir/modules/balancer/maglev.h"
 #include "weir/modules/balancer/report.h"
-#include "weir/modules/balancer/balance_type.h"
+#include "weir/pipeline/policy.h"
 
 namespace weir::balance {
 
@@ -36,27 +37,20 @@ using EditsByService = std::map<std::string, BackendEdits>;
 
 // A policy's services. Each change builds a service's next table aside and swaps one pointer, so workers
 // never wait. Whatever throws has changed nothing. Writer thread only.
-class Balancer final : public ServiceDirectory {
+class Balancer final : public PolicyPart {
  public:
   using States = std::map<std::string, std::shared_ptr<const ServiceState>, std::less<>>;
 
-  // How to learn that every worker has finished the burst that it was in.
-  struct Grace {
-    std::function<uint64_t()> start;
-    std::function<bool(uint64_t)> has_passed;
-  };
-
-  Balancer(unsigned workers, Grace grace) : workers_(workers), grace_(std::move(grace)) {}
+  explicit Balancer(Policy& policy) : policy_(policy) {}
   ~Balancer() override;
 
-  // A commit's part. Between prepare and either of the others, names mean the services of `spec`.
-  void prepare(const BalancerSpec& spec);
-  void commit() noexcept;
-  void abort() noexcept { draft_.reset(); }
+  // Between prepare and either of the others, names mean the services of `layout`.
+  void prepare(const Layout& layout) override;
+  void commit() noexcept override;
+  void clean_up() noexcept override { draft_.reset(); }
 
-  bool has(std::string_view service) const { return named().contains(service); }
-  void require(std::string_view service) const;
-  std::unique_ptr<Action> make_action(std::string_view service) override;
+  // Throws InputError if there is no such service.
+  std::unique_ptr<Action> make_action(std::string_view service);
 
   // Changes at run time. Each throws InputError if it names what is not there.
   void add_backend(std::string_view service, const BackendSpec& backend);
@@ -84,16 +78,18 @@ class Balancer final : public ServiceDirectory {
   const BalancerSettings& settings() const { return settings_; }
 
   // Follows the lookout and frees old tables, a slice at a time. Returns how soon to call it again.
-  std::chrono::milliseconds maintain() noexcept;
+  std::chrono::milliseconds maintain() noexcept override;
 
   // Of one service, or of all. It reads through the flow tables.
   std::vector<ServiceReport> report(std::string_view service = {}, bool with_flows = true);
+  std::vector<std::string_view> unready_services() const;
   bool takes_flows(std::string_view service) const;
   uint64_t count_flows(std::string_view service, const Address& backend);
   BalancerSpec in_force() const;  // with the changes made at run time
   Choice which(std::string_view service, const FlowQuery& query) const;
-  // What `balance` last chose in a trial, once.
-  std::optional<Choice> take_trial() { return std::exchange(trial_, std::nullopt); }
+  void add_counters(Report& stats, bool brief) override;
+  std::string counters_text(size_t most_rows) override;
+  void explain(const Notes& notes) override;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -119,8 +115,7 @@ class Balancer final : public ServiceDirectory {
   void signal_readiness();
   bool is_ready(const ServiceState& state) const;
 
-  const unsigned workers_;
-  const Grace grace_;
+  Policy& policy_;
   Lookout* lookout_ = nullptr;
   BalancerSettings settings_;
   std::shared_ptr<Flows> flows_;  // null until there is a service; it outlasts all below
@@ -131,7 +126,7 @@ class Balancer final : public ServiceDirectory {
   std::optional<Draft> draft_;
   const EditsByService* returning_ = nullptr;
   std::list<Retired> retired_;
-  std::optional<Choice> trial_;
+  std::optional<Choice> trial_;  // what `balance` last chose in a trial
   Clock::time_point sweep_at_;
 
   Findings findings_;

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "weir/base/text.h"
-
 namespace weir::balance {
 
 std::string Choice::text() const {
@@ -15,10 +13,15 @@ std::string Choice::text() const {
                      too_big ? "; the packet is too big to wrap" : "");
 }
 
-std::string Choice::json() const {
-  return fmt::format(R"({{"service":{},"backend":{},"by":"{}","quoted":{},"local":{},"too_big":{}}})",
-                     json_string(service), backend ? json_string(backend->text()) : "null",
-                     kByNames[static_cast<unsigned>(by)], quoted, local, too_big);
+Report Choice::report() const {
+  Report out;
+  out.add("service", service);
+  out.add("backend", backend ? std::optional(backend->text()) : std::nullopt);
+  out.add("by", kByNames[static_cast<unsigned>(by)]);
+  out.add("quoted", quoted);
+  out.add("local", local);
+  out.add("too_big", too_big);
+  return out;
 }
 
 }  // namespace weir::balance

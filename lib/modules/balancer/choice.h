@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weir/modules/balancer/spec.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::balance {
 
@@ -17,7 +18,7 @@ struct Choice {
   bool too_big = false;  // to wrap
 
   std::string text() const;
-  std::string json() const;
+  Report report() const;
 };
 
 }  // namespace weir::balance

@@ -5,20 +5,23 @@
 #include <algorithm>
 
 #include "weir/base/table.h"
-#include "weir/base/text.h"
 
 namespace weir::balance {
 namespace {
 
-std::string text_or_null(const std::string& text) { return text.empty() ? "null" : json_string(text); }
-
-std::string backend_json(const BackendReport& backend) {
-  return fmt::format(
-      R"({{"address":"{}","state":"{}","drain":{},"local":{},"edited":{},"weight":{},"slots":{},)"
-      R"("mac":{},"failure":{},"flows":{},"packets":{},"bytes":{}}})",
-      backend.address, backend.state, backend.drain, backend.local, backend.edited, backend.weight,
-      backend.slots, text_or_null(backend.mac), text_or_null(backend.failure), backend.flows,
-      backend.sent.packets, backend.sent.bytes);
+void add_backend_figures(Report& out, const BackendReport& backend) {
+  out.label("backend", backend.address).add("address", backend.address);
+  out.add("state", backend.state);
+  out.info(Metric::gauge("backend_state", "1 for the state that it is in.")).label("state", backend.state);
+  out.add("drain", backend.drain);
+  out.add("local", backend.local);
+  out.add("edited", backend.edited);
+  out.add("weight", backend.weight, Metric::gauge("backend_weight", "Its weight."));
+  out.add("slots", backend.slots);
+  out.add("mac", null_if_empty(backend.mac));
+  out.add("failure", null_if_empty(backend.failure));
+  out.add("flows", backend.flows);
+  out.add_traffic(backend.sent, Metric::counter("backend_{}_total", "Sent to the backend."));
 }
 
 std::string backends_text(const ServiceReport& service, size_t most) {
@@ -45,20 +48,25 @@ std::string backends_text(const ServiceReport& service, size_t most) {
 
 }  // namespace
 
-std::string services_json(std::span<const ServiceReport> services) {
-  std::string json = "[";
+void add_services(Report& into, std::span<const ServiceReport> services) {
+  Report& list = into.list("services");
   for (const ServiceReport& service : services) {
-    json += fmt::format(
-        R"({}{{"name":{},"encap":"{}","fingerprint":"{}","table_size":{},"ready":{},"announced":{},)"
-        R"("untracked":{},"no_backend":{},"icmp_sent":{},"backends":[)",
-        json.back() == '[' ? "" : ",", json_string(service.name), service.encap, service.fingerprint,
-        service.table_size, service.ready, service.announced, service.untracked, service.no_backend,
-        service.icmp_sent);
-    for (const BackendReport& backend : service.backends)
-      json.append(json.back() == '[' ? "" : ",").append(backend_json(backend));
-    json += "]}";
+    Report& out = list.object().label("service", service.name);
+    out.add("name", service.name);
+    out.add("encap", service.encap);
+    out.add("fingerprint", service.fingerprint);
+    out.add("table_size", service.table_size);
+    out.add("ready", service.ready, Metric::gauge("service_ready", "1 if the service is ready."));
+    out.add("announced", service.announced, Metric::gauge("service_announced", "1 while it is announced."));
+    out.add("untracked", service.untracked,
+            Metric::counter("service_untracked_packets_total", "Packets that found the flow table full."));
+    out.add("no_backend", service.no_backend,
+            Metric::counter("service_no_backend_packets_total", "Packets that found no backend."));
+    out.add("icmp_sent", service.icmp_sent,
+            Metric::counter("service_too_big_packets_total", "Packets answered as too big."));
+    Report& backends = out.list("backends");
+    for (const BackendReport& backend : service.backends) add_backend_figures(backends.object(), backend);
   }
-  return json + ']';
 }
 
 std::string services_text(std::span<const ServiceReport> services, size_t most_backends) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "weir/base/counter.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::balance {
 
@@ -38,8 +39,8 @@ struct ServiceReport {
   std::vector<BackendReport> backends;
 };
 
-// A JSON array.
-std::string services_json(std::span<const ServiceReport> services);
+// As the list `services`.
+void add_services(Report& into, std::span<const ServiceReport> services);
 // Lists the first `most_backends` of each.
 std::string services_text(std::span<const ServiceReport> services, size_t most_backends);
 

@@ -5,6 +5,7 @@
 
 #include "weir/base/text.h"
 #include "weir/modules/balancer/balancer.h"
+#include "weir/modules/balancer/saved_services.h"
 
 namespace weir::control {
 namespace {
@@ -38,69 +39,106 @@ balance::FlowQuery flow_named_in(const Command& command) {
           source, source_port, destination, destination_port};
 }
 
-std::string list_services(balance::Balancer& balancer, std::string_view name, bool as_json) {
-  const std::vector<balance::ServiceReport> reports = balancer.report(name);
-  if (as_json)
-    return fmt::format("{{\"withdrawn\":{},\"services\":{}}}\n", balancer.is_withdrawn(),
-                       balance::services_json(reports));
+using balance::Balancer;
+
+balance::Address backend_in(const Command& command) {
+  return balance::require_unicast_address(command.text("backend"));
+}
+
+uint32_t weight_in(const Command& command) {
+  return static_cast<uint32_t>(command.number("weight", balance::kMaxWeight));
+}
+
+std::string list_services(Balancer& balancer, const Command& command) {
+  const std::vector<balance::ServiceReport> reports = balancer.report(command.text("service"));
+  if (command.wants_json()) {
+    Report out;
+    out.add("withdrawn", balancer.is_withdrawn());
+    balance::add_services(out, reports);
+    return out.json();
+  }
   return (reports.empty() ? "there are no services\n" : balance::services_text(reports, SIZE_MAX)) +
          (balancer.is_withdrawn() ? "\nwithdrawn; `weirctl service announce` draws traffic again\n" : "");
 }
 
-// False if `op` is not a change.
-bool change_service(balance::Balancer& balancer, std::string_view op, const Command& command) {
-  const std::string_view service = command.text("service");
-  const auto backend = [&] { return balance::require_unicast_address(command.text("backend")); };
-  const auto weight = [&] { return static_cast<uint32_t>(command.number("weight", balance::kMaxWeight)); };
-  if (op == "add") {
-    balance::BackendSpec spec{.address = backend(), .weight = command.text("weight").empty() ? 1 : weight()};
-    if (!command.text("mac").empty()) spec.mac = balance::require_unicast_mac(command.text("mac"));
-    balancer.add_backend(service, spec);
-  } else if (op == "remove") {
-    balancer.remove_backend(service, backend());
-  } else if (op == "weight") {
-    if (command.text("weight").empty()) throw InputError("the weight is missing");
-    balancer.set_weight(service, backend(), weight());
-  } else if (op == "drain" || op == "undrain") {
-    balancer.set_drain(service, backend(), op == "drain");
-  } else if (op == "reset") {
-    balancer.reset(service);
-  } else {
-    return false;
-  }
-  return true;
+std::string show_choice(Balancer& balancer, const Command& command) {
+  const balance::Choice choice = balancer.which(command.text("service"), flow_named_in(command));
+  return command.wants_json() ? choice.report().json() : choice.text() + '\n';
+}
+
+std::string show_flows(Balancer& balancer, const Command& command) {
+  const uint64_t flows = balancer.count_flows(command.text("service"), backend_in(command));
+  return command.wants_json() ? json_line([&](JsonWriter& json) { json.field("flows", flows); })
+                              : fmt::format("{}\n", flows);
+}
+
+void add_backend(Balancer& balancer, const Command& command) {
+  balance::BackendSpec spec{.address = backend_in(command),
+                            .weight = command.text("weight").empty() ? 1 : weight_in(command)};
+  if (!command.text("mac").empty()) spec.mac = balance::require_unicast_mac(command.text("mac"));
+  balancer.add_backend(command.text("service"), spec);
+}
+
+void remove_backend(Balancer& balancer, const Command& command) {
+  balancer.remove_backend(command.text("service"), backend_in(command));
+}
+
+void weigh_backend(Balancer& balancer, const Command& command) {
+  if (command.text("weight").empty()) throw InputError("the weight is missing");
+  balancer.set_weight(command.text("service"), backend_in(command), weight_in(command));
+}
+
+void drain_backend(Balancer& balancer, const Command& command) {
+  balancer.set_drain(command.text("service"), backend_in(command), command.text("op") == "drain");
+}
+
+void reset_service(Balancer& balancer, const Command& command) { balancer.reset(command.text("service")); }
+
+std::string describe_service_change(const Command& command) {
+  return describe_command(command, {"service", "backend", "weight"}, {"mac"});
 }
 
 }  // namespace
 
-bool run_service_command(Policy& policy, const Command& command, Reply& reply) {
-  command.takes({"format", "op", "service", "backend", "weight", "mac", "protocol", "from", "to"});
-  balance::Balancer& balancer = policy.balancer();
-  const bool as_json = command.wants_json();
-  const std::string_view op = command.text("op");
-  const std::string_view service = command.text("service");
-  if (op == "list") {
-    reply.output(list_services(balancer, service, as_json));
-  } else if (op == "which") {
-    const balance::Choice choice = balancer.which(service, flow_named_in(command));
-    reply.output((as_json ? choice.json() : choice.text()) + '\n');
-  } else if (op == "flows") {
-    const uint64_t flows =
-        balancer.count_flows(service, balance::require_unicast_address(command.text("backend")));
-    reply.output(as_json ? fmt::format("{{\"flows\":{}}}\n", flows) : fmt::format("{}\n", flows));
-  } else if (op == "withdraw" || op == "announce") {
-    balancer.set_withdrawn(op == "withdraw");
-  } else if (!change_service(balancer, op, command)) {
-    throw InputError(
-        fmt::format("op is {}; expected list, which, flows, add, remove, weight, drain, undrain, reset, "
-                    "withdraw or announce",
-                    quote_for_message(op)));
-  } else {
-    if (!balancer.takes_flows(service))
-      reply.note(fmt::format("no backend of the service {} takes new flows now", quote_for_message(service)));
-    return true;
-  }
-  return false;
+std::vector<CommandSpec> service_commands(DaemonContext& daemon) {
+  Balancer& balancer = daemon.policy.part<Balancer>();
+  const std::vector<std::string_view> arguments = {"format", "service",  "backend", "weight",
+                                                   "mac",    "protocol", "from",    "to"};
+
+  const auto question = [&](std::string_view op, std::string (*answer)(Balancer&, const Command&)) {
+    const auto run = [&balancer, answer](const Call& call) {
+      call.reply.output(answer(balancer, call.command));
+    };
+    return CommandSpec{"service", op, arguments, run};
+  };
+  const auto edit = [&](std::string_view op, void (*change)(Balancer&, const Command&)) {
+    const auto run = [&daemon, &balancer, change](const Call& call) {
+      const std::string_view service = call.command.text("service");
+      change(balancer, call.command);
+      daemon.save(
+          [&](StateSink& sink) { sink.add(balance::service_entry(service, balancer.edits(service))); });
+      if (!balancer.takes_flows(service))
+        call.reply.note(
+            fmt::format("no backend of the service {} takes new flows now", quote_for_message(service)));
+    };
+    return CommandSpec{.name = "service",
+                       .op = op,
+                       .arguments = arguments,
+                       .run = run,
+                       .saved = true,
+                       .log = describe_service_change};
+  };
+  const auto signal = [&](std::string_view op, bool withdrawn) {
+    const auto run = [&balancer, withdrawn](const Call& /*call*/) { balancer.set_withdrawn(withdrawn); };
+    return CommandSpec{
+        .name = "service", .op = op, .arguments = arguments, .run = run, .log = describe_service_change};
+  };
+  return {
+      question("list", list_services), question("which", show_choice), question("flows", show_flows),
+      edit("add", add_backend),        edit("remove", remove_backend), edit("weight", weigh_backend),
+      edit("drain", drain_backend),    edit("undrain", drain_backend), edit("reset", reset_service),
+      signal("withdraw", true),        signal("announce", false),
+  };
 }
 
 }  // namespace weir::control

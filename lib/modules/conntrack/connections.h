@@ -48,7 +48,7 @@ class Connections {
   Tick now() const noexcept { return clock_.now(); }
   Figures figures() const;
   void for_each(const std::function<void(const Connection&)>& visit) const;
-  // Policy::flush_connections also tells whoever has offloaded them.
+  // Tracking::flush also tells whoever has offloaded them.
   size_t flush(const Filter& filter);
 
   // For a fast path that takes over a connection's packets, but for those with SYN, FIN or RST. The tuple

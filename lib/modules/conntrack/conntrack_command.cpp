@@ -5,8 +5,8 @@
 #include "weir/base/duration.h"
 #include "weir/base/table.h"
 #include "weir/base/text.h"
-#include "weir/modules/conntrack/connections.h"
 #include "weir/packet/term_text.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::control {
 namespace {
@@ -92,16 +92,22 @@ struct ConnectionListing {
     return (connection.expires - std::min(now, connection.expires)) / conntrack::kTicksInSecond;
   }
 
+  void write(JsonWriter& json, const Connection& connection) const {
+    json.field("ip_proto", print_protocol(connection.original));
+    json.field("state", connection_state(connection));
+    json.field("expires_in", seconds_left(connection));
+    json.object("original", [&] { tuple_report(connection.original).write_members(json); });
+    json.object("reply", [&] { tuple_report(connection.reply).write_members(json); });
+    json.field("translated", connection.is_translated());
+  }
+
   std::string json() const {
-    std::string out = fmt::format(R"({{"matched":{},"connections":[)", matched);
-    for (const Connection& connection : shown) {
-      out += fmt::format(
-          R"({}{{"ip_proto":"{}","state":"{}","expires_in":{},"original":{},"reply":{},"translated":{}}})",
-          out.back() == '[' ? "" : ",", print_protocol(connection.original), connection_state(connection),
-          seconds_left(connection), tuple_json(connection.original), tuple_json(connection.reply),
-          connection.is_translated());
-    }
-    return out + "]}\n";
+    return json_line([&](JsonWriter& out) {
+      out.field("matched", matched);
+      out.array("connections", [&] {
+        for (const Connection& connection : shown) out.object([&] { write(out, connection); });
+      });
+    });
   }
 
   std::string text() const {
@@ -116,8 +122,9 @@ struct ConnectionListing {
   }
 };
 
-void list_connections(const conntrack::Connections* connections, const ConnectionFilter& filter,
-                      const Command& command, Reply& reply) {
+void list_connections(conntrack::Tracking& tracking, const Command& command, Reply& reply) {
+  const ConnectionFilter filter(command);
+  const conntrack::Connections* const connections = tracking.connections();
   const size_t asked = command.number("rows", kMostListedConnections);
   const size_t most = asked != 0 ? asked : kUsualListedConnections;
   ConnectionListing listing;
@@ -132,23 +139,39 @@ void list_connections(const conntrack::Connections* connections, const Connectio
     reply.note(fmt::format("{} of {} connections are shown; use a filter, or --rows", most, listing.matched));
 }
 
+void flush_connections(conntrack::Tracking& tracking, const Command& command, Reply& reply) {
+  if (!command.text("rows").empty()) throw InputError("only `conntrack list` takes --rows");
+  const bool as_json = command.wants_json();
+  const size_t count = tracking.flush(ConnectionFilter(command));
+  reply.output(as_json ? json_line([&](JsonWriter& json) { json.field("flushed", count); })
+                       : fmt::format("flushed {}\n", count_of(count, "connection")));
+}
+
+std::string describe_flush(const Command& command) {
+  return describe_command(command, {}, {"proto", "src", "dst", "address", "port", "state"}) +
+         (command.flag("nat") ? " --nat" : "");
+}
+
 }  // namespace
 
-void run_conntrack_command(Policy& policy, const Command& command, Reply& reply) {
-  command.takes({"format", "op", "proto", "src", "dst", "address", "port", "state", "nat", "rows"});
-  const ConnectionFilter filter(command);
-  const bool json = command.wants_json();
-  if (command.text("op") == "list") {
-    list_connections(policy.connections(), filter, command, reply);
-  } else if (command.text("op") == "flush" && command.text("rows").empty()) {
-    const size_t count = policy.flush_connections(filter);
-    reply.output(json ? fmt::format("{{\"flushed\":{}}}\n", count)
-                      : fmt::format("flushed {} connection{}\n", count, count == 1 ? "" : "s"));
-  } else {
-    throw InputError("conntrack takes `list` or `flush`, and only `list` takes --rows");
-  }
-  if (policy.connections() == nullptr)
-    reply.note("no rule uses ct_state or NAT, so no connection is tracked");
+std::vector<CommandSpec> conntrack_commands(conntrack::Tracking& tracking) {
+  const std::vector<std::string_view> arguments = {"format", "proto", "src", "dst", "address",
+                                                   "port",   "state", "nat", "rows"};
+  const auto on = [&](void (*run)(conntrack::Tracking&, const Command&, Reply&)) {
+    return [&tracking, run](const Call& call) {
+      run(tracking, call.command, call.reply);
+      if (tracking.connections() == nullptr)
+        call.reply.note("no rule uses ct_state or NAT, so no connection is tracked");
+    };
+  };
+  return {
+      {.name = "conntrack", .op = "list", .arguments = arguments, .run = on(list_connections)},
+      {.name = "conntrack",
+       .op = "flush",
+       .arguments = arguments,
+       .run = on(flush_connections),
+       .log = describe_flush},
+  };
 }
 
 }  // namespace weir::control

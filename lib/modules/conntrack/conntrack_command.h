@@ -1,12 +1,11 @@
 #pragma once
 
-#include "weir/control/command.h"
-#include "weir/control/reply.h"
-#include "weir/pipeline/policy.h"
+#include "weir/control/command_table.h"
+#include "weir/modules/conntrack/tracking.h"
 
 namespace weir::control {
 
-// Lists or flushes tracked connections. Server thread only.
-void run_conntrack_command(Policy& policy, const Command& command, Reply& reply);
+// `conntrack`: lists and flushes connections.
+std::vector<CommandSpec> conntrack_commands(conntrack::Tracking& tracking);
 
 }  // namespace weir::control

@@ -77,4 +77,8 @@ std::string print_conntrack(const conntrack::Settings& settings) {
   return '{' + out + '}';
 }
 
+std::string print_conntrack_section(const conntrack::Settings& settings) {
+  return settings == conntrack::Settings() ? "" : "conntrack: " + print_conntrack(settings) + "\n";
+}
+
 }  // namespace weir

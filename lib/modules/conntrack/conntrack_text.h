@@ -14,4 +14,7 @@ conntrack::Settings parse_conntrack(const Node& node);
 // A mapping in flow style, without what is as usual.
 std::string print_conntrack(const conntrack::Settings& settings);
 
+// The same as a line of a rule file; empty if all is as usual.
+std::string print_conntrack_section(const conntrack::Settings& settings);
+
 }  // namespace weir

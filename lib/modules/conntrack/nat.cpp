@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "weir/pipeline/argument.h"
-#include "weir/pipeline/bare_type.h"
-#include "weir/modules/conntrack/tracker.h"
+#include "weir/modules/conntrack/tracking.h"
 #include "weir/packet/address_text.h"
 #include "weir/packet/term_text.h"
+#include "weir/pipeline/argument.h"
+#include "weir/pipeline/bare_type.h"
 
 namespace weir {
 namespace {
@@ -17,7 +17,7 @@ class Translate final : public Action {
  public:
   Translate(conntrack::Side side, const NatRange& range) : side_(side), range_(range) {}
   void apply(Burst& /*burst*/, PacketMask packets, ActionRun& run) const noexcept override {
-    run.tracker->translate(packets, side_, range_, run.drops);
+    hook_of<conntrack::TrackingHook>(run).tracker().translate(packets, side_, range_, run.drops);
   }
 
  private:
@@ -28,7 +28,7 @@ class Translate final : public Action {
 class CommitConnection final : public Action {
  public:
   void apply(Burst& /*burst*/, PacketMask packets, ActionRun& run) const noexcept override {
-    run.tracker->commit(packets);
+    hook_of<conntrack::TrackingHook>(run).tracker().commit(packets);
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include "weir/packet/address_text.h"
 #include "weir/packet/term_text.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::conntrack {
 namespace {
@@ -41,13 +42,16 @@ std::string print_tuple(const Tuple& tuple) {
   return print_end(tuple, kSource) + " > " + print_end(tuple, kDestination);
 }
 
-std::string tuple_json(const Tuple& tuple) {
+Report tuple_report(const Tuple& tuple) {
   const auto port = [&](Side side) {
-    return tuple.has_port(side) ? std::to_string(tuple.port(side)) : "null";
+    return tuple.has_port(side) ? std::optional(tuple.port(side)) : std::nullopt;
   };
-  return fmt::format(R"({{"src_ip":"{}","src_port":{},"dst_ip":"{}","dst_port":{}}})",
-                     print_address(tuple, kSource), port(kSource), print_address(tuple, kDestination),
-                     port(kDestination));
+  Report out;
+  out.add("src_ip", print_address(tuple, kSource));
+  out.add("src_port", port(kSource));
+  out.add("dst_ip", print_address(tuple, kDestination));
+  out.add("dst_port", port(kDestination));
+  return out;
 }
 
 }  // namespace weir::conntrack

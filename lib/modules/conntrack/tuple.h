@@ -8,6 +8,10 @@
 #include "weir/packet/header_editor.h"
 #include "weir/packet/match.h"
 
+namespace weir {
+class Report;
+}
+
 namespace weir::conntrack {
 
 using Side = HeaderEditor::Side;
@@ -111,6 +115,6 @@ std::string print_protocol(const Tuple& tuple);
 // Such as "192.0.2.1:1024 > 198.51.100.1:80".
 std::string print_tuple(const Tuple& tuple);
 // An object with src_ip, src_port, dst_ip and dst_port.
-std::string tuple_json(const Tuple& tuple);
+Report tuple_report(const Tuple& tuple);
 
 }  // namespace weir::conntrack

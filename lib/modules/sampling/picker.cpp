@@ -7,8 +7,13 @@ namespace weir {
 
 Picker::Picker(unsigned worker) : worker_(worker), dice_(std::random_device()()) {}
 
-PacketMask Picker::draw(const Snapshot& snapshot, const Burst& burst) noexcept {
-  const uint32_t one_in = snapshot.taps->one_in;
+BurstHook* TapPlan::begin(const Snapshot& snapshot, Burst& burst, const ActionRun& run) noexcept {
+  Picker& own = *workers[run.worker];
+  return !run.trial && own.begin(*this, snapshot, burst) ? &own : nullptr;
+}
+
+bool Picker::draw(const TapPlan& plan, const Snapshot& snapshot, const Burst& burst) noexcept {
+  const uint32_t one_in = plan.one_in;
   if (std::exchange(one_in_, one_in) != one_in) gap_ = one_in == 1 ? 0 : dice_.gap(one_in);
   PacketMask candidates = burst.all();
   if (one_in != 1) {
@@ -16,16 +21,23 @@ PacketMask Picker::draw(const Snapshot& snapshot, const Burst& burst) noexcept {
       candidates |= PacketMask{1} << gap_;
     gap_ -= burst.size;
   }
+  plan_ = &plan;
   snapshot_ = &snapshot;
+  candidates_ = candidates;
   for (const unsigned i : Bits(candidates)) {
     decider_[i] = monitor_[i] = {};
     malformed_[i] = Malformed::No;
   }
-  for (size_t tap = 0; tap < snapshot.taps->entries.size(); ++tap) choices_[tap].packets = 0;
-  return candidates;
+  for (size_t tap = 0; tap < plan.entries.size(); ++tap) choices_[tap].packets = 0;
+  return candidates != 0;
 }
 
-void Picker::matched(size_t stage, PacketMask packets, const Matches& found) noexcept {
+void Picker::classified(size_t stage, PacketMask packets, PacketMask matched, const Matches& found) noexcept {
+  if ((candidates_ & matched) != 0) note_matches(stage, candidates_ & matched, found);
+  if (!snapshot_->steps[stage].monitor) forget_rule(found.decided & packets & ~matched);
+}
+
+void Picker::note_matches(size_t stage, PacketMask packets, const Matches& found) noexcept {
   const RuleId* const rules = found.rule;
   const Snapshot::Step& step = snapshot_->steps[stage];
   const auto hit = [&](unsigned i) {
@@ -36,7 +48,7 @@ void Picker::matched(size_t stage, PacketMask packets, const Matches& found) noe
   for (const unsigned i : Bits(packets)) (step.monitor ? monitor_ : decider_)[i] = hit(i);
 
   Choice* choice = choices_;
-  for (const TapPlan::Entry& entry : snapshot_->taps->entries) {
+  for (const TapPlan::Entry& entry : plan_->entries) {
     Choice& mine = *choice++;
     const bool sampled = entry.tap->spec.sampled;
     if (entry.rule_by_stage.empty() && !sampled) continue;
@@ -51,35 +63,38 @@ void Picker::matched(size_t stage, PacketMask packets, const Matches& found) noe
   }
 }
 
-void Picker::refused(size_t stage, PacketMask packets, const Drops& drops) noexcept {
-  for (const unsigned i : Bits(packets)) {
+void Picker::refused(size_t stage, const Drops& drops) noexcept {
+  for (const unsigned i : Bits(candidates_ & drops.packets)) {
     RuleHit& hit =
         (stage < snapshot_->steps.size() && snapshot_->steps[stage].monitor ? monitor_ : decider_)[i];
-    for (size_t tap = 0; tap < snapshot_->taps->entries.size(); ++tap) {
+    for (size_t tap = 0; tap < plan_->entries.size(); ++tap) {
       if (choices_[tap].via[i] == hit) choices_[tap].via[i].cause = drops.cause[i];
     }
     hit.cause = drops.cause[i];
   }
 }
 
-void Picker::malformed(unsigned packet, Malformed cause) noexcept {
-  malformed_[packet] = cause;
-  decider_[packet] = {};
+void Picker::parsed(PacketMask /*packets*/, PacketMask malformed, const Malformed* causes) noexcept {
+  for (const unsigned i : Bits(candidates_ & malformed)) malformed_[i] = causes[i];
+  forget_rule(malformed);
 }
 
-void Picker::undecided(PacketMask packets) noexcept {
-  for (const unsigned i : Bits(packets)) decider_[i] = {};
+void Picker::before_default(PacketMask packets, bool /*has_actions*/) noexcept { forget_rule(packets); }
+
+// No rule gave them their verdict.
+void Picker::forget_rule(PacketMask packets) noexcept {
+  for (const unsigned i : Bits(candidates_ & packets)) decider_[i] = {};
 }
 
-void Picker::finish(const Burst& burst, PacketMask packets, const uint32_t* received_lengths) noexcept {
+void Picker::finished(const Burst& burst, const uint32_t* received_lengths) noexcept {
   uint64_t now = 0;
   const Choice* choice = choices_;
-  for (const TapPlan::Entry& entry : snapshot_->taps->entries) {
+  for (const TapPlan::Entry& entry : plan_->entries) {
     const Choice& mine = *choice++;
     const TapSpec& spec = entry.tap->spec;
     const bool by_rule = spec.sampled || !entry.rule_by_stage.empty();
     SampleRing& ring = entry.tap->rings[worker_];
-    for (const unsigned i : Bits(by_rule ? mine.packets : packets)) {
+    for (const unsigned i : Bits(by_rule ? mine.packets : candidates_)) {
       if (!spec.takes(burst.verdict[i]) || (!spec.sampled && !dice_.thin(one_in_, entry.one_in))) continue;
       if (!entry.tap->passes_filter(burst.data[i], burst.length[i], burst.wire_length(i))) continue;
       const uint32_t weight = by_rule ? mine.weight[i] : entry.one_in;

@@ -3,31 +3,29 @@
 // stages, and each tap then thins them to its own rate.
 #pragma once
 
+#include "weir/modules/sampling/dice.h"
 #include "weir/modules/sampling/tap_plan.h"
-#include "weir/pipeline/dice.h"
 #include "weir/pipeline/snapshot.h"
 
 namespace weir {
 
-// Belongs to one worker. Each mask that it is given holds only candidates.
-class Picker {
+class alignas(64) Picker final : public BurstHook {
  public:
   explicit Picker(unsigned worker);
 
-  // Returns the burst's candidates. The snapshot has taps.
-  PacketMask begin(const Snapshot& snapshot, const Burst& burst) noexcept {
-    if (snapshot.taps->one_in != one_in_ || gap_ < burst.size) return draw(snapshot, burst);
+  // False if the burst has no candidate.
+  bool begin(const TapPlan& plan, const Snapshot& snapshot, const Burst& burst) noexcept {
+    if (plan.one_in != one_in_ || gap_ < burst.size) return draw(plan, snapshot, burst);
     gap_ -= burst.size;
-    return 0;
+    return false;
   }
 
-  void matched(size_t stage, PacketMask packets, const Matches& found) noexcept;
-  void refused(size_t stage, PacketMask packets, const Drops& drops) noexcept;
-  void malformed(unsigned packet, Malformed cause) noexcept;
-  void undecided(PacketMask packets) noexcept;  // no rule gave them their verdict
-
-  // Once the candidates have their verdicts, and before the worker lets go of the snapshot.
-  void finish(const Burst& burst, PacketMask packets, const uint32_t* received_lengths) noexcept;
+  void parsed(PacketMask packets, PacketMask malformed, const Malformed* causes) noexcept override;
+  void classified(size_t stage, PacketMask packets, PacketMask matched,
+                  const Matches& found) noexcept override;
+  void refused(size_t stage, const Drops& drops) noexcept override;
+  void before_default(PacketMask packets, bool has_actions) noexcept override;
+  void finished(const Burst& burst, const uint32_t* received_lengths) noexcept override;
 
  private:
   struct Choice {
@@ -36,7 +34,9 @@ class Picker {
     uint32_t weight[kMaxBurst];
   };
 
-  PacketMask draw(const Snapshot& snapshot, const Burst& burst) noexcept;
+  bool draw(const TapPlan& plan, const Snapshot& snapshot, const Burst& burst) noexcept;
+  void note_matches(size_t stage, PacketMask packets, const Matches& found) noexcept;
+  void forget_rule(PacketMask packets) noexcept;
 
   const unsigned worker_;
   uint32_t one_in_ = 0;
@@ -44,7 +44,9 @@ class Picker {
   Dice dice_;
 
   // For the burst in hand.
+  const TapPlan* plan_ = nullptr;
   const Snapshot* snapshot_ = nullptr;
+  PacketMask candidates_ = 0;
   RuleHit decider_[kMaxBurst];
   RuleHit monitor_[kMaxBurst];
   Malformed malformed_[kMaxBurst] = {};

@@ -14,7 +14,8 @@ class SampleType final : public ActionType {
       argument.fail("sample needs a number; write {sample: 100} for one packet in 100");
     return encode_argument(static_cast<uint32_t>(parse_action_amount(argument, "sample", 1, kMaxSampleRate)));
   }
-  std::string print(ByteView argument) const override { return std::to_string(sample_rate(*this, argument)); }
+  std::string print(ByteView argument) const override { return std::to_string(sample_rate(argument)); }
+  uint32_t sample_rate(ByteView argument) const override { return decode_argument<uint32_t>(argument); }
   std::unique_ptr<Action> create(ByteView /*argument*/, const ActionContext& /*context*/) const override {
     return nullptr;
   }
@@ -25,10 +26,6 @@ class SampleType final : public ActionType {
 const ActionType& sample_type() {
   static const SampleType type;
   return type;
-}
-
-uint32_t sample_rate(const ActionType& type, ByteView argument) {
-  return &type == &sample_type() ? decode_argument<uint32_t>(argument) : 0;
 }
 
 }  // namespace weir

@@ -10,7 +10,4 @@ inline constexpr uint32_t kMaxSampleRate = 1'000'000'000;
 // action may be decided in the kernel.
 const ActionType& sample_type();
 
-// N for such an action, and 0 for any other.
-uint32_t sample_rate(const ActionType& type, ByteView argument);
-
 }  // namespace weir

@@ -95,24 +95,46 @@ RuleId rule_asked_for(const TapSpec& spec, const StageSpec& stage, const RuleTab
 
 }  // namespace
 
-Sampler::Sampler() : dice_(std::random_device()()) {}
+Sampler::Sampler(Policy& policy) : policy_(policy), dice_(std::random_device()()) {}
 
-void Sampler::add(std::shared_ptr<Tap> tap) {
+std::unique_ptr<TapHandle> Sampler::open_tap(const TapSpec& spec, std::shared_ptr<SampleSink> sink) {
+  auto tap = std::make_shared<Tap>(spec, policy_.workers(), std::move(sink));
+  auto handle = std::make_unique<TapHandle>(tap);
+  while (workers_.size() < policy_.workers()) workers_.push_back(std::make_unique<Picker>(workers_.size()));
+
   needs_plan();
   if (taps_.size() == kMaxTaps)
     throw Error(
         fmt::format("{} captures or talkers are running, which is the most; end one first", kMaxTaps));
-  const std::lock_guard lock(mutex_);
-  taps_.push_back(std::move(tap));
-  stale_ = true;
-  ++generation_;
+  {
+    const std::lock_guard lock(mutex_);
+    taps_.push_back(std::move(tap));
+    stale_ = true;
+    ++generation_;
+  }
+  if (policy_.offload() != nullptr) policy_.offload()->tap_will_open();
+  policy_.republish();
+  return handle;
 }
 
-std::unique_ptr<const TapPlan> Sampler::plan(const Layout& layout,
-                                             std::span<const std::shared_ptr<RuleTable>> tables,
-                                             uint32_t sample_rate) const {
-  if (taps_.empty()) return nullptr;
-  auto made = std::make_unique<TapPlan>();
+std::chrono::milliseconds Sampler::maintain() noexcept {
+  using namespace std::chrono_literals;
+  drain();
+  if (!needs_plan()) return has_taps() ? 2ms : 1min;
+  try {
+    if (!policy_.congested()) policy_.republish();
+  } catch (const std::exception&) {
+    // Out of memory. The workers keep the old plan until the next try.
+  }
+  return 2ms;
+}
+
+void Sampler::plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot& next) {
+  if (taps_.empty()) return;
+  const Layout& layout = next.routing->layout;
+  const uint32_t sample_rate = policy_.outcomes().highest_sample_rate();
+  auto made = std::make_shared<TapPlan>();
+  made->workers = workers_;
   for (const std::shared_ptr<Tap>& tap : taps_) {
     TapPlan::Entry& entry = made->entries.emplace_back(TapPlan::Entry{tap, tap->one_in});
     for (size_t stage = 0; tap->spec.names_rules() && stage < tables.size(); ++stage)
@@ -122,7 +144,8 @@ std::unique_ptr<const TapPlan> Sampler::plan(const Layout& layout,
     const uint32_t rate = tap->spec.sampled ? sample_rate : entry.one_in;
     if (rate != 0) made->one_in = std::min(made->one_in, rate);
   }
-  return made;
+  next.hooks.push_back(std::move(made));
+  next.keeps_rule_names = true;
 }
 
 void Sampler::drain() noexcept {

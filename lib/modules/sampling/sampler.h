@@ -1,33 +1,29 @@
 #pragma once
 
-#include "weir/modules/sampling/tap_plan.h"
+#include "weir/modules/sampling/picker.h"
 #include "weir/packet/early_samples.h"
-#include "weir/pipeline/dice.h"
-#include "weir/pipeline/snapshot.h"
 
 namespace weir {
 
 // A policy's open taps. Writer thread only, but for what it has from EarlySamples.
-class Sampler final : public EarlySamples {
+class Sampler final : public PolicyPart, public EarlySamples {
  public:
-  Sampler();
+  explicit Sampler(Policy& policy);
 
-  bool is_active() const { return !taps_.empty(); }
+  // From the next burst on, and for as long as the handle lives, `sink` gets the packets that `spec` asks
+  // for. Throws InputError if the spec is bad, and Error if too many taps are open.
+  std::unique_ptr<TapHandle> open_tap(const TapSpec& spec, std::shared_ptr<SampleSink> sink);
 
-  // Throws Error if too many are open. Workers learn of it with the next plan.
-  void add(std::shared_ptr<Tap> tap);
+  bool has_taps() const { return !taps_.empty(); }
+  bool has_sample_actions() const { return policy_.outcomes().highest_sample_rate() != 0; }
 
-  // Null if no tap is open. `sample_rate` is the lowest N of any `sample` action, or 0.
-  std::unique_ptr<const TapPlan> plan(const Layout& layout,
-                                      std::span<const std::shared_ptr<RuleTable>> tables,
-                                      uint32_t sample_rate) const;
-
-  // Moves what the workers have picked into the sinks. Call it before a snapshot or a rule's id is let go.
+  // Moves what the workers have picked into the sinks, as maintain also does.
   void drain() noexcept;
 
-  // Forgets closed taps, and keeps the others to their budgets. True until a new plan is in force.
-  bool needs_plan() noexcept;
-  void plan_published() noexcept { stale_ = false; }
+  void plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot& next) override;
+  void commit() noexcept override { stale_ = false; }
+  void retire(const Snapshot& /*old*/) noexcept override { drain(); }  // samples point into their snapshot
+  std::chrono::milliseconds maintain() noexcept override;
 
   uint64_t generation() const override { return generation_; }
   uint32_t one_in(std::string_view stage, std::string_view rule, Verdict verdict,
@@ -36,6 +32,12 @@ class Sampler final : public EarlySamples {
   void lose(uint64_t samples) override;
 
  private:
+  // Forgets closed taps, and keeps the others to their budgets. True until a new plan is in force.
+  bool needs_plan() noexcept;
+
+  Policy& policy_;
+  std::vector<std::unique_ptr<Picker>> workers_;  // made with the first tap
+
   mutable std::mutex mutex_;  // for changing taps_, and for other threads to read it; taken before a tap's
   std::vector<std::shared_ptr<Tap>> taps_;
   Dice dice_;

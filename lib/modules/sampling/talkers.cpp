@@ -7,6 +7,7 @@
 
 #include "weir/base/table.h"
 #include "weir/packet/address_text.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::control {
 namespace {
@@ -140,23 +141,26 @@ std::string Talkers::text(size_t rows, TapLosses lost) const {
 
 std::string Talkers::json(size_t rows, TapLosses lost) const {
   const double time = seconds();
-  const auto members = [&](Traffic seen) {
+  const auto add_figures = [&](Report& into, Traffic seen) {
     const Traffic traffic = with_losses(seen, lost);
-    return fmt::format(R"("packets":{},"bytes":{},"pps":{:.1f},"bps":{:.1f})", traffic.packets, traffic.bytes,
-                       static_cast<double>(traffic.packets) / time,
-                       static_cast<double>(traffic.bytes) * 8 / time);
+    into.add_traffic(traffic);
+    into.add("pps", Decimal{static_cast<double>(traffic.packets) / time, 1});
+    into.add("bps", Decimal{static_cast<double>(traffic.bytes) * 8 / time, 1});
   };
-  std::string out = fmt::format(R"({{"seconds":{:.3f},"samples":{},"lost":{},{})", time, samples_,
-                                lost.samples, members(total_));
+  Report out;
+  out.add("seconds", Decimal{time, 3});
+  out.add("samples", samples_);
+  out.add("lost", lost.samples);
+  add_figures(out, total_);
   for (size_t list = 0; list < lists_.size(); ++list) {
-    out += fmt::format(R"(,"{}":[)", kTalkerLists[list].name);
+    Report& items = out.list(kTalkerLists[list].name);
     for (const auto& [key, traffic] : lists_[list].heaviest(rows)) {
-      out += fmt::format(R"({}{{"value":"{}",{}}})", out.back() == '[' ? "" : ",",
-                         kTalkerLists[list].print(key), members(traffic));
+      Report& item = items.object();
+      item.add("value", kTalkerLists[list].print(key));
+      add_figures(item, traffic);
     }
-    out += ']';
   }
-  return out + "}\n";
+  return out.json();
 }
 
 }  // namespace weir::control

@@ -1,4 +1,4 @@
-// Taps: how captures and top talkers get packets from the pipeline. Policy::open_tap makes one.
+// Taps: how captures and top talkers get packets from the pipeline. Sampler::open_tap makes one.
 #pragma once
 
 #include <chrono>

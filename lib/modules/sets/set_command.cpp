@@ -88,14 +88,18 @@ void load_set(SetStore& store, const HostSpec& host, const Command& command, Rep
   if (!objection.empty()) reply.note(objection);
   for (const std::string& overlap : host_overlaps(host, name, *list.set, &list)) reply.note(overlap);
   const bool dry_run = command.flag("dry_run");
-  reply.output(
-      command.wants_json()
-          ? fmt::format(R"({{"set":{},"dry_run":{},"format":"{}","accepted":{},"duplicate":{},"rejected":{},)"
-                        "\"before\":{}}}\n",
-                        json_string(name), dry_run, list.format, list.accepted(), list.duplicates,
-                        list.rejected, set.list().accepted())
-          : fmt::format("{}: {} accepted, {} duplicate, {} rejected; it had {}\n", yaml_scalar(name),
-                        list.accepted(), list.duplicates, list.rejected, set.list().accepted()));
+  reply.output(command.wants_json()
+                   ? json_line([&](JsonWriter& json) {
+                       json.field("set", name);
+                       json.field("dry_run", dry_run);
+                       json.field("format", list.format);
+                       json.field("accepted", list.accepted());
+                       json.field("duplicate", list.duplicates);
+                       json.field("rejected", list.rejected);
+                       json.field("before", set.list().accepted());
+                     })
+                   : fmt::format("{}: {} accepted, {} duplicate, {} rejected; it had {}\n", yaml_scalar(name),
+                                 list.accepted(), list.duplicates, list.rejected, set.list().accepted()));
   if (!dry_run) store.load(name, std::move(list));
 }
 
@@ -134,34 +138,14 @@ void edit_set(SetStore& store, const HostSpec& host, const Command& command, Rep
   store.add(name, addresses, expires);
 }
 
-void reset_set(SetStore& store, const Command& command, Reply& reply) {
+void reset_set(SetStore& store, const HostSpec& /*host*/, const Command& command, Reply& reply) {
   std::vector<sets::AnyRange> ranges = ranges_in(command);
   if (ranges.empty()) ranges = {{0, low_bits(32), false}, {0, low_bits(128), true}};
   if (store.reset(command.text("name"), sets::Addresses::of(ranges)) == 0)
     reply.note("nothing was forgotten: no `add` or `del` lies wholly within those addresses");
 }
 
-}  // namespace
-
-void run_set_command(SetStore& store, const HostSpec& host, const Command& command, Reply& reply) {
-  const std::string_view op = command.text("op");
-  if (op == "load") {
-    command.takes({"op", "name", "format", "source", "text", "list_format", "column", "where", "pattern",
-                   "ipset", "force", "dry_run"});
-    load_set(store, host, command, reply);
-  } else if (op == "add" || op == "del") {
-    command.takes({"op", "name", "addresses", "ttl_ms", op == "add" ? "force" : "if_exists"});
-    edit_set(store, host, command, reply);
-  } else if (op == "reset") {
-    command.takes({"op", "name", "addresses"});
-    reset_set(store, command, reply);
-  } else {
-    throw InputError(fmt::format("op is {}; expected load, add, del or reset", quote_for_message(op)));
-  }
-}
-
-void run_sets_command(const SetStore& store, const Command& command, Reply& reply) {
-  command.takes({"format", "name", "addresses"});
+void show_sets(const SetStore& store, const Command& command, Reply& reply) {
   const bool json = command.wants_json();
   const std::string_view name = command.text("name");
   const std::span<const LiveSet> chosen =
@@ -174,6 +158,50 @@ void run_sets_command(const SetStore& store, const Command& command, Reply& repl
   } else {
     report_contents(chosen[0], json, reply);
   }
+}
+
+// Such as "set add banned 192.0.2.1, 192.0.2.2 for 1h".
+std::string describe_set_change(const Command& command) {
+  constexpr size_t kMostNamed = 3;
+  constexpr size_t kLongestAddress = 255;
+  std::string text = describe_command(command, {"name", "source"});
+  const std::vector<std::string_view> addresses = lines_of(command.text("addresses"));
+  for (size_t i = 0; i < std::min(addresses.size(), kMostNamed); ++i)
+    text.append(i == 0 ? " " : ", ").append(addresses[i].substr(0, kLongestAddress));
+  if (addresses.size() > kMostNamed) text += fmt::format(" and {} more", addresses.size() - kMostNamed);
+  if (const uint64_t ttl = command.number("ttl_ms", kLongestDuration.count()); ttl != 0)
+    text += " for " + print_duration(std::chrono::milliseconds(ttl));
+  return text;
+}
+
+}  // namespace
+
+std::vector<CommandSpec> set_commands(SetStore& store, DaemonContext& daemon) {
+  const auto change = [&](std::string_view op,
+                          void (*make)(SetStore&, const HostSpec&, const Command&, Reply&),
+                          std::vector<std::string_view> arguments) {
+    const auto run = [&store, &daemon, make](const Call& call) {
+      make(store, daemon.settings().host, call.command, call.reply);
+    };
+    return CommandSpec{.name = "set",
+                       .op = op,
+                       .arguments = std::move(arguments),
+                       .run = run,
+                       .commits = true,
+                       .saved = true,
+                       .log = describe_set_change};
+  };
+  return {
+      change("load", load_set,
+             {"name", "format", "source", "text", "list_format", "column", "where", "pattern", "ipset",
+              "force", "dry_run"}),
+      change("add", edit_set, {"name", "addresses", "ttl_ms", "force"}),
+      change("del", edit_set, {"name", "addresses", "ttl_ms", "if_exists"}),
+      change("reset", reset_set, {"name", "addresses"}),
+      {.name = "sets",
+       .arguments = {"format", "name", "addresses"},
+       .run = [&store](const Call& call) { show_sets(store, call.command, call.reply); }},
+  };
 }
 
 }  // namespace weir::control

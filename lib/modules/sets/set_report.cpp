@@ -13,10 +13,6 @@ namespace {
 
 constexpr size_t kMostOriginsShown = 20;
 
-void append_item(std::string& json_list, std::string_view item) {
-  json_list.append(json_list.empty() ? "" : ",").append(item);
-}
-
 std::string edit_text(const SetEdits::Key& key, const SetEdits::Edit& edit) {
   std::string text =
       fmt::format("{} {} at run time", sets::print_range(key.prefix), key.in ? "added" : "removed");
@@ -24,10 +20,12 @@ std::string edit_text(const SetEdits::Key& key, const SetEdits::Edit& edit) {
                                     : text + ", for another " + print_duration(time_left(edit.expires));
 }
 
-std::string edit_json(const SetEdits::Key& key, const SetEdits::Edit& edit) {
-  return fmt::format(R"({{"entry":"{}","op":"{}","ttl_ms":{}}})", sets::print_range(key.prefix),
-                     key.in ? "add" : "del",
-                     edit.expires == Deadline() ? "null" : std::to_string(time_left(edit.expires).count()));
+void write_edit_json(JsonWriter& json, const SetEdits::Key& key, const SetEdits::Edit& edit) {
+  json.object([&] {
+    json.field("entry", sets::print_range(key.prefix));
+    json.field("op", key.in ? "add" : "del");
+    json.field_or_null("ttl_ms", edit.expires != Deadline(), time_left(edit.expires).count());
+  });
 }
 
 // What one set has to say about a range.
@@ -66,69 +64,110 @@ std::string holding_text(const LiveSet& set, const Holding& holding, const sets:
   return text;
 }
 
-std::string holding_json(const LiveSet& set, const Holding& holding) {
-  std::string lines;
-  for (const std::vector<ListLine>* kind : {&holding.lines, &holding.exceptions}) {
-    for (const ListLine& line : *kind) {
-      append_item(lines, fmt::format(R"({{"entry":"{}","file":{},"line":{},"exception":{}}})",
-                                     sets::print_range(line.range), json_string(set.list().source), line.line,
-                                     kind == &holding.exceptions));
-    }
-  }
-  std::string changes;
-  for (const auto& [key, edit] : holding.edits) append_item(changes, edit_json(key, edit));
-  return fmt::format(R"({{"name":{},"holds":"{}","lines":[{}],"changes":[{}]}})",
-                     json_string(set.declared.name), holding.extent, lines, changes);
+void write_holding(JsonWriter& json, const LiveSet& set, const Holding& holding) {
+  const auto write_line = [&](const ListLine& line, bool is_exception) {
+    json.object([&] {
+      json.field("entry", sets::print_range(line.range));
+      json.field("file", set.list().source);
+      json.field("line", line.line);
+      json.field("exception", is_exception);
+    });
+  };
+  json.field("name", set.declared.name);
+  json.field("holds", holding.extent);
+  json.array("lines", [&] {
+    for (const ListLine& line : holding.lines) write_line(line, false);
+    for (const ListLine& line : holding.exceptions) write_line(line, true);
+  });
+  json.array("changes", [&] {
+    for (const auto& [key, edit] : holding.edits) write_edit_json(json, key, edit);
+  });
 }
 
 }  // namespace
 
+void add_sets(Report& into, std::span<const LiveSet> all) {
+  Report& items = into.list("sets");
+  for (const LiveSet& set : all) {
+    const AddressList& list = set.list();
+    Report& out = items.object().label("set", set.declared.name);
+    out.add("name", set.declared.name);
+    out.add("source", null_if_empty(list.source));
+    out.add("format", list.format);
+    out.add("entries", list.accepted(), Metric::gauge("set_entries", "Entries of the set's list."));
+    out.add("rejected", list.rejected);
+    out.add("changes", set.edits->size(),
+            Metric::gauge("set_changes", "Prefixes added or removed at run time."));
+  }
+}
+
 std::string report_sets(std::span<const LiveSet> all, bool json) {
+  if (json) {
+    Report report;
+    add_sets(report, all);
+    return report.json();
+  }
   Table table({"SET", "SOURCE", "FORMAT", "ENTRIES", "REJECTED", "RUN-TIME CHANGES"}, 3);
-  std::string items;
+
   for (const LiveSet& set : all) {
     const AddressList& list = set.list();
     table.add({set.declared.name, list.source.empty() ? "-" : list.source, std::string(list.format),
                std::to_string(list.accepted()), std::to_string(list.rejected),
                std::to_string(set.edits->size())});
-    append_item(
-        items,
-        fmt::format(R"({{"name":{},"source":{},"format":"{}","entries":{},"rejected":{},"changes":{}}})",
-                    json_string(set.declared.name), list.source.empty() ? "null" : json_string(list.source),
-                    list.format, list.accepted(), list.rejected, set.edits->size()));
   }
-  return json ? "{\"sets\":[" + items + "]}\n" : table.text();
+  return table.text();
 }
 
 void report_contents(const LiveSet& set, bool json, Reply& reply) {
-  std::string out = json ? "{\"changes\":[" : "";
-  const char* separator = "";
-  for (const auto& [key, edit] : set.edits->all()) {
-    out += json ? std::exchange(separator, ",") + edit_json(key, edit) : "# " + edit_text(key, edit) + "\n";
-    reply.output_if_long(out);
+  std::string out;
+  const auto for_each_edit = [&](auto write) {
+    for (const auto& [key, edit] : set.edits->all()) {
+      write(key, edit);
+      reply.output_if_long(out);
+    }
+  };
+  const auto for_each_range = [&](auto write) {
+    set.edits->over(set.list().set)->contents().view().for_each([&](const sets::AnyRange& range) {
+      write(sets::print_range(range));
+      reply.output_if_long(out);
+    });
+  };
+
+  if (!json) {
+    for_each_edit([&](const auto& key, const auto& edit) { out += "# " + edit_text(key, edit) + "\n"; });
+    for_each_range([&](const std::string& range) { out.append(range).append("\n"); });
+    return reply.output(out);
   }
-  if (json) out += "],\"addresses\":[";
-  separator = "";
-  set.edits->over(set.list().set)->contents().view().for_each([&](const sets::AnyRange& range) {
-    const std::string text = sets::print_range(range);
-    out += json ? std::exchange(separator, ",") + json_string(text) : text + "\n";
-    reply.output_if_long(out);
+  JsonWriter writer(out);
+  writer.object([&] {
+    writer.array("changes", [&] {
+      for_each_edit([&](const auto& key, const auto& edit) { write_edit_json(writer, key, edit); });
+    });
+    writer.array("addresses",
+                 [&] { for_each_range([&](const std::string& range) { writer.value(range); }); });
   });
-  reply.output(json ? out + "]}\n" : out);
+  reply.output(out + "\n");
 }
 
 std::string report_holders(std::span<const LiveSet> all, const sets::AnyRange& range, bool json) {
-  std::string out;
-  for (const LiveSet& set : all) {
-    const Holding holding(set, range);
-    if (holding.lines.empty() && holding.edits.empty()) continue;
-    if (json) {
-      append_item(out, holding_json(set, holding));
-    } else {
-      out += holding_text(set, holding, range);
+  const auto for_each_holder = [&](auto visit) {
+    for (const LiveSet& set : all) {
+      const Holding holding(set, range);
+      if (!holding.lines.empty() || !holding.edits.empty()) visit(set, holding);
     }
+  };
+  if (json) {
+    return json_line([&](JsonWriter& writer) {
+      writer.array("sets", [&] {
+        for_each_holder([&](const LiveSet& set, const Holding& holding) {
+          writer.object([&] { write_holding(writer, set, holding); });
+        });
+      });
+    });
   }
-  if (json) return "{\"sets\":[" + out + "]}\n";
+  std::string out;
+  for_each_holder(
+      [&](const LiveSet& set, const Holding& holding) { out += holding_text(set, holding, range); });
   return out.empty() ? "no set holds " + sets::print_range(range) + "\n" : out;
 }
 

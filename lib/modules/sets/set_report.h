@@ -3,9 +3,11 @@
 
 #include "weir/control/reply.h"
 #include "weir/modules/sets/set_store.h"
+#include "weir/telemetry/report.h"
 
 namespace weir::control {
 
+void add_sets(Report& into, std::span<const LiveSet> all);  // as the list `sets`
 std::string report_sets(std::span<const LiveSet> all, bool json);
 
 // The text is a list that loads again.

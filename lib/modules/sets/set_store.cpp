@@ -57,7 +57,7 @@ const LiveSet& SetStore::find(std::string_view name) const {
 
 SetPlan SetStore::plan(const Config& next, bool drop_orphans) const {
   std::vector<LiveSet> wanted;
-  for (const DeclaredSet& declared : next.sets) {
+  for (const DeclaredSet& declared : declared_sets(next)) {
     const LiveSet* const live = look_up(declared.name);
     LiveSet& set = wanted.emplace_back(live != nullptr ? *live : LiveSet());
     set.declared = declared;

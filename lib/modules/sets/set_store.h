@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weir/config/config.h"
+#include "weir/modules/sets/declared_sets.h"
 #include "weir/modules/sets/lists/address_list.h"
 #include "weir/modules/sets/set_edits.h"
 #include "weir/pipeline/policy.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "weir/base/node.h"
-#include "weir/config/config.h"
+#include "weir/modules/sets/declared_sets.h"
 
 namespace weir {
 

@@ -1,1 +1,1 @@
-weir_test(u32 unit weir_config)
+weir_test(u32 unit weir_config weir_modules)

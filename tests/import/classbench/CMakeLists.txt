@@ -1,1 +1,1 @@
-weir_test(classbench unit weir_classbench ZLIB::ZLIB)
+weir_test(classbench unit weir_classbench weir_modules ZLIB::ZLIB)

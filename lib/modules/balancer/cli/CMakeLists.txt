@@ -1,1 +1,1 @@
-weir_library(balancer_cli PUBLIC weir_cli weir_config)
+weir_module_commands(balancer)

@@ -1,1 +1,1 @@
-weir_library(conntrack_cli PUBLIC weir_cli weir_config)
+weir_module_commands(conntrack)

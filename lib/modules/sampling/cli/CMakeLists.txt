@@ -1,1 +1,1 @@
-weir_library(sampling_cli PUBLIC weir_cli weir_config)
+weir_module_commands(sampling weir_telemetry)

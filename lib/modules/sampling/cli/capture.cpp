@@ -4,12 +4,13 @@
 #include <csignal>
 #include <thread>
 
+#include "weir/base/amount.h"
+#include "weir/base/text.h"
 #include "weir/cli/daemon.h"
 #include "weir/cli/terminal.h"
-#include "weir/config/yaml.h"
 #include "weir/modules/sampling/cli/capture_file.h"
 #include "weir/modules/sampling/sample.h"
-#include "weir/pipeline/argument.h"
+#include "weir/telemetry/report.h"
 
 namespace weirctl {
 namespace {
@@ -53,14 +54,19 @@ CaptureFile::Limits capture_limits(const Arguments& arguments, bool to_file) {
   if (arguments.has("count")) limits.packets = arguments.number("count", 1, UINT64_MAX);
   if (arguments.has("max-size")) {
     const std::string size = arguments.text("max-size");
-    limits.bytes = weir::parse_action_amount(weir::Node(size, {}), "--max-size", 1, INT64_MAX);
+    limits.bytes = weir::parse_amount(size).value_or(0);
+    if (limits.bytes == 0 || limits.bytes > INT64_MAX) {
+      throw weir::InputError(
+          fmt::format("--max-size is {}; expected a whole number from 1 to {}, which may end in k, M or G",
+                      weir::quote_for_message(size), INT64_MAX));
+    }
   }
   return limits;
 }
 
 int report_capture(const CaptureFile& file, const std::string& totals) {
-  const weir::YamlDocument parsed(totals);
-  const uint64_t lost = std::stoull(std::string(parsed.root().find("lost")->text())) + file.unwritten();
+  const uint64_t lost =
+      static_cast<uint64_t>(weir::Report::from_json(totals).number("lost")) + file.unwritten();
   if (file.end() == CaptureFile::End::Size) remark("weirctl: the capture has reached --max-size");
   if (file.end() == CaptureFile::End::Failure) remark("weirctl: " + file.failure());
   remark(fmt::format("{} packets captured, {} samples lost", file.packets(), lost));

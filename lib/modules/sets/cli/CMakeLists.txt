@@ -1,1 +1,1 @@
-weir_library(sets_cli PUBLIC weir_cli weir_config)
+weir_module_commands(sets weir_lists)

@@ -1,1 +1,1 @@
-weir_library(lists PUBLIC weir_sets weir_input PRIVATE PkgConfig::RE2 ${CSV_LIBRARY})
+weir_library(lists PUBLIC weir_address_sets weir_input PRIVATE PkgConfig::RE2 ${CSV_LIBRARY})

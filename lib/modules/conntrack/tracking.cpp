@@ -1,0 +1,121 @@
+#include "weir/modules/conntrack/tracking.h"
+
+#include <algorithm>
+
+#include "weir/modules/conntrack/nat.h"
+#include "weir/pipeline/snapshot.h"
+
+namespace weir::conntrack {
+namespace {
+
+// Then it matters where the look-up is: it translates the destination, and it reads the headers as they are.
+bool depends_on_look_up(const Outcome& outcome) {
+  if (outcome.rewrites && !outcome.is_final) return true;
+  return std::ranges::any_of(outcome.treatment.actions, [](const ActionSpec& action) {
+    return action.type == &snat_type() || action.type == &dnat_type();
+  });
+}
+
+struct TrackedStages {
+  size_t first = SIZE_MAX;
+  bool enforced = false;  // a stage that does not just monitor needs it
+};
+
+TrackedStages find_tracking(std::span<const StageSpec> stages,
+                            std::span<const std::shared_ptr<RuleTable>> tables, const OutcomePool& outcomes) {
+  size_t first = SIZE_MAX;
+  size_t first_since_enforcing = SIZE_MAX;
+  for (size_t stage = 0; stage < stages.size(); ++stage) {
+    if (!tables[stage]->needs_connections()) {
+      if (!stages[stage].monitor) first_since_enforcing = SIZE_MAX;
+      continue;
+    }
+    first = std::min(first, stage);
+    first_since_enforcing = std::min(first_since_enforcing, stage);
+    if (stages[stage].monitor) continue;
+    // A monitor must not change what the enforcing stages see.
+    const bool must_wait = first != first_since_enforcing && outcomes.any_of(depends_on_look_up);
+    return {must_wait ? first_since_enforcing : first, true};
+  }
+  return {first, false};
+}
+
+}  // namespace
+
+struct Tracking::Plan final : HookPlan {
+  Plan(std::shared_ptr<Connections> table, const Settings& chosen, size_t first, unsigned workers)
+      : connections(std::move(table)), settings(chosen), first_stage(first) {
+    for (unsigned worker = 0; worker < workers; ++worker)
+      hooks.emplace_back(connections->tracker(worker), first);
+    hooks.emplace_back(connections->trial_tracker(), first);
+  }
+
+  BurstHook* begin(const Snapshot& /*snapshot*/, Burst& burst, const ActionRun& run) noexcept override {
+    TrackingHook& hook = run.trial ? hooks.back() : hooks[run.worker];
+    hook.tracker().begin(burst, settings);
+    return &hook;
+  }
+
+  const std::shared_ptr<Connections> connections;
+  const Settings settings;
+  const size_t first_stage;
+  std::vector<TrackingHook> hooks;
+};
+
+Connections* Tracking::connections() const { return plan_ ? plan_->connections.get() : nullptr; }
+size_t Tracking::first_stage() const { return plan_ ? plan_->first_stage : SIZE_MAX; }
+
+size_t Tracking::flush(const Connections::Filter& filter) {
+  const size_t count = plan_ ? connections()->flush(filter) : 0;
+  if (count != 0 && policy_.offload() != nullptr) policy_.offload()->connections_flushed();
+  return count;
+}
+
+void Tracking::plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot& next) {
+  const Layout& layout = next.routing->layout;
+  const TrackedStages stages = find_tracking(layout.stages, tables, policy_.outcomes());
+  next_is_enforced_ = stages.enforced;
+  if (stages.first != SIZE_MAX) {
+    const Settings& wanted = layout.settings.get<Settings>();
+    if (plan_ && plan_->first_stage == stages.first && plan_->settings == wanted) {
+      next_ = plan_;
+    } else {
+      const bool fits = plan_ && connections()->fits(wanted);
+      auto table = fits ? plan_->connections : std::make_shared<Connections>(wanted, policy_.workers());
+      if (plan_ && !fits) table->succeed(*connections());
+      next_ = std::make_shared<Plan>(std::move(table), wanted, stages.first, policy_.workers());
+    }
+    next.hooks.push_back(next_);
+    next.words_read |= 1U << kWordNotes;
+  }
+  if (policy_.offload() != nullptr && stages.first != first_stage()) policy_.offload()->layout_will_change();
+}
+
+void Tracking::commit() noexcept {
+  plan_ = std::move(next_);
+  if (plan_) connections()->set_enforced(next_is_enforced_);
+}
+
+// When the last version that had a table of another size goes, no worker can change that table any more.
+void Tracking::retire(const Snapshot& old) noexcept {
+  for (const std::shared_ptr<HookPlan>& hook : old.hooks) {
+    const auto* const before = hook.use_count() == 1 ? dynamic_cast<const Plan*>(hook.get()) : nullptr;
+    if (plan_ && before != nullptr && before->connections.use_count() == 1)
+      connections()->catch_up(*before->connections);
+  }
+}
+
+std::chrono::milliseconds Tracking::maintain() noexcept {
+  if (plan_) connections()->maintain();
+  return PolicyPart::maintain();
+}
+
+std::chrono::seconds Tracking::longest_memory() const {
+  return std::chrono::seconds(plan_ ? std::ranges::max(plan_->settings.seconds) : 0);
+}
+
+void Tracking::expire() {
+  if (plan_) connections()->expire_all();
+}
+
+}  // namespace weir::conntrack

@@ -1,0 +1,80 @@
+#pragma once
+
+#include "weir/modules/conntrack/connections.h"
+#include "weir/pipeline/burst_hook.h"
+#include "weir/pipeline/policy.h"
+
+namespace weir::conntrack {
+
+// Puts one worker's tracker on the packet path.
+class TrackingHook final : public BurstHook {
+ public:
+  TrackingHook(Tracker& tracker, size_t first_stage) : tracker_(tracker), first_stage_(first_stage) {}
+
+  Tracker& tracker() const noexcept { return tracker_; }
+
+  void parsed(PacketMask packets, PacketMask malformed, const Malformed* /*causes*/) noexcept override {
+    tracker_.parsed(packets, malformed);
+  }
+
+  PacketMask before_stage(size_t stage, PacketMask packets) noexcept override {
+    return stage >= first_stage_ ? tracker_.look_up(packets) : 0;
+  }
+
+  void before_action(PacketMask packets, ActionType::Effect effect, bool leaving) noexcept override {
+    tracker_.before_action(packets, effect, leaving);
+  }
+
+  void before_default(PacketMask packets, bool has_actions) noexcept override {
+    if (has_actions) tracker_.complete(packets);
+  }
+
+  PacketMask before_copying(PacketMask packets, Drops& drops) noexcept override {
+    return tracker_.conclude(packets, drops);
+  }
+
+  void before_leaving(Drops& drops) noexcept override { tracker_.finish(drops); }
+
+ private:
+  Tracker& tracker_;
+  const size_t first_stage_;
+};
+
+// A policy's connection table, which lasts for as long as some rule needs it. Writer thread only.
+class Tracking final : public PolicyPart {
+ public:
+  explicit Tracking(Policy& policy) : policy_(policy) {}
+
+  // Null unless some rule needs them. It lasts until the next commit.
+  Connections* connections() const;
+  const Settings& settings() const { return policy_.layout().settings.get<Settings>(); }
+
+  // From which on packets are looked up; SIZE_MAX if there is none.
+  size_t first_stage() const;
+
+  // Also tells whoever has offloaded them.
+  size_t flush(const Connections::Filter& filter);
+
+  void plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot& next) override;
+  void commit() noexcept override;
+  void clean_up() noexcept override { next_.reset(); }
+  void retire(const Snapshot& old) noexcept override;
+  std::chrono::milliseconds maintain() noexcept override;
+  std::chrono::seconds longest_memory() const override;
+  void expire() override;
+
+  // In tracking_report.cpp.
+  void add_counters(Report& stats, bool brief) override;
+  std::string counters_text(size_t most_rows) override;
+  void explain(const Notes& notes) override;
+
+ private:
+  struct Plan;
+
+  Policy& policy_;
+  std::shared_ptr<Plan> plan_;  // null while nothing is tracked
+  std::shared_ptr<Plan> next_;
+  bool next_is_enforced_ = false;
+};
+
+}  // namespace weir::conntrack

@@ -1,0 +1,29 @@
+#include "weir/pipeline/module.h"
+#include "weir/control/daemon_part.h"
+#include "weir/modules/sampling/sample.h"
+#include "weir/modules/sampling/sampler.h"
+#include "weir/modules/sampling/tap_commands.h"
+
+namespace weir {
+namespace {
+
+class SamplingDaemon final : public control::DaemonPart {
+ public:
+  explicit SamplingDaemon(control::DaemonContext& daemon) : policy_(daemon.policy) {}
+
+  std::vector<control::CommandSpec> commands() override { return control::tap_commands(policy_); }
+
+ private:
+  Policy& policy_;
+};
+
+}  // namespace
+
+Module sampling_module() {
+  return {.name = "sampling",
+          .actions = {&sample_type()},
+          .make_policy_part = make_part<Sampler>,
+          .make_daemon_part = make_part<SamplingDaemon>};
+}
+
+}  // namespace weir

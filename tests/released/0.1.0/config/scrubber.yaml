@@ -1,0 +1,80 @@
+# A scrubber on one port. The router diverts traffic to it untagged, and takes what is clean back in VLAN 200:
+#
+#   internet --- router --- customers (203.0.113.0/24, 2001:db8:c::/48)
+#                 |  ^ VLAN 200
+#                 v  |
+#                 weir 198.51.100.2
+version: 1
+ports:
+  - {name: router, iface: eth1}
+
+# The scrubber's own BGP session, in both directions.
+host:
+  - arp
+  - nd
+  - {src_ip: 198.51.100.1, dst_ip: 198.51.100.2, ip_proto: tcp, dst_port: bgp}
+  - {src_ip: 198.51.100.1, dst_ip: 198.51.100.2, ip_proto: tcp, src_port: bgp}
+
+sets:
+  banned: {}     # weirctl set add banned 192.0.2.0/24 --ttl 1h
+  attacked: {}   # scripts/fastnetmon-notify.sh fills these two
+  attacking: {}
+
+stages:
+  - name: junk
+    type: flower
+    rules:
+      - {name: looped, match: {vlan_id: 200}, verdict: drop}
+      - {name: banned, match: {src_ip: [{set: banned}, {set: attacking}]}, verdict: drop}
+      - {name: bad-flags, match: {tcp_flags: [none, +syn+fin]}, verdict: drop}
+
+  # An address with a stage of its own can be tuned, and its counters read, without touching the others.
+  - name: divert
+    type: flower
+    rules:
+      - {name: web, match: {dst_ip: [203.0.113.10, 2001:db8:c::10]}, verdict: {goto: web}}
+      - {name: dns, match: {dst_ip: 203.0.113.53}, verdict: {goto: dns}}
+      - {name: attacked, match: {dst_ip: {set: attacked}}, verdict: {goto: attacked}}
+      - {name: customers, match: {dst_ip: [203.0.113.0/24, 2001:db8:c::/48]}, verdict: {goto: clean}}
+      - {name: strangers, verdict: drop}
+
+  # Each of these ends in a rule for all packets, or the rest would go on into the next address's stage.
+  - name: web
+    type: flower
+    rules:
+      - name: syn
+        match: {dst_port: [http, https], tcp_flags: +syn-ack}
+        actions: [{police: {pps: 200, burst: 400, per: prefix}}, {police: {pps: 100k}}]
+        verdict: {goto: clean}
+      - {name: web, match: {ip_proto: [tcp, udp], dst_port: [http, https]}, verdict: {goto: clean}}
+      - {name: icmp, match: {ip_proto: [icmp, icmpv6]}, actions: [{police: {pps: 1k}}], verdict: {goto: clean}}
+      - {name: rest, actions: [{sample: 1000}], verdict: drop}
+
+  - name: dns
+    type: flower
+    rules:
+      - name: queries
+        match: {ip_proto: [tcp, udp], dst_port: dns}
+        actions: [{police: {pps: 500, per: source}}]
+        verdict: {goto: clean}
+      - {name: icmp, match: {ip_proto: icmp}, actions: [{police: {pps: 1k}}], verdict: {goto: clean}}
+      - {name: rest, actions: [{sample: 1000}], verdict: drop}
+
+  # For addresses whose services are not known. They share these limits.
+  - name: attacked
+    type: flower
+    rules:
+      - name: reflected
+        match: {ip_proto: udp, src_port: [chargen, ntp, snmp, ldap, ssdp, memcached], pkt_len: 200-65535}
+        actions: [{sample: 1000}]
+        verdict: drop
+      - {name: fragments, match: {ip_flags: frag}, actions: [{police: {bps: 10M}}], verdict: {goto: clean}}
+      - {name: udp, match: {ip_proto: udp}, actions: [{police: {bps: 100M}}], verdict: {goto: clean}}
+      - {name: rest, verdict: {goto: clean}}
+
+  - name: clean
+    type: flower
+    rules:
+      - {name: back, actions: [{push_vlan: 200}, swap_mac], verdict: tx}
+
+default: drop
