@@ -16,7 +16,7 @@
 #include "weir/base/heap.h"
 #include "weir/control/server.h"
 #include "weir/control/state/directory.h"
-#include "weir/modules/balancer/watch/live_lookout.h"
+#include "weir/modules/balancer/watch/live_monitor.h"
 #include "weir/modules/sampling/sampler.h"
 #include "weir/pipeline/worker.h"
 #include "weir/pmd_afxdp/ports.h"
@@ -165,7 +165,7 @@ int run_live(int argc, char** argv) {
   Ports ports(std::move(checked), config.host, options.eal, warn);
   ports.set_run(config.control.run);
   Policy policy({.ports = config.port_names(), .workers = ports.workers()});
-  balance::LiveLookout lookout(policy.part<balance::Balancer>(), config.ports,
+  balance::LiveMonitor monitor(policy.part<balance::Balancer>(), config.ports,
                                [](const std::string& text) { app::print_note("weir: " + text); });
   Supervisor supervisor;
   std::vector<telemetry::LoadMeter> meters(ports.workers());
@@ -199,7 +199,7 @@ int run_live(int argc, char** argv) {
         supervisor.ready("running");
         server.run();
         supervisor.stopping();
-        lookout.bow_out();
+        monitor.withdraw_and_linger();
         if (tier && ports.outlives()) settle_early_drop(*tier, warn);
       });
 

@@ -12,10 +12,10 @@
 #include "bench/looped_run.h"
 #include "bench/memory_ring.h"
 #include "bench/options.h"
+#include "weir/config/install.h"
 #include "weir/modules/balancer/balancer.h"
 #include "weir/packet/address_text.h"
 #include "weir/pipeline/worker.h"
-#include "weir/config/install.h"
 
 namespace weir::bench {
 namespace {
@@ -107,7 +107,7 @@ class BareBalancer {
   uint64_t unsent() {
     uint64_t left = sent_;
     if (!balances_) return left - policy_.totals().verdicts[static_cast<unsigned>(Verdict::Tx)].packets;
-    for (const balance::ServiceReport& service : policy_.balancer().report()) {
+    for (const balance::ServiceReport& service : policy_.part<balance::Balancer>().report()) {
       for (const balance::BackendReport& backend : service.backends) left -= backend.sent.packets;
     }
     return left;
@@ -170,7 +170,8 @@ void time_rebuilds(unsigned backends, uint32_t flows, unsigned rounds, Figures& 
       rebuilding = true;
       for (unsigned change = 0; change < 10; ++change) {
         const Stopwatch watch;
-        balanced.policy().balancer().set_weight("s0", {.words = {kFirstBackend}}, ++weight % 5 + 1);
+        balanced.policy().part<balance::Balancer>().set_weight("s0", {.words = {kFirstBackend}},
+                                                               ++weight % 5 + 1);
         rebuild_times.push_back(watch.seconds() * 1e3);
         balanced.policy().maintain();
       }

@@ -10,9 +10,10 @@
 #include "bench/figures.h"
 #include "bench/measure.h"
 #include "bench/options.h"
-#include "weir/modules/conntrack/connections.h"
-#include "weir/pipeline/worker.h"
 #include "weir/config/install.h"
+#include "weir/modules/conntrack/connections.h"
+#include "weir/modules/conntrack/tracking.h"
+#include "weir/pipeline/worker.h"
 
 namespace weir::bench {
 namespace {
@@ -58,7 +59,7 @@ class GatewayRig {
     return static_cast<double>(connections.size()) / watch.seconds() / 1e6;
   }
 
-  conntrack::Figures figures() const { return policy_.connections()->figures(); }
+  conntrack::Figures figures() const { return policy_.part<conntrack::Tracking>().connections()->figures(); }
 
  private:
   static std::string rule_file(const GatewayCase& chosen, bool stateful, size_t size) {

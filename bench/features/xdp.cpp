@@ -14,6 +14,7 @@
 #include "bench/pipeline/clash_workload.h"
 #include "weir/cls/sets/address_set.h"
 #include "weir/config/install.h"
+#include "weir/modules/sampling/sampler.h"
 #include "weir/xdp/bpf_options.h"
 #include "weir/xdp/flows/flow_table.h"
 #include "weir/xdp/tier/tier.h"
@@ -69,7 +70,7 @@ class EarlyDropRig {
   HostFilter host_{{}, {"wan"}};
   DropMaps maps_{{"wan"}, {QueueSet(1)}};
   XdpProgram program_{host_, maps_, {}, &flow_maps};
-  tier::Tier tier_{policy, maps_, {.samples = &policy.early_samples()}};
+  tier::Tier tier_{policy, maps_, {.samples = &policy.part<Sampler>()}};
   flows::FlowTable flows_{policy, flow_maps, tier_};
 };
 

@@ -2,6 +2,7 @@
 #include "tests/support/compilers.h"
 #include "tests/support/input_error.h"
 #include "weir/modules/sampling/pcapng_queue.h"
+#include "weir/modules/sampling/sampler.h"
 #include "weir/replay/counters.h"
 #include "weir/replay/explain.h"
 
@@ -74,11 +75,11 @@ TEST(Monitor, AProgramsOwnVerdictIsReportedAndNotObeyed) {
   InForce rules(two_ports("stages:\n- {name: trial, type: bpf, mode: monitor, rules: [{name: p, object: " +
                           object + ", verdict: drop}]}\n" + kLaterStages));
   const auto queue = std::make_shared<control::PcapngQueue>(rules.policy.ports());
-  const auto tap = rules.policy.open_tap({}, queue);
+  const auto tap = rules.policy.part<Sampler>().open_tap({}, queue);
   EXPECT_THAT(
       rules.replay({for_port(1)}),
       ElementsAre(HasSubstr(R"("rule":"odd","monitor":[{"stage":"trial","rule":"p","would":"tx"}])")));
-  rules.policy.drain_taps();
+  rules.policy.part<Sampler>().drain();
   EXPECT_THAT(queue->blocks(), HasSubstr("rule=odd monitor_stage=trial monitor_rule=p would=tx "));
   const std::string text = explained(rules, for_port(1));
   EXPECT_THAT(text, HasSubstr("gave the verdict tx, but the stage only monitors\nstage edge"));

@@ -6,6 +6,8 @@
 
 #include "weir/config/config.h"
 #include "weir/modules/conntrack/connections.h"
+#include "weir/modules/conntrack/tracking.h"
+#include "weir/modules/sampling/sampler.h"
 #include "weir/modules/sets/lists/address_list.h"
 #include "weir/replay/counters.h"
 #include "weir/xdp/bpf_options.h"
@@ -19,13 +21,14 @@ Config config_of(const std::string& text) {
 }
 
 tier::TierOptions with_samples(tier::TierOptions options, Policy& policy) {
-  options.samples = &policy.early_samples();
+  options.samples = &policy.part<Sampler>();
   return options;
 }
 
 // The workers' cache sees only what reaches them, and only one of the policies is maintained.
 std::string comparable_counters(const Policy& policy) {
-  if (policy.connections() != nullptr) policy.connections()->expire_all();
+  if (policy.part<conntrack::Tracking>().connections() != nullptr)
+    policy.part<conntrack::Tracking>().connections()->expire_all();
   std::string json = counters_json(policy);
   const size_t cache = json.find(R"("flow_cache":)");
   return json.erase(cache, json.find('}', cache) - cache);
@@ -68,7 +71,7 @@ void TierRig::load(const std::string& text) {
   }
   host.replace(config.host);
   sets::Catalog catalog = policy.sets();
-  for (const DeclaredSet& set : config.sets) catalog[set.name] = set.list->set;
+  catalog = config.sets;
   commit({.layout = &config.layout, .changes = changes, .sets = &catalog});
   settle();
 }
@@ -165,7 +168,7 @@ void TierRig::expect_equal_counters() const {
 
 void TierRig::open_tap(const TapSpec& spec) {
   sink_ = std::make_shared<Sink>();
-  tap_ = policy.open_tap(spec, sink_);
+  tap_ = policy.part<Sampler>().open_tap(spec, sink_);
   policy.maintain();
 }
 

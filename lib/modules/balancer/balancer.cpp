@@ -64,9 +64,9 @@ void Balancer::prepare(const Layout& layout) {
                     [&](const ServiceMember& each) { return !service.can_reach(each.spec.address); });
       const auto edits = returning_->find(service.name);
       next->redeclare_with(service, edits != returning_->end() ? edits->second : BackendEdits(),
-                           lookout_ != nullptr);
+                           monitor_ != nullptr);
     } else {
-      next->redeclare(service, lookout_ != nullptr);
+      next->redeclare(service, monitor_ != nullptr);
     }
     finish(*next, spec.settings.key);
     draft.states.emplace(service.name, std::move(next));
@@ -84,8 +84,8 @@ ServiceState Balancer::first_state(const std::string& name, const std::shared_pt
 }
 
 void Balancer::finish(ServiceState& state, std::string_view key) {
-  if (lookout_ != nullptr) {
-    for (ServiceMember& member : state.members) member.condition = state.condition_of(member, findings_);
+  if (monitor_ != nullptr) {
+    for (ServiceMember& member : state.members) member.condition = state.condition_of(member, network_);
   }
   state.build_table(key, tables_);
 }
@@ -108,7 +108,7 @@ void Balancer::commit() noexcept {
   }
   settings_ = std::move(draft_->settings);
   if (flows_) retire(draft_->retired);
-  errands_changed_ = true;
+  watch_list_changed_ = true;
   draft_.reset();
 }
 
@@ -160,9 +160,9 @@ void Balancer::add_backend(std::string_view service, const BackendSpec& backend)
       throw InputError(fmt::format("the service {} already has the backend {}", quote_for_message(service),
                                    backend.address.text()));
     }
-    state.add(backend, lookout_ != nullptr, false);
+    state.add(backend, monitor_ != nullptr, false);
   });
-  errands_changed_ = true;
+  watch_list_changed_ = true;
 }
 
 void Balancer::remove_backend(std::string_view service, const Address& backend) {
@@ -170,7 +170,7 @@ void Balancer::remove_backend(std::string_view service, const Address& backend) 
     const auto is_it = [&](const ServiceMember& member) { return member.spec.address == backend; };
     if (std::erase_if(state.members, is_it) == 0) refuse_absent_backend(state, backend);
   });
-  errands_changed_ = true;
+  watch_list_changed_ = true;
 }
 
 void Balancer::set_weight(std::string_view service, const Address& backend, uint32_t weight) {
@@ -187,9 +187,9 @@ void Balancer::reset(std::string_view service) {
     const ServiceSpec in_file = state.declared;
     state.declared.backends.clear();
     for (const ServiceMember& member : state.members) state.declared.backends.push_back(member.spec);
-    state.redeclare(in_file, lookout_ != nullptr);
+    state.redeclare(in_file, monitor_ != nullptr);
   });
-  errands_changed_ = true;
+  watch_list_changed_ = true;
 }
 
 BackendEdits Balancer::edits(std::string_view service) const { return state_of(service)->edits(); }
@@ -197,8 +197,8 @@ BackendEdits Balancer::edits(std::string_view service) const { return state_of(s
 void Balancer::restore(std::string_view service, const BackendEdits& saved) {
   require_room_for_backends(count_backends(states_) + saved.in_force.size() -
                             std::min(saved.in_force.size(), saved.declared.size()));
-  edit(service, [&](ServiceState& state) { state.restore(saved, lookout_ != nullptr); });
-  errands_changed_ = true;
+  edit(service, [&](ServiceState& state) { state.restore(saved, monitor_ != nullptr); });
+  watch_list_changed_ = true;
 }
 
 EditsByService Balancer::edits_overruled_by(const BalancerSpec& next) const {
@@ -221,8 +221,8 @@ std::chrono::milliseconds Balancer::maintain() noexcept {
       if (sweep_at_ != Clock::time_point()) flows_->sweep();
       sweep_at_ = Clock::now() + kSweepInterval;
     }
-    if (lookout_ != nullptr) follow_lookout();
-    if (lookout_ != nullptr && !stale_from_ && Clock::now() >= signal_at_) signal_readiness();
+    if (monitor_ != nullptr) follow_monitor();
+    if (monitor_ != nullptr && !stale_from_ && Clock::now() >= signal_at_) signal_readiness();
   } catch (const std::exception&) {
     return 100ms;  // out of memory or threads, and it is all still due
   }
@@ -230,20 +230,20 @@ std::chrono::milliseconds Balancer::maintain() noexcept {
   return awaited_ || !retired_.empty() ? 5ms : 50ms;
 }
 
-void Balancer::follow_lookout() {
+void Balancer::follow_monitor() {
   constexpr auto kSlice = 2ms;
-  if (errands_changed_) {
-    Errands errands;
-    for (const auto& [name, state] : states_) state->add_errands(errands);
-    lookout_->watch(std::move(errands));
-    errands_changed_ = false;
+  if (watch_list_changed_) {
+    WatchList watch_list;
+    for (const auto& [name, state] : states_) state->add_to_watch_list(watch_list);
+    monitor_->watch(std::move(watch_list));
+    watch_list_changed_ = false;
   }
   if (!stale_from_) {
-    std::optional<Findings> news = lookout_->news();
+    std::optional<NetworkState> news = monitor_->take_changes();
     if (!news) return;
-    findings_ = std::move(*news);
-    for (size_t port = 0; port < findings_.mtus.size(); ++port) {
-      if (findings_.mtus[port] != 0) flows_->set_mtu(static_cast<PortIndex>(port), findings_.mtus[port]);
+    network_ = std::move(*news);
+    for (size_t port = 0; port < network_.mtus.size(); ++port) {
+      if (network_.mtus[port] != 0) flows_->set_mtu(static_cast<PortIndex>(port), network_.mtus[port]);
     }
     stale_from_.emplace();
   }
@@ -255,7 +255,7 @@ void Balancer::follow_lookout() {
     }
     const ServiceState& state = *next->second;
     const auto is_stale = [&](const ServiceMember& member) {
-      return state.condition_of(member, findings_) != member.condition;
+      return state.condition_of(member, network_) != member.condition;
     };
     if (std::ranges::any_of(state.members, is_stale)) edit(next->first, [](ServiceState& /*same*/) {});
   }
@@ -280,14 +280,14 @@ void Balancer::signal_readiness() {
       addresses.insert(state->declared.announce.begin(), state->declared.announce.end());
   }
   ready_ = std::move(ready);
-  const bool done = lookout_->announce(settings_.signal, addresses);
+  const bool done = monitor_->announce(settings_.signal, addresses);
   announced_ = done ? std::move(addresses) : std::set<Address>();
   signal_at_ = Clock::now() + 1s;  // others may take the signal away
 }
 
 void Balancer::set_withdrawn(bool withdrawn) {
   withdrawn_ = withdrawn;
-  if (lookout_ != nullptr) signal_readiness();
+  if (monitor_ != nullptr) signal_readiness();
 }
 
 void Balancer::set_impaired(bool impaired) noexcept {

@@ -7,8 +7,8 @@
 
 #include "weir/modules/balancer/balance_type.h"
 #include "weir/modules/balancer/choice.h"
-#include "weir/modules/balancer/lookout.h"
 #include "weir/modules/balancer/maglev.h"
+#include "weir/modules/balancer/network_monitor.h"
 #include "weir/modules/balancer/report.h"
 #include "weir/pipeline/policy.h"
 
@@ -68,7 +68,7 @@ class Balancer final : public PolicyPart {
   void set_returning(const EditsByService* edits) noexcept { returning_ = edits; }
 
   // Set it before the first service comes. Without one, every backend is up.
-  void set_lookout(Lookout* lookout) { lookout_ = lookout; }
+  void set_monitor(NetworkMonitor* monitor) { monitor_ = monitor; }
   // Stops signalling addresses to the routing daemon, or starts again.
   void set_withdrawn(bool withdrawn);
   bool is_withdrawn() const { return withdrawn_; }
@@ -77,7 +77,7 @@ class Balancer final : public PolicyPart {
   bool is_impaired() const { return impaired_; }
   const BalancerSettings& settings() const { return settings_; }
 
-  // Follows the lookout and frees old tables, a slice at a time. Returns how soon to call it again.
+  // Follows the monitor and frees old tables, a slice at a time. Returns how soon to call it again.
   std::chrono::milliseconds maintain() noexcept override;
 
   // Of one service, or of all. It reads through the flow tables.
@@ -111,12 +111,12 @@ class Balancer final : public PolicyPart {
   void edit(std::string_view service, const std::function<void(ServiceState&)>& change);
   void switch_over(const ServiceState* from, const ServiceState* to) noexcept;
   void retire(std::list<Retired>& one) noexcept;
-  void follow_lookout();
+  void follow_monitor();
   void signal_readiness();
   bool is_ready(const ServiceState& state) const;
 
   Policy& policy_;
-  Lookout* lookout_ = nullptr;
+  NetworkMonitor* monitor_ = nullptr;
   BalancerSettings settings_;
   std::shared_ptr<Flows> flows_;  // null until there is a service; it outlasts all below
   // An action may outlast its service, and be used again when one of that name comes back.
@@ -129,9 +129,9 @@ class Balancer final : public PolicyPart {
   std::optional<Choice> trial_;  // what `balance` last chose in a trial
   Clock::time_point sweep_at_;
 
-  Findings findings_;
-  std::optional<std::string> stale_from_;  // the services from this name on have not seen the findings
-  bool errands_changed_ = false;
+  NetworkState network_;
+  std::optional<std::string> stale_from_;  // the services from this name on have not seen the network state
+  bool watch_list_changed_ = false;
   bool awaited_ = false;
   bool withdrawn_ = false;
   bool impaired_ = false;

@@ -128,22 +128,22 @@ std::optional<Hop> ServiceState::hop_of(const BackendSpec& backend) const {
   return std::nullopt;
 }
 
-void ServiceState::add_errands(Errands& errands) const {
+void ServiceState::add_to_watch_list(WatchList& watch_list) const {
   for (const ServiceMember& member : members) {
-    if (declared.health) errands.checks.insert({member.spec.address, *declared.health});
-    if (const auto hop = hop_of(member.spec)) errands.hops.insert(*hop);
+    if (declared.health) watch_list.checks.insert({member.spec.address, *declared.health});
+    if (const auto hop = hop_of(member.spec)) watch_list.hops.insert(*hop);
   }
 }
 
 // What has not been found yet stays as it was.
-Condition ServiceState::condition_of(const ServiceMember& member, const Findings& findings) const {
+Condition ServiceState::condition_of(const ServiceMember& member, const NetworkState& network) const {
   Condition now = member.condition;
   now.awaited = false;
-  now.local = findings.own_addresses.contains(member.spec.address);
+  now.local = network.own_addresses.contains(member.spec.address);
   if (!declared.health) {
     now.health = {.up = true};
-  } else if (const auto found = findings.health.find({member.spec.address, *declared.health});
-             found != findings.health.end()) {
+  } else if (const auto found = network.health.find({member.spec.address, *declared.health});
+             found != network.health.end()) {
     now.health = found->second;
   } else {
     now.awaited = true;
@@ -152,7 +152,7 @@ Condition ServiceState::condition_of(const ServiceMember& member, const Findings
   if (!hop || now.local) {
     now.mac.reset();
     now.reachable = !hop;
-  } else if (const auto found = findings.macs.find(*hop); found != findings.macs.end()) {
+  } else if (const auto found = network.macs.find(*hop); found != network.macs.end()) {
     now.mac = found->second;
     now.reachable = now.mac.has_value();
   } else {

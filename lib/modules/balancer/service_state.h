@@ -6,7 +6,7 @@
 
 namespace weir::balance {
 
-// What the lookout has found of a backend.
+// What the monitor has found of a backend.
 struct Condition {
   Health health{.up = true};
   bool reachable = true;
@@ -34,7 +34,7 @@ struct ServiceState {
   std::shared_ptr<const ServiceTable> table;
 
   ServiceMember* find(const Address& address);
-  // `watched` says that a lookout will find what the backend needs. `on_trust` lets it serve before its first
+  // `watched` says that a monitor will find what the backend needs. `on_trust` lets it serve before its first
   // health check.
   void add(const BackendSpec& spec, bool watched, bool on_trust);
   // Takes a new declaration. A backend keeps its run-time changes unless its own entry has changed.
@@ -46,8 +46,8 @@ struct ServiceState {
   BackendEdits edits_overruled_by(const ServiceSpec& next) const;
   void restore(const BackendEdits& saved, bool watched);
 
-  void add_errands(Errands& errands) const;
-  Condition condition_of(const ServiceMember& member, const Findings& findings) const;
+  void add_to_watch_list(WatchList& watch_list) const;
+  Condition condition_of(const ServiceMember& member, const NetworkState& network) const;
   void build_table(std::string_view key, MaglevCache& cache);
 
   bool is_awaited() const;

@@ -95,12 +95,13 @@ RuleId rule_asked_for(const TapSpec& spec, const StageSpec& stage, const RuleTab
 
 }  // namespace
 
-Sampler::Sampler(Policy& policy) : policy_(policy), dice_(std::random_device()()) {}
+Sampler::Sampler(Policy& policy) : policy_(policy), random_(std::random_device()()) {}
 
 std::unique_ptr<TapHandle> Sampler::open_tap(const TapSpec& spec, std::shared_ptr<SampleSink> sink) {
   auto tap = std::make_shared<Tap>(spec, policy_.workers(), std::move(sink));
   auto handle = std::make_unique<TapHandle>(tap);
-  while (workers_.size() < policy_.workers()) workers_.push_back(std::make_unique<Picker>(workers_.size()));
+  while (workers_.size() < policy_.workers())
+    workers_.push_back(std::make_unique<WorkerSampler>(workers_.size()));
 
   needs_plan();
   if (taps_.size() == kMaxTaps)
@@ -191,7 +192,7 @@ void Sampler::offer(const EarlySample& early) {
   for (const std::shared_ptr<Tap>& tap : taps_) {
     const std::lock_guard tap_lock(tap->mutex);
     const uint32_t rate = rate_wanted(*tap, early.verdict, early.own_rate);
-    if (rate == 0 || !asks_for(tap->spec, early.stage, early.rule) || !dice_.thin(early.weight, rate))
+    if (rate == 0 || !asks_for(tap->spec, early.stage, early.rule) || !random_.thin(early.weight, rate))
       continue;
     if (!tap->passes_filter(early.frame.data(), length, early.wire_length)) continue;
     const uint32_t weight = std::max(rate, early.weight);

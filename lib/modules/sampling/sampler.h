@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weir/modules/sampling/picker.h"
+#include "weir/modules/sampling/worker_sampler.h"
 #include "weir/packet/early_samples.h"
 
 namespace weir {
@@ -36,11 +36,11 @@ class Sampler final : public PolicyPart, public EarlySamples {
   bool needs_plan() noexcept;
 
   Policy& policy_;
-  std::vector<std::unique_ptr<Picker>> workers_;  // made with the first tap
+  std::vector<std::unique_ptr<WorkerSampler>> workers_;  // made with the first tap
 
   mutable std::mutex mutex_;  // for changing taps_, and for other threads to read it; taken before a tap's
   std::vector<std::shared_ptr<Tap>> taps_;
-  Dice dice_;
+  SamplingRandom random_;
   std::atomic<uint64_t> generation_ = 0;
   bool stale_ = false;
 };

@@ -5,7 +5,7 @@
 
 namespace weir {
 
-class Picker;
+class WorkerSampler;
 
 // The open taps, made ready for one version of the rules. It never changes, so any thread may read it.
 struct TapPlan final : HookPlan {
@@ -19,7 +19,7 @@ struct TapPlan final : HookPlan {
 
   BurstHook* begin(const Snapshot& snapshot, Burst& burst, const ActionRun& run) noexcept override;
 
-  std::span<const std::unique_ptr<Picker>> workers;
+  std::span<const std::unique_ptr<WorkerSampler>> workers;
   std::vector<Entry> entries;
   uint32_t one_in = UINT32_MAX;  // the highest rate that any of them can need
 };

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "weir/modules/conntrack/connections.h"
+#include "weir/modules/conntrack/tracking.h"
+#include "weir/modules/sampling/sampler.h"
 
 namespace weir::flows {
 namespace {
@@ -38,7 +40,7 @@ FlowTable::~FlowTable() {
 }
 
 bool FlowTable::is_active() const {
-  return policy_.layout().flow_offload != FlowOffload::Off && !policy_.has_taps();
+  return policy_.layout().flow_offload != FlowOffload::Off && !policy_.part<Sampler>().has_taps();
 }
 
 void FlowTable::void_entries() noexcept {
@@ -142,9 +144,10 @@ bool FlowTable::may_stay(Entry& entry, Clock::time_point now) {
   const bool was_used = std::exchange(entry.packets_at_check, packets) != packets;
   if (entry.connection) {
     // Had tracking ended, the entry would be void.
-    conntrack::Connections& connections = *policy_.connections();
-    const bool holds = was_used ? connections.keep_alive(*entry.connection, policy_.layout().connections)
-                                : connections.is_established_and_untranslated(*entry.connection);
+    conntrack::Connections& connections = *policy_.part<conntrack::Tracking>().connections();
+    const bool holds =
+        was_used ? connections.keep_alive(*entry.connection, policy_.part<conntrack::Tracking>().settings())
+                 : connections.is_established_and_untranslated(*entry.connection);
     if (!holds) return false;
   }
   if (now < entry.term_ends) return true;

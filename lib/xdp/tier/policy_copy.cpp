@@ -1,7 +1,8 @@
 #include "weir/xdp/tier/policy_copy.h"
 
-#include "weir/modules/sampling/sample.h"
 #include "weir/cls/flower/flower.h"
+#include "weir/modules/conntrack/tracking.h"
+#include "weir/modules/sampling/sample.h"
 #include "weir/packet/match.h"
 #include "weir/pipeline/rule_table.h"
 
@@ -11,9 +12,8 @@ namespace {
 constexpr size_t kCopySlice = 2048;
 
 uint32_t own_rate(const Treatment& treatment) {
-  return treatment.actions.size() == 1
-             ? sample_rate(*treatment.actions[0].type, treatment.actions[0].argument)
-             : 0;
+  return treatment.actions.size() == 1 ? treatment.actions[0].type->sample_rate(treatment.actions[0].argument)
+                                       : 0;
 }
 
 }  // namespace
@@ -28,13 +28,14 @@ bool is_readable(const StageSpec& stage) { return stage.type == &flower_type(); 
 PolicyCopier::PolicyCopier(const Policy& policy)
     : policy_(policy),
       copy_{.ports = policy.ports(),
-            .drops_unmatched = only_drops(policy.layout().unmatched) && policy.connections() == nullptr,
+            .drops_unmatched = only_drops(policy.layout().unmatched) &&
+                               policy.part<conntrack::Tracking>().connections() == nullptr,
             .sets = policy.sets()} {
   size_t rules = 0;
   for (const StageSpec& spec : policy.layout().stages) {
     const RuleTable& table = policy.table(copy_.stages.size());
     // XDP cannot know which packets a worker would have translated by then.
-    const bool tracked = copy_.stages.size() >= policy.first_tracking_stage();
+    const bool tracked = copy_.stages.size() >= policy.part<conntrack::Tracking>().first_stage();
     const bool copied = !tracked && is_readable(spec) && rules + table.size() <= kMostCopiedRules;
     // A plug-in is called even without rules, and may then abort a packet.
     const bool idle = table.size() == 0 && spec.type->plugin_file().empty();

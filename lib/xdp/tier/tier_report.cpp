@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "weir/base/text.h"
+#include "weir/modules/conntrack/tracking.h"
 #include "weir/pipeline/rule_table.h"
 #include "weir/xdp/tier/tier.h"
 
@@ -81,9 +82,10 @@ std::optional<Placement> Tier::placement(size_t stage, RuleId id) const {
     placement.why_not = "it has actions other than one `sample`";
   } else if (!is_default && reads_notes(policy_.table(stage).by_id(id)->match)) {
     placement.why_not = "it matches on a mark, a tunnel's key or a connection";
-  } else if (stage >= policy_.first_tracking_stage()) {
-    placement.why_not = "connections are tracked from stage " +
-                        quote_for_message(layout.stages[policy_.first_tracking_stage()].name) + " on";
+  } else if (stage >= policy_.part<conntrack::Tracking>().first_stage()) {
+    placement.why_not =
+        "connections are tracked from stage " +
+        quote_for_message(layout.stages[policy_.part<conntrack::Tracking>().first_stage()].name) + " on";
   } else if (seat < kUnplanned && rank_of_drop(seat) < current_->limit()) {
     placement.in_kernel = true;
   } else {

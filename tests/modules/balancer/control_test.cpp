@@ -1,8 +1,9 @@
-// Services in rule files, in reloads and in weirctl, and how they follow the lookout.
-#include "tests/modules/balancer/rig.h"
+// Services in rule files, in reloads and in weirctl, and how they follow the monitor.
 #include "tests/control/daemon.h"
+#include "tests/modules/balancer/rig.h"
 #include "tests/support/paths.h"
 #include "weir/config/config_printer.h"
+#include "weir/modules/balancer/balancer.h"
 
 namespace weir::test {
 namespace {
@@ -52,7 +53,8 @@ services:
 std::string backends_in_force(const Daemon& daemon) {
   std::string text;
   const Config listed = parse_config(daemon.ask("rules"), "listed");
-  for (const balance::BackendSpec& each : listed.layout.balancer.services.at(0).backends)
+  for (const balance::BackendSpec& each :
+       listed.layout.settings.get<balance::BalancerSpec>().services.at(0).backends)
     text += fmt::format("{}*{}{} ", each.address.words[0] & 0xff, each.weight, each.drain ? "d" : "");
   return text;
 }
@@ -198,36 +200,36 @@ TEST(ServiceCommand, StatusAndTopSayWhyNoTrafficIsDrawn) {
                              HasSubstr("NOT READY: the service web;")));
 }
 
-struct ScriptedLookout final : balance::Lookout {
-  void watch(balance::Errands wanted) override { errands = std::move(wanted); }
-  std::optional<balance::Findings> news() override { return findings; }
+struct ScriptedNetworkMonitor final : balance::NetworkMonitor {
+  void watch(balance::WatchList wanted) override { watch_list = std::move(wanted); }
+  std::optional<balance::NetworkState> take_changes() override { return network; }
   bool announce(const balance::SignalSpec& /*signal*/, const std::set<balance::Address>& addresses) override {
     announced = addresses.size();
     return true;
   }
 
-  balance::Errands errands;
-  balance::Findings findings;
+  balance::WatchList watch_list;
+  balance::NetworkState network;
   size_t announced = 0;
 };
 
-TEST(Lookout, HealthDecidesTheTableAndTheAnnouncement) {
-  ScriptedLookout lookout;
+TEST(NetworkMonitor, HealthDecidesTheTableAndTheAnnouncement) {
+  ScriptedNetworkMonitor monitor;
   const std::string keys = kIpip + "health: {type: tcp, port: 80}, announce: 203.0.113.10, " + kThree;
   Balancing rig(balancing(keys));
-  rig.balancer.set_lookout(&lookout);
+  rig.balancer.set_monitor(&monitor);
   const auto states_after = [&](std::initializer_list<std::pair<unsigned, bool>> results) {
     for (const auto& [backend, up] : results)
-      lookout.findings.health[{backend_address(backend), {.port = 80}}] = {up};
+      monitor.network.health[{backend_address(backend), {.port = 80}}] = {up};
     while (rig.balancer.maintain().count() == 0) {
     }
     std::string text;
     for (const balance::BackendReport& backend : rig.report().backends)
       text.append(backend.state).append(" ");
-    return text + std::to_string(lookout.announced);
+    return text + std::to_string(monitor.announced);
   };
   EXPECT_EQ(states_after({{1, true}, {2, true}}), "up up up 0") << "its table may not be the fleet's yet";
-  EXPECT_EQ(lookout.errands.checks.size(), 3);
+  EXPECT_EQ(monitor.watch_list.checks.size(), 3);
   EXPECT_EQ(states_after({{3, true}}), "up up up 1");
   const std::vector<unsigned> before = rig.send_flows(100);
 
@@ -250,9 +252,9 @@ TEST(Lookout, HealthDecidesTheTableAndTheAnnouncement) {
     EXPECT_THAT(states_after({}), testing::EndsWith(impaired ? "0" : "1"));
   }
   rig.balancer.set_withdrawn(true);
-  EXPECT_EQ(lookout.announced, 0);
+  EXPECT_EQ(monitor.announced, 0);
   rig.balancer.set_withdrawn(false);
-  EXPECT_EQ(lookout.announced, 1);
+  EXPECT_EQ(monitor.announced, 1);
   EXPECT_EQ(states_after({{1, false}, {2, false}, {3, false}, {4, false}}), "down down down down 0");
   EXPECT_EQ(rig.send(from_client(1000)), 0);
 }

@@ -48,7 +48,7 @@ struct Balancing : InForce {
   }
   balance::ServiceReport report() const { return balancer.report("web").at(0); }
 
-  balance::Balancer& balancer = policy.balancer();
+  balance::Balancer& balancer = policy.part<balance::Balancer>();
   Feeder feeders[2] = {Feeder(policy, 0), Feeder(policy, 1)};
   uint64_t now = 0;
 };

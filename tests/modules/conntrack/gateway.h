@@ -3,6 +3,7 @@
 
 #include "tests/modules/rig/rig.h"
 #include "weir/modules/conntrack/connections.h"
+#include "weir/modules/conntrack/tracking.h"
 
 namespace weir::test {
 
@@ -37,7 +38,7 @@ class Gateway : public InForce {
   std::string send(const std::string& src, const std::string& dst, const Layer& inner) {
     return send(ip_packet(src, dst, inner));
   }
-  conntrack::Figures figures() const { return policy.connections()->figures(); }
+  conntrack::Figures figures() const { return policy.part<conntrack::Tracking>().connections()->figures(); }
 
   Feeder feeder{policy};
   uint64_t nanoseconds = 0;

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "tests/modules/conntrack/gateway.h"
+#include "weir/modules/conntrack/tracking.h"
 
 namespace weir::test {
 namespace {
@@ -119,7 +120,7 @@ TEST_P(NatModel, Agrees) {
     const uint16_t flags = like.tcp ? kFlags[pick(7)] : 0;
     pick(3) != 0 ? send_outward(like, flags) : send_inward(like, flags == kSyn ? kSyn | kAck : flags);
   }
-  gateway_.policy.connections()->expire_all();
+  gateway_.policy.part<conntrack::Tracking>().connections()->expire_all();
   const conntrack::Figures figures = gateway_.figures();
   EXPECT_EQ(figures.connections, connections_.size());
   EXPECT_EQ(figures.created, created_);

@@ -1,4 +1,5 @@
 // States, time-outs and limits.
+#include "weir/modules/conntrack/tracking.h"
 #include "tests/modules/conntrack/gateway.h"
 
 namespace weir::test {
@@ -161,7 +162,7 @@ TEST(Tracking, AFullTableFindsTheNewBehindAnyNumberOfConfirmed) {
 
 TEST(Tracking, OffersTheHostsConnectionsToAFastPath) {
   Gateway gateway(tracking("{verdict: pass}"));
-  conntrack::Connections& connections = *gateway.policy.connections();
+  conntrack::Connections& connections = *gateway.policy.part<conntrack::Tracking>().connections();
   const conntrack::Tuple tuple = conntrack::make_tuple(false, IPPROTO_TCP, {0x0a000002}, 9, {0xc6336401}, 22);
   EXPECT_EQ(gateway.send(kClient, kServer, segment(9, 22, kSyn)), "new");
   EXPECT_FALSE(connections.is_established_and_untranslated(tuple));
@@ -169,10 +170,10 @@ TEST(Tracking, OffersTheHostsConnectionsToAFastPath) {
   for (unsigned day = 0; day < 3; ++day) {
     gateway.nanoseconds += 80'000 * kSecond;
     gateway.send(arp(1));
-    EXPECT_TRUE(connections.keep_alive(tuple, gateway.policy.layout().connections));
+    EXPECT_TRUE(connections.keep_alive(tuple, gateway.policy.part<conntrack::Tracking>().settings()));
   }
   EXPECT_EQ(gateway.send(kClient, kServer, segment(9, 22, kFin | kAck)), "est");
-  EXPECT_FALSE(connections.keep_alive(tuple, gateway.policy.layout().connections));
+  EXPECT_FALSE(connections.keep_alive(tuple, gateway.policy.part<conntrack::Tracking>().settings()));
   EXPECT_EQ(gateway.send(kClient, kServer, segment(9, 22, kSyn)), "new");
 }
 

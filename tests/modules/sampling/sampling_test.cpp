@@ -6,6 +6,7 @@
 
 #include "tests/modules/rig/rig.h"
 #include "weir/config/yaml.h"
+#include "weir/modules/sampling/sampler.h"
 #include "weir/modules/sampling/talkers.h"
 
 namespace weir::test {
@@ -37,7 +38,8 @@ TEST(Sampling, EachTapGetsItsOwnShareOfTrafficThatHasAPeriod) {
   std::vector<std::shared_ptr<Tally>> tallies;
   std::vector<std::unique_ptr<TapHandle>> taps;
   for (const TapSpec& spec : specs)
-    taps.push_back(rules.policy.open_tap(spec, tallies.emplace_back(std::make_shared<Tally>())));
+    taps.push_back(
+        rules.policy.part<Sampler>().open_tap(spec, tallies.emplace_back(std::make_shared<Tally>())));
 
   const Bytes frames[] = {frame_from("192.0.2.1"), frame_from("192.0.2.2"), frame_from("192.0.2.3"),
                           frame_from("192.0.2.4")};
@@ -46,7 +48,7 @@ TEST(Sampling, EachTapGetsItsOwnShareOfTrafficThatHasAPeriod) {
     feeder.add(frames[n % 4]);
     if (!feeder.is_full()) continue;
     feeder.send();
-    rules.policy.drain_taps();
+    rules.policy.part<Sampler>().drain();
   }
   EXPECT_THAT(tallies[0]->counts,
               ElementsAre(Pair("a/64", about(1000)), Pair("b/64", about(1000)), Pair("c/64", about(2000))));
@@ -67,7 +69,7 @@ TEST(Sampling, EverySampleIsNamedRightOrCountedAsLostWhileRulesChange) {
     uint64_t wrong = 0;
   };
   const auto checker = std::make_shared<Checker>();
-  const auto tap = rules.policy.open_tap({}, checker);
+  const auto tap = rules.policy.part<Sampler>().open_tap({}, checker);
   constexpr unsigned kBurstsEach = 1000;
   std::atomic<unsigned> running = 2;
   const auto work = [&](unsigned worker) {
@@ -83,7 +85,7 @@ TEST(Sampling, EverySampleIsNamedRightOrCountedAsLostWhileRulesChange) {
     const Change change{present ? Change::Kind::Delete : Change::Kind::Add, "s", rules.config.rules[0][0]};
     ASSERT_TRUE(rules.policy.commit({.changes = {&change, 1}}).empty());
   }
-  rules.policy.drain_taps();
+  rules.policy.part<Sampler>().drain();
   EXPECT_EQ(checker->wrong, 0);
   EXPECT_GT(checker->right, 0);
   EXPECT_EQ(checker->right + tap->with_sink([](TapLosses lost) { return lost.samples; }),
@@ -104,7 +106,7 @@ TEST(Sampling, ABudgetLowersTheRateAndTheWeightsStillAddUp) {
   constexpr unsigned kSent = 4000 * kMaxBurst;
   InForce rules(acting("swap_mac"));
   const auto estimate = std::make_shared<Estimate>();
-  const auto tap = rules.policy.open_tap({.budget = 2000}, estimate);
+  const auto tap = rules.policy.part<Sampler>().open_tap({.budget = 2000}, estimate);
   Feeder feeder(rules.policy);
   const Bytes frame = frame_from("192.0.2.1");
   for (unsigned sent = 0; sent < kSent; sent += kMaxBurst, rules.policy.maintain()) {

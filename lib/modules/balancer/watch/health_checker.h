@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "weir/modules/balancer/lookout.h"
+#include "weir/modules/balancer/network_monitor.h"
 
 namespace weir::balance {
 

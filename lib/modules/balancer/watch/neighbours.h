@@ -1,6 +1,6 @@
 #pragma once
 
-#include "weir/modules/balancer/lookout.h"
+#include "weir/modules/balancer/network_monitor.h"
 
 namespace weir::balance {
 

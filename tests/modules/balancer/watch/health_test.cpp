@@ -12,6 +12,7 @@
 #include "tests/support/process.h"
 #include "weir/base/unique_fd.h"
 #include "weir/config/config_printer.h"
+#include "weir/modules/balancer/balancer.h"
 #include "weir/modules/balancer/watch/health_checker.h"
 
 namespace weir::test {
@@ -95,7 +96,7 @@ class HealthCheck : public testing::Test {
     const Config config = rules_with(fmt::format("port: {}, timeout: {}, {}", server.port, timeout, keys));
     balance::HealthChecker checker([](const std::string&) {});
     checker.watch({{balance::Address::from_wire("\x7f\0\0\x01", false),
-                    *config.layout.balancer.services.at(0).health}});
+                    *config.layout.settings.get<balance::BalancerSpec>().services.at(0).health}});
     while (checker.results().empty()) checker.step(1s, -1);
     const balance::Health health = checker.results().begin()->second;
     return health.up ? "up" : health.failure;

@@ -2,15 +2,15 @@
 
 #include <set>
 
-#include "weir/modules/balancer/spec.h"
 #include "weir/base/unique_fd.h"
+#include "weir/modules/balancer/spec.h"
 
 namespace weir::balance {
 
 // Tells a routing daemon which addresses to announce: a route for each, in a table that no traffic uses, over
 // a TUN device. The kernel removes the device and its routes when the process ends, however it ends. Belongs
 // to one thread.
-class Beacon {
+class Announcer {
  public:
   // Throws Error, having done what it could.
   void show(const SignalSpec& signal, const std::set<Address>& addresses);

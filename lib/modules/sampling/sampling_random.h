@@ -7,13 +7,13 @@ namespace weir {
 
 // Random choices for sampling, which counting would bias whenever traffic has a period. Belongs to one
 // thread.
-class Dice {
+class SamplingRandom {
  public:
-  explicit Dice(uint64_t seed) : state_(seed) {}
+  explicit SamplingRandom(uint64_t seed) : state_(seed) {}
 
   // Of packets picked as one in `picked`, keeps so many that they are one in `wanted`.
   bool thin(uint32_t picked, uint32_t wanted) noexcept {
-    return wanted <= picked || uint64_t{roll()} * wanted < uint64_t{picked} << 32;
+    return wanted <= picked || uint64_t{next()} * wanted < uint64_t{picked} << 32;
   }
 
   // How many packets go by before the next that is picked as one in `one_in`, which is above 1.
@@ -22,11 +22,11 @@ class Dice {
       gap_one_in_ = one_in;
       gap_scale_ = 1 / std::log1p(-1.0 / one_in);
     }
-    return static_cast<uint64_t>(std::log((roll() + 0.5) * 0x1p-32) * gap_scale_);
+    return static_cast<uint64_t>(std::log((next() + 0.5) * 0x1p-32) * gap_scale_);
   }
 
  private:
-  uint32_t roll() noexcept {
+  uint32_t next() noexcept {
     state_ += 0x9e3779b97f4a7c15;
     uint64_t mixed = (state_ ^ state_ >> 30) * 0xbf58476d1ce4e5b9;
     mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;

@@ -3,27 +3,27 @@
 #include <mutex>
 #include <thread>
 
-#include "weir/modules/balancer/balancer.h"
-#include "weir/modules/balancer/watch/beacon.h"
-#include "weir/modules/balancer/watch/health_checker.h"
 #include "weir/base/token_bucket.h"
+#include "weir/modules/balancer/balancer.h"
+#include "weir/modules/balancer/watch/announcer.h"
+#include "weir/modules/balancer/watch/health_checker.h"
 #include "weir/packet/port_spec.h"
 
 namespace weir::balance {
 
-// The daemon's lookout. Its thread, which starts with the first service, runs the health checks and follows
+// The daemon's monitor. Its thread, which starts with the first service, runs the health checks and follows
 // the kernel's tables. The writer's thread calls everything here; `log` is called from both.
-class LiveLookout final : public Lookout {
+class LiveMonitor final : public NetworkMonitor {
  public:
-  LiveLookout(Balancer& balancer, std::vector<PortSpec> ports, Log log);
-  ~LiveLookout() override;
+  LiveMonitor(Balancer& balancer, std::vector<PortSpec> ports, Log log);
+  ~LiveMonitor() override;
 
-  void watch(Errands errands) override;
-  std::optional<Findings> news() override;
+  void watch(WatchList watch_list) override;
+  std::optional<NetworkState> take_changes() override;
   bool announce(const SignalSpec& signal, const std::set<Address>& addresses) override;
 
   // Before a planned stop, while the workers still run: withdraws, and gives the routers time to follow.
-  void bow_out();
+  void withdraw_and_linger();
 
  private:
   void run(const std::stop_token& stop);
@@ -37,12 +37,12 @@ class LiveLookout final : public Lookout {
   const std::chrono::steady_clock::time_point made_ = std::chrono::steady_clock::now();
   TokenBucket log_budget_;
   std::atomic<size_t> left_out_ = 0;
-  Beacon beacon_;
+  Announcer announcer_;
   std::string last_complaint_;
 
   std::mutex mutex_;
-  std::optional<Errands> errands_;
-  std::optional<Findings> news_;
+  std::optional<WatchList> watch_list_;
+  std::optional<NetworkState> news_;
   UniqueFd wakeup_;
   std::jthread thread_;
 };

@@ -1,4 +1,4 @@
-// How the balancer sees and signals to the world outside. Offline it has no lookout.
+// How the balancer sees and signals to the world outside. Offline it has no monitor.
 #pragma once
 
 #include <map>
@@ -27,13 +27,13 @@ struct Hop {
   auto operator<=>(const Hop&) const = default;
 };
 
-struct Errands {
+struct WatchList {
   std::set<Check> checks;
   std::set<Hop> hops;
 };
 
-// An errand is absent until it has a first result.
-struct Findings {
+// An entry of the watch list is absent until it has a first result.
+struct NetworkState {
   std::map<Check, Health> health;
   std::map<Hop, std::optional<uint64_t>> macs;  // nothing if it has never answered
   std::set<Address> own_addresses;
@@ -41,14 +41,14 @@ struct Findings {
 };
 
 // Writer thread only.
-class Lookout {
+class NetworkMonitor {
  public:
-  virtual ~Lookout() = default;
+  virtual ~NetworkMonitor() = default;
 
-  // Errands that stay keep their results.
-  virtual void watch(Errands errands) = 0;
+  // Entries that stay keep their results.
+  virtual void watch(WatchList watch_list) = 0;
   // All that is known, if any of it has changed since the last call.
-  virtual std::optional<Findings> news() = 0;
+  virtual std::optional<NetworkState> take_changes() = 0;
   // Signals these addresses and no others. False if it could not. Asking again mends a lost signal.
   virtual bool announce(const SignalSpec& signal, const std::set<Address>& addresses) = 0;
 };

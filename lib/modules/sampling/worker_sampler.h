@@ -3,15 +3,15 @@
 // stages, and each tap then thins them to its own rate.
 #pragma once
 
-#include "weir/modules/sampling/dice.h"
+#include "weir/modules/sampling/sampling_random.h"
 #include "weir/modules/sampling/tap_plan.h"
 #include "weir/pipeline/snapshot.h"
 
 namespace weir {
 
-class alignas(64) Picker final : public BurstHook {
+class alignas(64) WorkerSampler final : public BurstHook {
  public:
-  explicit Picker(unsigned worker);
+  explicit WorkerSampler(unsigned worker);
 
   // False if the burst has no candidate.
   bool begin(const TapPlan& plan, const Snapshot& snapshot, const Burst& burst) noexcept {
@@ -41,7 +41,7 @@ class alignas(64) Picker final : public BurstHook {
   const unsigned worker_;
   uint32_t one_in_ = 0;
   uint64_t gap_ = 0;
-  Dice dice_;
+  SamplingRandom random_;
 
   // For the burst in hand.
   const TapPlan* plan_ = nullptr;

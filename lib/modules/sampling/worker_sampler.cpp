@@ -1,23 +1,23 @@
-#include "weir/modules/sampling/picker.h"
+#include "weir/modules/sampling/worker_sampler.h"
 
 #include <algorithm>
 #include <random>
 
 namespace weir {
 
-Picker::Picker(unsigned worker) : worker_(worker), dice_(std::random_device()()) {}
+WorkerSampler::WorkerSampler(unsigned worker) : worker_(worker), random_(std::random_device()()) {}
 
 BurstHook* TapPlan::begin(const Snapshot& snapshot, Burst& burst, const ActionRun& run) noexcept {
-  Picker& own = *workers[run.worker];
+  WorkerSampler& own = *workers[run.worker];
   return !run.trial && own.begin(*this, snapshot, burst) ? &own : nullptr;
 }
 
-bool Picker::draw(const TapPlan& plan, const Snapshot& snapshot, const Burst& burst) noexcept {
+bool WorkerSampler::draw(const TapPlan& plan, const Snapshot& snapshot, const Burst& burst) noexcept {
   const uint32_t one_in = plan.one_in;
-  if (std::exchange(one_in_, one_in) != one_in) gap_ = one_in == 1 ? 0 : dice_.gap(one_in);
+  if (std::exchange(one_in_, one_in) != one_in) gap_ = one_in == 1 ? 0 : random_.gap(one_in);
   PacketMask candidates = burst.all();
   if (one_in != 1) {
-    for (candidates = 0; gap_ < burst.size; gap_ += 1 + dice_.gap(one_in))
+    for (candidates = 0; gap_ < burst.size; gap_ += 1 + random_.gap(one_in))
       candidates |= PacketMask{1} << gap_;
     gap_ -= burst.size;
   }
@@ -32,12 +32,13 @@ bool Picker::draw(const TapPlan& plan, const Snapshot& snapshot, const Burst& bu
   return candidates != 0;
 }
 
-void Picker::classified(size_t stage, PacketMask packets, PacketMask matched, const Matches& found) noexcept {
+void WorkerSampler::classified(size_t stage, PacketMask packets, PacketMask matched,
+                               const Matches& found) noexcept {
   if ((candidates_ & matched) != 0) note_matches(stage, candidates_ & matched, found);
   if (!snapshot_->steps[stage].monitor) forget_rule(found.decided & packets & ~matched);
 }
 
-void Picker::note_matches(size_t stage, PacketMask packets, const Matches& found) noexcept {
+void WorkerSampler::note_matches(size_t stage, PacketMask packets, const Matches& found) noexcept {
   const RuleId* const rules = found.rule;
   const Snapshot::Step& step = snapshot_->steps[stage];
   const auto hit = [&](unsigned i) {
@@ -56,14 +57,14 @@ void Picker::note_matches(size_t stage, PacketMask packets, const Matches& found
     for (const unsigned i : Bits(packets & ~mine.packets)) {
       if (wanted != TapPlan::kAnyRule && wanted != rules[i]) continue;
       mine.weight[i] = sampled ? (*step.outcomes)[rules[i]]->sample_rate : entry.one_in;
-      if (sampled && (mine.weight[i] == 0 || !dice_.thin(one_in_, mine.weight[i]))) continue;
+      if (sampled && (mine.weight[i] == 0 || !random_.thin(one_in_, mine.weight[i]))) continue;
       mine.packets |= PacketMask{1} << i;
       mine.via[i] = hit(i);
     }
   }
 }
 
-void Picker::refused(size_t stage, const Drops& drops) noexcept {
+void WorkerSampler::refused(size_t stage, const Drops& drops) noexcept {
   for (const unsigned i : Bits(candidates_ & drops.packets)) {
     RuleHit& hit =
         (stage < snapshot_->steps.size() && snapshot_->steps[stage].monitor ? monitor_ : decider_)[i];
@@ -74,19 +75,21 @@ void Picker::refused(size_t stage, const Drops& drops) noexcept {
   }
 }
 
-void Picker::parsed(PacketMask /*packets*/, PacketMask malformed, const Malformed* causes) noexcept {
+void WorkerSampler::parsed(PacketMask /*packets*/, PacketMask malformed, const Malformed* causes) noexcept {
   for (const unsigned i : Bits(candidates_ & malformed)) malformed_[i] = causes[i];
   forget_rule(malformed);
 }
 
-void Picker::before_default(PacketMask packets, bool /*has_actions*/) noexcept { forget_rule(packets); }
+void WorkerSampler::before_default(PacketMask packets, bool /*has_actions*/) noexcept {
+  forget_rule(packets);
+}
 
 // No rule gave them their verdict.
-void Picker::forget_rule(PacketMask packets) noexcept {
+void WorkerSampler::forget_rule(PacketMask packets) noexcept {
   for (const unsigned i : Bits(candidates_ & packets)) decider_[i] = {};
 }
 
-void Picker::finished(const Burst& burst, const uint32_t* received_lengths) noexcept {
+void WorkerSampler::finished(const Burst& burst, const uint32_t* received_lengths) noexcept {
   uint64_t now = 0;
   const Choice* choice = choices_;
   for (const TapPlan::Entry& entry : plan_->entries) {
@@ -95,7 +98,7 @@ void Picker::finished(const Burst& burst, const uint32_t* received_lengths) noex
     const bool by_rule = spec.sampled || !entry.rule_by_stage.empty();
     SampleRing& ring = entry.tap->rings[worker_];
     for (const unsigned i : Bits(by_rule ? mine.packets : candidates_)) {
-      if (!spec.takes(burst.verdict[i]) || (!spec.sampled && !dice_.thin(one_in_, entry.one_in))) continue;
+      if (!spec.takes(burst.verdict[i]) || (!spec.sampled && !random_.thin(one_in_, entry.one_in))) continue;
       if (!entry.tap->passes_filter(burst.data[i], burst.length[i], burst.wire_length(i))) continue;
       const uint32_t weight = by_rule ? mine.weight[i] : entry.one_in;
       if (!ring.make_room(weight)) continue;

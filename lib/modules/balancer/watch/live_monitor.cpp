@@ -1,11 +1,11 @@
-#include "weir/modules/balancer/watch/live_lookout.h"
+#include "weir/modules/balancer/watch/live_monitor.h"
 
 #include <fmt/core.h>
 #include <sys/eventfd.h>
 
-#include "weir/modules/balancer/watch/neighbours.h"
 #include "weir/base/duration.h"
 #include "weir/base/error.h"
+#include "weir/modules/balancer/watch/neighbours.h"
 #include "weir/netdev/link.h"
 
 namespace weir::balance {
@@ -13,55 +13,55 @@ namespace {
 
 // True if anything differs from before.
 bool survey_kernel(Neighbours& neighbours, const std::set<Hop>& hops, std::span<const PortSpec> ports,
-                   Findings& findings) {
+                   NetworkState& network) {
   auto macs = neighbours.resolve(hops);
-  auto addresses = own_addresses().value_or(findings.own_addresses);
+  auto addresses = own_addresses().value_or(network.own_addresses);
   std::vector<uint32_t> mtus;
   for (const PortSpec& port : ports) {
     const auto link = port.iface.empty() ? std::nullopt : read_link(port.iface);
     mtus.push_back(link ? link->mtu : 0);
   }
-  const bool changed = macs != findings.macs || addresses != findings.own_addresses || mtus != findings.mtus;
-  findings.macs = std::move(macs);
-  findings.own_addresses = std::move(addresses);
-  findings.mtus = std::move(mtus);
+  const bool changed = macs != network.macs || addresses != network.own_addresses || mtus != network.mtus;
+  network.macs = std::move(macs);
+  network.own_addresses = std::move(addresses);
+  network.mtus = std::move(mtus);
   return changed;
 }
 
 }  // namespace
 
-LiveLookout::LiveLookout(Balancer& balancer, std::vector<PortSpec> ports, Log log)
+LiveMonitor::LiveMonitor(Balancer& balancer, std::vector<PortSpec> ports, Log log)
     : balancer_(balancer), ports_(std::move(ports)), log_(std::move(log)) {
-  balancer_.set_lookout(this);
+  balancer_.set_monitor(this);
 }
 
-LiveLookout::~LiveLookout() {
-  balancer_.set_lookout(nullptr);
+LiveMonitor::~LiveMonitor() {
+  balancer_.set_monitor(nullptr);
   if (thread_.request_stop()) eventfd_write(wakeup_.get(), 1);
 }
 
-void LiveLookout::watch(Errands errands) {
+void LiveMonitor::watch(WatchList watch_list) {
   if (!thread_.joinable()) {
     wakeup_ = UniqueFd(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
     if (!wakeup_) throw_errno("cannot start the health checks");
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   }
   const std::lock_guard lock(mutex_);
-  errands_ = std::move(errands);
+  watch_list_ = std::move(watch_list);
   eventfd_write(wakeup_.get(), 1);
 }
 
-std::optional<Findings> LiveLookout::news() {
+std::optional<NetworkState> LiveMonitor::take_changes() {
   const std::lock_guard lock(mutex_);
   return std::exchange(news_, std::nullopt);
 }
 
-void LiveLookout::run(const std::stop_token& stop) {
+void LiveMonitor::run(const std::stop_token& stop) {
   using namespace std::chrono_literals;
   HealthChecker checker([this](const std::string& line) { log_sparingly(line); });
   Neighbours neighbours;
-  Errands errands;
-  Findings findings;
+  WatchList watch_list;
+  NetworkState network;
   std::chrono::steady_clock::time_point survey_at;
   std::chrono::steady_clock::time_point sum_up_at;
   bool changed = false;
@@ -70,14 +70,14 @@ void LiveLookout::run(const std::stop_token& stop) {
     eventfd_read(wakeup_.get(), &ignored);
     if (stop.stop_requested()) return;
     try {
-      if (const std::lock_guard lock(mutex_); errands_) {
-        checker.watch(errands_->checks);
-        errands = std::move(*errands_);
-        errands_.reset();
+      if (const std::lock_guard lock(mutex_); watch_list_) {
+        checker.watch(watch_list_->checks);
+        watch_list = std::move(*watch_list_);
+        watch_list_.reset();
         survey_at = {};
       }
       if (std::chrono::steady_clock::now() >= survey_at) {
-        changed = survey_kernel(neighbours, errands.hops, ports_, findings) || changed;
+        changed = survey_kernel(neighbours, watch_list.hops, ports_, network) || changed;
         survey_at = std::chrono::steady_clock::now() + (neighbours.is_waiting() ? 20ms : 500ms);
       }
       if (std::chrono::steady_clock::now() >= sum_up_at) {
@@ -86,18 +86,18 @@ void LiveLookout::run(const std::stop_token& stop) {
       }
       changed = checker.step(changed ? 0ms : time_left(survey_at), wakeup_.get()) || changed;
       if (!changed) continue;
-      findings.health = checker.results();
+      network.health = checker.results();
       const std::lock_guard lock(mutex_);
-      news_ = findings;
+      news_ = network;
       changed = false;
     } catch (const std::exception&) {
-      changed = true;  // out of memory or descriptors; the last findings stay in force
+      changed = true;  // out of memory or descriptors; the last network state stays in force
       std::this_thread::sleep_for(100ms);
     }
   }
 }
 
-void LiveLookout::log_sparingly(const std::string& line) {
+void LiveMonitor::log_sparingly(const std::string& line) {
   constexpr Ticks kTimePerLine = kTicksPerSecond / 5;
   constexpr Ticks kLinesAtOnce = 200;
   const std::chrono::nanoseconds age = std::chrono::steady_clock::now() - made_;
@@ -106,23 +106,23 @@ void LiveLookout::log_sparingly(const std::string& line) {
   ++left_out_;
 }
 
-void LiveLookout::log_left_out() {
+void LiveMonitor::log_left_out() {
   if (const size_t count = left_out_.exchange(0); count != 0)
     log_(fmt::format("more changes of backends or announcements: {}; see `weirctl service list`", count));
 }
 
-bool LiveLookout::announce(const SignalSpec& signal, const std::set<Address>& addresses) {
-  const std::set<Address> before = beacon_.shown();
+bool LiveMonitor::announce(const SignalSpec& signal, const std::set<Address>& addresses) {
+  const std::set<Address> before = announcer_.shown();
   std::string complaint;
   try {
-    beacon_.show(signal, addresses);
+    announcer_.show(signal, addresses);
   } catch (const Error& error) {
     complaint = error.what();
   }
   for (const Address& address : before) {
-    if (!beacon_.shown().contains(address)) log_sparingly("withdrew " + address.text());
+    if (!announcer_.shown().contains(address)) log_sparingly("withdrew " + address.text());
   }
-  for (const Address& address : beacon_.shown()) {
+  for (const Address& address : announcer_.shown()) {
     if (!before.contains(address)) log_sparingly("announced " + address.text());
   }
   if (!complaint.empty() && complaint != last_complaint_) log_("warning: not announcing: " + complaint);
@@ -130,8 +130,8 @@ bool LiveLookout::announce(const SignalSpec& signal, const std::set<Address>& ad
   return complaint.empty();
 }
 
-void LiveLookout::bow_out() {
-  const bool was_announcing = !beacon_.shown().empty();
+void LiveMonitor::withdraw_and_linger() {
+  const bool was_announcing = !announcer_.shown().empty();
   balancer_.set_withdrawn(true);
   if (!was_announcing) return;
   const std::chrono::milliseconds linger = balancer_.settings().signal.linger;

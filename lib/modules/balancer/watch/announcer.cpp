@@ -1,4 +1,4 @@
-#include "weir/modules/balancer/watch/beacon.h"
+#include "weir/modules/balancer/watch/announcer.h"
 
 #include <fcntl.h>
 #include <linux/if_tun.h>
@@ -8,12 +8,12 @@
 
 #include <cerrno>
 
-#include "weir/modules/balancer/watch/routing_socket.h"
 #include "weir/base/error.h"
+#include "weir/modules/balancer/watch/routing_socket.h"
 
 namespace weir::balance {
 
-void Beacon::show(const SignalSpec& signal, const std::set<Address>& addresses) {
+void Announcer::show(const SignalSpec& signal, const std::set<Address>& addresses) {
   const auto close_device = [this] {
     device_ = UniqueFd();
     shown_.clear();
@@ -43,7 +43,7 @@ void Beacon::show(const SignalSpec& signal, const std::set<Address>& addresses) 
   }
 }
 
-void Beacon::open_device() {
+void Announcer::open_device() {
   UniqueFd device(open("/dev/net/tun", O_RDWR | O_CLOEXEC));
   // One that was there before would outlast this process.
   ifreq about{};
@@ -62,7 +62,7 @@ void Beacon::open_device() {
 }
 
 // Someone may flush the table, or take the device down or away. One address of each family tells.
-bool Beacon::has_lost_routes() const {
+bool Announcer::has_lost_routes() const {
   const auto is_lost = [this](const Address& address) {
     return change_route(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_EXCL, address) || errno == ENODEV ||
            errno == ENETDOWN;
@@ -70,7 +70,7 @@ bool Beacon::has_lost_routes() const {
   return !shown_.empty() && (is_lost(*shown_.begin()) || is_lost(*shown_.rbegin()));
 }
 
-bool Beacon::change_route(uint16_t request_type, uint16_t flags, const Address& address) const {
+bool Announcer::change_route(uint16_t request_type, uint16_t flags, const Address& address) const {
   NetlinkRequest request(request_type, flags);
   auto& route = request.put_header<rtmsg>();
   route.rtm_family = family_of(address);
