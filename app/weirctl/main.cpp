@@ -9,6 +9,13 @@
 #include "weir/cli/program.h"
 
 namespace weirctl {
+
+// These are in the cli folders of their modules.
+std::vector<Command> set_commands();
+std::vector<Command> conntrack_commands();
+std::vector<Command> service_commands();
+std::vector<Command> capture_commands();
+
 namespace {
 
 int hand_to_engine(const Arguments& arguments) {
