@@ -14,7 +14,7 @@ namespace {
 
 std::string json_strings(const std::vector<std::string>& texts) {
   std::string json = "[";
-  for (const std::string& text : texts) json.append(json.size() > 1 ? "," : "").append(json_string(text));
+  for (const std::string& text : texts) json.append(json.size() > 1 ? "," : "").append(yaml_quoted(text));
   return json + ']';
 }
 
@@ -22,7 +22,7 @@ std::string cleanup_json(const Cleaned& cleaned) {
   std::string json = fmt::format(R"({{"dead_pins":{},"interfaces":[)", cleaned.dead_pins);
   for (const CleanedInterface& each : cleaned.interfaces) {
     json += fmt::format(R"({}{{"name":{},"removed_program":{},"restored":{},"problems":{}}})",
-                        json.back() == '[' ? "" : ",", json_string(each.name), each.removed_program,
+                        json.back() == '[' ? "" : ",", yaml_quoted(each.name), each.removed_program,
                         json_strings(each.restored), json_strings(each.problems));
   }
   return json + "]}\n";

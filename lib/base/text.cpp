@@ -127,7 +127,7 @@ std::string as_utf8(std::string_view text) {
   return out;
 }
 
-std::string json_string(std::string_view text) {
+std::string yaml_quoted(std::string_view text) {
   std::string out = "\"";
   append_escaped(out, text, "\"\\");
   return out + '"';
@@ -140,7 +140,7 @@ std::string yaml_value(std::string_view text) {
   const auto is_word_part = [&](char c) { return is_word_start(c) || c == '-' || c == '.' || c == '/'; };
   const bool plain = !text.empty() && is_word_start(text[0]) && std::ranges::all_of(text, is_word_part) &&
                      !equals_ignoring_case(text, "null");
-  return plain ? std::string(text) : json_string(text);
+  return plain ? std::string(text) : yaml_quoted(text);
 }
 
 // weir reads every scalar as text, but other readers of YAML take some for switches, numbers or dates.
@@ -150,7 +150,7 @@ std::string yaml_scalar(std::string_view text) {
   const bool is_numeric = !text.empty() && text[0] >= '0' && text[0] <= '9' &&
                           std::ranges::count(text, '.') <= 1 &&
                           text.find_first_not_of("0123456789abcdefABCDEFxo_.-") == std::string_view::npos;
-  return is_numeric || std::ranges::any_of(kSwitches, is_it) ? json_string(text) : yaml_value(text);
+  return is_numeric || std::ranges::any_of(kSwitches, is_it) ? yaml_quoted(text) : yaml_value(text);
 }
 
 }  // namespace weir

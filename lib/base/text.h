@@ -38,9 +38,9 @@ bool is_utf8(std::string_view text);
 // `text` with U+FFFD for each byte that is not UTF-8.
 std::string as_utf8(std::string_view text);
 
-// `text` as a double-quoted string that JSON and YAML both read back unchanged. Bytes that are not UTF-8
+// `text` as a double-quoted YAML string. JSON has its own writer, in json.h. Bytes that are not UTF-8
 // become U+FFFD.
-std::string json_string(std::string_view text);
+std::string yaml_quoted(std::string_view text);
 
 // `text` as a YAML string that is safe in flow style: bare if it is a plain word, otherwise quoted.
 std::string yaml_scalar(std::string_view text);

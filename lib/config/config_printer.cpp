@@ -57,7 +57,7 @@ void ConfigPrinter::stage(const StageSpec& stage) {
   has_rules_ = false;
   out_ += fmt::format("  - name: {}\n    type: {}\n", yaml_scalar(stage.name), yaml_scalar(type_->name()));
   if (!type_->plugin_file().empty())
-    out_ += fmt::format("    plugin: {}\n", json_string(type_->plugin_file()));
+    out_ += fmt::format("    plugin: {}\n", yaml_quoted(type_->plugin_file()));
   if (stage.monitor) out_ += "    mode: monitor\n";
   if (!stage.ports.empty()) out_ += fmt::format("    ports: {}\n", print_list(stage.ports, yaml_scalar));
   if (!stage.queues.empty()) out_ += fmt::format("    queues: {}\n", print_queues(stage.queues));

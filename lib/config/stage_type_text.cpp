@@ -40,7 +40,7 @@ const StageType* parse_stage_type(const Node* type, const Node* plugin,
   for (const StageSpec& stage : earlier_stages) {
     if (stage.type == &loaded || stage.type->name() != loaded.name()) continue;
     plugin->fail(fmt::format("the plug-in calls its type {}, as does {} of stage {}; use one of them", name,
-                             json_string(stage.type->plugin_file()), quote_for_message(stage.name)));
+                             yaml_quoted(stage.type->plugin_file()), quote_for_message(stage.name)));
   }
   if (type != nullptr && !equals_ignoring_case(type->text(), loaded.name()))
     type->fail(

@@ -19,7 +19,7 @@ void Worker::Run::process(Burst& burst) {
   snapshot_ = state_.published.load(std::memory_order_acquire);
   burst_ = &burst;
   jumped_ = 0;
-  tally_.begin(burst);
+  counter_.begin(burst);
 
   if ((snapshot_->words_read & kNoteWords) != 0) clear_notes();
   begin_hooks();
@@ -46,7 +46,7 @@ PacketMask Worker::Run::parse(PacketMask packets) {
   const Outcome& outcome = snapshot_->routing->malformed;
   for (const unsigned i : Bits(malformed)) {
     burst_->settle(i, outcome.verdict, outcome.port);
-    if (counting_) tally_.count(totals().malformed[static_cast<unsigned>(causes[i])], just_packet(i));
+    if (counting_) counter_.count(totals().malformed[static_cast<unsigned>(causes[i])], just_packet(i));
     if (observer_ != nullptr) observer_->malformed(i, causes[i]);
   }
   return packets & ~malformed;
@@ -68,14 +68,14 @@ void Worker::Run::finish_hooks() {
     report_drops(snapshot_->steps.size());
     carry_out_drops();
   }
-  for (BurstHook* hook : acting_.hooks) hook->finished(*burst_, tally_.lengths());
+  for (BurstHook* hook : acting_.hooks) hook->finished(*burst_, counter_.lengths());
 }
 
 void Worker::Run::count_verdicts() {
   for (PacketMask left = burst_->all(); left != 0;) {
     const Verdict verdict = burst_->verdict[*Bits(left)];
     const PacketMask alike = burst_->with_verdict(verdict);
-    tally_.count(totals().verdicts[static_cast<unsigned>(verdict)], alike);
+    counter_.count(totals().verdicts[static_cast<unsigned>(verdict)], alike);
     left &= ~alike;
   }
 }

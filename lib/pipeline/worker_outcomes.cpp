@@ -87,7 +87,7 @@ void Worker::Run::finish_outcome(size_t stage, const Outcome& outcome, PacketMas
 // Returns the packets that no action refused.
 PacketMask Worker::Run::run_actions(size_t stage, const Outcome& outcome, PacketMask packets) {
   const bool monitor = snapshot_->steps[stage].monitor;
-  if (outcome.rewrites) tally_.keep_lengths();
+  if (outcome.rewrites) counter_.keep_lengths();
   for (const Outcome::Step& step : outcome.actions) {
     const bool meters = step.effect == ActionType::Effect::Meters;
     if (meters ? !counting_ : monitor) continue;
@@ -97,7 +97,7 @@ PacketMask Worker::Run::run_actions(size_t stage, const Outcome& outcome, Packet
     step.action->apply(*burst_, packets, acting_);
     if (acting_.drops.packets != 0) {
       packets &= ~acting_.drops.packets;
-      if (meters) tally_.count(outcome.excess[index_].traffic, acting_.drops.packets);
+      if (meters) counter_.count(outcome.excess[index_].traffic, acting_.drops.packets);
       report_drops(stage);
       if (!monitor) carry_out_drops();
     }
@@ -122,7 +122,7 @@ void Worker::Run::carry_out_drops() {
       burst_->verdict[i] = Verdict::Drop;
       alike |= PacketMask{acting_.drops.cause[i] == cause} << i;
     }
-    if (counting_) tally_.count(totals().drops[static_cast<unsigned>(cause)], alike);
+    if (counting_) counter_.count(totals().drops[static_cast<unsigned>(cause)], alike);
     left &= ~alike;
   }
 }

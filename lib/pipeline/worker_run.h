@@ -2,7 +2,7 @@
 // stages, and worker_outcomes.cpp what follows a match.
 #pragma once
 
-#include "weir/pipeline/burst_tally.h"
+#include "weir/pipeline/burst_counter.h"
 #include "weir/pipeline/cache_governor.h"
 #include "weir/pipeline/policy_state.h"
 #include "weir/pipeline/worker.h"
@@ -54,7 +54,7 @@ class Worker::Run {
   PacketMask jumped_ = 0;
   uint8_t jumps_[kMaxBurst] = {};  // valid for the packets in jumped_
 
-  BurstTally tally_;
+  BurstCounter counter_;
   bool caching_ = false;
   ActionRun acting_;
   Matches found_;

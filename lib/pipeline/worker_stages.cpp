@@ -75,8 +75,8 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   // Last, so that the counters have had time to arrive.
   if (!counting_) return;
   StageCounters& counters = step.counters[index_];
-  tally_.count(counters.entered, packets);
-  one_rule ? tally_.count(counters.by_rule[first], matched) : count_rules(counters, matched);
+  counter_.count(counters.entered, packets);
+  one_rule ? counter_.count(counters.by_rule[first], matched) : count_rules(counters, matched);
 }
 
 void Worker::Run::fetch_rules(const Snapshot::Step& step, PacketMask matched) const {
@@ -87,7 +87,7 @@ void Worker::Run::fetch_rules(const Snapshot::Step& step, PacketMask matched) co
 }
 
 void Worker::Run::count_rules(StageCounters& counters, PacketMask matched) {
-  const uint32_t* const lengths = tally_.lengths();
+  const uint32_t* const lengths = counter_.lengths();
   const RuleId* const rules = found_.rule;
   for (const unsigned i : Bits(matched)) counters.by_rule[rules[i]].add(1, lengths[i]);
 }
@@ -101,7 +101,7 @@ void Worker::Run::take_default(PacketMask packets) {
   // These only lead to several ports, and drop nothing.
   for (const Outcome::Step& step : outcome.actions) step.action->apply(*burst_, packets, acting_);
 
-  if (counting_) tally_.count(totals().unmatched, packets);
+  if (counting_) counter_.count(totals().unmatched, packets);
 }
 
 }  // namespace weir

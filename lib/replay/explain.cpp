@@ -9,7 +9,7 @@
 #include "weir/config/config_printer.h"
 #include "weir/config/rule_text.h"
 #include "weir/packet/term_text.h"
-#include "weir/replay/journey.h"
+#include "weir/replay/packet_trace.h"
 
 namespace weir {
 namespace {
@@ -29,38 +29,39 @@ void write_field(JsonWriter& json, const Term& term) {
 
 class Explanation {
  public:
-  Explanation(const Policy& policy, std::string_view rule_file, const HostSpec& host, const Journey& journey)
-      : policy_(policy), rule_file_(rule_file), host_(host), journey_(journey) {}
+  Explanation(const Policy& policy, std::string_view rule_file, const HostSpec& host,
+              const PacketTrace& trace)
+      : policy_(policy), rule_file_(rule_file), host_(host), trace_(trace) {}
 
   std::string text() const {
     std::string out =
-        fmt::format("packet: in_port={} queue={}", policy_.ports()[journey_.in_port], journey_.queue);
-    for (const Term& term : journey_.fields)
+        fmt::format("packet: in_port={} queue={}", policy_.ports()[trace_.in_port], trace_.queue);
+    for (const Term& term : trace_.fields)
       out += fmt::format(" {}={}", field_info(term.field).name, bare_value(term));
     out += '\n';
     for (const auto& [field, set] : memberships()) out += fmt::format("set {}: holds its {}\n", set, field);
-    if (journey_.host_entry)
+    if (trace_.host_entry)
       out += fmt::format("host: {} passes it to the kernel before any stage\n", host_entry());
     if (is_malformed()) out += fmt::format("malformed: {}\n", malformed_cause());
-    out += journey_.before_stages;
-    for (const Step& step : journey_.steps) out += step_text(step);
-    out += journey_.after_stages;
+    out += trace_.before_stages;
+    for (const Step& step : trace_.steps) out += step_text(step);
+    out += trace_.after_stages;
     for (const std::string_view port : copies()) out += fmt::format("copy: to {}\n", port);
 
     out += fmt::format("verdict: {}", verdict());
-    if (leaves()) out += " to " + policy_.ports()[journey_.out_port];
-    if (journey_.by_default) out += ", by default";
+    if (leaves()) out += " to " + policy_.ports()[trace_.out_port];
+    if (trace_.by_default) out += ", by default";
     if (is_refused()) out += fmt::format(", by an action: {}", drop_cause());
-    if (journey_.verdict == Verdict::Aborted)
+    if (trace_.verdict == Verdict::Aborted)
       out += fmt::format(", after a fault in a stage or more than {} jumps", kMaxJumps);
     return out + '\n';
   }
 
   void write(JsonWriter& json) const {
-    json.field("in_port", policy_.ports()[journey_.in_port]);
-    json.field("queue", journey_.queue);
+    json.field("in_port", policy_.ports()[trace_.in_port]);
+    json.field("queue", trace_.queue);
     json.object("packet", [&] {
-      for (const Term& term : journey_.fields) write_field(json, term);
+      for (const Term& term : trace_.fields) write_field(json, term);
     });
     json.array("sets", [&] {
       for (const auto& membership : memberships()) {
@@ -70,19 +71,19 @@ class Explanation {
         });
       }
     });
-    json.field("host", journey_.host_entry ? std::optional(host_entry()) : std::nullopt);
+    json.field("host", trace_.host_entry ? std::optional(host_entry()) : std::nullopt);
     json.field("malformed", is_malformed() ? std::optional(malformed_cause()) : std::nullopt);
     json.array("steps", [&] {
-      for (const Step& step : journey_.steps) json.object([&] { write_step(json, step); });
+      for (const Step& step : trace_.steps) json.object([&] { write_step(json, step); });
     });
     json.values("copies", copies());
-    journey_.notes.write_members(json);
+    trace_.notes.write_members(json);
     if (is_refused()) json.field("cause", drop_cause());
     json.field("verdict", verdict());
-    json.field("port", leaves() ? std::optional(policy_.ports()[journey_.out_port]) : std::nullopt);
+    json.field("port", leaves() ? std::optional(policy_.ports()[trace_.out_port]) : std::nullopt);
 
-    const Step* const last = journey_.steps.empty() ? nullptr : &journey_.steps.back();
-    const bool by_rule = last != nullptr && last->rule && !journey_.by_default && !is_malformed();
+    const Step* const last = trace_.steps.empty() ? nullptr : &trace_.steps.back();
+    const bool by_rule = last != nullptr && last->rule && !trace_.by_default && !is_malformed();
     json.field("stage", by_rule ? std::optional(stage_of(*last).name) : std::nullopt);
     json.field("rule", by_rule ? std::optional(last->rule->name) : std::nullopt);
   }
@@ -91,7 +92,7 @@ class Explanation {
   // Each field of the packet with each set that holds it.
   std::vector<std::pair<std::string_view, std::string_view>> memberships() const {
     std::vector<std::pair<std::string_view, std::string_view>> found;
-    for (const Term& term : journey_.fields) {
+    for (const Term& term : trace_.fields) {
       if (field_info(term.field).syntax != Syntax::IpAddress) continue;
       sets::Addresses address;
       address.append({term.first, term.first, term.ipv6});
@@ -105,20 +106,20 @@ class Explanation {
   std::vector<std::string_view> copies() const {
     std::vector<std::string_view> ports;
     for (size_t port = 0; port < policy_.ports().size(); ++port) {
-      if (journey_.copied_to[port]) ports.emplace_back(policy_.ports()[port]);
+      if (trace_.copied_to[port]) ports.emplace_back(policy_.ports()[port]);
     }
     return ports;
   }
 
-  bool leaves() const { return journey_.verdict == Verdict::Forward || journey_.verdict == Verdict::Tx; }
-  bool is_refused() const { return journey_.dropped != DropCause::None; }
-  std::string_view drop_cause() const { return kDropCauseNames[static_cast<unsigned>(journey_.dropped)]; }
-  bool is_malformed() const { return journey_.malformed != Malformed::No; }
+  bool leaves() const { return trace_.verdict == Verdict::Forward || trace_.verdict == Verdict::Tx; }
+  bool is_refused() const { return trace_.dropped != DropCause::None; }
+  std::string_view drop_cause() const { return kDropCauseNames[static_cast<unsigned>(trace_.dropped)]; }
+  bool is_malformed() const { return trace_.malformed != Malformed::No; }
   std::string_view malformed_cause() const {
-    return kMalformedNames[static_cast<unsigned>(journey_.malformed)];
+    return kMalformedNames[static_cast<unsigned>(trace_.malformed)];
   }
-  std::string_view verdict() const { return kVerdictNames[static_cast<unsigned>(journey_.verdict)]; }
-  std::string host_entry() const { return print_host_entry(host_.matches[*journey_.host_entry]); }
+  std::string_view verdict() const { return kVerdictNames[static_cast<unsigned>(trace_.verdict)]; }
+  std::string host_entry() const { return print_host_entry(host_.matches[*trace_.host_entry]); }
   const StageSpec& stage_of(const Step& step) const { return policy_.layout().stages[step.stage]; }
 
   std::string step_text(const Step& step) const {
@@ -169,15 +170,15 @@ class Explanation {
   const Policy& policy_;
   const std::string_view rule_file_;
   const HostSpec& host_;
-  const Journey& journey_;
+  const PacketTrace& trace_;
 };
 
 }  // namespace
 
 std::string explain(Policy& policy, std::string_view rule_file, const HostSpec& host, const Probe& probe,
                     ExplainFormat format) {
-  const Journey journey = follow(policy, host, probe);
-  const Explanation explanation(policy, rule_file, host, journey);
+  const PacketTrace trace = follow(policy, host, probe);
+  const Explanation explanation(policy, rule_file, host, trace);
   if (format == ExplainFormat::Text) return explanation.text();
   return json_line([&](JsonWriter& json) { explanation.write(json); });
 }

@@ -87,7 +87,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
         host_(host_on_port(config, options.in_port), policy.ports()) {
     if (!options.out.empty()) files_.emplace(options.out, policy.ports());
     if (!options.trace.empty()) trace_.emplace(options.trace);
-    // With room for the longest journey, no step allocates.
+    // With room for the longest path, no step allocates.
     const std::vector<StageSpec>& stages = policy.layout().stages;
     const size_t monitors =
         std::count_if(stages.begin(), stages.end(), [](const StageSpec& stage) { return stage.monitor; });

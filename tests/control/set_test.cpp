@@ -131,7 +131,7 @@ TEST_F(Sets, AFilesNameStaysOnItsLine) {
   std::vector<Outcome> outcomes = {set({"load", "bad", file}), set({"list"}), set({"find", "10.0.0.1"}),
                                    set({"load", "bad", file + "x"})};
   outcomes.push_back(daemon_.weirctl({"apply", "-"},
-                                     rules_with_sets("{bad: {file: " + json_string(file) + "}, spare: {}}")));
+                                     rules_with_sets("{bad: {file: " + yaml_quoted(file) + "}, spare: {}}")));
   outcomes.push_back(daemon_.weirctl({"rules"}));
   outcomes.push_back(set({"load", "bad", feeds_.write("a\nb\x1b[2J", "")}));
   for (const Outcome& outcome : outcomes) {

@@ -10,7 +10,7 @@ class FileStageType : public StageType {
  public:
   std::string_view name() const override { return "files"; }
   std::span<const std::string_view> keys() const override { return kKeys; }
-  std::string print(ByteView match) const override { return "file: " + json_string(match); }
+  std::string print(ByteView match) const override { return "file: " + yaml_quoted(match); }
   std::unique_ptr<Stage> create(std::span<const std::string>) const override {
     return std::make_unique<Idle>();
   }
@@ -59,7 +59,7 @@ TEST_F(TextStage, FindsFilesFromTheClientsDirectory) {
   const std::string here = std::filesystem::current_path();
   EXPECT_THAT(daemon_.ask("rules"),
               testing::AllOf(HasSubstr("/one/a.o"), HasSubstr("/two/a.o"), HasSubstr(here + "/b.o"),
-                             HasSubstr("priority: 7, file: " + json_string(here + "/😀/c\t.o"))));
+                             HasSubstr("priority: 7, file: " + yaml_quoted(here + "/😀/c\t.o"))));
 }
 
 TEST_F(TextStage, BatchErrorsPointIntoTheLine) {

@@ -122,7 +122,7 @@ TEST(Weirctl, RulesLoadAgainWithUsersTextIntact) {
   const std::string names[] = {"null", "053", "a: b, #c", "\"q\" \\ '", "-x", "雪 😀", "{}", " padded "};
   std::string lines;
   for (const std::string& name : names) {
-    lines += R"({"op":"add","stage":"inner","ttl":"1h","rule":{"name":)" + json_string(name) +
+    lines += R"({"op":"add","stage":"inner","ttl":"1h","rule":{"name":)" + yaml_quoted(name) +
              R"(,"match":{"src_ip":["2001:db8::/32","192.0.2.1"]},"actions":["swap_mac"],"verdict":"tx"}})"
              "\n";
   }

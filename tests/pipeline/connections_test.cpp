@@ -90,13 +90,13 @@ TEST(ConcurrencyOfConnections, ATupleHasOneOwnerWhileEntriesAreReused) {
   using conntrack::Tuple;
   constexpr unsigned kTuples = 8;
   conntrack::Table table(12, 4);
-  conntrack::Tally tallies[kNatWorkers];
+  conntrack::TableCounters tallies[kNatWorkers];
   std::atomic<unsigned> owners[kTuples] = {};
   const auto tuple_of = [](uint32_t n, uint16_t side) {
     return conntrack::make_tuple(true, IPPROTO_UDP, {n, n, n, n}, side, {n, n, n, n}, n);
   };
   const auto work = [&](unsigned index) {
-    conntrack::Tally& tally = tallies[index];
+    conntrack::TableCounters& tally = tallies[index];
     conntrack::Table::Hit hit;
     for (uint32_t step = 0; step < 30'000; ++step) {
       const uint32_t n = (step + index) % kTuples;

@@ -5,6 +5,7 @@
 
 #include "tests/xdp/tier_rig.h"
 #include "weir/modules/conntrack/connections.h"
+#include "weir/modules/conntrack/tracking.h"
 
 namespace weir::test {
 namespace {
@@ -198,7 +199,8 @@ TEST_F(Flows, TakesOnlyEstablishedConnectionsThatAreNotTranslated) {
   EXPECT_EQ(rig->send(flow_segment(0x02)), "pass");
   EXPECT_EQ(busy(), "flow pass");
   EXPECT_EQ(busy(flow_segment(0)), "drop");
-  for (Policy* each : {&rig->alone, &rig->policy}) each->flush_connections([](const auto&) { return true; });
+  for (Policy* each : {&rig->alone, &rig->policy})
+    each->part<conntrack::Tracking>().flush([](const auto&) { return true; });
   EXPECT_EQ(rig->send(flow_segment()), "drop");
 
   EXPECT_EQ(busy(datagram_from("192.0.2.1", 1024, 80)), "pass");

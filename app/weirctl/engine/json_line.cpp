@@ -40,7 +40,7 @@ void print_at_place(const Node& node, std::string_view line, uint32_t first_colu
       out += "null";
       break;
     case Node::Kind::Scalar:
-      out += line[column - 1] == '"' ? weir::json_string(node.text()) : std::string(node.text());
+      out += line[column - 1] == '"' ? weir::yaml_quoted(node.text()) : std::string(node.text());
       break;
     case Node::Kind::List:
       out += '[';

@@ -62,8 +62,8 @@ class BpfType final : public StageType {
   std::string print(ByteView match) const override {
     const Source source = Source::decode(match);
     if (source.kind == Source::Kind::Object) return print_object_rule(source);
-    if (source.kind == Source::Kind::Filter) return "filter: " + json_string(source.text);
-    return "bytecode: " + json_string(print_bytecode(source.classic())) +
+    if (source.kind == Source::Kind::Filter) return "filter: " + yaml_quoted(source.text);
+    return "bytecode: " + yaml_quoted(print_bytecode(source.classic())) +
            (source.kind == Source::Kind::NetworkBytecode ? ", from: network" : "");
   }
 

@@ -18,7 +18,7 @@ auto about_object(std::string_view file, Position place, Step step) {
   try {
     return step();
   } catch (const InputError& error) {
-    throw InputError(fmt::format("the object {} {}", json_string(file), error.what()), place);
+    throw InputError(fmt::format("the object {} {}", yaml_quoted(file), error.what()), place);
   }
 }
 
@@ -103,7 +103,7 @@ void parse_object_rule(const Node& rule, const RuleContext& context, Bytes& matc
 }
 
 std::string print_object_rule(const Source& source) {
-  std::string text = "object: " + json_string(source.text);
+  std::string text = "object: " + yaml_quoted(source.text);
   if (!source.function.empty()) text += ", program: " + yaml_scalar(source.function);
   if (source.entries.empty()) return text;
 

@@ -97,7 +97,7 @@ const StageType& load_plugin(const std::filesystem::path& file) {
   try {
     return find_or_load(file);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("the plug-in {} {}", json_string(file.native()), error.what()));
+    throw InputError(fmt::format("the plug-in {} {}", yaml_quoted(file.native()), error.what()));
   }
 }
 

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
 #include "weir/base/text.h"
+#include "weir/import/ovs/rule_writer.h"
 #include "weir/packet/address_text.h"
 #include "weir/packet/ether.h"
-#include "weir/import/ovs/rule_writer.h"
 
 namespace weir::ovs {
 namespace {
@@ -91,7 +91,7 @@ class ActionTranslator {
     const std::string key_text =
         is_gre && !tunnel.sends_key ? "" : fmt::format("{}: {}, ", is_gre ? "key" : "vni", key);
     rule_.change(fmt::format("{{push_{}: {{{}src_ip: {}, dst_ip: {}{}}}}}", tunnel.type, key_text,
-                             json_string(tunnel.local_ip), json_string(remote_of(tunnel)),
+                             yaml_quoted(tunnel.local_ip), yaml_quoted(remote_of(tunnel)),
                              tunnel.push_options));
     rule_.output(yaml_scalar(tunnel.via));
     // For the actions that follow. It goes if there are none.

@@ -17,8 +17,8 @@ std::string nat_action(std::string_view name, Text range) {
   std::erase_if(addresses, [](char c) { return c == '[' || c == ']'; });
   if (addresses.empty()) range.fail("weir translates only to an address that the flow names");
   const std::string ports =
-      colon == std::string_view::npos ? "" : ", port: " + json_string(range.chars.substr(colon + 1));
-  return fmt::format("{{{}: {{ip: {}{}}}}}", name, json_string(addresses), ports);
+      colon == std::string_view::npos ? "" : ", port: " + yaml_quoted(range.chars.substr(colon + 1));
+  return fmt::format("{{{}: {{ip: {}{}}}}}", name, yaml_quoted(addresses), ports);
 }
 
 // Empty for a bare `nat`.

@@ -100,7 +100,7 @@ class Importer final : Listener {
     const StageType* const type = find_stage_type(stage.is_u32 ? "u32" : "flower");
     printer_.stage({stage.name, type, stage.ports});
     for (const DraftRule& rule : stage.rules) {
-      std::string text = fmt::format("{{name: {}, priority: {}, verdict: {}", json_string(rule.name),
+      std::string text = fmt::format("{{name: {}, priority: {}, verdict: {}", yaml_quoted(rule.name),
                                      rule.priority.value_or(kFilePriority), rule.deeds.verdict);
       if (!rule.match.empty())
         text += stage.is_u32 ? ", match: [{" + rule.match + "}]" : ", match: {" + rule.match + '}';

@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "weir/base/text.h"
-#include "weir/packet/address_text.h"
 #include "weir/import/ovs/translation.h"
+#include "weir/packet/address_text.h"
 
 namespace weir::ovs {
 namespace {
@@ -20,7 +20,7 @@ std::string tunnel_address(Text text) {
 void read_tunnel_option(const Word& word, Tunnel& tunnel) {
   const auto& [key, value] = word;
   const auto pass_on = [&](std::string_view name, std::string_view text) {
-    tunnel.push_options += fmt::format(", {}: {}", name, json_string(text));
+    tunnel.push_options += fmt::format(", {}: {}", name, yaml_quoted(text));
   };
   if (key.is("type")) {
     if (value.chars != "vxlan" && value.chars != "geneve" && value.chars != "gre")
@@ -52,8 +52,8 @@ void read_tunnel_option(const Word& word, Tunnel& tunnel) {
 
 std::string outer_match(const Tunnel& tunnel) {
   std::string match =
-      fmt::format("in_port: {}, dst_ip: {}", yaml_scalar(tunnel.via), json_string(tunnel.local_ip));
-  if (!tunnel.remote_ip.empty()) match += ", src_ip: " + json_string(tunnel.remote_ip);
+      fmt::format("in_port: {}, dst_ip: {}", yaml_scalar(tunnel.via), yaml_quoted(tunnel.local_ip));
+  if (!tunnel.remote_ip.empty()) match += ", src_ip: " + yaml_quoted(tunnel.remote_ip);
   if (tunnel.type == "gre") return match + ", ip_proto: gre";
   return match + ", ip_proto: udp, dst_port: " +
          (tunnel.udp_port != 0 ? std::to_string(tunnel.udp_port) : tunnel.type);

@@ -3,18 +3,18 @@
 #include <fmt/core.h>
 
 #include "weir/base/text.h"
-#include "weir/packet/ct_state.h"
 #include "weir/import/tc/filter.h"
 #include "weir/import/tc/filter_signs.h"
+#include "weir/packet/ct_state.h"
 
 namespace weir::tc {
 namespace {
 
 std::string parse_ct_nat(Arguments& arguments, std::string_view action) {
   std::string members;
-  if (arguments.take_exact("addr")) members = "ip: " + json_string(arguments.next("an address"));
+  if (arguments.take_exact("addr")) members = "ip: " + yaml_quoted(arguments.next("an address"));
   if (arguments.take_exact("port"))
-    members.append(members.empty() ? "port: " : ", port: ").append(json_string(arguments.next("a port")));
+    members.append(members.empty() ? "port: " : ", port: ").append(yaml_quoted(arguments.next("a port")));
   if (members.empty()) arguments.fail("expected `addr ADDRESS`");
   return fmt::format("{{{}: {{{}}}}}", action, members);
 }

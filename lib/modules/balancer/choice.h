@@ -7,7 +7,7 @@ namespace weir::balance {
 
 // Where a packet goes, and why.
 struct Choice {
-  enum class By : uint8_t { Hash, FlowTable, Addresses };
+  enum class By : uint8_t { Hash, Affinity, Addresses };
   static constexpr std::string_view kByNames[] = {"hash", "flow_table", "addresses"};
 
   std::string_view service;        // lasts until the next commit

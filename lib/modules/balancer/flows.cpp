@@ -16,7 +16,7 @@ Flows::Flows(unsigned workers, uint32_t flows_each) : flows_each_(flows_each) {
 std::pair<const Target*, FlowEntry::State> Flows::find_anywhere(const FlowKey& flow,
                                                                 FlowTime now) const noexcept {
   const uint64_t hashed = hash_(flow);
-  for (const FlowTable& each : tables_) {
+  for (const AffinityTable& each : tables_) {
     const FlowEntry entry = each.peek(hashed, now);
     const Target* const found = entry.bits != 0 ? target(entry.backend()) : nullptr;
     if (found != nullptr) return {found, entry.state()};
@@ -52,7 +52,7 @@ BackendId Flows::take_id() {
 std::vector<uint64_t> Flows::sweep() {
   std::vector<uint64_t> counts(is_gone_.size());
   free_ids_.reserve(is_gone_.size());
-  for (const FlowTable& each : tables_) each.sweep(now(), is_gone_, counts);
+  for (const AffinityTable& each : tables_) each.sweep(now(), is_gone_, counts);
   for (BackendId id = 0; id < is_gone_.size(); ++id) {
     if (std::exchange(is_gone_[id], 0) != 0) free_ids_.push_back(id);
   }

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include "weir/modules/balancer/affinity_table.h"
 #include "weir/modules/balancer/flow_key.h"
-#include "weir/modules/balancer/flow_table.h"
 
 namespace weir::balance {
 
@@ -18,7 +18,7 @@ class Flows {
 
   // Any thread.
   const PrivateHash& hash() const noexcept { return hash_; }
-  const FlowTable& table(unsigned worker) const noexcept { return tables_[worker]; }
+  const AffinityTable& table(unsigned worker) const noexcept { return tables_[worker]; }
   // Null if the backend is down or gone, so that its flows must move.
   const Target* target(BackendId id) const noexcept {
     return __atomic_load_n(targets() + id, __ATOMIC_ACQUIRE);
@@ -49,7 +49,7 @@ class Flows {
   const Target** targets() const noexcept { return reinterpret_cast<const Target**>(targets_.data()); }
 
   PrivateHash hash_;
-  std::vector<FlowTable> tables_;
+  std::vector<AffinityTable> tables_;
   ZeroedBlock targets_{sizeof(void*) << kBackendIdBits};
   std::atomic<int64_t> replayed_seconds_ = -1;
   std::array<std::atomic<uint32_t>, kMaxPorts> mtus_;

@@ -35,7 +35,7 @@ class BurstBalancer {
   void balance(PacketMask packets, Serving serving) {
     if (burst_.nanoseconds != nullptr) flows_.set_replayed_time(burst_.nanoseconds[*Bits(packets)]);
     const FlowTime now = flows_.now();
-    const FlowTable& own = flows_.table(worker_);
+    const AffinityTable& own = flows_.table(worker_);
     const PrivateHash hash = flows_.hash();
     uint64_t hashes[kMaxBurst];
     uint64_t* buckets[kMaxBurst];
@@ -91,26 +91,26 @@ class BurstBalancer {
 
   [[gnu::always_inline]] const Target* track(unsigned i, uint64_t* bucket, uint64_t hash, FlowTime now) {
     const bool is_tcp = (tags(i) & tag::kTcp) != 0;
-    uint64_t* place = FlowTable::find(bucket, hash);
+    uint64_t* place = AffinityTable::find(bucket, hash);
     if (place != nullptr) {
-      const FlowEntry entry = FlowTable::load(place);
+      const FlowEntry entry = AffinityTable::load(place);
       const Target* const target = flows_.target(entry.backend());
       if (entry.bits != 0 && entry.is_live(now) && target != nullptr && target->service == &service_)
           [[likely]] {
         const FlowEntry::State state = next_state(entry.state(), tcp_flags(i));
         if (state != FlowEntry::kEmpty) [[likely]] {
           const FlowEntry renewed = entry.with(state, now + timeout(is_tcp, state));
-          if (renewed.bits != entry.bits) FlowTable::store(place, renewed);
+          if (renewed.bits != entry.bits) AffinityTable::store(place, renewed);
           return target;
         }
       }
     }
     const Target* const target = table_.pick(table_.hash(flow_of(burst_, i)));
     if (target == nullptr) return nullptr;
-    if (place == nullptr) place = FlowTable::vacancy(bucket, hash, now);
+    if (place == nullptr) place = AffinityTable::vacancy(bucket, hash, now);
     if (place != nullptr) {
       const FlowTime deadline = now + timeout(is_tcp, FlowEntry::kNew);
-      FlowTable::store(place, FlowEntry::make(hash, target->id).with(FlowEntry::kNew, deadline));
+      AffinityTable::store(place, FlowEntry::make(hash, target->id).with(FlowEntry::kNew, deadline));
     } else {
       counters().untracked.add(1);
     }
@@ -277,7 +277,7 @@ std::pair<const Target*, Choice::By> look_up(const Service& service, const Servi
   if ((flow.kind & tag::kProtocol) == 0) return {table.pick(table.hash(flow)), Choice::By::Addresses};
   // An ICMP error may come to any worker, and by the rule of another service on the same address.
   const auto [target, state] = service.flows->find_anywhere(flow, service.flows->now());
-  if (target != nullptr && !(opens && state == FlowEntry::kClosing)) return {target, Choice::By::FlowTable};
+  if (target != nullptr && !(opens && state == FlowEntry::kClosing)) return {target, Choice::By::Affinity};
   return {table.pick(table.hash(flow)), Choice::By::Hash};
 }
 

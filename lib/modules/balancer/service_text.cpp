@@ -232,7 +232,7 @@ std::string print_health(const HealthSpec& health) {
   std::string out = fmt::format("{{type: {}, port: {}",
                                 balance::kCheckTypeNames[static_cast<unsigned>(health.type)], health.port);
   if (health.type != CheckType::Tcp)
-    out += fmt::format(", path: {}, status: {}-{}", json_string(health.path), health.lowest_status,
+    out += fmt::format(", path: {}, status: {}-{}", yaml_quoted(health.path), health.lowest_status,
                        health.highest_status);
   if (!health.host.empty()) out += ", host: " + yaml_scalar(health.host);
   if (!health.ca.empty()) out += ", ca: " + yaml_scalar(health.ca);
@@ -379,7 +379,7 @@ std::string print_balancer(const balance::BalancerSpec& spec) {
   std::string out;
   if (const balance::BalancerSettings& settings = spec.settings; settings != balance::BalancerSettings()) {
     out = fmt::format("balancer: {{{}flows: {}, announce_iface: {}, announce_table: {}, linger: {}}}\n",
-                      settings.key.empty() ? "" : "key: " + json_string(settings.key) + ", ", settings.flows,
+                      settings.key.empty() ? "" : "key: " + yaml_quoted(settings.key) + ", ", settings.flows,
                       yaml_scalar(settings.signal.iface), settings.signal.table,
                       print_exactly(settings.signal.linger));
   }

@@ -37,7 +37,7 @@ void Connections::succeed(const Connections& before) {
   may_catch_up_ = true;
   catch_up(before);
   may_catch_up_ = true;
-  inherited_.created -= tally_.created.get();
+  inherited_.created -= counters_.created.get();
 }
 
 void Connections::catch_up(const Connections& before) noexcept {
@@ -50,9 +50,9 @@ void Connections::catch_up(const Connections& before) noexcept {
     Table::Hit hit;
     if (table_.find(connection.original, time, hit)) {
       if (is_confirmed(hit.progress) || (connection.progress & ~hit.progress) == 0) continue;
-      table_.remove(hit.handle, tally_.reopened, tally_);
+      table_.remove(hit.handle, counters_.reopened, counters_);
     }
-    table_.insert(connection, time, tally_);
+    table_.insert(connection, time, counters_);
   }
 }
 
@@ -62,7 +62,7 @@ void Connections::maintain() noexcept {
   constexpr uint32_t kMostSlice = 65536;
   const Tick time = now();
   if (std::exchange(swept_at_, time) != time)
-    table_.sweep(std::clamp(table_.used() / kSlices, kLeastSlice, kMostSlice), time, tally_);
+    table_.sweep(std::clamp(table_.used() / kSlices, kLeastSlice, kMostSlice), time, counters_);
 }
 
 Figures Connections::figures() const {
@@ -70,17 +70,17 @@ Figures Connections::figures() const {
   uint64_t reopened = 0;
   uint64_t confirmed = 0;
   uint64_t confirmed_gone = 0;
-  const auto add = [&](const Tally& tally) {
-    sum.created += tally.created.get();
-    sum.expired += tally.expired.get();
-    sum.evicted += tally.evicted.get();
-    sum.flushed += tally.flushed.get();
-    reopened += tally.reopened.get();
-    confirmed += tally.confirmed.get();
-    confirmed_gone += tally.confirmed_gone.get();
+  const auto add = [&](const TableCounters& counters) {
+    sum.created += counters.created.get();
+    sum.expired += counters.expired.get();
+    sum.evicted += counters.evicted.get();
+    sum.flushed += counters.flushed.get();
+    reopened += counters.reopened.get();
+    confirmed += counters.confirmed.get();
+    confirmed_gone += counters.confirmed_gone.get();
   };
-  add(tally_);
-  for (const auto& each : trackers_) add(each->tally());
+  add(counters_);
+  for (const auto& each : trackers_) add(each->counters());
   sum.connections = excess_of(sum.created, sum.expired + sum.evicted + sum.flushed + reopened);
   sum.unconfirmed = excess_of(sum.connections, excess_of(confirmed, confirmed_gone));
   sum.created += inherited_.created;
@@ -103,7 +103,7 @@ size_t Connections::flush(const Filter& filter) {
   size_t count = 0;
   for (uint32_t entry = 0, end = table_.used(); entry < end; ++entry) {
     const auto found = table_.read(entry, time);
-    if (found && filter(found->second) && table_.remove(found->first, tally_.flushed, tally_)) ++count;
+    if (found && filter(found->second) && table_.remove(found->first, counters_.flushed, counters_)) ++count;
   }
   return count;
 }
@@ -121,7 +121,7 @@ bool Connections::is_established_and_untranslated(const Tuple& tuple) const noex
 bool Connections::keep_alive(const Tuple& tuple, const Settings& settings) noexcept {
   Table::Hit hit;
   if (!find_plain(tuple, hit)) return false;
-  table_.advance(hit.handle, tuple, hit.reply, {}, settings, now(), tally_);
+  table_.advance(hit.handle, tuple, hit.reply, {}, settings, now(), counters_);
   return true;
 }
 

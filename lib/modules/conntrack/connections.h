@@ -43,7 +43,7 @@ class Connections {
 
   // Frees a slice of what has expired, so that a call each tick goes round the table in two seconds.
   void maintain() noexcept;
-  void expire_all() noexcept { table_.sweep(table_.size(), now(), tally_); }
+  void expire_all() noexcept { table_.sweep(table_.size(), now(), counters_); }
 
   Tick now() const noexcept { return clock_.now(); }
   Figures figures() const;
@@ -64,7 +64,7 @@ class Connections {
   Clock clock_;
   std::atomic<bool> enforced_ = true;
   std::vector<std::unique_ptr<Tracker>> trackers_;  // the last is for trials
-  Tally tally_;
+  TableCounters counters_;
   Figures inherited_;  // added to the counts of events, so that they carry on from the table before
   Tick swept_at_ = 0;
   bool may_catch_up_ = false;

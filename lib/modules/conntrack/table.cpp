@@ -183,12 +183,13 @@ std::optional<std::pair<Handle, Connection>> Table::read(uint32_t entry, Tick no
   return std::pair(handle, connection);
 }
 
-Table::Insertion Table::insert(const Connection& connection, Tick now, Tally& tally) noexcept {
+Table::Insertion Table::insert(const Connection& connection, Tick now, TableCounters& counters) noexcept {
   constexpr unsigned kMostTries = 64;
   for (unsigned tries = 0; tries < kMostTries; ++tries) {
-    if (const std::optional<Insertion> result = try_insert(connection, now, tally)) return *result;
+    if (const std::optional<Insertion> result = try_insert(connection, now, counters)) return *result;
     // Two that keep cancelling each other fall out of step.
-    for (uint64_t pauses = hash_tuple({.ports = tries}, secret_) * reinterpret_cast<uintptr_t>(&tally) >> 58;
+    for (uint64_t pauses =
+             hash_tuple({.ports = tries}, secret_) * reinterpret_cast<uintptr_t>(&counters) >> 58;
          pauses > 0; --pauses) {
       _mm_pause();
     }
@@ -198,14 +199,14 @@ Table::Insertion Table::insert(const Connection& connection, Tick now, Tally& ta
 
 // Nothing if it met a rival half way.
 std::optional<Table::Insertion> Table::try_insert(const Connection& connection, Tick now,
-                                                  Tally& tally) noexcept {
+                                                  TableCounters& counters) noexcept {
   const uint64_t original = hash(connection.original);
   const uint64_t reply = hash(connection.reply);
   Hit hit;
   if (find(connection.original, original, now, hit)) return Insertion::OriginalTaken;
   if (find(connection.reply, reply, now, hit))
     return hit.other == connection.original ? Insertion::OriginalTaken : Insertion::ReplyTaken;
-  const uint32_t entry = take_entry(now, tally);
+  const uint32_t entry = take_entry(now, counters);
   if (entry == kNone) return Insertion::Full;
 
   Entry& own = entry_at(entry);
@@ -223,17 +224,17 @@ std::optional<Table::Insertion> Table::try_insert(const Connection& connection, 
 
   const bool placed = claim_slot(entry, 0, original) && claim_slot(entry, 1, reply);
   const Status live = Status::of(Status::Live, handle.generation, connection.progress, connection.expires);
-  if (!placed || has_rival(entry, connection.original, original, now, tally) ||
-      has_rival(entry, connection.reply, reply, now, tally) || !own.change(pending, live)) {
+  if (!placed || has_rival(entry, connection.original, original, now, counters) ||
+      has_rival(entry, connection.reply, reply, now, counters) || !own.change(pending, live)) {
     store_word(own.status_bits, Status::of(Status::Idle, handle.generation + 1).bits);
     release(entry);
     return placed ? std::nullopt : std::optional(Insertion::Full);
   }
-  tally.created.add(1);
+  counters.created.add(1);
   if (live.is_confirmed()) {
-    tally.confirmed.add(1);
+    counters.confirmed.add(1);
   } else {
-    join_ring(handle, now, tally);
+    join_ring(handle, now, counters);
   }
   return Insertion::Done;
 }
@@ -251,7 +252,8 @@ bool Table::claim_slot(uint32_t entry, unsigned direction, uint64_t hashed) noex
 
 // Puts out of the way those that are pending, and those that have expired, which a worker whose clock is a
 // tick behind could otherwise revive.
-bool Table::has_rival(uint32_t own, const Tuple& tuple, uint64_t hashed, Tick now, Tally& tally) noexcept {
+bool Table::has_rival(uint32_t own, const Tuple& tuple, uint64_t hashed, Tick now,
+                      TableCounters& counters) noexcept {
   for (const unsigned slot : Bits(candidates(hashed))) {
     const uint32_t reference = load_word(bucket_of(hashed)[slot]) & reference_mask_;
     const uint32_t entry = reference >> 1;
@@ -261,14 +263,14 @@ bool Table::has_rival(uint32_t own, const Tuple& tuple, uint64_t hashed, Tick no
     if (seen.phase() == Status::Idle || tuple_at(entry, reference & 1) != tuple) continue;
     const bool gone = seen.phase() == Status::Pending
                           ? rival.change(seen, Status::of(Status::Idle, seen.generation()))
-                          : !seen.lives_at(now) && end(entry, seen, tally.expired, tally);
+                          : !seen.lives_at(now) && end(entry, seen, counters.expired, counters);
     if (!gone) return true;
   }
   return false;
 }
 
 void Table::advance(Handle handle, const Tuple& tuple, bool reply, const Segment& segment,
-                    const Settings& settings, Tick now, Tally& tally) noexcept {
+                    const Settings& settings, Tick now, TableCounters& counters) noexcept {
   Entry& held = entry_at(handle.entry);
   for (Status seen = held.status(); seen.is(handle); seen = held.status()) {
     if (reply && segment.has(Segment::kSyn)) store_word(held.answer_sequence, segment.sequence);
@@ -284,26 +286,26 @@ void Table::advance(Handle handle, const Tuple& tuple, bool reply, const Segment
     if (next == seen.progress() && seen.expires() - wanted.expires() <= 1) return;
     if (!held.change(seen, wanted)) continue;
     if (wanted.is_confirmed() && !seen.is_confirmed()) {
-      tally.confirmed.add(1);
+      counters.confirmed.add(1);
       leave_ring(handle);
     }
     return;
   }
 }
 
-bool Table::remove(Handle handle, Counter& reason, Tally& tally) noexcept {
+bool Table::remove(Handle handle, Counter& reason, TableCounters& counters) noexcept {
   const Entry& held = entry_at(handle.entry);
   for (Status seen = held.status(); seen.is(handle); seen = held.status()) {
-    if (end(handle.entry, seen, reason, tally)) return true;
+    if (end(handle.entry, seen, reason, counters)) return true;
   }
   return false;
 }
 
 // Whoever changes the status owns the entry.
-bool Table::end(uint32_t entry, Status seen, Counter& reason, Tally& tally) noexcept {
+bool Table::end(uint32_t entry, Status seen, Counter& reason, TableCounters& counters) noexcept {
   if (!entry_at(entry).change(seen, Status::of(Status::Idle, seen.generation() + 1))) return false;
   reason.add(1);
-  seen.is_confirmed() ? tally.confirmed_gone.add(1) : leave_ring({entry, seen.generation()});
+  seen.is_confirmed() ? counters.confirmed_gone.add(1) : leave_ring({entry, seen.generation()});
   release(entry);
   return true;
 }
@@ -332,24 +334,24 @@ uint32_t Table::take_free() noexcept {
   return kNone;
 }
 
-uint32_t Table::take_entry(Tick now, Tally& tally) noexcept {
+uint32_t Table::take_entry(Tick now, TableCounters& counters) noexcept {
   constexpr uint32_t kSweptWhenFull = 64;
   uint32_t entry = take_free();
   if (entry != kNone) return entry;
-  sweep(kSweptWhenFull, now, tally);
+  sweep(kSweptWhenFull, now, counters);
   entry = take_free();
-  while (entry == kNone && evict_oldest(now, tally)) entry = take_free();
+  while (entry == kNone && evict_oldest(now, counters)) entry = take_free();
   return entry;
 }
 
-void Table::sweep(uint32_t count, Tick now, Tally& tally) noexcept {
+void Table::sweep(uint32_t count, Tick now, TableCounters& counters) noexcept {
   const uint32_t limit = used();
   count = std::min(count, limit);
   if (count == 0) return;
   auto entry = static_cast<uint32_t>(swept_.fetch_add(count) % limit);
   for (; count > 0; --count, entry = entry + 1 == limit ? 0 : entry + 1) {
     const Status seen = entry_at(entry).status();
-    if (seen.phase() == Status::Live && !seen.lives_at(now)) end(entry, seen, tally.expired, tally);
+    if (seen.phase() == Status::Live && !seen.lives_at(now)) end(entry, seen, counters.expired, counters);
   }
 }
 
@@ -357,10 +359,10 @@ uint64_t& Table::ring_at(uint64_t place) const noexcept {
   return reinterpret_cast<uint64_t*>(ring_.data())[place < budget_ ? place : place % budget_];
 }
 
-void Table::join_ring(Handle handle, Tick now, Tally& tally) noexcept {
+void Table::join_ring(Handle handle, Tick now, TableCounters& counters) noexcept {
   const auto place = static_cast<uint32_t>(ring_head_.fetch_add(1) % budget_);
   store_word(entry_at(handle.entry).ring_place, place);
-  evict(__atomic_exchange_n(&ring_at(place), ring_word_of(handle), __ATOMIC_ACQ_REL), now, tally);
+  evict(__atomic_exchange_n(&ring_at(place), ring_word_of(handle), __ATOMIC_ACQ_REL), now, counters);
   // Under a flood, each new connection evicts one.
   constexpr unsigned kAhead = 8;
   if (const uint64_t soon = load_word(ring_at(place + kAhead)); soon != 0)
@@ -373,18 +375,19 @@ void Table::leave_ring(Handle handle) noexcept {
   if (load_word(word) == ring_word_of(handle)) swap_word(word, ring_word_of(handle), 0);
 }
 
-bool Table::evict(uint64_t ring_word, Tick now, Tally& tally) noexcept {
+bool Table::evict(uint64_t ring_word, Tick now, TableCounters& counters) noexcept {
   if (ring_word == 0) return false;
   const Handle handle{static_cast<uint32_t>(ring_word >> 32) - 1, static_cast<uint32_t>(ring_word)};
   const Entry& held = entry_at(handle.entry);
   for (Status seen = held.status(); seen.is(handle) && !seen.is_confirmed(); seen = held.status()) {
-    if (end(handle.entry, seen, seen.lives_at(now) ? tally.evicted : tally.expired, tally)) return true;
+    if (end(handle.entry, seen, seen.lives_at(now) ? counters.evicted : counters.expired, counters))
+      return true;
   }
   return false;
 }
 
 // For when the confirmed ones leave less room than the budget. The tail passes each place only once.
-bool Table::evict_oldest(Tick now, Tally& tally) noexcept {
+bool Table::evict_oldest(Tick now, TableCounters& counters) noexcept {
   for (;;) {
     uint64_t tail = ring_tail_.load();
     const uint64_t head = ring_head_.load();
@@ -392,7 +395,7 @@ bool Table::evict_oldest(Tick now, Tally& tally) noexcept {
     if (place == head) return false;
     auto at = static_cast<uint32_t>(place % budget_);
     for (; place + 1 < head && load_word(ring_at(at)) == 0; ++place) at = at + 1 == budget_ ? 0 : at + 1;
-    if (ring_tail_.compare_exchange_strong(tail, place + 1) && evict(load_word(ring_at(at)), now, tally))
+    if (ring_tail_.compare_exchange_strong(tail, place + 1) && evict(load_word(ring_at(at)), now, counters))
       return true;
   }
 }

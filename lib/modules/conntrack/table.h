@@ -17,14 +17,14 @@
 #include <optional>
 #include <utility>
 
-#include "weir/modules/conntrack/clock.h"
 #include "weir/base/counter.h"
 #include "weir/base/zeroed_block.h"
+#include "weir/modules/conntrack/clock.h"
 
 namespace weir::conntrack {
 
 // What one thread has done to a table.
-struct alignas(64) Tally {
+struct alignas(64) TableCounters {
   Counter created;
   Counter confirmed;
   Counter expired;
@@ -51,7 +51,7 @@ struct Connection {
   bool is_translated() const noexcept { return reply != original.inverse(); }
 };
 
-// Any number of threads may use it at once, each with a Tally of its own.
+// Any number of threads may use it at once, each with a TableCounters of its own.
 class Table {
  public:
   struct Hit {
@@ -80,17 +80,17 @@ class Table {
   // Nothing unless a connection lives in that entry.
   std::optional<std::pair<Handle, Connection>> read(uint32_t entry, Tick now) const noexcept;
 
-  Insertion insert(const Connection& connection, Tick now, Tally& tally) noexcept;
+  Insertion insert(const Connection& connection, Tick now, TableCounters& counters) noexcept;
 
   // Notes a packet. `tuple` is either of the connection's.
   void advance(Handle handle, const Tuple& tuple, bool reply, const Segment& segment,
-               const Settings& settings, Tick now, Tally& tally) noexcept;
+               const Settings& settings, Tick now, TableCounters& counters) noexcept;
 
-  // `reason` is one of the tally's counters. False if the connection had gone.
-  bool remove(Handle handle, Counter& reason, Tally& tally) noexcept;
+  // `reason` is one of the counters's counters. False if the connection had gone.
+  bool remove(Handle handle, Counter& reason, TableCounters& counters) noexcept;
 
   // Frees those of the next `count` entries that have expired.
-  void sweep(uint32_t count, Tick now, Tally& tally) noexcept;
+  void sweep(uint32_t count, Tick now, TableCounters& counters) noexcept;
 
  private:
   struct Status;
@@ -107,18 +107,20 @@ class Table {
   Tuple tuple_at(uint32_t entry, unsigned direction) const noexcept;
   void put_tuple(uint32_t entry, unsigned direction, const Tuple& tuple) noexcept;
 
-  std::optional<Insertion> try_insert(const Connection& connection, Tick now, Tally& tally) noexcept;
+  std::optional<Insertion> try_insert(const Connection& connection, Tick now,
+                                      TableCounters& counters) noexcept;
   bool claim_slot(uint32_t entry, unsigned direction, uint64_t hashed) noexcept;
-  bool has_rival(uint32_t own, const Tuple& tuple, uint64_t hashed, Tick now, Tally& tally) noexcept;
-  bool end(uint32_t entry, Status seen, Counter& reason, Tally& tally) noexcept;
+  bool has_rival(uint32_t own, const Tuple& tuple, uint64_t hashed, Tick now,
+                 TableCounters& counters) noexcept;
+  bool end(uint32_t entry, Status seen, Counter& reason, TableCounters& counters) noexcept;
   void release(uint32_t entry) noexcept;
   uint32_t take_free() noexcept;
-  uint32_t take_entry(Tick now, Tally& tally) noexcept;
-  void join_ring(Handle handle, Tick now, Tally& tally) noexcept;
+  uint32_t take_entry(Tick now, TableCounters& counters) noexcept;
+  void join_ring(Handle handle, Tick now, TableCounters& counters) noexcept;
   void leave_ring(Handle handle) noexcept;
   uint64_t& ring_at(uint64_t place) const noexcept;
-  bool evict(uint64_t ring_word, Tick now, Tally& tally) noexcept;
-  bool evict_oldest(Tick now, Tally& tally) noexcept;
+  bool evict(uint64_t ring_word, Tick now, TableCounters& counters) noexcept;
+  bool evict_oldest(Tick now, TableCounters& counters) noexcept;
 
   const uint32_t size_;
   const uint32_t budget_;

@@ -32,66 +32,66 @@ void Tracker::look_up_afresh(PacketMask packets) noexcept {
   const unsigned first = count_;
   for (const unsigned i : Bits(packets)) {
     notes(i) &= ~note::kConnectionState;
-    if (count_ == kMostPassages) [[unlikely]] {
+    if (count_ == kMostTracked) [[unlikely]] {
       notes(i) |= ct::kTracked | ct::kInvalid;
       continue;
     }
-    Passage& passage = passages_[count_];
-    read_packet(*burst_, i, passage.reading);
-    if (passage.reading.shape == Shape::Untracked) continue;
+    TrackedPacket& tracked = tracked_packets_[count_];
+    read_packet(*burst_, i, tracked.reading);
+    if (tracked.reading.shape == Shape::Untracked) continue;
     ++count_;
-    current_[i] = &passage;
+    current_[i] = &tracked;
     present_ |= PacketMask{1} << i;
-    passage.packet = static_cast<uint8_t>(i);
-    passage.now = burst_->nanoseconds != nullptr ? tick_of(burst_->nanoseconds[i]) : now_;
+    tracked.packet = static_cast<uint8_t>(i);
+    tracked.now = burst_->nanoseconds != nullptr ? tick_of(burst_->nanoseconds[i]) : now_;
     if ((burst_->key.word[kWordTag][i] & tag::kFragment) != 0) [[unlikely]]
-      match_fragment(passage);
-    passage.hashed = table_.hash(passage.reading.tuple);
+      match_fragment(tracked);
+    tracked.hashed = table_.hash(tracked.reading.tuple);
   }
-  const std::span<Passage> fresh(passages_ + first, passages_ + count_);
-  for (const Passage& passage : fresh) table_.prefetch_entry(passage.hashed);
+  const std::span<TrackedPacket> fresh(tracked_packets_ + first, tracked_packets_ + count_);
+  for (const TrackedPacket& tracked : fresh) table_.prefetch_entry(tracked.hashed);
   PacketMask known = 0;
-  for (Passage& passage : fresh) {
-    passage.state = static_cast<uint8_t>(ct::kTracked | judge(passage));
-    notes(passage.packet) |= passage.state;
-    known |= PacketMask{(passage.state & ct::kNew) == 0} << passage.packet;
+  for (TrackedPacket& tracked : fresh) {
+    tracked.state = static_cast<uint8_t>(ct::kTracked | judge(tracked));
+    notes(tracked.packet) |= tracked.state;
+    known |= PacketMask{(tracked.state & ct::kNew) == 0} << tracked.packet;
   }
   settle_side(known, kDestination);
 }
 
-void Tracker::match_fragment(Passage& passage) noexcept {
-  Reading& reading = passage.reading;
-  const Tuple key = fragment_key(*burst_, passage.packet);
+void Tracker::match_fragment(TrackedPacket& tracked) noexcept {
+  Reading& reading = tracked.reading;
+  const Tuple key = fragment_key(*burst_, tracked.packet);
   const uint64_t hashed = table_.hash(key);
-  if (reading.shape == Shape::Plain && !trial_) fragments_.remember(key, hashed, reading.tuple, passage.now);
+  if (reading.shape == Shape::Plain && !trial_) fragments_.remember(key, hashed, reading.tuple, tracked.now);
   if (reading.shape != Shape::LaterFragment) return;
-  if (const Tuple* whole = fragments_.recall(key, hashed, passage.now)) {
+  if (const Tuple* whole = fragments_.recall(key, hashed, tracked.now)) {
     reading.tuple = *whole;
-    later_fragments_ |= just_packet(passage.packet);
+    later_fragments_ |= just_packet(tracked.packet);
   } else {
     reading.shape = Shape::Invalid;
   }
 }
 
-inline uint32_t Tracker::judge(Passage& passage) noexcept {
-  const Reading& reading = passage.reading;
-  passage.role = Passage::Role::None;
-  passage.handle = {};
-  passage.leaving = reading.tuple;
+inline uint32_t Tracker::judge(TrackedPacket& tracked) noexcept {
+  const Reading& reading = tracked.reading;
+  tracked.role = TrackedPacket::Role::None;
+  tracked.handle = {};
+  tracked.leaving = reading.tuple;
   if (reading.shape == Shape::Invalid) return ct::kInvalid;
   Table::Hit hit;
-  if (!table_.find(reading.tuple, passage.hashed, passage.now, hit)) return judge_stranger(passage);
-  passage.handle = hit.handle;
-  if (reading.segment.flags == Segment::kSyn && is_closed(hit.progress)) return judge_stranger(passage);
+  if (!table_.find(reading.tuple, tracked.hashed, tracked.now, hit)) return judge_stranger(tracked);
+  tracked.handle = hit.handle;
+  if (reading.segment.flags == Segment::kSyn && is_closed(hit.progress)) return judge_stranger(tracked);
 
-  passage.role = Passage::Role::Member;
-  passage.reply = hit.reply;
-  passage.leaving = hit.other.inverse();
+  tracked.role = TrackedPacket::Role::Member;
+  tracked.reply = hit.reply;
+  tracked.leaving = hit.other.inverse();
   uint32_t state = hit.reply ? ct::kReply : 0;
-  if (passage.leaving != reading.tuple) {
+  if (tracked.leaving != reading.tuple) {
     for (const Side side : {kSource, kDestination}) {
-      if (!passage.leaving.differs_at(side, reading.tuple)) continue;
-      owed_[side] |= PacketMask{1} << passage.packet;
+      if (!tracked.leaving.differs_at(side, reading.tuple)) continue;
+      owed_[side] |= PacketMask{1} << tracked.packet;
       state |= side == kSource ? ct::kSnat : ct::kDnat;
     }
   }
@@ -104,17 +104,17 @@ inline uint32_t Tracker::judge(Passage& passage) noexcept {
   return answered ? state | ct::kEstablished : ct::kNew;
 }
 
-uint32_t Tracker::judge_stranger(Passage& passage) const noexcept {
-  const Reading& reading = passage.reading;
+uint32_t Tracker::judge_stranger(TrackedPacket& tracked) const noexcept {
+  const Reading& reading = tracked.reading;
   const uint32_t flags = reading.segment.flags;
   const bool may_open =
       flags == 0 || flags == Segment::kSyn || (flags == Segment::kAck && settings_->tcp_pickup);
   if (!may_open || reading.shape == Shape::Error || (reading.tuple.kind & Tuple::kAnswer) != 0)
     return ct::kInvalid;
-  passage.role = Passage::Role::First;
-  passage.source_range = nullptr;
-  passage.reply = passage.has_dnat = false;
-  passage.committed = !settings_->explicit_commit;
+  tracked.role = TrackedPacket::Role::First;
+  tracked.source_range = nullptr;
+  tracked.reply = tracked.has_dnat = false;
+  tracked.committed = !settings_->explicit_commit;
   return ct::kNew;
 }
 
@@ -156,26 +156,26 @@ PacketMask Tracker::conclude(PacketMask kept, Drops& drops) noexcept {
   complete(kept);
   if (trial_) return kept;
   choosing_ &= ~kept;
-  const std::span<Passage> all(passages_, count_);
-  const auto counts = [&](const Passage& passage) {
-    return (kept >> passage.packet & 1) != 0 && passage.reading.shape == Shape::Plain;
+  const std::span<TrackedPacket> all(tracked_packets_, count_);
+  const auto counts = [&](const TrackedPacket& tracked) {
+    return (kept >> tracked.packet & 1) != 0 && tracked.reading.shape == Shape::Plain;
   };
-  const auto opens = [&](const Passage& passage) {
-    return passage.role == Passage::Role::First && passage.committed && counts(passage);
+  const auto opens = [&](const TrackedPacket& tracked) {
+    return tracked.role == TrackedPacket::Role::First && tracked.committed && counts(tracked);
   };
-  for (const Passage& passage : all) {
-    if (opens(passage)) table_.hash(passage.leaving.inverse());  // for its prefetch
+  for (const TrackedPacket& tracked : all) {
+    if (opens(tracked)) table_.hash(tracked.leaving.inverse());  // for its prefetch
   }
-  for (Passage& passage : all) {
-    if (opens(passage)) {
-      if (const DropCause cause = record(passage); cause != DropCause::None) {
-        drops.add(passage.packet, cause);
-        kept &= ~just_packet(passage.packet);
+  for (TrackedPacket& tracked : all) {
+    if (opens(tracked)) {
+      if (const DropCause cause = record(tracked); cause != DropCause::None) {
+        drops.add(tracked.packet, cause);
+        kept &= ~just_packet(tracked.packet);
       }
     }
-    if (passage.role == Passage::Role::Member && counts(passage)) {
-      table_.advance(passage.handle, passage.reading.tuple, passage.reply, passage.reading.segment,
-                     *settings_, passage.now, tally_);
+    if (tracked.role == TrackedPacket::Role::Member && counts(tracked)) {
+      table_.advance(tracked.handle, tracked.reading.tuple, tracked.reply, tracked.reading.segment,
+                     *settings_, tracked.now, counters_);
     }
   }
   follow_first_fragments(kept);  // recording may have changed a translation
@@ -184,31 +184,31 @@ PacketMask Tracker::conclude(PacketMask kept, Drops& drops) noexcept {
 }
 
 // Since the look-up, another packet may have recorded the same connection, or taken its translation.
-DropCause Tracker::record(Passage& passage) noexcept {
-  const Tuple& arrived = passage.reading.tuple;
-  if (passage.handle.entry != Handle().entry) table_.remove(passage.handle, tally_.reopened, tally_);
-  const Progress start = (passage.reading.segment.has(Segment::kSyn) ? progress::kHandshake : 0) |
-                         (burst_->verdict[passage.packet] == Verdict::Pass ? progress::kToHost : 0);
-  const Tick expires = expiry_of(*settings_, arrived, start, passage.now);
+DropCause Tracker::record(TrackedPacket& tracked) noexcept {
+  const Tuple& arrived = tracked.reading.tuple;
+  if (tracked.handle.entry != Handle().entry) table_.remove(tracked.handle, counters_.reopened, counters_);
+  const Progress start = (tracked.reading.segment.has(Segment::kSyn) ? progress::kHandshake : 0) |
+                         (burst_->verdict[tracked.packet] == Verdict::Pass ? progress::kToHost : 0);
+  const Tick expires = expiry_of(*settings_, arrived, start, tracked.now);
 
   constexpr unsigned kMostTries = 64;
   for (unsigned tries = 0; tries < kMostTries; ++tries) {
     const Table::Insertion result =
-        table_.insert({arrived, passage.leaving.inverse(), start, expires}, passage.now, tally_);
+        table_.insert({arrived, tracked.leaving.inverse(), start, expires}, tracked.now, counters_);
     if (result == Table::Insertion::Done) return DropCause::None;
     if (result == Table::Insertion::Full)
       return enforced_.load(std::memory_order_relaxed) ? DropCause::ConntrackFull : DropCause::None;
-    if (Table::Hit hit; table_.find(arrived, passage.hashed, passage.now, hit)) {
-      passage.role = Passage::Role::Member;
-      passage.handle = hit.handle;
-      passage.reply = hit.reply;
-      return redirect(passage, hit.other.inverse()) ? DropCause::None : DropCause::NoNatPort;
+    if (Table::Hit hit; table_.find(arrived, tracked.hashed, tracked.now, hit)) {
+      tracked.role = TrackedPacket::Role::Member;
+      tracked.handle = hit.handle;
+      tracked.reply = hit.reply;
+      return redirect(tracked, hit.other.inverse()) ? DropCause::None : DropCause::NoNatPort;
     }
     if (result == Table::Insertion::OriginalTaken) continue;
     // Even without `snat`, another source port is the only way to tell the two apart.
-    Passage moved = passage;
-    if (!choose(moved, kSource, passage.source_range != nullptr ? *passage.source_range : NatRange()) ||
-        !redirect(passage, moved.leaving)) {
+    TrackedPacket moved = tracked;
+    if (!choose(moved, kSource, tracked.source_range != nullptr ? *tracked.source_range : NatRange()) ||
+        !redirect(tracked, moved.leaving)) {
       break;
     }
   }

@@ -5,17 +5,17 @@
 #include <atomic>
 #include <span>
 
-#include "weir/pipeline/action.h"
 #include "weir/modules/conntrack/fragments.h"
 #include "weir/modules/conntrack/nat_range.h"
 #include "weir/modules/conntrack/reader.h"
 #include "weir/modules/conntrack/table.h"
 #include "weir/packet/ct_state.h"
+#include "weir/pipeline/action.h"
 
 namespace weir::conntrack {
 
 // One packet and one connection. A packet in a tunnel may have several.
-struct Passage {
+struct TrackedPacket {
   enum class Role : uint8_t {
     None,    // untracked or invalid
     First,   // its connection is not in the table
@@ -70,23 +70,25 @@ class Tracker {
   // Once every packet has its verdict: the same for all that are left.
   void finish(Drops& drops) noexcept;
 
-  std::span<const Passage> passages() const { return {passages_, count_}; }  // of the last burst
-  const Tally& tally() const { return tally_; }
+  std::span<const TrackedPacket> tracked_packets() const {
+    return {tracked_packets_, count_};
+  }  // of the last burst
+  const TableCounters& counters() const { return counters_; }
 
  private:
-  static constexpr unsigned kMostPassages = 4 * kMaxBurst;
+  static constexpr unsigned kMostTracked = 4 * kMaxBurst;
 
   void look_up_afresh(PacketMask packets) noexcept;
-  void match_fragment(Passage& passage) noexcept;
-  uint32_t judge(Passage& passage) noexcept;
-  uint32_t judge_stranger(Passage& passage) const noexcept;
+  void match_fragment(TrackedPacket& tracked) noexcept;
+  uint32_t judge(TrackedPacket& tracked) noexcept;
+  uint32_t judge_stranger(TrackedPacket& tracked) const noexcept;
   void look_up_outermost(PacketMask packets) noexcept;
   void settle_side(PacketMask packets, Side side) noexcept;
-  bool choose(Passage& passage, Side side, const NatRange& range) noexcept;
-  bool is_free(const Passage& passage, const Tuple& leaving) const noexcept;
+  bool choose(TrackedPacket& tracked, Side side, const NatRange& range) noexcept;
+  bool is_free(const TrackedPacket& tracked, const Tuple& leaving) const noexcept;
   void follow_first_fragments(PacketMask packets) noexcept;
-  DropCause record(Passage& passage) noexcept;
-  bool redirect(Passage& passage, const Tuple& leaving) noexcept;
+  DropCause record(TrackedPacket& tracked) noexcept;
+  bool redirect(TrackedPacket& tracked, const Tuple& leaving) noexcept;
   uint32_t& notes(unsigned packet) const noexcept { return burst_->key.word[kWordNotes][packet]; }
 
   Table& table_;
@@ -94,23 +96,23 @@ class Tracker {
   const std::atomic<bool>& enforced_;
   const bool trial_;
   FirstFragments fragments_;
-  Tally tally_;
+  TableCounters counters_;
 
   // For the burst in hand.
   Burst* burst_ = nullptr;
   const Settings* settings_ = nullptr;
   Tick now_ = 0;
   PacketMask looked_ = 0;
-  PacketMask present_ = 0;    // have a passage in `current_`, whose headers are still the outermost
+  PacketMask present_ = 0;    // have an entry in `current_`, whose headers are still the outermost
   PacketMask wrapped_ = 0;    // since they were looked up
   PacketMask unwrapped_ = 0;  // perhaps, since they were last parsed
   PacketMask later_fragments_ = 0;
   PacketMask concluded_ = 0;
   PacketMask choosing_ = 0;  // have chosen a source, which the table does not know yet
   PacketMask owed_[2] = {};  // by side: still to be translated there
-  Passage* current_[kMaxBurst] = {};
+  TrackedPacket* current_[kMaxBurst] = {};
   unsigned count_ = 0;
-  Passage passages_[kMostPassages] = {};
+  TrackedPacket tracked_packets_[kMostTracked] = {};
 };
 
 }  // namespace weir::conntrack

@@ -25,80 +25,81 @@ void Tracker::translate(PacketMask packets, Side side, const NatRange& range, Dr
     if (present && !range.fits(current_[i]->reading.tuple)) continue;
     // It would otherwise leave with the address that was to be hidden.
     if ((notes(i) & ct::kInvalid) != 0) drops.add(i, DropCause::NatInvalid);
-    if (!present || current_[i]->role == Passage::Role::None) continue;
+    if (!present || current_[i]->role == TrackedPacket::Role::None) continue;
 
-    Passage& passage = *current_[i];
-    const bool is_chosen = passage.role == Passage::Role::Member ||
-                           (side == kSource ? passage.source_range != nullptr : passage.has_dnat);
+    TrackedPacket& tracked = *current_[i];
+    const bool is_chosen = tracked.role == TrackedPacket::Role::Member ||
+                           (side == kSource ? tracked.source_range != nullptr : tracked.has_dnat);
     if (!is_chosen) {
-      if (!choose(passage, side, range)) {
+      if (!choose(tracked, side, range)) {
         drops.add(i, DropCause::NoNatPort);
         continue;
       }
-      passage.committed = true;
+      tracked.committed = true;
       owed_[side] |= PacketMask{1} << i;
       if (side == kSource) {
-        passage.source_range = &range;
-        passage.leaving_hash = table_.hash(passage.leaving.inverse());
+        tracked.source_range = &range;
+        tracked.leaving_hash = table_.hash(tracked.leaving.inverse());
         choosing_ |= PacketMask{1} << i;
       } else {
-        passage.has_dnat = true;
+        tracked.has_dnat = true;
       }
     }
-    if (passage.leaving.differs_at(side, passage.reading.tuple))
+    if (tracked.leaving.differs_at(side, tracked.reading.tuple))
       notes(i) |= side == kSource ? ct::kSnat : ct::kDnat;
     settle_side(PacketMask{1} << i, side);
   }
 }
 
 // A destination is never refused: if it makes two connections alike, the source port gives way.
-bool Tracker::choose(Passage& passage, Side side, const NatRange& range) noexcept {
-  Tuple from = passage.leaving;
-  from.set_port(side, passage.reading.tuple.port(side));
-  NatChoices choices(range, side, passage.reading.tuple, from);
+bool Tracker::choose(TrackedPacket& tracked, Side side, const NatRange& range) noexcept {
+  Tuple from = tracked.leaving;
+  from.set_port(side, tracked.reading.tuple.port(side));
+  NatChoices choices(range, side, tracked.reading.tuple, from);
   for (Tuple choice; choices.next(choice);) {
-    if (side == kSource && !is_free(passage, choice)) continue;
-    passage.leaving = choice;
+    if (side == kSource && !is_free(tracked, choice)) continue;
+    tracked.leaving = choice;
     return true;
   }
   return false;
 }
 
-bool Tracker::is_free(const Passage& passage, const Tuple& leaving) const noexcept {
+bool Tracker::is_free(const TrackedPacket& tracked, const Tuple& leaving) const noexcept {
   const Tuple reply = leaving.inverse();
   const uint64_t hashed = table_.hash(reply);
   for (const unsigned i : Bits(choosing_)) {
-    const Passage& other = *current_[i];
+    const TrackedPacket& other = *current_[i];
     if (other.leaving_hash == hashed && other.leaving == leaving)
-      return other.reading.tuple == passage.reading.tuple;
+      return other.reading.tuple == tracked.reading.tuple;
   }
   Table::Hit hit;
-  return !table_.find(reply, hashed, passage.now, hit) || hit.other == passage.reading.tuple;
+  return !table_.find(reply, hashed, tracked.now, hit) || hit.other == tracked.reading.tuple;
 }
 
 // The table does not yet know a connection that began in this burst, and a rule on ports misses its later
 // fragments.
 void Tracker::follow_first_fragments(PacketMask packets) noexcept {
   for (const unsigned i : Bits(packets & later_fragments_ & present_)) {
-    Passage& later = *current_[i];
-    if (later.role != Passage::Role::First || later.reading.shape != Shape::LaterFragment) continue;
-    const Passage* const first = std::find_if(passages_, &later, [&](const Passage& other) {
-      return other.reading.shape == Shape::Plain && other.reading.tuple == later.reading.tuple &&
-             other.leaving != other.reading.tuple;
-    });
+    TrackedPacket& later = *current_[i];
+    if (later.role != TrackedPacket::Role::First || later.reading.shape != Shape::LaterFragment) continue;
+    const TrackedPacket* const first =
+        std::find_if(tracked_packets_, &later, [&](const TrackedPacket& other) {
+          return other.reading.shape == Shape::Plain && other.reading.tuple == later.reading.tuple &&
+                 other.leaving != other.reading.tuple;
+        });
     if (first != &later) redirect(later, first->leaving);
   }
 }
 
 // False if the packet has been wrapped or unwrapped since.
-bool Tracker::redirect(Passage& passage, const Tuple& leaving) noexcept {
-  const unsigned i = passage.packet;
-  if (leaving == passage.leaving) return true;
-  if ((present_ >> i & 1) == 0 || current_[i] != &passage) return false;
+bool Tracker::redirect(TrackedPacket& tracked, const Tuple& leaving) noexcept {
+  const unsigned i = tracked.packet;
+  if (leaving == tracked.leaving) return true;
+  if ((present_ >> i & 1) == 0 || current_[i] != &tracked) return false;
   for (const Side side : {kSource, kDestination}) {
-    if (leaving.differs_at(side, passage.leaving)) rewrite_side(*burst_, i, passage.reading, side, leaving);
+    if (leaving.differs_at(side, tracked.leaving)) rewrite_side(*burst_, i, tracked.reading, side, leaving);
   }
-  passage.leaving = leaving;
+  tracked.leaving = leaving;
   return true;
 }
 

@@ -46,17 +46,17 @@ void Tracking::add_counters(Report& stats, bool /*brief*/) {
 void Tracking::explain(const Notes& notes) {
   if (connections() == nullptr) return;
   Report& list = notes.json.list("connections");
-  for (const Passage& passage : connections()->trial_tracker().passages()) {
-    const bool is_reply = (passage.state & ct::kReply) != 0;
-    const bool is_translated = passage.leaving != passage.reading.tuple;
+  for (const TrackedPacket& tracked : connections()->trial_tracker().tracked_packets()) {
+    const bool is_reply = (tracked.state & ct::kReply) != 0;
+    const bool is_translated = tracked.leaving != tracked.reading.tuple;
     notes.before_stages +=
-        fmt::format("connection: {}{}{}\n", ct_state_name(passage.state), is_reply ? ", reply" : "",
-                    is_translated ? ", translated to " + print_tuple(passage.leaving) : "");
+        fmt::format("connection: {}{}{}\n", ct_state_name(tracked.state), is_reply ? ", reply" : "",
+                    is_translated ? ", translated to " + print_tuple(tracked.leaving) : "");
 
     Report& item = list.object();
-    item.add("ct_state", ct_state_name(passage.state));
+    item.add("ct_state", ct_state_name(tracked.state));
     item.add("reply", is_reply);
-    is_translated ? item.add("translated", tuple_report(passage.leaving))
+    is_translated ? item.add("translated", tuple_report(tracked.leaving))
                   : item.add("translated", std::nullopt);
   }
 }

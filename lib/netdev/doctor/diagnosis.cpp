@@ -200,7 +200,7 @@ class HostChecks {
   std::vector<Finding> findings_;
 };
 
-std::string json_or_null(const std::string& text) { return text.empty() ? "null" : json_string(text); }
+std::string json_or_null(const std::string& text) { return text.empty() ? "null" : yaml_quoted(text); }
 
 }  // namespace
 
@@ -234,7 +234,7 @@ std::string findings_json(std::span<const Finding> findings) {
   for (const Finding& each : findings) {
     json += fmt::format(R"({}{{"check":"{}","port":{},"level":"{}","text":{},"command":{}}})",
                         json.back() == '[' ? "" : ",", each.check, json_or_null(each.port),
-                        kLevelNames[static_cast<unsigned>(each.level)], json_string(each.text),
+                        kLevelNames[static_cast<unsigned>(each.level)], yaml_quoted(each.text),
                         json_or_null(each.command));
   }
   return json + "]}\n";

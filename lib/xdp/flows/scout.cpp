@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "weir/modules/conntrack/connections.h"
+#include "weir/modules/conntrack/tracking.h"
 #include "weir/pipeline/outputs.h"
 #include "weir/pipeline/rule_table.h"
 #include "weir/xdp/flows/flow_frame.h"
@@ -37,7 +38,7 @@ bool is_repeatable(const Treatment& treatment, const Policy& policy) {
   const bool copies = treatment.verdict == Treatment::Kind::Forward &&
                       treatment.target.find(kPortSeparator) != std::string::npos;
   return !copies && std::ranges::all_of(treatment.actions, [&](const ActionSpec& action) {
-    return is_repeatable(action, policy.connections() != nullptr);
+    return is_repeatable(action, policy.part<conntrack::Tracking>().connections() != nullptr);
   });
 }
 
@@ -94,13 +95,14 @@ const Journey& Scout::follow(const FlowKey& key) {
 
 bool Scout::is_established(const FlowKey& key) const {
   const bool is_invalid = (key.kind & (WEIR_FLOW_TCP | WEIR_FLOW_ACK)) == WEIR_FLOW_TCP;
-  const conntrack::Connections* const connections = policy_.connections();
+  const conntrack::Connections* const connections = policy_.part<conntrack::Tracking>().connections();
   return connections != nullptr && !is_invalid && connections->is_established_and_untranslated(tuple_of(key));
 }
 
 // The tracker sees every packet but those that are dropped before its first stage.
 bool Scout::depends_on_connection() const {
-  return policy_.connections() != nullptr && !policy_.connections()->trial_tracker().passages().empty();
+  return policy_.part<conntrack::Tracking>().connections() != nullptr &&
+         !policy_.part<conntrack::Tracking>().connections()->trial_tracker().tracked_packets().empty();
 }
 
 FlowObstacle Scout::obstacle_at(Journey::Visit visit) const {

@@ -4,8 +4,8 @@
 
 #include "weir/base/text.h"
 #include "weir/cls/bpf/bpf.h"
-#include "weir/packet/parser.h"
 #include "weir/config/yaml.h"
+#include "weir/packet/parser.h"
 
 namespace weir::test {
 
@@ -15,7 +15,7 @@ Bytes bpf_match(const std::string& keys) {
   return match;
 }
 
-Bytes filter_match(const std::string& expression) { return bpf_match("filter: " + json_string(expression)); }
+Bytes filter_match(const std::string& expression) { return bpf_match("filter: " + yaml_quoted(expression)); }
 Bytes bytecode_match(bpf::ClassicView program) {
   return bpf_match("bytecode: '" + bpf::print_bytecode(program) + "'");
 }

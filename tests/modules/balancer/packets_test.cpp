@@ -8,6 +8,12 @@
 namespace weir::test {
 namespace {
 
+std::string services_json(std::span<const balance::ServiceReport> services) {
+  Report report;
+  balance::add_services(report, services);
+  return report.json();
+}
+
 Bytes sent_back(const std::string& body, const Bytes& frame, std::string_view verdict = "tx") {
   InForce rules(two_ports(body));
   const auto [given, out] = Feeder(rules.policy).send(frame);
@@ -87,8 +93,7 @@ TEST(Balance, ABurstForManyServicesFaresAsItsFramesDoAlone) {
           << i;
     }
   }
-  EXPECT_EQ(balance::services_json(together.balancer.report({})),
-            balance::services_json(apart.balancer.report({})));
+  EXPECT_EQ(services_json(together.balancer.report({})), services_json(apart.balancer.report({})));
   EXPECT_GT(together.dropped_for(DropCause::NoBackend), 0);
 }
 
@@ -203,10 +208,10 @@ TEST(Balance, ExplainNamesTheBackendAndLeavesNoTrace) {
   const auto explained = [&](const Bytes& frame, ExplainFormat format = ExplainFormat::Text) {
     return explain(rig.policy, "f", {}, {.frame = frame}, format);
   };
-  const std::string untouched = balance::services_json(rig.balancer.report());
+  const std::string untouched = services_json(rig.balancer.report());
   const std::string first = explained(from_client(1));
   EXPECT_THAT(explained(ethernet(sized_ipv4(1500))), HasSubstr("too big to wrap"));
-  EXPECT_EQ(balance::services_json(rig.balancer.report()), untouched);
+  EXPECT_EQ(services_json(rig.balancer.report()), untouched);
   const unsigned backend = rig.send(from_client(1), 1);
   EXPECT_THAT(first, HasSubstr(fmt::format("service web: backend 198.51.100.{}, by the hash\n", backend)));
   rig.balancer.set_drain("web", backend_address(backend), true);

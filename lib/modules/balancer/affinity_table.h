@@ -40,11 +40,11 @@ struct FlowEntry {
 
 // Which backend each of one worker's flows has, in buckets of a cache line. That worker alone calls find,
 // vacancy and store; any thread may call the rest.
-class FlowTable {
+class AffinityTable {
  public:
   static constexpr unsigned kWays = 8;
 
-  explicit FlowTable(size_t flows)
+  explicit AffinityTable(size_t flows)
       : buckets_((flows + kWays - 1) / kWays), memory_(buckets_ * kWays * sizeof(uint64_t)) {}
 
   uint64_t* bucket(uint64_t hash) const noexcept {

@@ -8,7 +8,7 @@
 namespace weir {
 
 // Counts a burst's packets by the lengths that they arrived with. Belongs to one worker.
-class BurstTally {
+class BurstCounter {
  public:
   void begin(const Burst& burst) noexcept {
     lengths_ = burst.key.word[kWordLength];

@@ -1,10 +1,10 @@
-#include "weir/modules/balancer/flow_table.h"
+#include "weir/modules/balancer/affinity_table.h"
 
 #include <atomic>
 
 namespace weir::balance {
 
-FlowEntry FlowTable::peek(uint64_t hash, FlowTime now) const noexcept {
+FlowEntry AffinityTable::peek(uint64_t hash, FlowTime now) const noexcept {
   for (const uint64_t& place : std::span(bucket(hash), kWays)) {
     const FlowEntry entry = load(&place);
     if (entry.bits >> FlowEntry::kTagShift == FlowEntry::tag_of(hash) && entry.is_live(now)) return entry;
@@ -12,8 +12,8 @@ FlowEntry FlowTable::peek(uint64_t hash, FlowTime now) const noexcept {
   return {};
 }
 
-void FlowTable::sweep(FlowTime now, std::span<const uint8_t> is_gone,
-                      std::span<uint64_t> counts) const noexcept {
+void AffinityTable::sweep(FlowTime now, std::span<const uint8_t> is_gone,
+                          std::span<uint64_t> counts) const noexcept {
   uint64_t* const end = entries() + buckets_ * kWays;
   for (uint64_t* place = entries(); place != end; ++place) {
     FlowEntry entry{__atomic_load_n(place, __ATOMIC_RELAXED)};

@@ -1,4 +1,4 @@
-#include "weir/pipeline/burst_tally.h"
+#include "weir/pipeline/burst_counter.h"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@ namespace weir::test {
 namespace {
 
 // A capture may claim lengths whose sum needs more than 32 bits.
-TEST(BurstTally, CountsAnyChoiceOfPacketsExactly) {
+TEST(BurstCounter, CountsAnyChoiceOfPacketsExactly) {
   std::mt19937_64 random(1);
   const auto burst = std::make_unique<Burst>();
   for (unsigned round = 0; round < 2000; ++round) {
@@ -19,7 +19,7 @@ TEST(BurstTally, CountsAnyChoiceOfPacketsExactly) {
     uint64_t bytes = 0;
     for (const unsigned i : Bits(packets)) bytes += burst->wire_length(i);
 
-    BurstTally tally;
+    BurstCounter tally;
     TrafficCounter counter;
     tally.begin(*burst);
     tally.count(counter, packets);

@@ -1,4 +1,4 @@
-#include "weir/replay/journey.h"
+#include "weir/replay/packet_trace.h"
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@ namespace {
 
 class StepRecorder final : public Observer, public CopySink {
  public:
-  // With room for the longest journey, no step allocates.
+  // With room for the longest path, no step allocates.
   explicit StepRecorder(size_t stages) { looks.reserve(stages * (kMaxJumps + 2)); }
 
   void malformed(unsigned /*packet*/, Malformed why) noexcept override { cause = why; }
@@ -74,36 +74,36 @@ std::vector<Step> steps_of(const Policy& policy, const StepRecorder& recorder) {
 
 }  // namespace
 
-Journey follow(Policy& policy, const HostSpec& host, const Probe& probe) {
-  Journey journey{.in_port = find_in_port(probe.in_port, policy.ports()), .queue = probe.queue};
+PacketTrace follow(Policy& policy, const HostSpec& host, const Probe& probe) {
+  PacketTrace trace{.in_port = find_in_port(probe.in_port, policy.ports()), .queue = probe.queue};
   Bytes buffer = Bytes(kOfflineHeadroom, '\0') + probe.frame;
   const auto burst = std::make_unique<Burst>();
   burst->size = 1;
-  burst->in_port = journey.in_port;
-  burst->queue = journey.queue;
+  burst->in_port = trace.in_port;
+  burst->queue = trace.queue;
   burst->buffer[0] = buffer.data();
   burst->find_headroom = headroom_from_buffer;
   burst->set_frame(0, reinterpret_cast<uint8_t*>(buffer.data()) + kOfflineHeadroom, probe.frame.size(),
                    std::max<uint32_t>(probe.frame.size(), probe.wire_length));
-  journey.fields = fields_of_first(*burst);
+  trace.fields = fields_of_first(*burst);
 
   if (OfflineHost filter(host, policy.ports()); filter.select(*burst) != 0) {
-    journey.host_entry = filter.entry(0);
-    return journey;
+    trace.host_entry = filter.entry(0);
+    return trace;
   }
   StepRecorder recorder(policy.layout().stages.size());
   burst->copies = &recorder;
   Worker::uncounted(policy, recorder).process(*burst);
-  journey.malformed = recorder.cause;
-  journey.steps = steps_of(policy, recorder);
-  journey.copied_to = recorder.copied_to;
-  journey.by_default = recorder.by_default;
-  journey.dropped = recorder.dropped;
+  trace.malformed = recorder.cause;
+  trace.steps = steps_of(policy, recorder);
+  trace.copied_to = recorder.copied_to;
+  trace.by_default = recorder.by_default;
+  trace.dropped = recorder.dropped;
   for (const auto& part : policy.parts())
-    part->explain({journey.before_stages, journey.after_stages, journey.notes});
-  journey.verdict = burst->verdict[0];
-  journey.out_port = burst->out_port[0];
-  return journey;
+    part->explain({trace.before_stages, trace.after_stages, trace.notes});
+  trace.verdict = burst->verdict[0];
+  trace.out_port = burst->out_port[0];
+  return trace;
 }
 
 }  // namespace weir

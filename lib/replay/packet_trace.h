@@ -21,7 +21,7 @@ struct Step {
   std::optional<Verdict> decided;  // what the stage chose itself, in place of the rule's verdict
 };
 
-struct Journey {
+struct PacketTrace {
   PortIndex in_port = 0;
   uint16_t queue = 0;
   std::vector<Term> fields;  // as it arrived; without in_port, and none if it is malformed
@@ -43,6 +43,6 @@ struct Journey {
 
 // Changes no counter, and takes the packet to be within every rate limit. Only the writer's thread may call
 // it. Throws InputError if the probe's port is unknown.
-Journey follow(Policy& policy, const HostSpec& host, const Probe& probe);
+PacketTrace follow(Policy& policy, const HostSpec& host, const Probe& probe);
 
 }  // namespace weir
