@@ -24,7 +24,7 @@ constexpr double kLargeTriesSlowdown = 10;
 constexpr double kRoundSeconds = 0.04;
 
 // What the child leaves for its parent.
-struct Report {
+struct TrialProgress {
   TrialResult result;
   unsigned builds_done = 0;
   char error[256] = {};
@@ -46,7 +46,7 @@ double time_round(Side& side, std::span<uint32_t> answers) {
 }
 
 std::unique_ptr<AclLookup> fastest_acl(const RuleSet& set, std::span<const Header> trace,
-                                       const TrialOptions& options, unsigned builds, Report& report) {
+                                       const TrialOptions& options, unsigned builds, TrialProgress& report) {
   std::vector<std::unique_ptr<AclLookup>> built;
   for (const auto tries : {AclLookup::Tries::Small, AclLookup::Tries::Large}) {
     if (report.builds_done == builds) break;
@@ -110,7 +110,8 @@ TraceResult describe_trace(const engine::View& view, const TraceRun& run, bool i
   return result;
 }
 
-void measure_set(const RuleSet& set, const TrialOptions& options, unsigned acl_builds, Report& report) {
+void measure_set(const RuleSet& set, const TrialOptions& options, unsigned acl_builds,
+                 TrialProgress& report) {
   std::vector<TraceRun> runs = {{make_trace(set.rules, kTraceHeaders, options.seed)}};
   EngineLookup weir(set.rules, runs[0].trace, options.ipv6);
   const std::unique_ptr<AclLookup> acl = fastest_acl(set, runs[0].trace, options, acl_builds, report);
@@ -141,7 +142,7 @@ void measure_set(const RuleSet& set, const TrialOptions& options, unsigned acl_b
 }
 
 [[noreturn]] void be_child(const RuleSet& set, const TrialOptions& options, const HugePages& pages,
-                           unsigned acl_builds, Report& report) {
+                           unsigned acl_builds, TrialProgress& report) {
   try {
     ::dup2(STDERR_FILENO, STDOUT_FILENO);  // DPDK's chatter is not data
     HugePages::leave_to_parent();
@@ -158,10 +159,10 @@ void measure_set(const RuleSet& set, const TrialOptions& options, unsigned acl_b
 
 TrialResult run_trial(const RuleSet& set, const TrialOptions& options, const HugePages& pages) {
   void* const memory =
-      ::mmap(nullptr, sizeof(Report), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+      ::mmap(nullptr, sizeof(TrialProgress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw_errno("mapping memory");
-  const auto unmap = [](Report* mapped) { ::munmap(mapped, sizeof(Report)); };
-  const std::unique_ptr<Report, decltype(unmap)> report(new (memory) Report, unmap);
+  const auto unmap = [](TrialProgress* mapped) { ::munmap(mapped, sizeof(TrialProgress)); };
+  const std::unique_ptr<TrialProgress, decltype(unmap)> report(new (memory) TrialProgress, unmap);
 
   // After a build has run out of time, try again with only those before it.
   for (unsigned builds = options.with_acl ? 2 : 0;; builds = std::exchange(report->builds_done, 0)) {

@@ -8,6 +8,9 @@
 
 namespace weir {
 
+// No bucket of a rule's takes longer than this to fill.
+inline constexpr uint64_t kLongestBurstSeconds = 3600;
+
 // Fine enough that a small frame at the highest rate costs about 80, and good for nine years.
 using Ticks = uint64_t;
 inline constexpr Ticks kTicksPerNanosecond = 64;

@@ -279,7 +279,7 @@ void Reloader::adopt_settings(Config& next) noexcept {
 
 void Reloader::log(std::string line) noexcept {
   last_event_ = on_one_line(std::move(line));
-  hooks_.log(last_event_);  // the service's, which does not throw
+  hooks_.log(last_event_);  // the dispatcher's, which does not throw
 }
 
 void Reloader::log_failure(std::string_view doing, const std::filesystem::path& file,

@@ -1,5 +1,5 @@
 // How packets that are decided in the kernel, and never reach a worker, still show in captures and top
-// talkers. Policy::early_samples() gives the one that belongs to a policy.
+// talkers. The sampling module's Sampler is the one that belongs to a policy.
 #pragma once
 
 #include <cstdint>

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "weir/modules/police/policer.h"
+#include "weir/base/token_bucket.h"
 #include "weir/replay/capture.h"
 
 namespace weir {

@@ -89,8 +89,8 @@ Answered read_reply(ByteView reply) {
 class FuzzedDaemon {
  public:
   FuzzedDaemon(const ControlSocket& socket, const std::filesystem::path& scratch)
-      : service_(policy_, parse_config(kServedRules, scratch / "rules.yaml"), socket,
-                 {.log = [](std::string_view) {}}, {}) {}
+      : dispatcher_(policy_, parse_config(kServedRules, scratch / "rules.yaml"), socket,
+                    {.log = [](std::string_view) {}}, {}) {}
 
   // Returns the output of the last request.
   std::string serve(ByteView stream) {
@@ -120,7 +120,7 @@ class FuzzedDaemon {
 
   std::string answer(Connection& connection) {
     const Version before = policy_.version();
-    service_.answer(connection.request(), {}, {}, connection.listener, connection.reply());
+    dispatcher_.answer(connection.request(), {}, connection.caller, connection.reply());
     Answered answered = read_reply(connection.reply());
     if (!answered.ok && policy_.version() != before) throw Error("a refused request changed the policy");
     connection.reply().clear();
@@ -130,12 +130,12 @@ class FuzzedDaemon {
     burst_.size = 1;
     burst_.set_frame(0, reinterpret_cast<uint8_t*>(frame.data()), frame.size(), frame.size());
     worker_.process(burst_);
-    service_.keep_house();
+    dispatcher_.keep_house({});
     return std::move(answered.output);
   }
 
   Policy policy_{{.ports = {"wan", "lan"}}};
-  control::Service service_;
+  control::Dispatcher dispatcher_;
   Worker worker_{policy_, 0};
   Burst burst_{};
 };

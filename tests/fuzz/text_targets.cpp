@@ -7,6 +7,7 @@
 #include "weir/config/install.h"
 #include "weir/config/loose_tables.h"
 #include "weir/config/shadow.h"
+#include "weir/import/classbench/import_classbench.h"
 #include "weir/import/ovs/import_ovs.h"
 #include "weir/import/tc/import_tc.h"
 #include "weir/modules/sets/lists/list_reader.h"

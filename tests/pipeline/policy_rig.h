@@ -6,8 +6,8 @@
 
 #include "tests/support/flower_model.h"
 #include "tests/support/frames.h"
-#include "weir/pipeline/action.h"
 #include "weir/cls/flower/flower.h"
+#include "weir/pipeline/module.h"
 #include "weir/pipeline/worker.h"
 
 namespace weir::test {

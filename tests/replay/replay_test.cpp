@@ -108,7 +108,8 @@ TEST_F(Replay, OnlyTheFirstMatchCounts) {
       counters_json(*policy_),
       testing::EndsWith(
           R"("rules":[{"stage":"s","name":"a","packets":0,"bytes":0},)"
-          R"({"stage":"s","name":"b","packets":1,"bytes":42},{"stage":"s","name":"c","packets":0,"bytes":0}])"));
+          R"({"stage":"s","name":"b","packets":1,"bytes":42},{"stage":"s","name":"c","packets":0,"bytes":0}]})"
+          "\n"));
 }
 
 TEST_F(Replay, TracesAndWritesEachVerdict) {
@@ -154,7 +155,7 @@ TEST_F(Replay, HostTrafficKeepsItsPlaceAndMeetsNoRule) {
   EXPECT_EQ(result_.host.packets, written("pass.pcap").size());
   EXPECT_EQ(policy_->find_rule(0, "all")->traffic.packets, 5000 - result_.host.packets);
   EXPECT_THAT(counters_json(*policy_, {.host = result_.host}),
-              testing::StartsWith(R"("packets":5000,"bytes":210000,)"));
+              testing::StartsWith(R"({"packets":5000,"bytes":210000,)"));
   EXPECT_EQ(play(text, {ethernet(arp(1))}, {.in_port = "../up"}), "drop ");
 }
 

@@ -67,8 +67,7 @@ class ConnectionFilter {
     }
   }
   static bool has_address(const Term& wanted, const Tuple& tuple, conntrack::Side side) {
-    return wanted.ipv6 == tuple.is_ipv6() &&
-           wanted.holds(conntrack::address_number(tuple.address(side), wanted.ipv6));
+    return wanted.ipv6 == tuple.is_ipv6() && wanted.holds(address_number(tuple.address(side), wanted.ipv6));
   }
   static bool has_port(const Term& wanted, const Tuple& tuple, conntrack::Side side) {
     return tuple.has_port(side) && wanted.holds(tuple.port(side));

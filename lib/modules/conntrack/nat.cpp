@@ -62,7 +62,7 @@ class NatType final : public ActionType {
                          field == Field::SrcIp && range.ipv6 != 0, first, first + count - 1});
     };
     std::string addresses =
-        span(Field::SrcIp, conntrack::address_number(range.first_address, range.ipv6 != 0), range.addresses);
+        span(Field::SrcIp, address_number(range.first_address, range.ipv6 != 0), range.addresses);
     if (range.ports == 0) return addresses;
     return fmt::format("{{{}port: {}}}", range.addresses != 0 ? "ip: " + addresses + ", " : "",
                        span(Field::SrcPort, range.first_port, range.ports));
@@ -85,7 +85,7 @@ class NatType final : public ActionType {
     if (more >= conntrack::kMostNatAddresses)
       node.fail(
           fmt::format("the range of {} may have at most {} addresses", name_, conntrack::kMostNatAddresses));
-    range.first_address = conntrack::address_words(term.first, term.ipv6);
+    range.first_address = address_words(term.first, term.ipv6);
     range.addresses = static_cast<uint32_t>(more) + 1;
     range.ipv6 = term.ipv6 ? 1 : 0;
   }

@@ -17,18 +17,6 @@ std::string print_end(const Tuple& tuple, Side side) {
 
 }  // namespace
 
-FieldValue address_number(const AddressWords& words, bool ipv6) noexcept {
-  FieldValue number = 0;
-  for (unsigned part = 0; part < (ipv6 ? 4 : 1); ++part) number = number << 32 | words[part];
-  return number;
-}
-
-AddressWords address_words(FieldValue number, bool ipv6) noexcept {
-  AddressWords words{};
-  for (unsigned part = ipv6 ? 4 : 1; part-- > 0; number >>= 32) words[part] = static_cast<uint32_t>(number);
-  return words;
-}
-
 std::string print_address(const Tuple& tuple, Side side) {
   const AddressWords words = tuple.address(side);
   return tuple.is_ipv6() ? print_ipv6(address_number(words, true)) : print_ipv4(words[0]);

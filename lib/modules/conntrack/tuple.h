@@ -5,6 +5,7 @@
 #include <bit>
 #include <string>
 
+#include "weir/packet/address_words.h"
 #include "weir/packet/header_editor.h"
 #include "weir/packet/match.h"
 
@@ -106,9 +107,6 @@ inline uint64_t hash_tuple(const Tuple& tuple, const HashKey& key) noexcept {
   }
   return fold(hash ^ key[6], key[7] | 1);
 }
-
-FieldValue address_number(const AddressWords& words, bool ipv6) noexcept;
-AddressWords address_words(FieldValue number, bool ipv6) noexcept;
 
 std::string print_address(const Tuple& tuple, Side side);
 std::string print_protocol(const Tuple& tuple);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weir/base/token_bucket.h"
 #include "weir/pipeline/action.h"
 
 namespace weir {
@@ -16,9 +17,6 @@ struct PoliceSpec {
   uint8_t ipv4_prefix = 32;
   uint8_t ipv6_prefix = 128;
 };
-
-// No bucket takes longer than this to fill.
-inline constexpr uint64_t kLongestBurstSeconds = 3600;
 
 // Drops what exceeds the rate. Its clock is Burst::nanoseconds, or else the machine's.
 std::unique_ptr<Action> make_policer(const PoliceSpec& spec);

@@ -1,13 +1,13 @@
 #include <fmt/core.h>
 
-#include "weir/pipeline/argument.h"
-#include "weir/modules/conntrack/tuple.h"
-#include "weir/modules/tunnel/tunnel_wrapper.h"
 #include "weir/base/text.h"
+#include "weir/modules/tunnel/tunnel_wrapper.h"
 #include "weir/packet/address_text.h"
+#include "weir/packet/address_words.h"
 #include "weir/packet/ether.h"
 #include "weir/packet/flow_hash.h"
 #include "weir/packet/term_text.h"
+#include "weir/pipeline/argument.h"
 
 namespace weir {
 namespace {
@@ -35,7 +35,7 @@ Term parse_one_address(Field field, const Node& node) {
 }
 
 std::string print_endpoint(const AddressWords& words, bool ipv6) {
-  return print_term({.field = Field::SrcIp, .ipv6 = ipv6, .first = conntrack::address_number(words, ipv6)});
+  return print_term({.field = Field::SrcIp, .ipv6 = ipv6, .first = address_number(words, ipv6)});
 }
 
 // Whether the node holds the second word, as opposed to the first.
@@ -61,8 +61,8 @@ class PushTunnelType final : public ActionType {
     if (source.ipv6 != destination.ipv6)
       argument.find("dst_ip")->fail("src_ip and dst_ip must both be IPv4 or both be IPv6");
     TunnelSpec spec = usual_tunnel(kind_, source.ipv6);
-    spec.source = conntrack::address_words(source.first, source.ipv6);
-    spec.destination = conntrack::address_words(destination.first, destination.ipv6);
+    spec.source = address_words(source.first, source.ipv6);
+    spec.destination = address_words(destination.first, destination.ipv6);
     if (has_vni()) spec.key = parse_action_number(require(argument, "vni"), "vni", 0, 0xffffff);
     for (const Member& member : argument.members()) read_option(member.key.text(), member.value, spec);
     return encode_argument(spec);

@@ -1,2 +1,2 @@
 find_package(OpenSSL REQUIRED)
-weir_test(health unit weir_balancer_watch weir_config OpenSSL::SSL)
+weir_test(health unit weir_balancer_watch weir_modules OpenSSL::SSL)
