@@ -2,12 +2,12 @@
 #include <fmt/format.h>
 
 #include "bench/commands.h"
+#include "bench/gnuplot.h"
 #include "bench/lookup/lookup_chart.h"
 #include "bench/lookup/lookup_trial.h"
 #include "bench/lookup/lookup_worst.h"
 #include "bench/measure.h"
 #include "bench/options.h"
-#include "bench/svg.h"
 #include "weir/base/text.h"
 #include "weir/telemetry/report.h"
 
@@ -81,9 +81,10 @@ int run_lookup(int argc, char** argv) {
   add("acl-limit", po::value(&trial.acl_build_limit)->default_value(trial.acl_build_limit),
       "seconds for a build of rte_acl");
   add("no-acl", po::bool_switch(&alone), "measure weir alone");
-  add("chart", po::value(&chart), "draw the results into this SVG file");
+  add("chart", po::value(&chart), "draw the results into this SVG file, with gnuplot");
   add("json", po::bool_switch(&json), "print JSON");
   if (!parse_options(argc, argv, options, "rules")) return 0;
+  if (!chart.empty()) require_gnuplot();
   if (trial.rounds == 0) throw InputError("weir-bench: --rounds must be at least 1");
   if (trial.aimed && !chart.empty()) throw InputError("weir-bench: --worst has no chart");
   trial.with_acl = !alone;
@@ -132,7 +133,7 @@ int run_lookup(int argc, char** argv) {
     report.add("targets_met", met);
   }
   if (json) fmt::print("{}", report.json());
-  if (!chart.empty()) write_chart(chart, draw_lookup_chart(sets, results));
+  if (!chart.empty()) draw_lookup_chart(chart, sets, results);
   return 0;
 }
 

@@ -2,35 +2,26 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "bench/svg.h"
+#include "bench/gnuplot.h"
 
 namespace weir::bench {
 
-std::string draw_lookup_chart(std::span<const RuleSet> sets, std::span<const TrialResult> results) {
-  constexpr std::string_view kOwnColour = "#0072b2";
-  constexpr double kLeft = 180;
-  constexpr double kLongest = 600;
-  constexpr double kPitch = 22;
-  double fastest = 1e-9;
-  for (const TrialResult& result : results) fastest = std::max({fastest, result.weir.mpps, result.acl.mpps});
-
-  std::string out = svg_text(20, 30, "Lookups on one core, and the ratio of their rates", kHeadingStyle);
-  out += svg_text(700, 30, "weir", fmt::format("font-weight='bold' fill='{}'", kOwnColour));
-  out += svg_text(750, 30, "rte_acl", fmt::format("font-weight='bold' fill='{}'", kPeerColour));
-  double y = 60;
-  for (size_t i = 0; i < sets.size(); ++i, y += kPitch) {
-    const double own = results[i].weir.mpps;
-    const double peer = results[i].acl.mpps;
-    out += svg_text(kLeft - 10, y + 4, sets[i].name, "text-anchor='end'");
-    out += svg_bar(kLeft, y - 8, kLongest * own / fastest, 8, kOwnColour);
-    if (peer == 0) continue;
-    out += svg_bar(kLeft, y, kLongest * peer / fastest, 8, kPeerColour);
-    out += svg_text(kLeft + kLongest * std::max(own, peer) / fastest + 6, y + 4,
-                    fmt::format("{:.1f}", own / peer));
-  }
-  return svg_document("weir-bench lookup", y, out);
+void draw_lookup_chart(const std::string& file, std::span<const RuleSet> sets,
+                       std::span<const TrialResult> results) {
+  std::string rows;
+  for (size_t i = 0; i < sets.size(); ++i)
+    rows += fmt::format("{} {} {}\n", gnuplot_cell(sets[i].name), results[i].weir.mpps, results[i].acl.mpps);
+  draw_chart(file, 110 + 22 * sets.size(), gnuplot_data("rates", rows) + R"(
+set title "Millions of lookups a second on one core, and the ratio of the rates"
+set key above right
+set xrange [0:*]
+set offsets 0, graph 0.05, 0, 0
+set yrange [|$rates| - 0.4:-0.6]
+set grid xtics
+plot $rates using (0):0:(0):2:($0 - 0.36):0:yticlabels(1) with boxxyerror linetype 1 title "weir", \
+     $rates using (0):0:(0):3:0:($0 + 0.36) with boxxyerror linetype 4 title "rte_acl", \
+     $rates using ($2 > $3 ? $2 : $3):0:($3 > 0 ? sprintf("%.1f", $2 / $3) : "") with labels left offset 0.5, 0 notitle
+)");
 }
 
 }  // namespace weir::bench

@@ -7,6 +7,7 @@
 namespace weir::bench {
 
 // As SVG: a bar for each side of each set. There is a result for each set.
-std::string draw_lookup_chart(std::span<const RuleSet> sets, std::span<const TrialResult> results);
+void draw_lookup_chart(const std::string& file, std::span<const RuleSet> sets,
+                       std::span<const TrialResult> results);
 
 }  // namespace weir::bench

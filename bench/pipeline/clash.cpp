@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "bench/commands.h"
+#include "bench/gnuplot.h"
 #include "bench/measure.h"
 #include "bench/options.h"
 #include "bench/pipeline/clash_chart.h"
 #include "bench/pipeline/clash_workload.h"
-#include "bench/svg.h"
 #include "weir/base/text.h"
 #include "weir/telemetry/report.h"
 
@@ -108,9 +108,10 @@ int run_clash(int argc, char** argv) {
   add("rounds", po::value(&rounds)->default_value(rounds), "turns that each case gets in memory");
   add("seconds", po::value(&seconds)->default_value(seconds), "of traffic for each case on veth");
   add("no-live", po::bool_switch(&offline), "leave out the run on veth, which needs root");
-  add("chart", po::value(&chart), "draw the results into this SVG file");
+  add("chart", po::value(&chart), "draw the results into this SVG file, with gnuplot");
   add("json", po::bool_switch(&json), "print JSON");
   if (!parse_options(argc, argv, options)) return 0;
+  if (!chart.empty()) require_gnuplot();
   if (rounds == 0 || rounds > 1000) throw InputError("weir-bench: --rounds takes 1 to 1000");
   if (!(seconds >= 0.01 && seconds <= 60)) throw InputError("weir-bench: --seconds takes 0.01 to 60");
   for (const std::string& type : types) {
@@ -143,7 +144,7 @@ int run_clash(int argc, char** argv) {
   }
 
   if (json) fmt::print("{}", clash_json(memory, live));
-  if (!chart.empty()) write_chart(chart, draw_clash_chart(memory, live));
+  if (!chart.empty()) draw_clash_chart(chart, memory, live);
   return 0;
 }
 

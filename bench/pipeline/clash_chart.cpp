@@ -2,115 +2,83 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cmath>
-
+#include "bench/gnuplot.h"
 #include "bench/pipeline/clash_workload.h"
-#include "bench/svg.h"
 
 namespace weir::bench {
 namespace {
 
-constexpr std::string_view kTypeColours[] = {"#0072b2", "#009e73", "#d55e00"};
-constexpr double kPlotWidth = 340;
-constexpr double kPlotTop = 84;
-constexpr double kPlotHeight = 200;
-constexpr double kBarsTop = 392;
-constexpr double kBarPitch = 22;
-
-std::string with_commas(size_t count) {
-  return count < 1000 ? std::to_string(count)
-                      : fmt::format("{},{:03}", with_commas(count / 1000), count % 1000);
-}
-
-std::string draw_rates(const std::vector<MemoryResult>& results, Hit hit, double left,
-                       std::string_view title) {
-  double fastest = 1;
-  double decades = 1;
-  for (const MemoryResult& result : results) {
-    fastest = std::max(fastest, result.mpps);
-    decades = std::max(decades, std::log10(static_cast<double>(result.rules)));
-  }
-  const int step = 10 * static_cast<int>(std::ceil(fastest / 60));
-  const double top = step * std::ceil(fastest / step);
-  const auto x_of = [&](size_t rules) {
-    return left + kPlotWidth * std::log10(static_cast<double>(rules)) / decades;
-  };
-  const auto y_of = [&](double mpps) { return kPlotTop + kPlotHeight * (1 - mpps / top); };
-
-  std::string out = svg_text(left, kPlotTop - 14, title);
-  for (int mpps = 0; mpps <= top; mpps += step) {
-    out += svg_line(left, y_of(mpps), left + kPlotWidth, y_of(mpps));
-    out += svg_text(left - 8, y_of(mpps) + 4, std::to_string(mpps), "text-anchor='end'");
-  }
-  for (size_t rules = 1; x_of(rules) < left + kPlotWidth + 1; rules *= 10)
-    out += svg_text(x_of(rules), y_of(0) + 18, with_commas(rules), "text-anchor='middle'");
-  out += svg_text(left + kPlotWidth / 2, y_of(0) + 36, "rules", "text-anchor='middle'");
-
+// A line for each stage type that was measured.
+std::string plot_rates(const std::vector<MemoryResult>& results, Hit hit, std::string_view title) {
+  std::string data;
+  std::string lines;
   for (size_t type = 0; type < std::size(kClashTypes); ++type) {
-    std::string points;
+    std::string rows;
     for (const MemoryResult& result : results) {
-      if (result.type != kClashTypes[type] || result.frame_size != 64 ||
-          (result.hit != hit && result.rules != 1))
-        continue;
-      points += fmt::format("{:.1f},{:.1f} ", x_of(result.rules), y_of(result.mpps));
-      out += fmt::format("<circle cx='{:.1f}' cy='{:.1f}' r='3' fill='{}'/>\n", x_of(result.rules),
-                         y_of(result.mpps), kTypeColours[type]);
+      if (result.type == kClashTypes[type] && result.frame_size == 64 &&
+          (result.hit == hit || result.rules == 1))
+        rows += fmt::format("{} {}\n", result.rules, result.mpps);
     }
-    out += fmt::format("<polyline points='{}' fill='none' stroke='{}' stroke-width='2'/>\n", points,
-                       kTypeColours[type]);
+    if (rows.empty()) continue;
+    data += gnuplot_data(kClashTypes[type], rows);
+    lines += fmt::format("${0} with linespoints linetype {1} title '{0}', ", kClashTypes[type], type + 1);
   }
-  return out;
+  return fmt::format("{}set title '{}'\nplot {}\n", data, title, lines);
 }
 
-std::string draw_bars(const std::vector<LiveResult>& results) {
-  constexpr double kLeft = 300;
-  constexpr double kLongest = 340;
-  double fastest = 1e-9;
-  for (const LiveResult& result : results) fastest = std::max(fastest, result.mpps);
-  std::string out = svg_text(20, kBarsTop - 26, "Live on veth, 64-byte frames: millions of packets a second",
-                             kHeadingStyle);
-  double y = kBarsTop;
+std::string plot_live(const std::vector<LiveResult>& results) {
+  std::string rows;
   for (const LiveResult& result : results) {
-    std::string_view colour = kPeerColour;
-    for (size_t type = 0; type < std::size(kClashTypes); ++type) {
-      if (result.filter == fmt::format("weir {}", kClashTypes[type])) colour = kTypeColours[type];
-    }
-    const double length = kLongest * result.mpps / fastest;
-    out += svg_text(20, y + 4, result.filter);
-    out += svg_text(kLeft - 10, y + 4,
-                    result.rules == 1 ? "one rule"
-                                      : fmt::format(fmt::runtime(result.flows == 1 ? "last of {} rules"
-                                                                                   : "{} rules and flows"),
-                                                    with_commas(result.rules)),
-                    "text-anchor='end'");
-    out += svg_bar(kLeft, y - 8, length, 15, colour);
-    out += svg_text(kLeft + length + 6, y + 4,
-                    !result.failure.empty()
-                        ? "not measured"
-                        : fmt::format("{:.2f}{}", result.mpps,
-                                      result.generator_is_limit ? ", the generator's limit" : ""));
-    y += kBarPitch;
+    size_t type = 0;  // the one past weir's is the peers' colour
+    while (type < std::size(kClashTypes) && result.filter != fmt::format("weir {}", kClashTypes[type]))
+      ++type;
+    const std::string load = result.rules == 1   ? "one rule"
+                             : result.flows == 1 ? fmt::format("last of {} rules", result.rules)
+                                                 : fmt::format("{} rules and flows", result.rules);
+    const std::string figure = !result.failure.empty()
+                                   ? "not measured"
+                                   : fmt::format("{:.2f}{}", result.mpps,
+                                                 result.generator_is_limit ? ", the generator's limit" : "");
+    rows += fmt::format("{} {} {} {}\n", gnuplot_cell(result.filter + ": " + load), result.mpps, type + 1,
+                        gnuplot_cell(figure));
   }
-  return out;
+  return gnuplot_data("live", rows) + R"(
+set title "Live on veth, 64-byte frames: millions of packets a second"
+set origin 0, 0
+set size 1, 1 - share
+unset logscale
+unset xlabel
+unset ylabel
+set grid xtics noytics
+stats $live using 2 nooutput
+set xrange [0:1.7 * STATS_max + 0.01]
+set yrange [|$live| - 0.4:-0.6]
+plot $live using (0):0:(0):2:($0 - 0.35):($0 + 0.35):3:yticlabels(1) with boxxyerror linecolor variable notitle, \
+     $live using 2:0:4 with labels left offset 0.5, 0 notitle
+)";
 }
 
 }  // namespace
 
-std::string draw_clash_chart(const std::vector<MemoryResult>& memory, const std::vector<LiveResult>& live) {
-  const double height =
-      live.empty() ? kPlotTop + kPlotHeight + 50 : kBarsTop + kBarPitch * static_cast<double>(live.size());
-  std::string out =
-      svg_text(20, 30, "In memory, one core, 64-byte frames: millions of packets a second", kHeadingStyle);
-  double x = 660;
-  for (size_t type = 0; type < std::size(kClashTypes); ++type) {
-    out +=
-        svg_text(x, 30, kClashTypes[type], fmt::format("font-weight='bold' fill='{}'", kTypeColours[type]));
-    x += 20 + 8 * static_cast<double>(kClashTypes[type].size());
-  }
-  out += draw_rates(memory, Hit::Last, 55, "One flow, which matches the last rule");
-  out += draw_rates(memory, Hit::Spread, 480, "A flow for each rule, up to 65,536");
-  return svg_document("weir-bench clash", height, out + (live.empty() ? "" : draw_bars(live)));
+void draw_clash_chart(const std::string& file, const std::vector<MemoryResult>& memory,
+                      const std::vector<LiveResult>& live) {
+  constexpr size_t kRatesHeight = 340;
+  const size_t height = kRatesHeight + (live.empty() ? 0 : 90 + 22 * live.size());
+  std::string script = fmt::format("share = {}.0 / {}", kRatesHeight, height) + R"(
+set multiplot
+set size 0.5, share
+set origin 0, 1 - share
+set logscale x
+set yrange [0:*]
+set grid ytics
+set key bottom left
+set xlabel "rules"
+set ylabel "Mpps in memory, one core, 64 bytes"
+)";
+  script += plot_rates(memory, Hit::Last, "One flow, which matches the last rule");
+  script += "set origin 0.5, 1 - share\nset yrange [0:GPVAL_Y_MAX]\n";
+  script += plot_rates(memory, Hit::Spread, "A flow for each rule, up to 65,536");
+  draw_chart(file, height, script + (live.empty() ? "" : plot_live(live)) + "unset multiplot\n");
 }
 
 }  // namespace weir::bench

@@ -6,6 +6,7 @@
 namespace weir::bench {
 
 // As SVG: the rates in memory against the number of rules, and below them the live run if there was one.
-std::string draw_clash_chart(const std::vector<MemoryResult>& memory, const std::vector<LiveResult>& live);
+void draw_clash_chart(const std::string& file, const std::vector<MemoryResult>& memory,
+                      const std::vector<LiveResult>& live);
 
 }  // namespace weir::bench
