@@ -126,10 +126,11 @@ std::string describe_hung_workers(const PortsReport& ports) {
 std::string status_text(const DaemonState& state) {
   const Deadline now = std::chrono::steady_clock::now();
   const Policy& policy = state.policy;
-  std::string text = fmt::format(
-      "weir {} is running: pid {}, up {}\nrule file:   {}\npolicy:      version {}, default {}\n",
-      WEIR_VERSION, getpid(), print_duration(time_between(state.started, now)),
-      shown_name(state.reloader.settings().file), policy.version(), print_verdict(policy.layout().unmatched));
+  std::string text =
+      fmt::format("weir {} is running: pid {}, up {}\nrule file:   {}\npolicy:      version {}, default {}\n",
+                  WEIR_VERSION, getpid(), print_duration(time_between(state.started, now)),
+                  printable(shown_name(state.reloader.settings().file)), policy.version(),
+                  print_verdict(policy.layout().unmatched));
   if (state.saver != nullptr) text += state.saver->text(false);
   text += fmt::format("on exit:     {}\n", on_exit_name(state));
   if (!state.ports.hung_lcores.empty()) text += "HUNG:        " + describe_hung_workers(state.ports) + "\n";
