@@ -107,7 +107,7 @@ void Balancer::commit() noexcept {
     draft_->retired.front().parts.push_back(old);
   }
   settings_ = std::move(draft_->settings);
-  if (flows_) retire(draft_->retired);
+  if (flows_) free_later(draft_->retired);
   watch_list_changed_ = true;
   draft_.reset();
 }
@@ -125,7 +125,7 @@ void Balancer::switch_over(const ServiceState* from, const ServiceState* to) noe
   }
 }
 
-void Balancer::retire(std::list<Retired>& one) noexcept {
+void Balancer::free_later(std::list<Retired>& one) noexcept {
   one.front().token = policy_.start_grace_period();
   retired_.splice(retired_.end(), one);
   signal_at_ = Clock::time_point();
@@ -150,7 +150,7 @@ void Balancer::edit(std::string_view service, const std::function<void(ServiceSt
   std::list<Retired> retired{{.parts = {old}}};
   switch_over(old.get(), next.get());
   states_.find(service)->second = std::move(next);
-  retire(retired);
+  free_later(retired);
 }
 
 void Balancer::add_backend(std::string_view service, const BackendSpec& backend) {

@@ -110,7 +110,7 @@ class Balancer final : public PolicyPart {
   void finish(ServiceState& state, std::string_view key);
   void edit(std::string_view service, const std::function<void(ServiceState&)>& change);
   void switch_over(const ServiceState* from, const ServiceState* to) noexcept;
-  void retire(std::list<Retired>& one) noexcept;
+  void free_later(std::list<Retired>& one) noexcept;
   void follow_monitor();
   void signal_readiness();
   bool is_ready(const ServiceState& state) const;
