@@ -142,7 +142,6 @@ inline constexpr FieldInfo kFields[] = {
 // clang-format on
 
 inline constexpr unsigned kFieldCount = std::size(kFields);
-inline constexpr unsigned kFrameFields = static_cast<unsigned>(Field::Mark);  // those that `explain` shows
 
 constexpr const FieldInfo& field_info(Field field) { return kFields[static_cast<unsigned>(field)]; }
 constexpr bool is_note(Field field) { return !field_info(field).has(trait::kInFrame); }

@@ -15,7 +15,6 @@ namespace weir {
 namespace {
 
 std::string bare_value(const Term& term) {
-  if (term.field == Field::IpFlags && term.first == 0) return "nofrag";
   const std::string text = print_term(term);
   return text.starts_with('"') ? text.substr(1, text.size() - 2) : text;
 }

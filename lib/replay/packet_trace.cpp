@@ -43,8 +43,8 @@ std::vector<Term> fields_of_first(Burst& burst) {
   Malformed cause = Malformed::No;
   if (parse_burst(burst, 1, kAllWords, &cause) != 0) return {};
   std::vector<Term> fields;
-  for (unsigned index = 0; index < kFrameFields; ++index) {
-    const auto term = field_value(burst, 0, static_cast<Field>(index));
+  for (const Field field : kFieldsWith<trait::kInFrame>) {
+    const auto term = field_value(burst, 0, field);
     if (term && term->field != Field::InPort) fields.push_back(*term);
   }
   return fields;

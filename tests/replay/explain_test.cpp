@@ -51,7 +51,7 @@ TEST_F(Explain, ShowsEachStageRuleActionAndTheVerdict) {
             "packet: in_port=wan queue=0 src_mac=02:00:00:00:00:01 dst_mac=02:00:00:00:00:02 eth_type=ipv4 "
             "src_ip=192.0.2.1 dst_ip=198.51.100.1 ip_proto=udp ip_tos=0x00 ip_ttl=64 ip_flags=nofrag "
             "src_port=49152 "
-            "dst_port=53 pkt_len=60\n"
+            "dst_port=53 pkt_len=60 ip_len=46\n"
             "stage inside: skipped, as it is for other ports or queues\n"
             "stage edge: rule dns (f.yaml:5)\n  match: {dst_port: 53}\n  actions: [swap_mac]\n  verdict: "
             "{goto: last}\n"
@@ -115,6 +115,8 @@ TEST_F(Explain, NamesTheIpFlagsThatTell) {
   for (const std::string flags :
        {"nofrag/df", "frag/firstfrag", "frag/nofirstfrag", "frag/nofirstfrag/lastfrag"})
     EXPECT_THAT(text(fields({"ip_flags=" + flags})), HasSubstr(" ip_flags=" + flags + ' '));
+  EXPECT_THAT(text(fields({"ipv6_label=7", "ip_len=100"})),
+              HasSubstr(" pkt_len=114 ip_len=100 ipv6_label=7\n"));
   EXPECT_THAT(input_error([] {
                 fields({"tcp_flags=syn", "ip_len=65535"});
               }),
