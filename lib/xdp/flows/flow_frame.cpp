@@ -9,7 +9,7 @@
 namespace weir::flows {
 namespace {
 
-// The checksum of a sum of zero. An update always leaves the complement of what it added there.
+// Stands for a sum of zero. Once the actions have updated it, its complement is the change that they made.
 constexpr uint16_t kBlankChecksum = 0xffff;
 constexpr size_t kIpChecksumAt = 10;
 

@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kTallyPeriod = 1s;
+constexpr auto kCountingWindow = 1s;
 constexpr unsigned kIdleRounds = 4;
 constexpr uint32_t kSparsestSampling = 1 << 20;
 // So that no commit waits long behind a round.
@@ -26,8 +26,8 @@ FlowTable::FlowTable(Policy& policy, FlowMaps& maps, Offload& early_drop, const 
       maps_(maps),
       early_drop_(early_drop),
       options_(options),
-      scout_(policy, maps),
-      ledger_(maps),
+      tracer_(policy, maps),
+      counters_(maps),
       one_in_(options.one_in) {
   policy_.offload_to(this);
 }
@@ -66,7 +66,7 @@ std::chrono::milliseconds FlowTable::maintain() noexcept {
 // False if it found nothing to do.
 bool FlowTable::run_round(Clock::time_point now) {
   maps_.renew(options_.lease);
-  if (const uint64_t parts = scout_.parts_read(); parts != maps_.key_parts()) {
+  if (const uint64_t parts = tracer_.parts_read(); parts != maps_.key_parts()) {
     void_entries();
     maps_.key_on(parts);
   }
@@ -89,13 +89,13 @@ bool FlowTable::take_samples(Clock::time_point now) {
   // In a stream of commits no entry would last, and making them would take the commits' time.
   if (std::exchange(changed_, false) || !active || samples.empty()) return !samples.empty();
 
-  if (now >= tally_ends_) {
-    tally_.clear();
-    tally_ends_ = now + kTallyPeriod;
+  if (now >= window_ends_) {
+    heavy_flows_.clear();
+    window_ends_ = now + kCountingWindow;
   }
   for (const FlowKey& key : samples) {
     const uint64_t hash = maps_.hash(key);
-    if (tally_.count(hash, options_.samples) && !maps_.holds(hash)) admit(key, hash, now);
+    if (heavy_flows_.count(hash, options_.samples) && !maps_.holds(hash)) admit(key, hash, now);
   }
   return true;
 }
@@ -105,16 +105,16 @@ void FlowTable::admit(const FlowKey& key, uint64_t hash, Clock::time_point now) 
   const auto decline = [this](FlowObstacle obstacle) { ++report_.declined[static_cast<size_t>(obstacle)]; };
   const std::optional<FlowSlot> slot = maps_.free_slot(hash);
   if (!slot) return decline(FlowObstacle::Full);
-  const Journey& journey = scout_.follow(key);
-  if (journey.obstacle != FlowObstacle::None) return decline(journey.obstacle);
+  const FlowTrace& trace = tracer_.trace(key);
+  if (trace.obstacle != FlowObstacle::None) return decline(trace.obstacle);
 
   std::list<Entry> made;
   Entry& entry = made.emplace_back(maps_, *slot);
-  entry.connection = journey.connection;
+  entry.connection = trace.connection;
   entry.due = now + options_.check;
   entry.term_ends = now + options_.term;
-  ledger_.post(entry.posting, journey, policy_);
-  maps_.install(*slot, key, journey.decision);
+  counters_.attribute(entry.contribution, trace, policy_);
+  maps_.install(*slot, key, trace.decision);
   installed_.splice(installed_.end(), made);
   ++report_.installed;
   ++report_.entries;
@@ -123,7 +123,7 @@ void FlowTable::admit(const FlowKey& key, uint64_t hash, Clock::time_point now) 
 void FlowTable::review(Clock::time_point now) {
   for (size_t left = std::min(installed_.size(), kEntriesPerRound); left > 0; --left) {
     Entry& entry = installed_.front();
-    const FlowSlot slot = entry.posting.slot();
+    const FlowSlot slot = entry.contribution.slot();
     if (maps_.is_in_force(slot)) {
       if (now < entry.due) return;
       if (may_stay(entry, now)) {
@@ -140,7 +140,7 @@ void FlowTable::review(Clock::time_point now) {
 }
 
 bool FlowTable::may_stay(Entry& entry, Clock::time_point now) {
-  const uint64_t packets = maps_.traffic(entry.posting.slot()).packets;
+  const uint64_t packets = maps_.traffic(entry.contribution.slot()).packets;
   const bool was_used = std::exchange(entry.packets_at_check, packets) != packets;
   if (entry.connection) {
     // Had tracking ended, the entry would be void.
@@ -165,7 +165,7 @@ void FlowTable::release_withdrawn() {
     }
   }
   for (size_t left = std::min(draining_.size(), kEntriesPerRound); left > 0; --left) {
-    const FlowSlot slot = draining_.front().posting.slot();
+    const FlowSlot slot = draining_.front().contribution.slot();
     draining_.pop_front();
     maps_.release(slot);
   }

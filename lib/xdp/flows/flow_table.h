@@ -1,17 +1,17 @@
 // The flow table: has the XDP program repeat the workers' decision for busy flows, and never one that would
 // change a verdict, a frame or a counter.
 //
-// XDP samples the packets that it sends to the sockets. Between commits the writer tallies the samples, works
-// out the journey of each flow that is busy, and installs it. Workers take no part. A commit voids all
-// entries with one store, before workers see it, and flows that are still busy earn new ones.
+// XDP samples the packets that it sends to the sockets. Between commits the writer counts the samples, traces
+// each flow that is busy, and installs its decision. Workers take no part. A commit voids all
+// entries with one store, before workers see it, and flows that are still busy get new ones.
 #pragma once
 
 #include <chrono>
 #include <future>
 #include <list>
 
-#include "weir/xdp/flows/ledger.h"
-#include "weir/xdp/flows/tally.h"
+#include "weir/xdp/flows/flow_counters.h"
+#include "weir/xdp/flows/heavy_flows.h"
 
 namespace weir::flows {
 
@@ -22,7 +22,7 @@ struct FlowOptions {
   size_t samples_per_round = 256;  // beyond which sampling thins out
   std::chrono::milliseconds round{10};
   std::chrono::milliseconds check{100};  // between two looks at an entry and at its connection
-  // An entry goes if it has fewer than `packets_to_stay` in such a term.
+  // An entry goes if it has fewer than `packets_to_stay` in such a period.
   std::chrono::milliseconds term{2000};
   uint64_t packets_to_stay = 64;
   // Entries lapse when the writer has not been heard of for this long.
@@ -57,9 +57,9 @@ class FlowTable final : public Offload {
  private:
   using Clock = std::chrono::steady_clock;
   struct Entry {
-    Entry(const FlowMaps& maps, FlowSlot slot) : posting(maps, slot) {}
+    Entry(const FlowMaps& maps, FlowSlot slot) : contribution(maps, slot) {}
 
-    Ledger::Posting posting;
+    FlowCounters::Contribution contribution;
     std::optional<conntrack::Tuple> connection;
     Clock::time_point due;  // for its next check
     Clock::time_point term_ends;
@@ -80,9 +80,9 @@ class FlowTable final : public Offload {
   FlowMaps& maps_;
   Offload& early_drop_;
   const FlowOptions options_;
-  Scout scout_;
-  Ledger ledger_;
-  Tally tally_;
+  FlowTracer tracer_;
+  FlowCounters counters_;
+  HeavyFlows heavy_flows_;
   FlowReport report_;
 
   // An entry goes through these in turn.
@@ -94,7 +94,7 @@ class FlowTable final : public Offload {
   bool changed_ = false;  // since the last round
   uint32_t one_in_;
   Clock::time_point next_round_;
-  Clock::time_point tally_ends_;
+  Clock::time_point window_ends_;
 };
 
 }  // namespace weir::flows

@@ -29,26 +29,26 @@ void FlowTable::connections_flushed() noexcept {
 }
 
 void FlowTable::rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept {
-  ledger_.rules_left(table, ids);
+  counters_.rules_left(table, ids);
   early_drop_.rules_left(table, ids);
 }
 
 void FlowTable::stage_left(const RuleTable& table) noexcept {
-  ledger_.stage_left(table);
+  counters_.stage_left(table);
   early_drop_.stage_left(table);
 }
 
 Traffic FlowTable::rule_traffic(const RuleTable& table, RuleId id) const {
-  return early_drop_.rule_traffic(table, id) += ledger_.rule_traffic(table, id);
+  return early_drop_.rule_traffic(table, id) += counters_.rule_traffic(table, id);
 }
 
 Traffic FlowTable::stage_traffic(const RuleTable& table) const {
-  return early_drop_.stage_traffic(table) += ledger_.stage_traffic(table);
+  return early_drop_.stage_traffic(table) += counters_.stage_traffic(table);
 }
 
 void FlowTable::add_totals(PolicyTotals& totals) const {
   early_drop_.add_totals(totals);
-  ledger_.add_totals(totals);
+  counters_.add_totals(totals);
 }
 
 std::optional<Placement> FlowTable::placement(size_t stage, RuleId id) const {
@@ -59,7 +59,7 @@ std::optional<FlowReport> FlowTable::flow_report() const {
   FlowReport report = report_;
   report.active = is_active();
   report.capacity = WEIR_FLOW_SLOTS;
-  for (unsigned i = 0; i < kVerdictCount; ++i) report.verdicts[i] = ledger_.verdict_traffic(i);
+  for (unsigned i = 0; i < kVerdictCount; ++i) report.verdicts[i] = counters_.verdict_traffic(i);
   return report;
 }
 

@@ -21,13 +21,13 @@ class Grouping {
   // Takes the match for the calls below, whose ranks must not fall.
   void read(ByteView match);
 
-  // Adds an entry that just the same packets meet, or nothing.
+  // Adds an entry that exactly the match's packets meet. If it cannot, it adds nothing and says why.
   Fit add_exact(DropRank rank);
 
   // Adds one that more packets may meet, or returns false.
   bool add_wider(DropRank rank);
 
-  // By name, the first rank that rests on a set's contents.
+  // By name, the first rank that depends on a set's contents.
   std::map<std::string, DropRank, std::less<>> set_ranks;
 
  private:

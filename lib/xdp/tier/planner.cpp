@@ -19,7 +19,7 @@ class DropPlanner {
     // `default` is one more stage, with one rule that meets every packet.
     StageCopy& last = policy_.stages.emplace_back(StageCopy{.id_limit = 1});
     last.rules.push_back({.drops = policy_.drops_unmatched});
-    legend_.stages.resize(policy_.stages.size());
+    mapping_.stages.resize(policy_.stages.size());
   }
 
   Planned run(const std::vector<QueueSet>& queues) && {
@@ -30,9 +30,9 @@ class DropPlanner {
     }
     for (size_t stage = 0; stage < policy_.stages.size(); ++stage) add_stage(stage);
     trim();
-    plan_.slots = legend_.slots.size();
-    legend_.set_ranks = std::move(grouping_.set_ranks);
-    return {std::move(plan_), std::move(legend_)};
+    plan_.slots = mapping_.slots.size();
+    mapping_.set_ranks = std::move(grouping_.set_ranks);
+    return {std::move(plan_), std::move(mapping_)};
   }
 
  private:
@@ -51,20 +51,20 @@ class DropPlanner {
     for (const auto& [stages, queues] : by_stages) {
       if (plan_.queue_classes.size() == limits_.queue_classes) return;
       for (const size_t stage : stages)
-        legend_.stages[stage].queue_classes.push_back(plan_.queue_classes.size());
+        mapping_.stages[stage].queue_classes.push_back(plan_.queue_classes.size());
       plan_.queue_classes.push_back({static_cast<PortIndex>(port), queues});
     }
   }
 
   void add_stage(size_t index) {
     StageCopy& stage = policy_.stages[index];
-    Legend::Stage& seen = legend_.stages[index];
-    seen.seats.assign(stage.id_limit, kUnplanned);
+    RuleMapping::Stage& seen = mapping_.stages[index];
+    seen.slot_of_rule.assign(stage.id_limit, kUnplanned);
     std::vector<size_t> open = seen.queue_classes;
     std::erase_if(open, [&](size_t queue_class) { return blockers_[queue_class].has_value(); });
-    // The nearest is named, since moving a rule before that one is enough.
+    // The report names the nearest blocker, since moving a rule before that one is enough.
     for (const size_t queue_class : seen.queue_classes) {
-      const std::optional<Legend::Blocker>& blocker = blockers_[queue_class];
+      const std::optional<RuleMapping::Blocker>& blocker = blockers_[queue_class];
       if (blocker && blocker->stage >= seen.blocker.stage) seen.blocker = *blocker;
     }
 
@@ -79,14 +79,14 @@ class DropPlanner {
       if (drops_left_ == 0) break;
       drops_left_ -= rule.drops ? 1 : 0;
       if (blocked) {
-        seen.seats[rule.id] = seen.queue_classes.empty() ? kNoQueue : kBehind;
+        seen.slot_of_rule[rule.id] = seen.queue_classes.empty() ? kNoQueue : kBehind;
       } else if (!add_rule(index, rule)) {
         blocked = true;
         seen.blocker.id = rule.id;
       }
     }
 
-    legend_.stage_of_group.resize(plan_.groups.size(), index);
+    mapping_.stage_of_group.resize(plan_.groups.size(), index);
     for (const size_t queue_class : open) {
       for (size_t group = first_group; group < plan_.groups.size(); ++group)
         plan_.queue_classes[queue_class].groups |= 1U << group;
@@ -100,24 +100,26 @@ class DropPlanner {
     const ByteView match = policy_.stages[stage].match(rule);
     if (match.empty() && !rule.drops) return false;
     grouping_.read(match);
-    const auto slot = static_cast<uint32_t>(legend_.slots.size());
+    const auto slot = static_cast<uint32_t>(mapping_.slots.size());
     const bool drops = rule.drops && slot < limits_.slots;
     const Fit fit = grouping_.add_exact(drops ? rank_of_drop(slot) : rank_of_guard(slot));
-    uint32_t& seat = legend_.stages[stage].seats[rule.id];
+    uint32_t& slot_or_reason = mapping_.stages[stage].slot_of_rule[rule.id];
     if (drops && fit == Fit::Exact) {
-      legend_.slots.push_back({{stage, rule.order}, rule.id, rule.own_rate});
-      seat = slot;
+      mapping_.slots.push_back({{stage, rule.order}, rule.id, rule.own_rate});
+      slot_or_reason = slot;
     } else {
-      seat = fit == Fit::TooComplex ? kTooComplex : fit == Fit::TooManyShapes ? kTooManyShapes : kFull;
+      slot_or_reason = fit == Fit::TooComplex      ? kTooComplex
+                       : fit == Fit::TooManyShapes ? kTooManyShapes
+                                                   : kFull;
     }
     return !match.empty() && (fit == Fit::Exact || grouping_.add_wider(rank_of_guard(slot)));
   }
 
-  // Guards behind the last drop guard nothing.
+  // A guard behind the last drop has no effect.
   void trim() {
-    const auto is_idle = [&](const auto& span) { return span.rank >= legend_.end(); };
-    while (!plan_.groups.empty() && plan_.groups.back().first >= legend_.end()) plan_.groups.pop_back();
-    legend_.stage_of_group.resize(plan_.groups.size());
+    const auto is_idle = [&](const auto& span) { return span.rank >= mapping_.end(); };
+    while (!plan_.groups.empty() && plan_.groups.back().first >= mapping_.end()) plan_.groups.pop_back();
+    mapping_.stage_of_group.resize(plan_.groups.size());
     for (DropGroup& group : plan_.groups) {
       std::erase_if(group.narrow, is_idle);
       std::erase_if(group.wide, is_idle);
@@ -127,15 +129,15 @@ class DropPlanner {
   PolicyCopy& policy_;
   const DropLimits limits_;
   DropPlan plan_;
-  Legend legend_;
+  RuleMapping mapping_;
   Grouping grouping_;
-  std::vector<std::optional<Legend::Blocker>> blockers_;  // by queue class
+  std::vector<std::optional<RuleMapping::Blocker>> blockers_;  // by queue class
   size_t drops_left_ = 0;
 };
 
 }  // namespace
 
-DropRank Legend::rank_at(RulePosition position) const {
+DropRank RuleMapping::rank_at(RulePosition position) const {
   const auto later = std::partition_point(slots.begin(), slots.end(),
                                           [&](const DropSlot& slot) { return slot.position < position; });
   return rank_of_guard(static_cast<uint32_t>(later - slots.begin()));

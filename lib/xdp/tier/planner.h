@@ -23,19 +23,19 @@ struct DropSlot {
   uint32_t own_rate = 0;
 };
 
-// A rule's slot, or why it has none.
-enum Seat : uint32_t { kUnplanned = 0xfffffff0, kNoQueue, kBehind, kTooComplex, kTooManyShapes, kFull };
+// Why a rule has no slot. These stand in the place of a slot's number.
+enum NoSlot : uint32_t { kUnplanned = 0xfffffff0, kNoQueue, kBehind, kTooComplex, kTooManyShapes, kFull };
 
-// What stands for what in a plan.
-struct Legend {
+// Leads from a plan's slots, groups and ranks back to rules, stages and sets, and the other way.
+struct RuleMapping {
   struct Blocker {
     size_t stage = 0;
     RuleId id = kNoRule;  // none if it is the whole stage
   };
   struct Stage {
-    std::vector<uint32_t> seats;        // by id; `default` has the id 0
-    Blocker blocker;                    // of the rules that are kBehind
-    std::vector<size_t> queue_classes;  // that go through it
+    std::vector<uint32_t> slot_of_rule;  // by id; `default` has the id 0
+    Blocker blocker;                     // of the rules that are kBehind
+    std::vector<size_t> queue_classes;   // that go through it
   };
 
   std::vector<Stage> stages;
@@ -50,7 +50,7 @@ struct Legend {
 
 struct Planned {
   DropPlan plan;
-  Legend legend;
+  RuleMapping mapping;
 };
 
 // `queues` is by port. Any thread may call it.

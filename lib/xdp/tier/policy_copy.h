@@ -1,4 +1,4 @@
-// What the planner needs of a policy, apart from it, so that another thread can read it.
+// A copy of what the planner needs of a policy, so that another thread can read it.
 #pragma once
 
 #include "weir/pipeline/policy.h"

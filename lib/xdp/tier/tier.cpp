@@ -51,7 +51,7 @@ std::chrono::milliseconds Tier::maintain() noexcept {
     return current_ && current_->is_sampling() ? std::min(pause, kSamplePoll) : pause;
   } catch (const std::exception& error) {
     // What is in force is still right. Only speed is lost until the next try.
-    if (!making_.valid()) {
+    if (!building_.valid()) {
       copier_.reset();
       next_.reset();
     }
@@ -76,7 +76,7 @@ std::chrono::milliseconds Tier::advance(Clock::time_point now) {
     copy_slice();
     return 0ms;
   }
-  if (is_ready(making_)) adopt(making_.get());
+  if (is_ready(building_)) adopt(building_.get());
   return kPoll;
 }
 
@@ -93,7 +93,7 @@ std::chrono::milliseconds Tier::begin_when_rested(Clock::time_point now) {
     return previous_ ? 0ms : kIdle;
   }
   copier_.emplace(policy_);
-  next_ = std::make_unique<Edition>(policy_, copier_->copy(), current_ ? 1 - current_->side() : 0);
+  next_ = std::make_unique<PlanVersion>(policy_, copier_->copy(), current_ ? 1 - current_->side() : 0);
   kernel_.forget_exemptions(next_->side());
   return 0ms;
 }
@@ -111,16 +111,16 @@ void Tier::copy_slice() {
   const auto make = [&kernel = kernel_, limits = options_.limits, side = next_->side()](PolicyCopy copy) {
     Planned planned = plan_drops(std::move(copy), kernel.queues(), limits.value_or(kernel.limits()));
     auto loaded = planned.plan.slots != 0 ? kernel.load(side, std::move(planned.plan)) : nullptr;
-    return Made{std::move(planned.legend), std::move(loaded), thread_time()};
+    return Built{std::move(planned.mapping), std::move(loaded), thread_time()};
   };
-  making_ = std::async(std::launch::async, make, copier_->take());
+  building_ = std::async(std::launch::async, make, copier_->take());
   copier_.reset();
 }
 
-void Tier::adopt(Made made) {
-  next_->fill(std::move(made.legend), std::move(made.loaded));
+void Tier::adopt(Built built) {
+  next_->fill(std::move(built.mapping), std::move(built.loaded));
   if (options_.samples != nullptr) next_->set_rates(*options_.samples);
-  work_ += made.work;
+  work_ += built.work;
   last_plan_ = Clock::now();
   failure_.clear();
   if (current_ && current_->is_loaded()) previous_ = std::move(current_);
@@ -130,18 +130,18 @@ void Tier::adopt(Made made) {
 
 void Tier::retire_previous() {
   if (!unloading_.valid()) {
-    unloading_ = std::async(std::launch::async, [&kernel = kernel_, &edition = *previous_] {
-      kernel.unload(edition.side());
-      return edition.count_slots();
+    unloading_ = std::async(std::launch::async, [&kernel = kernel_, &version = *previous_] {
+      kernel.unload(version.side());
+      return version.count_slots();
     });
   }
   if (!is_ready(unloading_)) return;
   pass_samples_on(true);
-  previous_->pay_into(ledger_, unloading_.get());
+  previous_->add_counts_to(retired_, unloading_.get());
   previous_.reset();
 }
 
-// `all` empties the ring of what was in it, since a side's samples must not outlive its edition.
+// `all` empties the ring of what was in it, since a side's samples must not outlive its version.
 void Tier::pass_samples_on(bool all) {
   EarlySamples* const samples = options_.samples;
   if (samples == nullptr) return;
@@ -152,9 +152,9 @@ void Tier::pass_samples_on(bool all) {
   }
   uint64_t nameless = 0;
   const uint64_t lost = kernel_.take_samples(all, [&](const DropSample& sample) {
-    const Edition* const edition =
+    const PlanVersion* const version =
         current_ && current_->side() == sample.side ? current_.get() : previous_.get();
-    if (edition == nullptr || !edition->offer(sample, *samples)) ++nameless;
+    if (version == nullptr || !version->offer(sample, *samples)) ++nameless;
   });
   if (lost + nameless != 0) samples->lose(lost + nameless);
 }

@@ -1,7 +1,7 @@
 // The XDP tier: keeps a plan of the policy's drops in the kernel, and never one that would change a verdict
 // or a counter.
 //
-// Plans are made in the background, from a copy. A commit only takes out of force what it may have made
+// Plans are built in the background, from a copy. A commit only takes out of force what it may have made
 // wrong, before workers see it: for a rule on narrow addresses or ports the packets that have those (an
 // exemption), and for any other all the entries behind it. Those packets go to the workers until the next
 // plan.
@@ -10,7 +10,7 @@
 #include <future>
 
 #include "weir/pipeline/offload.h"
-#include "weir/xdp/tier/edition.h"
+#include "weir/xdp/tier/plan_version.h"
 
 namespace weir::tier {
 
@@ -45,16 +45,16 @@ class Tier final : public Offload {
 
  private:
   using Clock = std::chrono::steady_clock;
-  struct Made {
-    Legend legend;
+  struct Built {
+    RuleMapping mapping;
     std::unique_ptr<LoadedDrops> loaded;
     std::chrono::nanoseconds work;
   };
 
   template <class Visit>
-  void for_each_edition(Visit visit) const {
-    for (Edition* edition : {previous_.get(), current_.get(), next_.get()}) {
-      if (edition != nullptr) visit(*edition);
+  void for_each_version(Visit visit) const {
+    for (PlanVersion* version : {previous_.get(), current_.get(), next_.get()}) {
+      if (version != nullptr) visit(*version);
     }
   }
   void note_change() noexcept { outdated_ = changed_ = true; }
@@ -67,23 +67,23 @@ class Tier final : public Offload {
   std::chrono::milliseconds advance(Clock::time_point now);
   std::chrono::milliseconds begin_when_rested(Clock::time_point now);
   void copy_slice();
-  void adopt(Made made);
+  void adopt(Built built);
   void retire_previous();
   void pass_samples_on(bool all = false);
-  std::string explain_seat(size_t stage, uint32_t seat) const;
+  std::string explain_no_slot(size_t stage, uint32_t slot_or_reason) const;
 
   Policy& policy_;
   EarlyDropper& kernel_;
   const TierOptions options_;
-  Ledger ledger_;
+  RetiredCounters retired_;
 
-  // The next one begins only once the previous one has gone, and takes its side.
-  std::unique_ptr<Edition> previous_;
-  std::unique_ptr<Edition> current_;
-  std::unique_ptr<Edition> next_;
+  // The kernel has room for two plans, so the next one is begun only once the previous one is unloaded.
+  std::unique_ptr<PlanVersion> previous_;
+  std::unique_ptr<PlanVersion> current_;
+  std::unique_ptr<PlanVersion> next_;
   std::optional<PolicyCopier> copier_;
-  std::future<Made> making_;
-  std::future<Edition::SlotCounts> unloading_;
+  std::future<Built> building_;
+  std::future<PlanVersion::SlotCounts> unloading_;
 
   bool outdated_ = true;  // something changed since the last copy began
   bool changed_ = false;  // since the last maintain

@@ -1,4 +1,4 @@
-// What a commit costs the tier.
+// Takes out of force whatever a commit may make wrong.
 #include "weir/cls/sets/address_set.h"
 #include "weir/pipeline/rule_table.h"
 #include "weir/xdp/tier/tier.h"
@@ -31,10 +31,10 @@ void Tier::layout_will_change() noexcept {
 void Tier::rules_will_change(const RuleTable& table, const StageUpdate& update) noexcept {
   if (update.added.empty() && update.removed.empty()) return;
   note_change();
-  // Editions that are not void have the policy's layout.
-  const Edition* const edition = next_ && !next_->is_void() ? next_.get() : current_.get();
-  if (edition == nullptr || edition->is_void()) return;
-  const size_t stage = edition->find_stage(table).value_or(0);
+  // Versions that are not void have the policy's layout.
+  const PlanVersion* const version = next_ && !next_->is_void() ? next_.get() : current_.get();
+  if (version == nullptr || version->is_void()) return;
+  const size_t stage = version->find_stage(table).value_or(0);
   if (!is_readable(policy_.layout().stages[stage])) return mark_stale({stage, 0});
   for (const std::span<const StageRule> rules : {update.removed, update.added}) {
     for (const StageRule& rule : rules) {
@@ -48,8 +48,8 @@ bool Tier::exempt_difference(std::string_view name, const sets::AddressSet& befo
                              const sets::AddressSet& after) noexcept {
   constexpr size_t kMostExempted = 65536;
   unsigned sides = 0;
-  for (const Edition* edition : {current_.get(), next_.get()}) {
-    if (edition != nullptr && edition->may_rest_on_set(name)) sides |= 1U << edition->side();
+  for (const PlanVersion* version : {current_.get(), next_.get()}) {
+    if (version != nullptr && version->may_depend_on_set(name)) sides |= 1U << version->side();
   }
   if (sides == 0) return true;
   if (std::max(before.range_bound(), after.range_bound()) >
@@ -84,7 +84,7 @@ bool Tier::exempt_difference(std::string_view name, const sets::AddressSet& befo
 
 void Tier::sets_will_change(const sets::Catalog& before, const sets::Catalog& after) noexcept {
   const auto mark_set_stale = [&](const std::string& name) {
-    for_each_edition([&](Edition& edition) { edition.mark_set_stale(name); });
+    for_each_version([&](PlanVersion& version) { version.mark_set_stale(name); });
   };
   for (const auto& [name, set] : before) {
     const auto next = after.find(name);
@@ -102,17 +102,17 @@ void Tier::sets_will_change(const sets::Catalog& before, const sets::Catalog& af
 
 void Tier::rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept {
   if (ids.empty()) return;
-  for_each_edition([&](Edition& edition) { edition.rules_left(table, ids); });
-  const auto account = ledger_.stages.find(&table);
-  if (account == ledger_.stages.end()) return;
+  for_each_version([&](PlanVersion& version) { version.rules_left(table, ids); });
+  const auto counted = retired_.stages.find(&table);
+  if (counted == retired_.stages.end()) return;
   for (const RuleId id : ids) {
-    if (id < account->second.by_rule.size()) account->second.by_rule[id] = {};
+    if (id < counted->second.by_rule.size()) counted->second.by_rule[id] = {};
   }
 }
 
 void Tier::stage_left(const RuleTable& table) noexcept {
-  for_each_edition([&](Edition& edition) { edition.stage_left(table); });
-  ledger_.stages.erase(&table);
+  for_each_version([&](PlanVersion& version) { version.stage_left(table); });
+  retired_.stages.erase(&table);
 }
 
 }  // namespace weir::tier

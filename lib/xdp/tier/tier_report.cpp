@@ -10,41 +10,41 @@ namespace weir::tier {
 
 Traffic Tier::rule_traffic(const RuleTable& table, RuleId id) const {
   Traffic sum;
-  const auto account = ledger_.stages.find(&table);
-  if (account != ledger_.stages.end() && id < account->second.by_rule.size())
-    sum = account->second.by_rule[id];
-  for_each_edition([&](const Edition& edition) {
-    if (const auto stage = edition.find_stage(table)) sum += edition.rule_traffic(*stage, id);
+  const auto counted = retired_.stages.find(&table);
+  if (counted != retired_.stages.end() && id < counted->second.by_rule.size())
+    sum = counted->second.by_rule[id];
+  for_each_version([&](const PlanVersion& version) {
+    if (const auto stage = version.find_stage(table)) sum += version.rule_traffic(*stage, id);
   });
   return sum;
 }
 
 Traffic Tier::stage_traffic(const RuleTable& table) const {
-  const auto account = ledger_.stages.find(&table);
-  Traffic sum = account != ledger_.stages.end() ? account->second.entered : Traffic();
-  for_each_edition([&](const Edition& edition) {
-    if (const auto stage = edition.find_stage(table)) sum += edition.entered(*stage);
+  const auto counted = retired_.stages.find(&table);
+  Traffic sum = counted != retired_.stages.end() ? counted->second.entered : Traffic();
+  for_each_version([&](const PlanVersion& version) {
+    if (const auto stage = version.find_stage(table)) sum += version.entered(*stage);
   });
   return sum;
 }
 
 void Tier::add_totals(PolicyTotals& totals) const {
-  totals.early = ledger_.dropped;
-  totals.unmatched += ledger_.unmatched;
-  for_each_edition([&](const Edition& edition) {
-    totals.early += edition.dropped();
-    totals.unmatched += edition.unmatched();
+  totals.early = retired_.dropped;
+  totals.unmatched += retired_.unmatched;
+  for_each_version([&](const PlanVersion& version) {
+    totals.early += version.dropped();
+    totals.unmatched += version.unmatched();
   });
   totals.verdicts[static_cast<unsigned>(Verdict::Drop)] += totals.early;
 }
 
-std::string Tier::explain_seat(size_t stage, uint32_t seat) const {
-  if (seat == kNoQueue) return "its stage sees no queue that has XDP";
-  if (seat == kTooComplex) return "its match has too many values or sets";
-  if (seat == kTooManyShapes) return "the rules before it have too many different shapes";
-  if (seat == kFull) return "the kernel's tables are full";
-  if (seat == kBehind) {
-    const Legend::Blocker blocker = current_->legend().stages[stage].blocker;
+std::string Tier::explain_no_slot(size_t stage, uint32_t slot_or_reason) const {
+  if (slot_or_reason == kNoQueue) return "its stage sees no queue that has XDP";
+  if (slot_or_reason == kTooComplex) return "its match has too many values or sets";
+  if (slot_or_reason == kTooManyShapes) return "the rules before it have too many different shapes";
+  if (slot_or_reason == kFull) return "the kernel's tables are full";
+  if (slot_or_reason == kBehind) {
+    const RuleMapping::Blocker blocker = current_->mapping().stages[stage].blocker;
     const std::string name = quote_for_message(policy_.layout().stages[blocker.stage].name);
     if (blocker.id == kNoRule) return fmt::format("it is behind stage {}, which XDP cannot read", name);
     if (!current_->has_left(blocker.stage, blocker.id)) {
@@ -70,8 +70,8 @@ std::optional<Placement> Tier::placement(size_t stage, RuleId id) const {
   } else {
     placement.dropped_there = rule_traffic(policy_.table(stage), id);
   }
-  const uint32_t seat =
-      current_ && !current_->is_void() ? current_->seat(stage, is_default ? 0 : id) : kUnplanned;
+  const uint32_t slot_or_reason =
+      current_ && !current_->is_void() ? current_->slot_of(stage, is_default ? 0 : id) : kUnplanned;
   if (!layout.early_drop) {
     placement.why_not = "`early_drop` is off";
   } else if (!is_default && layout.stages[stage].monitor) {
@@ -86,10 +86,10 @@ std::optional<Placement> Tier::placement(size_t stage, RuleId id) const {
     placement.why_not =
         "connections are tracked from stage " +
         quote_for_message(layout.stages[policy_.part<conntrack::Tracking>().first_stage()].name) + " on";
-  } else if (seat < kUnplanned && rank_of_drop(seat) < current_->limit()) {
+  } else if (slot_or_reason < kUnplanned && rank_of_drop(slot_or_reason) < current_->limit()) {
     placement.in_kernel = true;
   } else {
-    placement.why_not = explain_seat(stage, seat);
+    placement.why_not = explain_no_slot(stage, slot_or_reason);
   }
   return placement;
 }

@@ -6,11 +6,12 @@
 
 namespace weir::flows {
 
-// Finds the flows that keep turning up among samples, in fixed memory. Flows that share a cell cancel each
-// other out, so any number of brief ones never adds up to a busy one. Belongs to one thread.
-class Tally {
+// Finds the flows that keep turning up among samples, in fixed memory, by a majority vote in each cell. Flows
+// that share a cell cancel each other out, so any number of brief ones never adds up to a busy one. Belongs
+// to one thread.
+class HeavyFlows {
  public:
-  // True for each `enough` samples that a flow is ahead by.
+  // Counts one sample. True each time that its flow gets `enough` votes ahead of the others in its cell.
   bool count(uint64_t flow_hash, uint32_t enough) {
     Cell& cell = cells_[(flow_hash >> 32) % kCells];
     if (cell.lead == 0) cell.flow = static_cast<uint32_t>(flow_hash);

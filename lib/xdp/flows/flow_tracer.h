@@ -11,7 +11,7 @@
 namespace weir::flows {
 
 // What the workers do with every packet of a flow, and where they count it.
-struct Journey {
+struct FlowTrace {
   struct Visit {
     size_t stage;
     RuleId rule;  // or kNoRule
@@ -26,16 +26,16 @@ struct Journey {
   std::optional<conntrack::Tuple> connection;  // if set, all this holds only while it is established
 };
 
-// Finds a flow's journey by sending a packet of it through the workers' own code. Writer thread only.
-class Scout final : private Observer {
+// Traces a flow by sending a packet of it through the workers' own code. Writer thread only.
+class FlowTracer final : private Observer {
  public:
-  Scout(Policy& policy, const FlowMaps& maps);
+  FlowTracer(Policy& policy, const FlowMaps& maps);
 
   // The parts of a key that may vary within a flow and that rules read, for FlowMaps::key_on.
   uint64_t parts_read() const;
 
   // The result lasts until the next call.
-  const Journey& follow(const FlowKey& key);
+  const FlowTrace& trace(const FlowKey& key);
 
  private:
   void malformed(unsigned packet, Malformed cause) noexcept override;
@@ -43,7 +43,7 @@ class Scout final : private Observer {
   void refused(unsigned packet, size_t stage, DropCause cause) noexcept override;
   void unmatched(unsigned packet) noexcept override;
 
-  FlowObstacle obstacle_at(Journey::Visit visit) const;
+  FlowObstacle obstacle_at(FlowTrace::Visit visit) const;
   bool is_established(const FlowKey& key) const;
   bool depends_on_connection() const;
   FlowObstacle decide(const FlowKey& key);
@@ -53,7 +53,7 @@ class Scout final : private Observer {
   Worker worker_;
   std::unique_ptr<Burst> burst_;
   std::vector<uint8_t> buffer_;
-  Journey journey_;
+  FlowTrace trace_;
 };
 
 }  // namespace weir::flows

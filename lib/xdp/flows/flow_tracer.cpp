@@ -1,4 +1,4 @@
-#include "weir/xdp/flows/scout.h"
+#include "weir/xdp/flows/flow_tracer.h"
 
 #include <linux/bpf.h>
 
@@ -15,7 +15,7 @@
 namespace weir::flows {
 namespace {
 
-// Each visit costs an entry some memory for its counters.
+// An entry needs memory for the counters of each stage that its flow visits.
 constexpr size_t kMostVisits = 64;
 
 KeyMask bits_read_by(const RuleTable& table) { return table.classifier->key_use().value_or(KeyUse()).bits; }
@@ -44,19 +44,19 @@ bool is_repeatable(const Treatment& treatment, const Policy& policy) {
 
 }  // namespace
 
-Scout::Scout(Policy& policy, const FlowMaps& maps)
+FlowTracer::FlowTracer(Policy& policy, const FlowMaps& maps)
     : policy_(policy),
       maps_(maps),
       worker_(Worker::uncounted(policy, *this)),
       burst_(std::make_unique<Burst>()),
       buffer_(kOfflineHeadroom + UINT16_MAX) {
-  journey_.visits.reserve(kMostVisits);
+  trace_.visits.reserve(kMostVisits);
   burst_->size = 1;
   burst_->buffer[0] = buffer_.data();
   burst_->find_headroom = headroom_from_buffer;
 }
 
-uint64_t Scout::parts_read() const {
+uint64_t FlowTracer::parts_read() const {
   uint64_t parts = 0;
   const std::vector<StageSpec>& stages = policy_.layout().stages;
   for (size_t stage = 0; stage < stages.size(); ++stage) {
@@ -65,12 +65,12 @@ uint64_t Scout::parts_read() const {
   return parts;
 }
 
-const Journey& Scout::follow(const FlowKey& key) {
-  journey_.obstacle = FlowObstacle::None;
-  journey_.visits.clear();
-  journey_.unmatched = false;
-  journey_.cause = DropCause::None;
-  journey_.connection.reset();
+const FlowTrace& FlowTracer::trace(const FlowKey& key) {
+  trace_.obstacle = FlowObstacle::None;
+  trace_.visits.clear();
+  trace_.unmatched = false;
+  trace_.cause = DropCause::None;
+  trace_.connection.reset();
   // Asked first, since a worker may establish it at any moment.
   const bool established = is_established(key);
   uint8_t* const frame = buffer_.data() + kOfflineHeadroom;
@@ -79,33 +79,33 @@ const Journey& Scout::follow(const FlowKey& key) {
   burst_->queue = key.queue;
   burst_->set_frame(0, frame, key.length, key.length);
   worker_.process(*burst_);
-  journey_.verdict = burst_->verdict[0];
+  trace_.verdict = burst_->verdict[0];
 
-  for (const Journey::Visit& visit : journey_.visits) {
-    if (journey_.obstacle == FlowObstacle::None) journey_.obstacle = obstacle_at(visit);
+  for (const FlowTrace::Visit& visit : trace_.visits) {
+    if (trace_.obstacle == FlowObstacle::None) trace_.obstacle = obstacle_at(visit);
   }
-  if (journey_.obstacle == FlowObstacle::None) journey_.obstacle = decide(key);
-  if (journey_.obstacle == FlowObstacle::None && depends_on_connection()) {
-    // Dropped packets must not keep it alive.
-    if (!established || journey_.verdict == Verdict::Drop) journey_.obstacle = FlowObstacle::Connection;
-    journey_.connection = tuple_of(key);
+  if (trace_.obstacle == FlowObstacle::None) trace_.obstacle = decide(key);
+  if (trace_.obstacle == FlowObstacle::None && depends_on_connection()) {
+    // Dropped packets must not keep the connection alive.
+    if (!established || trace_.verdict == Verdict::Drop) trace_.obstacle = FlowObstacle::Connection;
+    trace_.connection = tuple_of(key);
   }
-  return journey_;
+  return trace_;
 }
 
-bool Scout::is_established(const FlowKey& key) const {
+bool FlowTracer::is_established(const FlowKey& key) const {
   const bool is_invalid = (key.kind & (WEIR_FLOW_TCP | WEIR_FLOW_ACK)) == WEIR_FLOW_TCP;
   const conntrack::Connections* const connections = policy_.part<conntrack::Tracking>().connections();
   return connections != nullptr && !is_invalid && connections->is_established_and_untranslated(tuple_of(key));
 }
 
 // The tracker sees every packet but those that are dropped before its first stage.
-bool Scout::depends_on_connection() const {
+bool FlowTracer::depends_on_connection() const {
   return policy_.part<conntrack::Tracking>().connections() != nullptr &&
          !policy_.part<conntrack::Tracking>().connections()->trial_tracker().tracked_packets().empty();
 }
 
-FlowObstacle Scout::obstacle_at(Journey::Visit visit) const {
+FlowObstacle FlowTracer::obstacle_at(FlowTrace::Visit visit) const {
   const StageSpec& stage = policy_.layout().stages[visit.stage];
   const RuleTable& table = policy_.table(visit.stage);
   if (!tier::is_readable(stage))
@@ -117,11 +117,11 @@ FlowObstacle Scout::obstacle_at(Journey::Visit visit) const {
                                                                          : FlowObstacle::Action;
 }
 
-FlowObstacle Scout::decide(const FlowKey& key) {
+FlowObstacle FlowTracer::decide(const FlowKey& key) {
   const Layout& layout = policy_.layout();
-  if (journey_.unmatched && !is_repeatable(layout.unmatched, policy_)) return FlowObstacle::Action;
-  const Verdict verdict = journey_.verdict;
-  FlowDecision& decision = journey_.decision;
+  if (trace_.unmatched && !is_repeatable(layout.unmatched, policy_)) return FlowObstacle::Action;
+  const Verdict verdict = trace_.verdict;
+  FlowDecision& decision = trace_.decision;
   decision = {.action = XDP_DROP};
   if (verdict == Verdict::Drop) return layout.early_drop ? FlowObstacle::None : FlowObstacle::Verdict;
   const bool sends = verdict == Verdict::Tx || verdict == Verdict::Forward;
@@ -136,22 +136,22 @@ FlowObstacle Scout::decide(const FlowKey& key) {
   return sends && !maps_.can_send(key.port, decision.exit) ? FlowObstacle::Port : FlowObstacle::None;
 }
 
-void Scout::malformed(unsigned /*packet*/, Malformed /*cause*/) noexcept {
-  journey_.obstacle = FlowObstacle::Action;
+void FlowTracer::malformed(unsigned /*packet*/, Malformed /*cause*/) noexcept {
+  trace_.obstacle = FlowObstacle::Action;
 }
 
-void Scout::looked(unsigned /*packet*/, size_t stage, RuleId rule) noexcept {
-  if (journey_.visits.size() == kMostVisits) {
-    journey_.obstacle = FlowObstacle::Stage;
+void FlowTracer::looked(unsigned /*packet*/, size_t stage, RuleId rule) noexcept {
+  if (trace_.visits.size() == kMostVisits) {
+    trace_.obstacle = FlowObstacle::Stage;
   } else {
-    journey_.visits.push_back({stage, rule});
+    trace_.visits.push_back({stage, rule});
   }
 }
 
-void Scout::refused(unsigned /*packet*/, size_t /*stage*/, DropCause cause) noexcept {
-  journey_.cause = cause;
+void FlowTracer::refused(unsigned /*packet*/, size_t /*stage*/, DropCause cause) noexcept {
+  trace_.cause = cause;
 }
 
-void Scout::unmatched(unsigned /*packet*/) noexcept { journey_.unmatched = true; }
+void FlowTracer::unmatched(unsigned /*packet*/) noexcept { trace_.unmatched = true; }
 
 }  // namespace weir::flows

@@ -1,4 +1,5 @@
-// One plan, from the start of its copy until its counters have been taken over. Writer thread only.
+// One drop plan, from when the policy is copied for it until its last counts are in RetiredCounters. Writer
+// thread only.
 #pragma once
 
 #include <set>
@@ -10,7 +11,7 @@
 namespace weir::tier {
 
 // What plans that are gone have counted.
-struct Ledger {
+struct RetiredCounters {
   struct Stage {
     Traffic entered;
     std::vector<Traffic> by_rule;
@@ -20,13 +21,13 @@ struct Ledger {
   Traffic unmatched;
 };
 
-class Edition {
+class PlanVersion {
  public:
   using SlotCounts = std::vector<std::pair<uint32_t, Traffic>>;
 
   // It drops nothing until `fill`. The copy must have just begun.
-  Edition(const Policy& policy, const PolicyCopy& copy, unsigned side);
-  void fill(Legend legend, std::unique_ptr<LoadedDrops> loaded);  // null if there is nothing to drop
+  PlanVersion(const Policy& policy, const PolicyCopy& copy, unsigned side);
+  void fill(RuleMapping mapping, std::unique_ptr<LoadedDrops> loaded);  // null if there is nothing to drop
 
   unsigned side() const { return side_; }
   bool is_loaded() const { return loaded_ != nullptr; }
@@ -34,19 +35,20 @@ class Edition {
   bool is_void() const { return stale_from_ == RulePosition(); }
   bool is_sampling() const { return sampling_; }
 
-  // The stage's place when the copy began.
+  // Stages go by the place that they had when the copy began. A stage or a rule has left once a commit has
+  // removed it.
   std::optional<size_t> find_stage(const RuleTable& table) const;
   const RuleTable* table(size_t stage) const { return stages_[stage].table; }  // null once it has left
   bool has_left(size_t stage, RuleId id) const;
-  uint32_t seat(size_t stage, RuleId id) const;
-  const Legend& legend() const { return legend_; }
+  uint32_t slot_of(size_t stage, RuleId id) const;  // or a NoSlot
+  const RuleMapping& mapping() const { return mapping_; }
 
-  // Whether a change there could matter to a drop that is not stale yet.
+  // Whether a change of the rule there could matter to a drop that is not stale yet.
   bool reaches(RulePosition position) const {
     if (!filled_) return position < stale_from_;
-    return limit_ / 2 != 0 && position <= legend_.slots[limit_ / 2 - 1].position;
+    return limit_ / 2 != 0 && position <= mapping_.slots[limit_ / 2 - 1].position;
   }
-  bool may_rest_on_set(std::string_view name) const;
+  bool may_depend_on_set(std::string_view name) const;
   void mark_stale(RulePosition from) noexcept;
   void mark_set_stale(const std::string& name) noexcept;
   void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept;
@@ -60,7 +62,7 @@ class Edition {
   // Slow, so another thread may call it.
   SlotCounts count_slots() const;
   // Adds all of the counts, or throws and adds none.
-  void pay_into(Ledger& ledger, const SlotCounts& counts) const;
+  void add_counts_to(RetiredCounters& retired, const SlotCounts& counts) const;
 
   void set_rates(const EarlySamples& samples);
   // False if its rule has left.
@@ -81,7 +83,7 @@ class Edition {
   RulePosition stale_from_;
   std::set<std::string> stale_sets_;  // until it is filled
   bool filled_ = false;
-  Legend legend_;
+  RuleMapping mapping_;
   std::unique_ptr<LoadedDrops> loaded_;
   DropRank limit_ = 0;
   bool sampling_ = false;
