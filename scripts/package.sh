@@ -32,9 +32,10 @@ cd "$scratch"
 touch debian/control
 depends=$(dpkg-shlibdeps -O "$tree"/usr/bin/* "$tree"/usr/libexec/weir/*)
 depends=${depends#shlibs:Depends=}
-# DPDK loads its drivers at run time, so no program's header names them. Their packages end in DPDK's ABI number.
+# DPDK loads its drivers at run time, so no program's header names them. It makes no pool without the ring driver.
+# Their packages end in DPDK's ABI number.
 [[ $depends =~ librte-eal([0-9]+) ]]
-for driver in net-af-xdp mempool-stack; do depends+=", librte-$driver${BASH_REMATCH[1]}"; done
+for driver in net-af-xdp mempool-ring mempool-stack; do depends+=", librte-$driver${BASH_REMATCH[1]}"; done
 
 control=$(<"$root/packaging/debian/control")
 control=${control/@VERSION@/"$version"}
