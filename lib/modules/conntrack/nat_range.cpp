@@ -8,8 +8,9 @@ constexpr uint32_t kMostPortsOfAddress = 256;
 constexpr uint32_t kLowestSparePort = 1024;
 // A prime above any number of ports, so that its multiples visit them all, and jump over runs that are taken.
 constexpr uint64_t kPortStride = 2654435761;
-constexpr HashKey kOpenKey = {0x9e3779b97f4a7c15, 0xbf58476d1ce4e5b9, 0x94d049bb133111eb, 0xd6e8feb86659fd93,
-                              0xca5a826395121157, 0xff51afd7ed558ccd, 0xc4ceb9fe1a85ec53, 0x2545f4914f6cdd1d};
+constexpr KeyedHash kOpenHash({0x9e3779b97f4a7c15, 0xbf58476d1ce4e5b9, 0x94d049bb133111eb, 0xd6e8feb86659fd93,
+                               0xca5a826395121157, 0xff51afd7ed558ccd, 0xc4ceb9fe1a85ec53,
+                               0x2545f4914f6cdd1d});
 
 }  // namespace
 
@@ -17,7 +18,7 @@ NatChoices::NatChoices(const NatRange& range, Side side, const Tuple& arrived, c
     : range_(range), side_(side), from_(from) {
   if (range.addresses > 1) {
     const Tuple client = make_tuple(arrived.is_ipv6(), 0, arrived.address(kSource), 0, {}, 0);
-    address_start_ = static_cast<uint32_t>(hash_tuple(client, kOpenKey) % range.addresses);
+    address_start_ = static_cast<uint32_t>(hash_tuple(client, kOpenHash) % range.addresses);
   }
   if (!from.has_movable_port(side)) {
     range_.ports = 0;
@@ -27,7 +28,7 @@ NatChoices::NatChoices(const NatRange& range, Side side, const Tuple& arrived, c
     range_.first_port = kLowestSparePort;
     range_.ports = 65536 - kLowestSparePort;
   }
-  if (range_.ports != 0) port_start_ = static_cast<uint32_t>(hash_tuple(arrived, kOpenKey) % range_.ports);
+  if (range_.ports != 0) port_start_ = static_cast<uint32_t>(hash_tuple(arrived, kOpenHash) % range_.ports);
 }
 
 bool NatChoices::next(Tuple& choice) noexcept {

@@ -1,7 +1,5 @@
 #include "weir/modules/conntrack/table.h"
 
-#include <sys/random.h>
-
 #include <type_traits>
 
 #include "weir/base/error.h"
@@ -90,7 +88,6 @@ Table::Table(uint32_t size, uint32_t budget)
       ipv6_parts_(size * sizeof(Ipv6Part)),
       ring_(budget * sizeof(uint64_t)) {
   static_assert(sizeof(Entry) == 64);
-  if (getrandom(secret_.data(), sizeof secret_, 0) != sizeof secret_) throw_errno("cannot make a secret key");
 }
 
 size_t Table::memory_bytes() const noexcept {
@@ -141,7 +138,7 @@ void Table::put_tuple(uint32_t entry, unsigned direction, const Tuple& tuple) no
 
 uint64_t Table::hash(const Tuple& tuple) const noexcept {
   // The lowest bit, which no tag has, tells prefetch_entry the family.
-  const uint64_t hashed = hash_tuple(tuple, secret_) >> 1 << 1 | (tuple.is_ipv6() ? 1 : 0);
+  const uint64_t hashed = hash_tuple(tuple, keyed_hash_) >> 1 << 1 | (tuple.is_ipv6() ? 1 : 0);
   prefetch(bucket_of(hashed));
   return hashed;
 }
@@ -189,7 +186,7 @@ Table::Insertion Table::insert(const Connection& connection, Tick now, TableCoun
     if (const std::optional<Insertion> result = try_insert(connection, now, counters)) return *result;
     // Two that keep cancelling each other fall out of step.
     for (uint64_t pauses =
-             hash_tuple({.ports = tries}, secret_) * reinterpret_cast<uintptr_t>(&counters) >> 58;
+             hash_tuple({.ports = tries}, keyed_hash_) * reinterpret_cast<uintptr_t>(&counters) >> 58;
          pauses > 0; --pauses) {
       _mm_pause();
     }

@@ -126,7 +126,7 @@ class Table {
   const uint32_t budget_;
   const uint32_t buckets_;
   const uint32_t reference_mask_;  // a slot holds entry << 1 | direction here, and bits of the hash above
-  HashKey secret_{};
+  KeyedHash keyed_hash_;
   ZeroedBlock index_;
   ZeroedBlock entries_;
   ZeroedBlock ipv6_parts_;  // apart, so that IPv4 never touches them

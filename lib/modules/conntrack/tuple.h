@@ -5,6 +5,7 @@
 #include <bit>
 #include <string>
 
+#include "weir/base/keyed_hash.h"
 #include "weir/packet/address_words.h"
 #include "weir/packet/header_editor.h"
 #include "weir/packet/match.h"
@@ -93,19 +94,10 @@ inline Tuple make_tuple(bool ipv6, uint8_t protocol, const AddressWords& source,
   return tuple;
 }
 
-using HashKey = std::array<uint64_t, 8>;
-
-inline uint64_t hash_tuple(const Tuple& tuple, const HashKey& key) noexcept {
-  const auto fold = [](uint64_t left, uint64_t right) {
-    const FieldValue product = FieldValue{left} * right;
-    return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-  };
-  uint64_t hash = fold(tuple.addresses[0] ^ key[0], tuple.ports_and_kind() ^ key[1]);
-  if (tuple.is_ipv6()) {
-    hash = fold(tuple.addresses[1] ^ key[2], tuple.addresses[2] ^ key[3]) ^
-           fold(tuple.addresses[3] ^ key[4], hash ^ key[5]);
-  }
-  return fold(hash ^ key[6], key[7] | 1);
+inline uint64_t hash_tuple(const Tuple& tuple, const KeyedHash& hash) noexcept {
+  const auto& [first, second, third, fourth] = tuple.addresses;
+  return tuple.is_ipv6() ? hash(first, tuple.ports_and_kind(), second, third, fourth)
+                         : hash(first, tuple.ports_and_kind());
 }
 
 std::string print_address(const Tuple& tuple, Side side);
