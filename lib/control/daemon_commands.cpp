@@ -142,20 +142,22 @@ void Dispatcher::forget_state(const Call& call) {
 
 void Dispatcher::show_overview(const Call& call) {
   call.reply.output(
-      overview(call.clients, call.command.number("rules", telemetry::kMostExportedRules), false).json());
+      overview(call.clients, call.command.number("rules", telemetry::kMostExportedRules), OverviewUse::Json)
+          .json());
 }
 
 void Dispatcher::show_metrics(const Call& call) {
-  call.reply.output(telemetry::prometheus_text(
-      overview(call.clients, call.command.number("rules", telemetry::kMostExportedRules), false)));
+  call.reply.output(telemetry::prometheus_text(overview(
+      call.clients, call.command.number("rules", telemetry::kMostExportedRules), OverviewUse::Metrics)));
 }
 
 void Dispatcher::show_top(const Call& call) {
   call.reply.output(
-      overview(call.clients, call.command.number("rules", telemetry::kMostTopRules), true).json());
+      overview(call.clients, call.command.number("rules", telemetry::kMostTopRules), OverviewUse::Top)
+          .json());
 }
 
-Report Dispatcher::overview(const ClientCounts& clients, size_t rules, bool for_top) {
+Report Dispatcher::overview(const ClientCounts& clients, size_t rules, OverviewUse use) {
   const DaemonState state = daemon_state(clients);
   Report out;
   out.add("clock_seconds",
@@ -174,9 +176,9 @@ Report Dispatcher::overview(const ClientCounts& clients, size_t rules, bool for_
           Metric::gauge("workers_hung", "Workers that have stopped polling."));
   out.add("stats", stats_report(policy_, state.ports, true));
   out.add("status", status_report(state));
-  (for_top ? rule_rates_ : rule_totals_).add_to(out, rules);
-  for (const auto& part : parts_) part->add_overview(out, for_top);
-  if (!for_top) return out;
+  (use == OverviewUse::Top ? rule_rates_ : rule_totals_).add_to(out, rules);
+  for (const auto& part : parts_) part->add_overview(out, use);
+  if (use != OverviewUse::Top) return out;
 
   Report& alarms = out.list("alarms");
   for (const auto& part : parts_) {

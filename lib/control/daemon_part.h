@@ -67,6 +67,9 @@ class ReloadUndo {
   virtual void save(StateSink& sink) const = 0;
 };
 
+// What an overview is made for. A part may leave out what that does not show.
+enum class OverviewUse : uint8_t { Json, Metrics, Top };
+
 // A module's share in the daemon. Each function may be left as it is. Server thread only.
 class DaemonPart {
  public:
@@ -82,7 +85,7 @@ class DaemonPart {
   virtual std::string status_text() { return {}; }
 
   // For monitors: what its PolicyPart's brief counters lack, and lines that `top` shows as alarms.
-  virtual void add_overview(Report& /*overview*/, bool /*for_top*/) {}
+  virtual void add_overview(Report& /*overview*/, OverviewUse /*use*/) {}
   virtual std::vector<std::string> alarms() { return {}; }
 
   // For `rules`: its sections as they are in force, if run-time changes make them differ from the file's.

@@ -130,7 +130,7 @@ void Dispatcher::serve_monitors(const ClientCounts& clients) {
   if (!monitors_scan_ && mailbox.take_request()) monitors_scan_ = rule_totals_.request();
   if (!monitors_scan_ || !rule_totals_.has_finished(*monitors_scan_)) return;
   monitors_scan_.reset();
-  mailbox.deliver(overview(clients, mailbox.most_rules(), false));
+  mailbox.deliver(overview(clients, mailbox.most_rules(), OverviewUse::Metrics));
 }
 
 std::chrono::milliseconds Dispatcher::keep_house(const ClientCounts& clients) noexcept {

@@ -58,7 +58,7 @@ class Dispatcher {
   void show_metrics(const Call& call);
   void show_top(const Call& call);
   Saver& require_saver();
-  Report overview(const ClientCounts& clients, size_t rules, bool for_top);
+  Report overview(const ClientCounts& clients, size_t rules, OverviewUse use);
 
   DaemonState daemon_state(const ClientCounts& clients);
   ServerHooks with_own_log(ServerHooks hooks);

@@ -39,9 +39,12 @@ class Families {
     }
   }
 
-  std::string text() const {
+  std::string text() && {
+    size_t size = 0;
+    for (const std::string& family : texts_) size += family.size();
     std::string all;
-    for (const std::string& family : texts_) all += family;
+    all.reserve(size);
+    for (std::string& family : texts_) all += std::string(std::move(family));  // frees each as it goes
     return all;
   }
 
@@ -71,7 +74,7 @@ class Families {
 std::string prometheus_text(const Report& report) {
   Families families;
   families.gather(report, "");
-  return families.text();
+  return std::move(families).text();
 }
 
 }  // namespace weir::telemetry

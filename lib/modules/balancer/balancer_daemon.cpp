@@ -71,12 +71,12 @@ std::string BalancerDaemon::status_text() {
 }
 
 // Counting flows would read every flow table, and top shows no backends.
-void BalancerDaemon::add_overview(Report& overview, bool for_top) {
+void BalancerDaemon::add_overview(Report& overview, control::OverviewUse use) {
   std::vector<ServiceReport> reports = balancer_.report({}, false);
   for (ServiceReport& service : reports) {
-    if (for_top) service.backends.clear();
+    if (use == control::OverviewUse::Top) service.backends.clear();
   }
-  add_services(overview, reports);
+  add_services(overview, reports, use == control::OverviewUse::Metrics);
 }
 
 std::vector<std::string> BalancerDaemon::alarms() {

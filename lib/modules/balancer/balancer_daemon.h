@@ -15,7 +15,7 @@ class BalancerDaemon final : public control::DaemonPart {
   std::optional<Deadline> keep_house(Deadline now) override;
   void add_status(Report& status) override;
   std::string status_text() override;
-  void add_overview(Report& overview, bool for_top) override;
+  void add_overview(Report& overview, control::OverviewUse use) override;
   std::vector<std::string> alarms() override;
   std::optional<std::string> print_in_force() override;
   std::unique_ptr<control::ReloadUndo> remember(const Config& next) override;

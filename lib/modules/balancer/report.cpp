@@ -9,18 +9,23 @@
 namespace weir::balance {
 namespace {
 
-void add_backend_figures(Report& out, const BackendReport& backend) {
-  out.label("backend", backend.address).add("address", backend.address);
-  out.add("state", backend.state);
+void add_backend_figures(Report& out, const BackendReport& backend, bool only_metrics) {
+  out.label("backend", backend.address);
   out.info(Metric::gauge("backend_state", "1 for the state that it is in.")).label("state", backend.state);
-  out.add("drain", backend.drain);
-  out.add("local", backend.local);
-  out.add("edited", backend.edited);
+  if (!only_metrics) {
+    out.add("address", backend.address);
+    out.add("state", backend.state);
+    out.add("drain", backend.drain);
+    out.add("local", backend.local);
+    out.add("edited", backend.edited);
+  }
   out.add("weight", backend.weight, Metric::gauge("backend_weight", "Its weight."));
-  out.add("slots", backend.slots);
-  out.add("mac", null_if_empty(backend.mac));
-  out.add("failure", null_if_empty(backend.failure));
-  out.add("flows", backend.flows);
+  if (!only_metrics) {
+    out.add("slots", backend.slots);
+    out.add("mac", null_if_empty(backend.mac));
+    out.add("failure", null_if_empty(backend.failure));
+    out.add("flows", backend.flows);
+  }
   out.add_traffic(backend.sent, Metric::counter("backend_{}_total", "Sent to the backend."));
 }
 
@@ -48,7 +53,7 @@ std::string backends_text(const ServiceReport& service, size_t most) {
 
 }  // namespace
 
-void add_services(Report& into, std::span<const ServiceReport> services) {
+void add_services(Report& into, std::span<const ServiceReport> services, bool only_metrics) {
   Report& list = into.list("services");
   for (const ServiceReport& service : services) {
     Report& out = list.object().label("service", service.name);
@@ -65,7 +70,8 @@ void add_services(Report& into, std::span<const ServiceReport> services) {
     out.add("icmp_sent", service.icmp_sent,
             Metric::counter("service_too_big_packets_total", "Packets answered as too big."));
     Report& backends = out.list("backends");
-    for (const BackendReport& backend : service.backends) add_backend_figures(backends.object(), backend);
+    for (const BackendReport& backend : service.backends)
+      add_backend_figures(backends.object(), backend, only_metrics);
   }
 }
 

@@ -39,8 +39,9 @@ struct ServiceReport {
   std::vector<BackendReport> backends;
 };
 
-// As the list `services`.
-void add_services(Report& into, std::span<const ServiceReport> services);
+// As the list `services`. There may be 100,000 backends, so a scrape takes only those of their figures that
+// are metrics.
+void add_services(Report& into, std::span<const ServiceReport> services, bool only_metrics = false);
 // Lists the first `most_backends` of each.
 std::string services_text(std::span<const ServiceReport> services, size_t most_backends);
 

@@ -120,7 +120,7 @@ std::optional<Deadline> SetsDaemon::keep_house(Deadline now) {
   return store_.next_expiry();
 }
 
-void SetsDaemon::add_overview(Report& overview, bool /*for_top*/) { add_sets(overview, store_.all()); }
+void SetsDaemon::add_overview(Report& overview, OverviewUse /*use*/) { add_sets(overview, store_.all()); }
 
 std::optional<std::string> SetsDaemon::print_in_force() {
   std::string text = store_.all().empty() ? "" : "sets:\n";

@@ -13,7 +13,7 @@ class SetsDaemon final : public DaemonPart {
 
   std::vector<CommandSpec> commands() override;
   std::optional<Deadline> keep_house(Deadline now) override;
-  void add_overview(Report& overview, bool for_top) override;
+  void add_overview(Report& overview, OverviewUse use) override;
   std::optional<std::string> print_in_force() override;
   std::unique_ptr<ReloadStep> plan_reload(const Config& next, bool drop_orphans) override;
   std::unique_ptr<ReloadUndo> remember(const Config& next) override;
