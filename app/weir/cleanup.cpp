@@ -8,6 +8,8 @@
 #include "command.h"
 #include "console.h"
 #include "weir/base/text.h"
+#include "weir/control/state/run_changes.h"
+#include "weir/netdev/run_files.h"
 
 namespace weir::app {
 namespace {
@@ -18,8 +20,9 @@ std::string json_strings(const std::vector<std::string>& texts) {
   return json + ']';
 }
 
-std::string cleanup_json(const Cleaned& cleaned) {
-  std::string json = fmt::format(R"({{"dead_pins":{},"interfaces":[)", cleaned.dead_pins);
+std::string cleanup_json(const Cleaned& cleaned, size_t forgotten) {
+  std::string json = fmt::format(R"({{"dead_pins":{},"forgot_changes":{},"interfaces":[)", cleaned.dead_pins,
+                                 forgotten != 0);
   for (const CleanedInterface& each : cleaned.interfaces) {
     json += fmt::format(R"({}{{"name":{},"removed_program":{},"restored":{},"problems":{}}})",
                         json.back() == '[' ? "" : ",", yaml_quoted(each.name), each.removed_program,
@@ -28,7 +31,7 @@ std::string cleanup_json(const Cleaned& cleaned) {
   return json + "]}\n";
 }
 
-std::string cleanup_text(const Cleaned& cleaned) {
+std::string cleanup_text(const Cleaned& cleaned, size_t forgotten) {
   std::string text;
   for (const CleanedInterface& each : cleaned.interfaces) {
     if (each.removed_program) text += each.name + ": removed the XDP program\n";
@@ -39,12 +42,22 @@ std::string cleanup_text(const Cleaned& cleaned) {
   }
   if (cleaned.dead_pins != 0)
     text += fmt::format("removed pins of interfaces that are gone: {}\n", cleaned.dead_pins);
+  if (forgotten != 0) text += "forgot the changes made at run time\n";
   return text.empty() ? "nothing to clean up\n" : text;
+}
+
+size_t forget_changes(std::span<const std::string> named, const Cleaned& cleaned) {
+  return state::forget_run_changes(changes_prefix(), [&](const std::string& name) {
+    const auto found = std::ranges::find(cleaned.interfaces, name, &CleanedInterface::name);
+    if (found != cleaned.interfaces.end()) return found->removed_program || found->problems.empty();
+    return named.empty() || std::ranges::count(named, name) != 0;
+  });
 }
 
 void run_cleanup(const Arguments& arguments) {
   const Cleaned cleaned = clean_up(arguments.words);
-  print_data(arguments.has("json") ? cleanup_json(cleaned) : cleanup_text(cleaned));
+  const size_t forgotten = forget_changes(arguments.words, cleaned);
+  print_data(arguments.has("json") ? cleanup_json(cleaned, forgotten) : cleanup_text(cleaned, forgotten));
   if (std::any_of(cleaned.interfaces.begin(), cleaned.interfaces.end(),
                   [](const CleanedInterface& each) { return !each.problems.empty(); })) {
     throw Error("not every interface is clean");
@@ -61,7 +74,8 @@ Command cleanup_command() {
       .details =
           "Removes the XDP programs that `on_exit` kept, and restores the settings that weir changed, on\n"
           "these interfaces or on all of this network namespace. Their traffic then goes to the kernel\n"
-          "unfiltered. It leaves alone a running weir and all that is not weir's.\n"
+          "unfiltered, and the changes made at run time are forgotten, unless --state has them.\n"
+          "It leaves alone a running weir and all that is not weir's.\n"
           "Exits with 1 if something of weir's is left.",
       .most_words = SIZE_MAX,
       .options = {{"json", nullptr, "print what was done as JSON"}},

@@ -12,10 +12,10 @@
 
 #include "console.h"
 #include "monitors.h"
+#include "saved_changes.h"
 #include "weir/base/error.h"
 #include "weir/base/heap.h"
 #include "weir/control/server.h"
-#include "weir/control/state/directory.h"
 #include "weir/modules/balancer/watch/live_monitor.h"
 #include "weir/modules/sampling/sampler.h"
 #include "weir/pipeline/worker.h"
@@ -35,7 +35,7 @@ Classifies the traffic of the ports in FILE until SIGINT or SIGTERM. SIGHUP relo
 
   --config FILE      the rule file
   --control SOCKET   where weirctl connects (default {})
-  --state DIR        save the changes made at run time here, and restore them at the start
+  --state DIR        save the changes made at run time here, so that they also outlast a reboot
   --metrics [ADDRESS:]PORT
                      serve Prometheus metrics, on 127.0.0.1 unless an address is given
   --metrics-rules N  give series to this many of the busiest rules (default 100)
@@ -159,8 +159,7 @@ int run_live(int argc, char** argv) {
 
   const sigset_t held = hold_signals({SIGHUP, SIGINT, SIGTERM});
   ControlSocket socket(options.control, config.control.group);
-  std::optional<state::Directory> saved;
-  if (options.state) saved.emplace(*options.state);
+  app::SavedChanges saved(options.state, checked, warn);
   app::Monitors monitors(options.metrics, options.metrics_rules);
   Ports ports(std::move(checked), config.host, options.eal, warn);
   ports.set_run(config.control.run);
@@ -174,7 +173,7 @@ int run_live(int argc, char** argv) {
                  .replace_host = [&](const HostSpec& host) { ports.replace_host(host); },
                  .set_run = [&](const RunSpec& run) { ports.set_run(run); },
                  .read_busy_seconds = [&] { return telemetry::busy_seconds(meters); },
-                 .state = saved ? &*saved : nullptr,
+                 .state = saved.directory(),
                  .supervisor = &supervisor,
                  .monitors = monitors.mailbox()});
   std::optional<tier::Tier> tier;
@@ -199,6 +198,7 @@ int run_live(int argc, char** argv) {
         supervisor.ready("running");
         server.run();
         supervisor.stopping();
+        if (!ports.outlives()) saved.filter_lifted();
         monitor.withdraw_and_linger();
         if (tier && ports.outlives()) settle_early_drop(*tier, warn);
       });

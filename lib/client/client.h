@@ -59,7 +59,8 @@ class Client {
   Answer command(std::string_view name, const Arguments& arguments = {});
 
   // Returns once every change that the daemon has acknowledged so far is on its disk. Throws Error if they
-  // are in force but cannot be saved, and InputError if the daemon runs without --state.
+  // are in force but cannot be saved, and InputError if the daemon saves nothing. Without --state there is no
+  // disk to wait for, and it tells only whether the run directory has them.
   void wait_until_saved();
 
   // From now on, each commit and command ends with wait_until_saved if the daemon runs with --state.

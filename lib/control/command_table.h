@@ -35,7 +35,7 @@ struct CommandSpec {
   // It may commit, so it queues with the batches, and waits while the policy is congested.
   bool commits = false;
 
-  // With --state its change is saved, and a client may wait for that.
+  // Its change is saved, and a client may wait for that.
   bool saved = false;
 
   // Makes its line of the log, once it has succeeded and unless it was a dry run. Null if it has none.

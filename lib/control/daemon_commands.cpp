@@ -102,8 +102,13 @@ void Dispatcher::apply(const Call& call) {
       call.reply.output(summarize_reload(plan, settings) + "\n");
     }
   };
-  reloader_.apply(
-      file, [&] { return parse_config(command.text("text"), file); }, options, report);
+  const auto load = [&] {
+    Config next = parse_config(command.text("text"), file);
+    if (saver_ && !options.dry_run)
+      next.extras.edit<AppliedFile>() = AppliedFile::of(file, command.text("text"), reloader_.start_file());
+    return next;
+  };
+  reloader_.apply(file, load, options, report);
 }
 
 void Dispatcher::explain_packet(const Call& call) {
@@ -122,7 +127,8 @@ void Dispatcher::explain_packet(const Call& call) {
 }
 
 Saver& Dispatcher::require_saver() {
-  if (!saver_) throw InputError("weir runs without --state, so it saves nothing");
+  if (!saver_ || !saver_->is_on())
+    throw InputError("weir runs without --state and leaves no filter behind, so it saves nothing");
   return *saver_;
 }
 

@@ -11,7 +11,7 @@ namespace weir::control {
 
 class Restorer;
 
-// Takes entries for the journal of --state.
+// Takes entries for the journal.
 class StateSink {
  public:
   virtual ~StateSink() = default;
@@ -39,13 +39,19 @@ class DaemonContext {
   EventLog& log;
   std::function<const Config&()> settings;  // the rule file in force, without its rules, sets and extras
   std::function<PortsReport()> read_ports;
-  std::function<void(const Write&)> saver;  // empty without --state
+  std::function<void(const Write&)> saver;  // empty if nothing is saved
 
   // Call it once a change is in force. If `write(StateSink&)` throws, all the state is saved afresh.
   template <class Function>
   void save(const Function& write) const noexcept {
     if (saver) saver(std::cref(write));
   }
+};
+
+// Among the extras of a rule file that was in force before the start, and so has passed every guard against
+// mistakes.
+struct WasInForce {
+  bool holds = false;
 };
 
 // A module's share in one reload or roll-back. It lives until that has been committed or given up.

@@ -88,7 +88,7 @@ void Dispatcher::answer(const Request& request, const ClientCounts& clients, Cal
 }
 
 bool Dispatcher::run_batch(const Request& request, Reply& reply) {
-  if (saver_) reply.saves();
+  if (saver_) saver_->begin_reply(reply);
   DecodedBatch batch(request, policy_, changes_, most_request_bytes_);
   // With changes that cannot even be read, the rest are still tried, so that one reply lists every error.
   const bool dry_run = request.dry_run || batch.has_refusals();
@@ -101,6 +101,7 @@ bool Dispatcher::run_batch(const Request& request, Reply& reply) {
   if (errors.empty() && !dry_run && !batch.changes().empty()) {
     if (saver_) saver_->batch_made(request, batch.changes(), batch.has_text());
     log_.rules_changed(policy_.version(), batch.changes());
+    if (saver_) saver_->end_reply(reply);
   }
   if (errors.empty() && !batch.has_refusals()) return true;
   for (const DecodedBatch::Refusal& refusal : batch.merge_refusals(std::move(errors))) {
@@ -111,18 +112,19 @@ bool Dispatcher::run_batch(const Request& request, Reply& reply) {
 
 DaemonState Dispatcher::daemon_state(const ClientCounts& clients) {
   return {policy_, reloader_, parts_,      read_ports(),
-          clients, started_,  congested(), saver_ ? &*saver_ : nullptr};
+          clients, started_,  congested(), saver_ && saver_->is_on() ? &*saver_ : nullptr};
 }
 
 void Dispatcher::run_command(const Call& call) {
   const CommandSpec& row = commands_.find(call.command);
   // Both may throw, so they come before the change.
-  const bool is_logged = row.log != nullptr && !call.command.flag("dry_run");
-  if (row.saved && saver_) call.reply.saves();
+  const bool is_dry_run = call.command.flag("dry_run");
+  if (row.saved && saver_) saver_->begin_reply(call.reply);
 
   row.run(call);
   const auto describe = [&] { return row.log(call.command); };
-  if (is_logged) log_.changed(policy_.version(), std::cref(describe));
+  if (row.log != nullptr && !is_dry_run) log_.changed(policy_.version(), std::cref(describe));
+  if (row.saved && saver_ && !is_dry_run) saver_->end_reply(call.reply);
 }
 
 void Dispatcher::serve_monitors(const ClientCounts& clients) {

@@ -158,7 +158,6 @@ void Reloader::roll_back(std::string_view reason) {
   Steps steps = plan_roll_back();
   std::string line = fmt::format("rolled back {} ({}): {}", shown_name(settings_.file), reason,
                                  summarize_reload(plan, changed_settings(settings_, before, steps)));
-  expiry_.watch(plan.changes());
   commit_everything(plan, steps, before);
   steps.clear();  // they refer to what is about to go
 
@@ -196,7 +195,6 @@ void Reloader::roll_back_rules_alone() noexcept {
     whole = std::exchange(before.layout, Layout(layout));
 
     const ReloadPlan plan(policy_, before);
-    expiry_.watch(plan.changes());
     commit_rules(plan, plan_roll_back(), before, false);
     settings_.layout = std::move(layout);
     if (on_event) on_event(Event::RolledBack, settings_);
@@ -213,6 +211,7 @@ void Reloader::commit_rules(const ReloadPlan& plan, const Steps& steps, const Co
   for (const auto& step : steps) {
     if (step->sets() != nullptr && *step->sets() != policy_.sets()) sets = step->sets();
   }
+  if (!dry_run) expiry_.watch(plan.changes());
   std::vector<ChangeError> errors;
   try {
     if (!same_layout || sets != nullptr || !plan.changes().empty()) {

@@ -49,6 +49,7 @@ class Reloader {
   // Rolls back because nobody will confirm it. After a failure it sets a new time.
   void roll_back_unconfirmed(std::string_view reason) noexcept;
 
+  const std::filesystem::path& start_file() const { return start_file_; }
   // The file in force, without its rules and sets.
   const Config& settings() const { return settings_; }
   // The log's last line on a reload or a roll-back; empty if there has been none.

@@ -65,24 +65,86 @@ Saver::Saver(const state::Directory& directory, FileRules file, const Parts& par
       most_queued_bytes_(limits.unsaved_bytes),
       journal_(directory),
       file_(std::move(file)) {
-  if (directory.has_journal()) restore();
-  miss_change();
   parts.reloader.on_event = [this](Reloader::Event event, const Config& next) { reloaded(event, next); };
+  try {
+    if (directory.has_journal()) restore();
+  } catch (const Error& error) {
+    if (directory.is_durable()) throw;
+    flaw_ = fmt::format("the changes from before the start are lost: {}", error.what());
+    parts_.log.notice("state: " + flaw_);
+  }
+  miss_change();
+}
+
+void Saver::follow_on_exit() {
+  const bool wanted =
+      directory_.is_durable() || parts_.reloader.settings().control.run.on_exit != OnExit::Open;
+  if (std::exchange(on_, wanted) && !wanted) push(Step::Discard);
+}
+
+void Saver::begin_reply(Reply& reply) const {
+  if (directory_.is_durable()) reply.saves();
+}
+
+void Saver::end_reply(Reply& reply) noexcept {
+  if (directory_.is_durable()) return;
+  if (stale_) keep_house();
+  if (!on_ || journal_.progress().saved >= last_change_) return;
+  try {
+    reply.note("warning: the change is in force, but would not outlast a crash or restart: " + problem());
+  } catch (const std::bad_alloc&) {
+    // The log and `status` tell.
+  }
 }
 
 void Saver::restore() {
   const Bytes journal = directory_.read_journal();
   state::SavedState saved = state::read_state(journal, state::wall_time());
   if (saved.flaw != state::SavedState::Flaw::None) report_flaw(saved, journal);
+  if (saved.applied) restore_applied(std::move(*saved.applied), journal);
   Restorer restorer(parts_.policy, parts_.modules, parts_.expiry);
   restorer.restore(saved.in_force, saved.aside, saved.rule_file == file_.fingerprint);
   adopt(restorer);
 }
 
+void Saver::restore_applied(state::SavedFile saved, ByteView journal) {
+  const AppliedFile applied{saved.path, std::make_shared<const std::string>(std::move(saved.text)),
+                            saved.start_file_hash};
+  const std::filesystem::path& start_file = parts_.reloader.start_file();
+  if (!applied.lies_over(start_file)) {
+    return parts_.log.notice(
+        on_one_line(fmt::format("state: {} has changed since {} was applied, and so takes its place",
+                                start_file.native(), shown_name(applied.file))));
+  }
+  const auto load = [&] {
+    Config config = parse_config(*applied.text, applied.file);
+    config.extras.edit<AppliedFile>() = applied;
+    config.extras.edit<WasInForce>().holds = true;
+    return config;
+  };
+  try {
+    parts_.reloader.apply(applied.file, load, {});
+  } catch (const Error&) {
+    // The reloader has logged why.
+    flaw_ = on_one_line(
+        fmt::format("the applied {} no longer loads, so {} is in force; the journal is kept as {}",
+                    shown_name(applied.file), start_file.native(), keep_journal(journal)));
+    parts_.log.notice("state: " + flaw_);
+  }
+}
+
+std::string Saver::keep_journal(ByteView journal) const {
+  try {
+    return directory_.keep_journal_as(fmt::format("journal.kept-{:08x}", state::checksum(journal) >> 32));
+  } catch (const Error&) {
+    if (directory_.is_durable()) throw;
+    return "nothing, since the run directory cannot be written";
+  }
+}
+
 void Saver::report_flaw(const state::SavedState& saved, ByteView journal) {
   using Flaw = state::SavedState::Flaw;
-  const std::string kept =
-      directory_.keep_journal_as(fmt::format("journal.kept-{:08x}", state::checksum(journal) >> 32));
+  const std::string kept = keep_journal(journal);
   const size_t lost = journal.size() - saved.sound_bytes;
   const std::string what =
       saved.flaw == Flaw::CutOff
@@ -132,10 +194,13 @@ void Saver::reloaded(Reloader::Event event, const Config& next) noexcept {
   using Event = Reloader::Event;
   miss_change();
   try {
+    if (event == Event::Confirmed) applied_ = std::exchange(unconfirmed_, {});
     if (event == Event::Applied) {
+      (parts_.reloader.roll_back_at() ? unconfirmed_ : applied_) = next.extras.get<AppliedFile>();
       file_before_ = std::exchange(file_, {});
       file_ = FileRules(parts_.policy.layout(), next);
     } else if (event == Event::RolledBack) {
+      unconfirmed_ = {};
       file_ = {};
       file_ = file_before_;
     }
@@ -215,8 +280,8 @@ void Saver::begin_image() {
   push(stale_ ? Step::Restart : Step::Compact);
   state::EntryWriter first;
   first.rule_file(file_.fingerprint);
-
   push(Step::Image, first.take());
+  if (applied_.text) push({.step = Step::Image, .make_entry = [file = applied_] { return file.entry(); }});
   for (const Bytes& entry : aside_.entries) push(Step::Image, entry);
   push_displaced();
   Sink sink(*this, Step::Image);
@@ -264,6 +329,9 @@ std::chrono::milliseconds Saver::keep_house() noexcept {
   const state::Journal::Progress progress = journal_.progress();
   const bool has_room = progress.queued_bytes <= kMostQueuedForImage;
   try {
+    follow_on_exit();
+    if (!on_) return milliseconds::max();
+    bool at_once = false;
     if (!image_ && progress.done >= last_image_) {
       if (!stale_ && progress.saved >= failed_) failure_.clear();
       const bool has_problem = progress.has_problem || !failure_.empty();
@@ -272,12 +340,14 @@ std::chrono::milliseconds Saver::keep_house() noexcept {
       const bool is_long = progress.file_bytes > 3 * progress.promoted_bytes + slack_bytes_;
       if (has_room && (has_problem ? now >= retry_at_ : stale_ || is_long)) {
         retry_at_ = now + kRetrySavingAfter;
+        // Nobody waits for the run directory, so it must not be behind when the next change is acknowledged.
+        at_once = stale_ && !has_problem && !directory_.is_durable();
         begin_image();
       }
     }
     if (image_ && has_room) continue_image();
     // Reloads in quick succession must not keep it from ever ending.
-    while (image_ && images_abandoned_ > 1) continue_image();
+    while (image_ && (at_once || images_abandoned_ > 1)) continue_image();
   } catch (const std::exception& error) {
     fail(error);
   }
@@ -293,8 +363,9 @@ void Saver::report_problem() {
 
 void Saver::finish() noexcept {
   try {
+    follow_on_exit();
     journal_.flush();
-    if (journal_.progress().saved >= last_change_) return;
+    if (!on_ || journal_.progress().saved >= last_change_) return;
     miss_change();
     begin_image();
     while (image_) continue_image();
@@ -320,6 +391,7 @@ state::Ticket Saver::hurry() noexcept {
 }
 
 bool Saver::is_settled(state::Ticket ticket) const noexcept {
+  if (!on_) return true;
   const state::Journal::Progress progress = journal_.progress();
   return std::max({progress.saved, progress.failed, failed_}) >= ticket;
 }
@@ -334,8 +406,9 @@ std::string Saver::problem() const { return failure_.empty() ? journal_.problem(
 std::string Saver::text(bool all) const {
   const state::Journal::Progress progress = journal_.progress();
   const bool saved = progress.saved >= last_change_;
-  std::string out = fmt::format("state:       {}, {} bytes, {}\n", directory_.path().native(),
-                                progress.file_bytes, saved ? "all saved" : "not all saved yet");
+  std::string out = fmt::format("state:       {}, {} bytes, {}{}\n", directory_.path().native(),
+                                progress.file_bytes, saved ? "all saved" : "not all saved yet",
+                                directory_.is_durable() ? "" : ", until a reboot or the filter is lifted");
   if (const std::string cause = problem(); !cause.empty())
     out += (saved ? "NOT TIDIED:  " : "NOT SAVED:   ") + cause + "\n";
   if (!flaw_.empty()) out += "AT START:    " + flaw_ + "\n";
@@ -353,6 +426,7 @@ Report Saver::report(bool all) const {
   const std::string cause = problem();
   Report out;
   out.add("directory", directory_.path().native());
+  out.add("durable", directory_.is_durable());
   out.add("saved", progress.saved >= last_change_);
   out.add("failing", !cause.empty(),
           Metric::gauge("state_failing", "1 while the state directory cannot be written."));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "weir/control/applied_file.h"
 #include "weir/control/reloader.h"
 #include "weir/control/request.h"
 #include "weir/control/restorer.h"
@@ -29,6 +30,14 @@ class Saver {
   void module_changed(const DaemonContext::Write& write) noexcept;
   void rules_expired(std::span<const Change> deletions) noexcept;
 
+  // False while `on_exit: open` leaves no filter whose changes the run directory could keep.
+  bool is_on() const { return on_; }
+
+  // Around each request that may change something. The first tells the client if it can wait for the disk.
+  // The second sees to it that the run directory has the change before it is acknowledged, or else warns.
+  void begin_reply(Reply& reply) const;
+  void end_reply(Reply& reply) noexcept;
+
   // Does a slice of what is due. Returns how soon to call it again.
   std::chrono::milliseconds keep_house() noexcept;
   // Saves all that it can, however long that takes.
@@ -52,6 +61,9 @@ class Saver {
   class Sink;
 
   void restore();
+  void follow_on_exit();
+  void restore_applied(state::SavedFile saved, ByteView journal);
+  std::string keep_journal(ByteView journal) const;
   void report_flaw(const state::SavedState& saved, ByteView journal);
   void retry_aside();
   void adopt(Restorer& restorer);
@@ -75,12 +87,15 @@ class Saver {
   state::Journal journal_;
   FileRules file_;
   FileRules file_before_;  // for a roll-back
+  AppliedFile applied_;
+  AppliedFile unconfirmed_;  // takes that place once it is confirmed
   AsideChanges aside_;
   std::string flaw_;
 
   state::Ticket ticket_ = 0;
   state::Ticket last_change_ = 0;
   state::Ticket last_image_ = 0;
+  bool on_ = true;
   bool stale_ = true;  // the journal has missed a change
   std::optional<StateImage> image_;
   unsigned images_abandoned_ = 0;  // in a row

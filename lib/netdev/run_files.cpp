@@ -59,6 +59,8 @@ std::filesystem::path record_file(unsigned interface_index) {
   return run_directory() / (name_in_namespace(kRecordPrefix) + std::to_string(interface_index));
 }
 
+std::filesystem::path changes_prefix() { return run_directory() / name_in_namespace("changes-"); }
+
 // weir mounts none itself: in a mount namespace of its own, as under `ip netns exec`, the mount and its pins
 // would silently end with the process.
 std::vector<std::filesystem::path> pin_directories() {

@@ -12,6 +12,8 @@ namespace weir {
 // /run/weir, or WEIR_RUN_DIR from the environment.
 std::filesystem::path run_directory();
 std::filesystem::path record_file(unsigned interface_index);
+// How the paths of this namespace's folders of run-time changes begin.
+std::filesystem::path changes_prefix();
 
 // The folders for pins that lie on a BPF file system, the preferred one first. They need not exist yet.
 std::vector<std::filesystem::path> pin_directories();

@@ -53,6 +53,7 @@ Daemon::Daemon(const std::string& rules, const DaemonOptions& options)
                         }};
   hooks.monitors = options.monitors;
   hooks.read_busy_seconds = [] { return std::vector{0.0, 0.0}; };
+  hooks.state = options.run_changes;
   if (!options.state.empty()) hooks.state = &state_.emplace(options.state);
   server_ =
       std::make_unique<Server>(ControlSocket(socket()), policy_, std::move(config), hooks, options.limits);

@@ -36,6 +36,7 @@ struct DaemonOptions {
   std::function<void(Config&)> amend;  // for what no rule file can say
   std::string state;                   // a directory
   std::shared_ptr<telemetry::OverviewMailbox> monitors;
+  const state::Directory* run_changes = nullptr;  // in place of `state`
 };
 
 class Daemon {

@@ -205,6 +205,20 @@ TEST_F(Sets, ChangesExpire) {
   EXPECT_TRUE(drops("10.0.0.3"));
 }
 
+TEST_F(Sets, TheLaterEndWinsUnlessItIsReplaced) {
+  set({"add", "bad", "10.0.0.1", "10.0.0.3", "10.0.1.0/24", "--ttl", "1h"});
+  set({"add", "bad", "10.0.0.5", "10.0.0.7", "10.0.2.0/24"});
+  set({"add", "bad", "10.0.0.1", "10.0.0.5", "10.0.1.1", "10.0.2.1", "10.0.0.0/28", "--ttl", "1ms"});
+  set({"add", "bad", "10.0.0.3", "10.0.0.7", "10.0.1.3", "10.0.2.3", "--ttl", "2ms", "--replace"});
+  for (const char* source : {"10.0.0.3", "10.0.0.7", "10.0.1.3", "10.0.2.3", "10.0.0.9"})
+    EXPECT_TRUE(eventually([&] { return !drops(source); })) << source;
+  for (const char* source : {"10.0.0.1", "10.0.0.5", "10.0.1.1", "10.0.2.1", "10.0.1.2", "10.0.2.4"})
+    EXPECT_TRUE(drops(source)) << source;
+  set({"add", "bad", "10.0.0.1", "--ttl", "1m"});
+  EXPECT_THAT(set({"find", "10.0.0.1"}).out, Not(HasSubstr("another 1m")));
+  EXPECT_THAT(daemon_.weirctl({"set", "add", "bad", "10.0.0.1", "--replace"}).err, HasSubstr("needs --ttl"));
+}
+
 TEST_F(Sets, ChangesSurviveLoadsAndReloads) {
   set({"add", "bad", "-"}, "10.0.0.1\r\n10.0.0.3\r\n");
   set({"del", "bad", "192.0.2.1"});
@@ -251,7 +265,7 @@ struct AddressHistory {
 };
 
 TEST(SetStore, TheLatestLiveChangeToAnAddressWins) {
-  for (unsigned seed = 0; seed < 20; ++seed) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
     std::mt19937 random(seed);
     const Config config =
         parse_config(rules_with_sets("{bad: {addresses: [0.0.0.10-0.0.0.30]}}"), "rules.yaml");
@@ -268,12 +282,18 @@ TEST(SetStore, TheLatestLiveChangeToAnAddressWins) {
       const uint32_t first = random() % 64;
       const sets::AnyRange range{first, std::min<uint32_t>(first + random() % (1U << random() % 6), 63)};
       const bool in = random() % 2 == 0;
-      const Deadline expires = random() % 3 == 0 ? Deadline() : now + 20s;
+      const Deadline expires = random() % 3 == 0 ? Deadline() : now + std::chrono::seconds(1 + random() % 60);
       if (expires != Deadline() && seed % 2 == 0) continue;
-      in ? store.add("bad", sets::Addresses::of({&range, 1}), expires)
-         : store.remove("bad", sets::Addresses::of({&range, 1}), expires);
-      for (auto address = first; address <= range.last; ++address)
-        model[address].changes.emplace_back(in, expires);
+      // The model does not know which changes a lasting one has made the store forget.
+      if (expires == Deadline() && seed % 4 == 3) continue;
+      const bool replace = seed % 4 == 3 && random() % 3 == 0;
+      in ? store.add("bad", sets::Addresses::of({&range, 1}), expires, replace)
+         : store.remove("bad", sets::Addresses::of({&range, 1}), expires, replace);
+      for (auto address = first; address <= range.last; ++address) {
+        auto& changes = model[address].changes;
+        if (replace) std::erase_if(changes, [&](const auto& change) { return change.first == in; });
+        changes.emplace_back(in, expires);
+      }
       store.expire(now);
 
       PacketMask expected = 0;

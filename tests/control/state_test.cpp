@@ -7,6 +7,7 @@
 #include "tests/control/daemon.h"
 #include "tests/control/failing_new.h"
 #include "tests/support/paths.h"
+#include "weir/client/wire.h"
 #include "weir/config/yaml.h"
 #include "weir/control/state/saved.h"
 
@@ -206,7 +207,7 @@ TEST_F(SavedState, EveryCutAndEveryBadByteLeavesAnEarlierStateAndIsNoticed) {
   const std::tuple<Bytes, std::string, bool> cases[] = {
       {whole.substr(0, whole.size() - 1), "ends in a write that was cut off", true},
       {whole + Bytes(4096, '\0'), "is damaged at byte " + std::to_string(whole.size()), true},
-      {Bytes(whole).replace(8, 1, "\2"), "is of format 2 and this weir reads format 1", false},
+      {Bytes(whole).replace(8, 1, "\3"), "is of format 3 and this weir reads format 2", false},
       {"", "is not weir's", false}};
   for (const auto& [journal, complaint, has_rules] : cases) {
     start(kSavedRules, journal);
@@ -279,7 +280,65 @@ TEST_F(SavedState, AnUnconfirmedApplyLosesNothing) {
   try_empty_file();
   ctl({"confirm"});
   crash();
+  EXPECT_THAT(daemon_->rule_names(), IsEmpty());
+}
+
+const std::string kOtherRules = with_ports(R"(host: [arp]
+stages: [{name: other, type: flower, rules: [{name: a, verdict: next}, {name: b, match: {dst_port: 7}, verdict: drop}]}]
+)");
+
+TEST_F(SavedState, AnAppliedFileComesBackUntilTheStartsFileChangesOrIsReloaded) {
+  daemon_->apply(kOtherRules + "#" + std::string(wire::kUsualFrameBytes, '.') + "\ndefault: drop\n");
+  ctl({"del", "other", "a"});
+  ctl({"add", "other", "{name: c, verdict: next}"});
+  const Bytes applied = synced_journal();
+  for (int round = 0; round < 2; ++round) {
+    crash();
+    EXPECT_THAT(daemon_->rule_names(), ElementsAre("other/c", "other/b"));
+    EXPECT_EQ(daemon_->send_udp(1), Verdict::Drop);
+    EXPECT_EQ(daemon_->host().matches.size(), 1U);
+  }
+  daemon_->apply(with_ports(""), {{"drop_orphans", "1"}, {"confirm_within_ms", "600000"}});
+  crash();
+  EXPECT_THAT(daemon_->rule_names(), testing::IsSupersetOf({"other/c", "other/b"}));
+
+  ctl({"del", "other", "c"});
+  daemon_->server().request_reload();
+  ASSERT_TRUE(eventually([&] { return daemon_->rule_names().size() == 3; }));
+  crash();
+  EXPECT_THAT(daemon_->rule_names(), ElementsAre("edge/dns", "edge/web", "edge/ntp"));
+
+  start(kSavedRules + "default: drop\n", applied);
+  EXPECT_THAT(daemon_->rule_names(), ElementsAre("edge/dns", "edge/web", "edge/ntp"));
+  EXPECT_THAT(daemon_->log(), Contains(HasSubstr("rules.yaml has changed since")));
+}
+
+TEST_F(SavedState, AnEditFromBeforeTheApplyDoesNotUndoIt) {
+  const std::string edited = kSavedRules + "default: drop\n";
+  daemon_->scratch().write("rules.yaml", edited);
+  daemon_->apply(kOtherRules);
+  crash(edited);
+  EXPECT_THAT(daemon_->rule_names(), ElementsAre("other/a", "other/b"));
+}
+
+TEST_F(SavedState, AnAppliedFileThatNoLongerLoadsGivesWayAndSaysSo) {
+  daemon_->apply(with_ports(fmt::format("sets: {{bad: {{file: {}}}}}", files_.write("list", "192.0.2.1\n"))));
+  std::filesystem::remove(files_.path("list"));
+  crash();
   EXPECT_EQ(daemon_->rule_names().size(), 3U);
+  EXPECT_THAT(daemon_->ask("status"), HasSubstr("next.yaml no longer loads"));
+}
+
+TEST_F(SavedState, AShorterBanOverAnExemptionComesBackWithTheLongerOne) {
+  edit("add", "192.0.2.1", "7200000");
+  edit("del", "192.0.2.0/24", "3600000");
+  edit("add", "192.0.2.1", "1800000");
+  const std::vector<std::string> before = all_in_force(*daemon_);
+  EXPECT_EQ(std::ranges::count(before, "bad add 192.0.2.1 timed"), 2);
+  for (int round = 0; round < 2; ++round) {
+    crash();
+    EXPECT_EQ(all_in_force(*daemon_), before);
+  }
 }
 
 TEST_F(SavedState, AFullDiskIsReportedLosesNothingSavedAndIsCaughtUpWith) {

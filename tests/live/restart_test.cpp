@@ -86,7 +86,7 @@ stages: [{{name: edge, rules: [{{name: listed, match: {{src_ip: {{set: bad}}}}, 
   void expect_nothing_left() {
     EXPECT_TRUE(eventually([&] { return settings() == at_first; })) << settings();
     for (const auto& file : std::filesystem::recursive_directory_iterator(middle->space.run_directory()))
-      EXPECT_THAT(file.path().filename(), Not(testing::ContainsRegex("^(link|interface)-")));
+      EXPECT_THAT(file.path().filename(), Not(testing::ContainsRegex("^(link|interface|changes)-")));
   }
 
   ScratchDirectory files;
@@ -202,6 +202,25 @@ TEST_F(Restart, WithoutAPlaceForPinsNothingStarts) {
   EXPECT_THAT(daemon->weirctl({"apply", daemon->write_rules(rules("closed"))}).err,
               HasSubstr("mount -t bpf"));
   EXPECT_EQ(daemon->status().string("/on_exit"), "open");
+}
+
+TEST_F(Restart, ChangesLastAsLongAsTheFilter) {
+  const auto has_rule = [&] {
+    return daemon->weirctl({"rules"}).out.find("name: late") != std::string::npos;
+  };
+  start(rules("keep"));
+  const std::string stage = daemon->status().string("/stages/0/name");
+  ASSERT_EQ(daemon->weirctl({"add", stage, "{name: late, match: {src_port: 7}, verdict: drop}", "--no-sync"})
+                .status,
+            0);
+  daemon->stop(SIGKILL);
+  start(rules("keep"));
+  EXPECT_TRUE(has_rule());
+  daemon->stop(SIGTERM);
+  EXPECT_THAT(weir({"cleanup"}).out, HasSubstr("forgot the changes made at run time"));
+  expect_nothing_left();
+  start(rules("keep"));
+  EXPECT_FALSE(has_rule());
 }
 
 TEST_F(Restart, CleanupAndASecondWeirLeaveARunningOneAlone) {

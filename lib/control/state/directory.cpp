@@ -24,7 +24,8 @@ UniqueFd open_directory(const std::filesystem::path& path) {
 
 }  // namespace
 
-Directory::Directory(const std::filesystem::path& path) : path_(std::filesystem::absolute(path)) {
+Directory::Directory(const std::filesystem::path& path, Lasts lasts)
+    : path_(std::filesystem::absolute(path)), lasts_(lasts) {
   if (!path_.has_filename()) path_ = path_.parent_path();
   std::error_code shown_below;
   std::filesystem::create_directories(path_.parent_path(), shown_below);
@@ -45,6 +46,8 @@ Directory::Directory(const std::filesystem::path& path) : path_(std::filesystem:
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
 }
+
+bool Directory::sync(int file) const noexcept { return !is_durable() || fdatasync(file) == 0; }
 
 std::string Directory::journal_name() const { return path_ / kJournalFile; }
 
@@ -77,10 +80,12 @@ UniqueFd Directory::open_draft() const {
 }
 
 void Directory::promote_draft() const {
-  if (renameat(fd_.get(), kDraftFile, fd_.get(), kJournalFile) != 0 || fsync(fd_.get()) != 0)
+  if (renameat(fd_.get(), kDraftFile, fd_.get(), kJournalFile) != 0 ||
+      (is_durable() && fsync(fd_.get()) != 0))
     throw_errno("cannot replace " + journal_name());
 }
 
+void Directory::remove_journal() const noexcept { unlinkat(fd_.get(), kJournalFile, 0); }
 void Directory::remove_draft() const noexcept { unlinkat(fd_.get(), kDraftFile, 0); }
 
 }  // namespace weir::state

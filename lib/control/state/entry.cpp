@@ -26,6 +26,12 @@ void EntryWriter::frame() { record(Tag::Frame, {}); }
 void EntryWriter::aside() { record(Tag::Aside, {}); }
 void EntryWriter::rule_file(uint64_t fingerprint) { record(Tag::RuleFile, {bytes_of(fingerprint)}); }
 
+void EntryWriter::applied_file(uint64_t start_file_hash, std::string_view path, std::string_view text) {
+  record(Tag::Applied, {bytes_of(start_file_hash), path});
+  for (size_t at = 0; at < text.size(); at += wire::kUsualFrameBytes)
+    record(Tag::AppliedText, {text.substr(at, wire::kUsualFrameBytes)});
+}
+
 void EntryWriter::identity(std::string_view name, uint32_t priority) {
   record(Tag::Identity, {bytes_of(priority), name});
 }

@@ -23,6 +23,7 @@ class EntryWriter {
   void identity(std::string_view name, uint32_t priority);
 
   void rule_file(uint64_t fingerprint);
+  void applied_file(uint64_t start_file_hash, std::string_view path, std::string_view text);
   void aside();  // comes first
 
   void stage(std::string_view name) { record(wire::Tag::Stage, {name}); }

@@ -10,7 +10,7 @@
 namespace weir::state {
 
 inline constexpr std::string_view kMagic = "WEIRSTAT";
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;  // 1 is the same without applied files and slots of set changes
 
 // An entry is this and `size` bytes of records. It counts whole or not at all.
 struct EntryHeader {
@@ -28,7 +28,8 @@ enum class Tag : uint8_t {
   Gone = 131,
   RuleFile = 132,
   Aside = 133,
-
+  Applied = 134,
+  AppliedText = 135,
 };
 
 using WallTime = std::chrono::milliseconds;  // since 1970

@@ -19,18 +19,27 @@ constexpr size_t kBufferedBytes = size_t{16} << 10;
 
 }  // namespace
 
+Journal::Journal(const Directory& directory) : directory_(directory) {
+  // The caller's thread writes, and a limit on file sizes must be an error like a full disk.
+  if (!directory.is_durable()) (void)std::signal(SIGXFSZ, SIG_IGN);
+}
+
 Journal::~Journal() {
-  if (!thread_.joinable()) return;
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
   changed_.notify_all();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
   if (draft_.fd) directory_.remove_draft();
 }
 
 void Journal::push(Job job) {
+  if (!directory_.is_durable()) {
+    work_through({&job, 1});
+    const std::lock_guard lock(mutex_);
+    return note_done();
+  }
   // Started here, it inherits the CPUs of the server's thread, which keeps off the workers'.
   if (!thread_.joinable()) thread_ = std::thread([this] { run(); });
   const std::lock_guard lock(mutex_);
@@ -79,28 +88,43 @@ void Journal::run() noexcept {
     busy_ = true;
     lock.unlock();
 
-    for (Job& job : jobs) {
-      try {
-        carry_out(job);
-      } catch (const std::exception&) {
-        // The entry could not be made, and neither file may go on without it.
-        for (File* file : {&journal_, &draft_}) attempt(*file, [] { throw; });
-      }
-      written_ = job.ticket;
-      job = {};
-    }
-    sync_journal();
+    work_through(jobs);
 
     lock.lock();
-    progress_.done = written_;
-    if (!journal_.fd && !draft_.fd) progress_.failed = written_;
+    note_done();
     progress_.queued_bytes -= bytes;
     busy_ = false;
     changed_.notify_all();
   }
 }
 
+void Journal::work_through(std::span<Job> jobs) noexcept {
+  for (Job& job : jobs) {
+    try {
+      carry_out(job);
+    } catch (const std::exception&) {
+      // The entry could not be made, and neither file may go on without it.
+      for (File* file : {&journal_, &draft_}) attempt(*file, [] { throw; });
+    }
+    written_ = job.ticket;
+    job = {};
+  }
+  sync_journal();
+}
+
+// With the mutex held.
+void Journal::note_done() noexcept {
+  progress_.done = written_;
+  if (!journal_.fd && !draft_.fd) progress_.failed = written_;
+}
+
 void Journal::carry_out(Job& job) {
+  if (job.step == Step::Discard) {
+    journal_ = {};
+    draft_ = {};
+    directory_.remove_draft();
+    return directory_.remove_journal();
+  }
   if (job.step == Step::Promote) return promote();
   if (job.step == Step::Restart) {
     sync_journal();
@@ -124,7 +148,7 @@ void Journal::promote() {
   if (!draft_.fd) return;
   attempt(draft_, [&] {
     write(draft_, {}, true);
-    if (fdatasync(draft_.fd.get()) != 0) throw_errno("cannot write to " + directory_.path().native());
+    if (!directory_.sync(draft_.fd.get())) throw_errno("cannot write to " + directory_.path().native());
     journal_ = {};  // from here on, it is not certain which file has the name
     directory_.promote_draft();
     journal_ = std::exchange(draft_, {});
@@ -141,7 +165,7 @@ void Journal::sync_journal() {
   attempt(journal_, [&] {
     write(journal_, {}, true);
     struct stat status {};
-    if (fdatasync(journal_.fd.get()) != 0 || fstat(journal_.fd.get(), &status) != 0)
+    if (!directory_.sync(journal_.fd.get()) || fstat(journal_.fd.get(), &status) != 0)
       throw_errno("cannot write to " + directory_.path().native());
     if (status.st_nlink == 0) throw Error(directory_.journal_name() + " was deleted");
     const std::lock_guard lock(mutex_);

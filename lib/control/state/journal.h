@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -14,7 +15,8 @@ namespace weir::state {
 using Ticket = uint64_t;
 
 // Writes entries on a thread of its own, and syncs many at once. One other thread calls it, and never waits
-// for the disk except in flush.
+// for the disk except in flush. In the run directory there is no disk to wait for, so push itself writes, and
+// the entry outlasts the process from then on.
 //
 // The file on disk is always a state that once was. It is replaced by a draft, which gets an image of the
 // whole state mixed with the changes that come meanwhile.
@@ -26,6 +28,7 @@ class Journal {
     Restart,  // the same, but the journal has missed a change, and so gets no more
     Image,    // an entry for the draft alone
     Promote,  // the draft is whole
+    Discard,  // removes both
   };
   struct Job {
     Step step = Step::Change;
@@ -44,7 +47,7 @@ class Journal {
     bool has_problem = false;  // since the last promotion
   };
 
-  explicit Journal(const Directory& directory) : directory_(directory) {}
+  explicit Journal(const Directory& directory);
   ~Journal();  // does the jobs that are left
 
   void push(Job job);
@@ -62,6 +65,8 @@ class Journal {
   };
 
   void run() noexcept;
+  void work_through(std::span<Job> jobs) noexcept;
+  void note_done() noexcept;
   void carry_out(Job& job);
   void promote();
   void sync_journal();

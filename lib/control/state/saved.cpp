@@ -33,6 +33,7 @@ class Fold {
 
   void finish(SavedState& state) {
     state.rule_file = rule_file_;
+    state.applied = std::move(applied_);
     state.in_force = in_force_.finish();
     state.aside = aside_.finish();
   }
@@ -141,6 +142,13 @@ class Fold {
       case Tag::RuleFile:
         rule_file_ = fields.number<uint64_t>();
         return;
+      case Tag::Applied:
+        applied_ = SavedFile{fields.number<uint64_t>(), fields.rest()};
+        return;
+      case Tag::AppliedText:
+        require_sound(applied_.has_value());
+        applied_->text += body;
+        return;
       default:
         require_sound(std::ranges::any_of(layer_->parts, [&](const auto& part) {
           return part->read(static_cast<uint8_t>(tag), body, age_);
@@ -151,6 +159,7 @@ class Fold {
   const uint64_t now_;
   EntryAge age_;
   uint64_t rule_file_ = 0;
+  std::optional<SavedFile> applied_;
   uint64_t next_place_ = uint64_t{1} << 62;  // behind every Place
   Layer in_force_;
   Layer aside_;
@@ -192,7 +201,7 @@ SavedState read_state(ByteView journal, WallTime now, bool verify_checksums) {
   const size_t header_bytes = kMagic.size() + sizeof kFormatVersion;
   if (journal.size() < header_bytes || !journal.starts_with(kMagic)) return {.flaw = Flaw::NotAJournal};
   SavedState state{.version = load_unaligned<uint32_t>(&journal[kMagic.size()])};
-  if (state.version != kFormatVersion) {
+  if (state.version == 0 || state.version > kFormatVersion) {
     state.flaw = state.version == 0 ? Flaw::NotAJournal : Flaw::Newer;
     return state;
   }

@@ -67,10 +67,18 @@ struct SavedChanges {
   }
 };
 
+// What `weirctl apply` put in the place of the start's rule file.
+struct SavedFile {
+  uint64_t start_file_hash = 0;
+  std::string_view path;
+  std::string text;
+};
+
 struct SavedState {
   enum class Flaw : uint8_t { None, CutOff, Damaged, NotAJournal, Newer };
 
   uint64_t rule_file = 0;  // the fingerprint of the file's rules
+  std::optional<SavedFile> applied;
   SavedChanges in_force;
   SavedChanges aside;
   Flaw flaw = Flaw::None;

@@ -11,6 +11,7 @@ enum class SetTag : uint8_t { Set = 144, Edit = 145, List = 146, ListLines = 147
 constexpr uint8_t kIpv6 = 1;
 constexpr uint8_t kIn = 2;
 constexpr uint8_t kTimed = 4;
+constexpr unsigned kSlotShift = 3;
 
 ByteView address_bytes(const FieldValue& address, bool ipv6) {
   return bytes_of(address).substr(0, ipv6 ? 16 : 4);
@@ -62,8 +63,8 @@ void write_edit(EntryWriter& entry, const SavedEdit& saved) {
   const FieldValue open = prefix.last - prefix.first;
   const auto length = static_cast<uint8_t>(prefix.bits() - std::popcount(static_cast<uint64_t>(open)) -
                                            std::popcount(static_cast<uint64_t>(open >> 64)));
-  const auto flags =
-      static_cast<uint8_t>((prefix.ipv6 ? kIpv6 : 0) | (saved.in ? kIn : 0) | (saved.timed ? kTimed : 0));
+  const auto flags = static_cast<uint8_t>((prefix.ipv6 ? kIpv6 : 0) | (saved.in ? kIn : 0) |
+                                          (saved.timed ? kTimed : 0) | saved.slot << kSlotShift);
   entry.record(SetTag::Edit, {bytes_of(flags), bytes_of(length), address_bytes(prefix.first, prefix.ipv6),
                               bytes_of(saved.rank), bytes_of(saved.time_left.count())});
 }
@@ -124,6 +125,7 @@ void SavedSets::read_edit(wire::Reader& fields, EntryAge age) {
   const auto flags = fields.number<uint8_t>();
   const auto length = fields.number<uint8_t>();
   SavedEdit edit{{.ipv6 = (flags & kIpv6) != 0}, (flags & kIn) != 0, (flags & kTimed) != 0};
+  edit.slot = flags >> kSlotShift;
   require_sound(length <= edit.prefix.bits());
   const FieldValue open = low_bits(edit.prefix.bits() - length);
   edit.prefix.first = take_address(fields, edit.prefix.ipv6);

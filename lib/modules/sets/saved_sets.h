@@ -1,4 +1,4 @@
-// The sets' records in the journal of --state; docs/state.md is their reference.
+// The sets' records in the journal; docs/state.md is their reference.
 #pragma once
 
 #include "weir/control/state/entry.h"
@@ -12,6 +12,7 @@ struct SavedEdit {
   bool timed = false;
   uint64_t rank = 0;  // the higher wins; zero if the edit is forgotten
   TimeLeft time_left{0};
+  uint8_t slot = 0;  // below 32
 };
 
 // What `weirctl set load` put in the place of a set's own list.

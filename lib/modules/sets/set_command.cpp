@@ -128,14 +128,16 @@ void edit_set(SetStore& store, const HostSpec& host, const Command& command, Rep
   const sets::Addresses addresses = sets::Addresses::of(ranges);
   const std::chrono::milliseconds ttl(command.number("ttl_ms", kLongestDuration.count()));
   const Deadline expires = ttl.count() == 0 ? Deadline() : std::chrono::steady_clock::now() + ttl;
+  const bool replace = command.flag("replace");
+  if (replace && ttl.count() == 0) throw InputError("--replace sets a new end, and so needs --ttl");
   if (command.text("op") == "del") {
-    if (!command.flag("if_exists")) require_held(set, ranges);
-    return store.remove(name, addresses, expires);
+    if (!command.flag("if_exists") && !replace) require_held(set, ranges);
+    return store.remove(name, addresses, expires, replace);
   }
   if (!command.flag("force") && !set.declared.options.force) require_less_than_everything(set, addresses);
   for (const std::string& overlap : host_overlaps(host, name, sets::AddressSet(addresses), nullptr))
     reply.note(overlap);
-  store.add(name, addresses, expires);
+  store.add(name, addresses, expires, replace);
 }
 
 void reset_set(SetStore& store, const HostSpec& /*host*/, const Command& command, Reply& reply) {
@@ -171,6 +173,7 @@ std::string describe_set_change(const Command& command) {
   if (addresses.size() > kMostNamed) text += fmt::format(" and {} more", addresses.size() - kMostNamed);
   if (const uint64_t ttl = command.number("ttl_ms", kLongestDuration.count()); ttl != 0)
     text += " for " + print_duration(std::chrono::milliseconds(ttl));
+  if (command.flag("replace")) text += ", in place of any other end";
   return text;
 }
 
@@ -195,8 +198,8 @@ std::vector<CommandSpec> set_commands(SetStore& store, DaemonContext& daemon) {
       change("load", load_set,
              {"name", "format", "source", "text", "list_format", "column", "where", "pattern", "ipset",
               "force", "dry_run"}),
-      change("add", edit_set, {"name", "addresses", "ttl_ms", "force"}),
-      change("del", edit_set, {"name", "addresses", "ttl_ms", "if_exists"}),
+      change("add", edit_set, {"name", "addresses", "ttl_ms", "replace", "force"}),
+      change("del", edit_set, {"name", "addresses", "ttl_ms", "replace", "if_exists"}),
       change("reset", reset_set, {"name", "addresses"}),
       {.name = "sets",
        .arguments = {"format", "name", "addresses"},

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <tuple>
 #include <utility>
 
@@ -24,6 +25,19 @@ bool starts_in(const SetEdits::Key& key, const sets::AnyRange& range) {
   return key.prefix.ipv6 == range.ipv6 && key.prefix.first <= range.last;
 }
 
+bool is_alike(const SetEdits::Key& left, const SetEdits::Key& right) {
+  return left.prefix == right.prefix && left.in == right.in && left.timed == right.timed;
+}
+
+template <class Visit>
+void for_each_edit_prefix(sets::AddressView addresses, Visit visit) {
+  addresses.for_each([&](const sets::AnyRange& range) {
+    sets::for_each_prefix(range, [&](FieldValue first, unsigned length) {
+      visit(prefix_around(first, range.bits() - length, range.ipv6));
+    });
+  });
+}
+
 template <class Entries>
 sets::Flattened flatten_edits(const Entries& entries) {
   std::vector<sets::Layer> layers;
@@ -35,8 +49,8 @@ sets::Flattened flatten_edits(const Entries& entries) {
 }  // namespace
 
 bool SetEdits::Key::operator<(const Key& other) const {
-  return std::tie(prefix.ipv6, prefix.first, other.prefix.last, in, timed) <
-         std::tie(other.prefix.ipv6, other.prefix.first, prefix.last, other.in, other.timed);
+  return std::tie(prefix.ipv6, prefix.first, other.prefix.last, in, timed, slot) <
+         std::tie(other.prefix.ipv6, other.prefix.first, prefix.last, other.in, other.timed, other.slot);
 }
 
 SetEdits::Session::~Session() {
@@ -54,21 +68,54 @@ void SetEdits::Session::take_out(Key key) {
 
 void SetEdits::Session::put(sets::AddressView addresses, bool in, Deadline expires) {
   const Edit edit{++edits_.next_rank_, expires};
-  addresses.for_each([&](const sets::AnyRange& range) {
-    sets::for_each_prefix(range, [&](FieldValue first, unsigned length) {
-      const Key key{prefix_around(first, range.bits() - length, range.ipv6), in, expires != Deadline()};
-      take_out(key);
-      if (edits_.size() >= kMaxSetEdits) {
-        throw InputError(fmt::format(
-            "a set may have at most {} run-time changes; put the addresses in a list, and load that",
-            kMaxSetEdits));
-      }
-      edits_.edits_.emplace(key, edit);
-      if (!key.timed) return;
-      edits_.reminders_.emplace_back(expires, key);
-      std::push_heap(edits_.reminders_.begin(), edits_.reminders_.end(), later);
-    });
+  for_each_edit_prefix(addresses, [&](const sets::AnyRange& prefix) {
+    insert({prefix, in, expires != Deadline()}, edit);
   });
+}
+
+// Of the edits that differ only in their slot, it keeps those that can still show: the later ones end sooner.
+void SetEdits::Session::insert(Key key, Edit edit) {
+  std::map<Key, Edit>& all = edits_.edits_;
+  uint32_t taken = 0;
+  std::optional<Entry> soonest;
+  for (auto next = all.lower_bound(key); next != all.end() && is_alike(next->first, key);) {
+    const Entry old = *next++;
+    if (old.second.rank <= edit.rank && old.second.expires <= edit.expires) {
+      take_out(old.first);
+      continue;
+    }
+    if (old.second.expires >= edit.expires && (old.second.rank >= edit.rank || !edits_.is_contradicted(old)))
+      return;
+    taken |= 1U << old.first.slot;
+    if (!soonest || old.second.expires < soonest->second.expires) soonest = old;
+  }
+  key.slot = static_cast<uint8_t>(std::countr_one(taken));
+  if (soonest && key.slot == kSetEditSlots) {
+    key = soonest->first;
+    edit = {std::max(edit.rank, soonest->second.rank), std::max(edit.expires, soonest->second.expires)};
+  }
+  take_out(key);
+  if (all.size() >= kMaxSetEdits) {
+    throw InputError(
+        fmt::format("a set may have at most {} run-time changes; put the addresses in a list, and load that",
+                    kMaxSetEdits));
+  }
+  all.emplace(key, edit);
+  if (!key.timed) return;
+  edits_.reminders_.emplace_back(edit.expires, key);
+  std::push_heap(edits_.reminders_.begin(), edits_.reminders_.end(), later);
+}
+
+void SetEdits::Session::cut(sets::AddressView addresses, bool in) {
+  std::vector<Entry> touched = edits_.overlapping(addresses);
+  std::erase_if(touched, [&](const Entry& entry) { return entry.first.in != in; });
+  for (const Entry& entry : touched) take_out(entry.first);
+  for (const Entry& entry : touched) {
+    const sets::Addresses rest = sets::subtract(sets::Addresses::of({&entry.first.prefix, 1}), addresses);
+    for_each_edit_prefix(rest, [&](const sets::AnyRange& prefix) {
+      insert({prefix, in, entry.first.timed}, entry.second);
+    });
+  }
 }
 
 size_t SetEdits::Session::forget(sets::AddressView addresses) {
@@ -110,6 +157,14 @@ void SetEdits::Session::keep() noexcept {
 bool SetEdits::is_live(const Reminder& reminder) const {
   const auto found = edits_.find(reminder.second);
   return found != edits_.end() && found->second.expires == reminder.first;
+}
+
+// Whether a later edit says the opposite of some of its addresses.
+bool SetEdits::is_contradicted(const Entry& entry) const {
+  return std::ranges::any_of(
+      overlapping(sets::Addresses::of({&entry.first.prefix, 1})), [&](const Entry& other) {
+        return other.first.in != entry.first.in && other.second.rank > entry.second.rank;
+      });
 }
 
 std::optional<Deadline> SetEdits::next_expiry() const {

@@ -9,15 +9,18 @@
 namespace weir::control {
 
 inline constexpr size_t kMaxSetEdits = 4'000'000;
+inline constexpr unsigned kSetEditSlots = 32;
 
 // The prefixes that were added to one set or removed from it at run time. They lie over its list, whichever
-// that is, and where two overlap the later wins. Server thread only.
+// that is, and where two overlap the later wins until it ends. So an edit that is made again for a shorter
+// time leaves the longer one under it. Server thread only.
 class SetEdits {
  public:
   struct Key {
     sets::AnyRange prefix;
     bool in = true;
     bool timed = false;  // so that it covers a lasting edit of the same prefix, and does not replace it
+    uint8_t slot = 0;    // tells apart timed edits that are otherwise alike
     // A prefix comes just before those inside it.
     bool operator<(const Key& other) const;
   };
@@ -37,6 +40,8 @@ class SetEdits {
 
     // Throws InputError past kMaxSetEdits.
     void put(sets::AddressView addresses, bool in, Deadline expires);
+    // Takes `addresses` out of every edit that puts them in, or every one that keeps them out.
+    void cut(sets::AddressView addresses, bool in);
     // Forgets the edits that lie wholly inside `addresses`, and tells how many there were.
     size_t forget(sets::AddressView addresses);
     // Forgets a slice of those that are due, and gives their addresses.
@@ -54,6 +59,7 @@ class SetEdits {
       Key key;
       std::map<Key, Edit>::node_type old;
     };
+    void insert(Key key, Edit edit);
     void take_out(Key key);
 
     SetEdits& edits_;
@@ -77,6 +83,8 @@ class SetEdits {
   using Reminder = std::pair<Deadline, Key>;
   static bool later(const Reminder& left, const Reminder& right) { return left.first > right.first; }
   bool is_live(const Reminder& reminder) const;
+
+  bool is_contradicted(const Entry& entry) const;
 
   std::map<Key, Edit> edits_;
   std::vector<Reminder> reminders_;  // a heap

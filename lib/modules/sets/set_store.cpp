@@ -1,4 +1,5 @@
 #include "weir/modules/sets/set_store.h"
+#include "weir/control/daemon_part.h"
 
 #include <fmt/core.h>
 
@@ -19,7 +20,7 @@ bool has_same_list(const DeclaredSet& left, const DeclaredSet& right) {
 }
 
 void require_no_objection(const LiveSet& live, const DeclaredSet& next, const Config& config) {
-  if (next.file.empty() || next.options.force) return;
+  if (next.file.empty() || next.options.force || config.extras.get<WasInForce>().holds) return;
   const std::string objection = live.objection_to(*next.list);
   if (objection.empty()) return;
   throw InputError(
@@ -142,19 +143,21 @@ void SetStore::commit_edits(const LiveSet& set, SetEdits::Session& session, sets
   session.keep();
 }
 
-void SetStore::add(std::string_view name, sets::AddressView addresses, Deadline expires) {
+void SetStore::add(std::string_view name, sets::AddressView addresses, Deadline expires, bool replace) {
   const LiveSet& set = find(name);
   SetEdits::Session session(*set.edits);
   // What lies under an edit that never ends cannot show again.
   if (expires == Deadline()) session.forget(addresses);
+  if (expires != Deadline() && replace) session.cut(addresses, true);
   session.put(addresses, true, expires);
   commit_edits(set, session, addresses);
 }
 
-void SetStore::remove(std::string_view name, sets::AddressView addresses, Deadline expires) {
+void SetStore::remove(std::string_view name, sets::AddressView addresses, Deadline expires, bool replace) {
   const LiveSet& set = find(name);
   SetEdits::Session session(*set.edits);
   if (expires != Deadline()) {
+    if (replace) session.cut(addresses, false);
     session.put(addresses, false, expires);
   } else {
     // Lifting a ban leaves nothing behind, unless the list or a wider ban would still hold the addresses.

@@ -47,9 +47,10 @@ class SetStore {
 
   void load(std::string_view name, AddressList list);
 
-  // `expires` is the clock's epoch for never.
-  void add(std::string_view name, sets::AddressView addresses, Deadline expires);
-  void remove(std::string_view name, sets::AddressView addresses, Deadline expires);
+  // `expires` is the clock's epoch for never. Where the same was done before, the later end holds, unless
+  // `replace` is given.
+  void add(std::string_view name, sets::AddressView addresses, Deadline expires, bool replace = false);
+  void remove(std::string_view name, sets::AddressView addresses, Deadline expires, bool replace = false);
   // Forgets the edits inside `addresses`, and tells how many there were.
   size_t reset(std::string_view name, sets::AddressView addresses);
 

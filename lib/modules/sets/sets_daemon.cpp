@@ -12,7 +12,8 @@ namespace {
 // `held` is null if the edit is forgotten.
 void write_live_edit(LiveEntry& entry, const SetEdits::Key& key, const SetEdits::Edit* held) {
   const SetEdits::Edit values = held != nullptr ? *held : SetEdits::Edit();
-  state::write_edit(entry, {key.prefix, key.in, key.timed, values.rank, entry.until(values.expires)});
+  state::write_edit(entry,
+                    {key.prefix, key.in, key.timed, values.rank, entry.until(values.expires), key.slot});
 }
 
 // A list may be huge, and never changes, so the journal's thread makes its entry.

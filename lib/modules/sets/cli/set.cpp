@@ -78,12 +78,15 @@ void load_list(const Arguments& arguments, Words words) {
 void add_or_delete(const Arguments& arguments, Words words) {
   const bool adds = arguments.words[0] == "add";
   const std::string addresses = addresses_in(words.subspan(1));
-  print_answer(connect_to_change(arguments).command(
-      "set", {{"op", arguments.words[0]},
-              {"name", words[0]},
-              {"addresses", addresses},
-              {"ttl_ms", std::to_string(arguments.duration("ttl").count())},
-              {adds ? "force" : "if_exists", flag_text(arguments, adds ? "force" : "if-exists")}}));
+  const std::string ttl_ms = std::to_string(arguments.duration("ttl").count());
+  weir::client::Client::Arguments sent = {
+      {"op", arguments.words[0]},
+      {"name", words[0]},
+      {"addresses", addresses},
+      {"ttl_ms", ttl_ms},
+      {adds ? "force" : "if_exists", flag_text(arguments, adds ? "force" : "if-exists")}};
+  if (arguments.has("replace")) sent.emplace_back("replace", "1");
+  print_answer(connect_to_change(arguments).command("set", sent));
 }
 
 void reset_changes(const Arguments& arguments, Words words) {
@@ -122,8 +125,8 @@ int use_set(const Arguments& arguments) {
        2,
        {"force", "dry-run", "format", "column", "where", "pattern", "ipset", "json"},
        load_list},
-      {"add", "NAME ADDRESS...", 2, SIZE_MAX, {"ttl", "force"}, add_or_delete},
-      {"del", "NAME ADDRESS...", 2, SIZE_MAX, {"ttl", "if-exists"}, add_or_delete},
+      {"add", "NAME ADDRESS...", 2, SIZE_MAX, {"ttl", "replace", "force"}, add_or_delete},
+      {"del", "NAME ADDRESS...", 2, SIZE_MAX, {"ttl", "replace", "if-exists"}, add_or_delete},
       {"reset", "NAME [ADDRESS...]", 1, SIZE_MAX, {}, reset_changes},
       {"find", "ADDRESS", 1, 1, {"json"}, find_address},
       {"list", "[NAME]", 0, 1, {"json"}, list_sets}};
@@ -163,6 +166,7 @@ std::vector<Command> set_commands() {
        .least_words = 1,
        .most_words = SIZE_MAX,
        .options = {{"ttl", "DURATION", "undo an add or a del after this long"},
+                   {"replace", "", "let --ttl also shorten an earlier add or del of these addresses"},
                    {"force", "", "take a list or a /0 that looks like a mistake"},
                    {"dry-run", "", "read and report a list, and change nothing"},
                    {"format", "NAME", "read the list as plain, csv, json, ipset, nft or rir"},
