@@ -5,6 +5,7 @@
 #include <linux/if_xdp.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -28,7 +29,7 @@ T socket_option(int socket, int level, int name) {
 }
 
 // Linux 6.1 maps a socket's rings only before it is bound, so this finds the driver's own mapping.
-RingMemory find_ring(int socket, uint64_t file_offset, const xdp_ring_offset& parts) {
+RingMemory find_ring(int socket, uint64_t file_offset, const xdp_ring_offset& parts, size_t entry_bytes) {
   struct stat about {};
   if (fstat(socket, &about) != 0) throw_errno("cannot examine an AF_XDP socket");
   const std::string name = fmt::format("socket:[{}]", about.st_ino);
@@ -36,10 +37,15 @@ RingMemory find_ring(int socket, uint64_t file_offset, const xdp_ring_offset& pa
   for (std::string line; std::getline(maps, line);) {
     if (!line.ends_with(name)) continue;
     uintptr_t start = 0;
+    uintptr_t end = 0;
+    char dash = 0;
     uint64_t offset = 0;
     std::string skipped;
-    std::istringstream(line) >> std::hex >> start >> skipped >> skipped >> offset;
+    std::istringstream(line) >> std::hex >> start >> dash >> end >> skipped >> offset;
     if (offset != file_offset) continue;
+    const size_t page = getpagesize();
+    if (end - start != (parts.desc + entry_bytes + page - 1) / page * page)
+      throw Error("DPDK gave an AF_XDP socket a ring of another size than weir expects");
     const auto word = [&](uint64_t at) { return reinterpret_cast<uint32_t*>(start + at); };
     return {word(parts.producer), word(parts.consumer), word(parts.flags), word(parts.desc)};
   }
@@ -48,10 +54,11 @@ RingMemory find_ring(int socket, uint64_t file_offset, const xdp_ring_offset& pa
 
 }  // namespace
 
-SendingRings find_sending_rings(int socket) {
+SendingRings find_sending_rings(int socket, uint32_t tx_entries, uint32_t completion_entries) {
   const auto offsets = socket_option<xdp_mmap_offsets>(socket, SOL_XDP, XDP_MMAP_OFFSETS);
-  return {find_ring(socket, XDP_PGOFF_TX_RING, offsets.tx),
-          find_ring(socket, XDP_UMEM_PGOFF_COMPLETION_RING, offsets.cr)};
+  return {
+      find_ring(socket, XDP_PGOFF_TX_RING, offsets.tx, tx_entries * sizeof(xdp_desc)),
+      find_ring(socket, XDP_UMEM_PGOFF_COMPLETION_RING, offsets.cr, completion_entries * sizeof(uint64_t))};
 }
 
 QueueState probe_queue(unsigned interface_index, uint16_t queue) {

@@ -31,7 +31,8 @@ struct SendingRings {
   RingMemory tx;
   RingMemory completion;
 };
-SendingRings find_sending_rings(int socket);  // they last until the driver closes the socket
+// They last until the driver closes the socket. Throws unless they have just these numbers of entries.
+SendingRings find_sending_rings(int socket, uint32_t tx_entries, uint32_t completion_entries);
 
 bool is_zero_copy(int socket);
 bool is_busy_polled(int socket);

@@ -10,9 +10,16 @@
 
 #include "weir/base/error.h"
 #include "weir/netdev/xdp_socket.h"
-#include "weir/pmd_afxdp/socket_sender.h"
 
 namespace weir {
+namespace {
+
+// The driver gives a socket's TX ring the size of its RX ring, whatever it is asked for.
+uint16_t socket_ring(const FilteredLink& link) {
+  return link.may_be_zero_copy() ? kLargestZeroCopyRing : kCopyRing;
+}
+
+}  // namespace
 
 std::vector<QueueAddress> LinkSockets::open(std::span<rte_mempool* const> pools) {
   mode_ = link_.is_generic() ? XdpMode::Generic : XdpMode::Native;
@@ -22,7 +29,7 @@ std::vector<QueueAddress> LinkSockets::open(std::span<rte_mempool* const> pools)
     for (uint16_t i = 0; i < static_cast<uint16_t>(queues.size()); ++i) {
       const int socket = sockets_[addresses.size()];
       addresses.push_back({queues[i], device, i, i, socket, is_zero_copy(socket),
-                           link_.plan().leaves_checksums && !link_.is_generic()});
+                           link_.plan().leaves_checksums && !link_.is_generic(), socket_ring(link_)});
     }
   }
   check_sockets();
@@ -65,7 +72,7 @@ uint16_t LinkSockets::start_device(const std::vector<uint16_t>& queues, std::spa
                "configure it");
   for (uint16_t i = 0; i < static_cast<uint16_t>(queues.size()); ++i) {
     bind_queue(device, i, queues[i], pools[i]);
-    require_dpdk(rte_eth_tx_queue_setup(device, i, kSendingRing, SOCKET_ID_ANY, nullptr), link_.spec(),
+    require_dpdk(rte_eth_tx_queue_setup(device, i, socket_ring(link_), SOCKET_ID_ANY, nullptr), link_.spec(),
                  "set up sending");
   }
   // Starting clears the administrator's promiscuous flag unless DPDK is told of it.
@@ -77,8 +84,7 @@ uint16_t LinkSockets::start_device(const std::vector<uint16_t>& queues, std::spa
 
 void LinkSockets::bind_queue(uint16_t device, uint16_t place, uint16_t queue, rte_mempool* pool) {
   const std::vector<int> before = open_xdp_sockets();
-  const uint16_t ring = link_.may_be_zero_copy() ? kLargestZeroCopyRing : kCopyRing;
-  if (rte_eth_rx_queue_setup(device, place, ring, SOCKET_ID_ANY, nullptr, pool) != 0) {
+  if (rte_eth_rx_queue_setup(device, place, socket_ring(link_), SOCKET_ID_ANY, nullptr, pool) != 0) {
     // The driver keeps pointers to what it has just freed, so this device can be neither retried nor
     // closed.
     devices_.pop_back();

@@ -27,8 +27,9 @@ struct QueueAddress {
   int socket = -1;
   bool zero_copy = false;
   bool leaves_checksums = false;
-  int pass_fd = -1;  // a TAP's queue that takes frames for the host's stack
-  int tap_fd = -1;   // one where XDP leaves what no socket takes; such frames are passed through it too
+  uint16_t ring = 0;  // entries of the socket's RX ring, and of its TX ring
+  int pass_fd = -1;   // a TAP's queue that takes frames for the host's stack
+  int tap_fd = -1;    // one where XDP leaves what no socket takes; such frames are passed through it too
 };
 
 // How a port can be reached just now. Its watcher writes this, and the workers read it. A link is an

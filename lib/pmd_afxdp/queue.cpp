@@ -29,7 +29,7 @@ uint64_t total_bytes(rte_mbuf* const* buffers, unsigned count) {
 
 Queue::Queue(const QueuePlace& place, const QueueAddress& address, const PortPaths& paths, rte_mempool* pool)
     : place_(place), address_(address), paths_(paths), pool_(pool) {
-  if (address.socket >= 0) sender_.emplace(address.socket, address.zero_copy, pool);
+  if (address.socket >= 0) sender_.emplace(address.socket, address.ring, address.zero_copy, pool);
   if (address.tap_fd >= 0) tap_ = std::make_unique<TapReader>(address.tap_fd, pool);
 }
 

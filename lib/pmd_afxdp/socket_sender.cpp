@@ -17,18 +17,20 @@ namespace {
 
 // The kernel copies 32 frames a call, so this is enough to work off a backlog beside full bursts.
 constexpr unsigned kMostPushes = 4;
+constexpr uint32_t kCompletionRing = 2048;  // fixed in the driver
 
 uint32_t load_acquire(const uint32_t* word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
 void store_release(uint32_t& word, uint32_t value) { __atomic_store_n(&word, value, __ATOMIC_RELEASE); }
 
 }  // namespace
 
-SocketSender::SocketSender(int socket, bool zero_copy, rte_mempool* pool)
+SocketSender::SocketSender(int socket, uint32_t ring, bool zero_copy, rte_mempool* pool)
     : socket_(socket),
+      ring_(ring),
       zero_copy_(zero_copy),
       pool_(pool),
       first_page_(static_cast<char*>(STAILQ_FIRST(&pool->mem_list)->addr)),
-      rings_(find_sending_rings(socket)) {}
+      rings_(find_sending_rings(socket, ring, kCompletionRing)) {}
 
 // The kernel knows only this pool. Null, with nothing changed, if that is empty.
 inline rte_mbuf* SocketSender::make_sendable(rte_mbuf* buffer) const noexcept {
@@ -44,8 +46,8 @@ inline rte_mbuf* SocketSender::make_sendable(rte_mbuf* buffer) const noexcept {
 }
 
 unsigned SocketSender::send(rte_mbuf** buffers, unsigned count) noexcept {
-  if (waiting() + count > kSendingRing) reap(true, false);
-  count = std::min<uint64_t>(count, kSendingRing - waiting());
+  if (waiting() + count > ring_) reap(true, false);
+  count = std::min<uint64_t>(count, ring_ - waiting());
   const uint32_t first = *rings_.tx.producer;
   unsigned taken = 0;
   for (; taken < count; ++taken) {
@@ -61,7 +63,7 @@ unsigned SocketSender::send(rte_mbuf** buffers, unsigned count) noexcept {
     buffer->hash.usr = first + taken;
     const uint64_t page = (frame - first_page_) & ~uint64_t{kXdpBufferBytes - 1};
     const uint64_t offset = frame - first_page_ - page;
-    static_cast<xdp_desc*>(rings_.tx.entries)[(first + taken) % kSendingRing] = {
+    static_cast<xdp_desc*>(rings_.tx.entries)[(first + taken) & (ring_ - 1)] = {
         page | offset << XSK_UNALIGNED_BUF_OFFSET_SHIFT, length, 0};
   }
   taken_.add(taken);
@@ -110,7 +112,7 @@ void SocketSender::reap(bool sent, bool newest_was_dropped) noexcept {
     void* buffers[kMaxBurst];
     unsigned count = 0;
     for (; at != end && count < kMaxBurst; ++at) {
-      const uint64_t page = static_cast<const uint64_t*>(rings_.completion.entries)[at % kSendingRing] &
+      const uint64_t page = static_cast<const uint64_t*>(rings_.completion.entries)[at % kCompletionRing] &
                             XSK_UNALIGNED_BUF_ADDR_MASK;
       auto* const buffer = reinterpret_cast<rte_mbuf*>(first_page_ + page + pool_->header_size);
       done.bytes += buffer->data_len;

@@ -13,14 +13,11 @@ struct rte_mempool;
 
 namespace weir {
 
-// Of the TX ring. The driver gives the completion ring as many.
-inline constexpr unsigned kSendingRing = 2048;
-
 // For the queue's worker, but for the counters.
 class SocketSender {
  public:
-  // `pool` is the one that the socket was set up with.
-  SocketSender(int socket, bool zero_copy, rte_mempool* pool);
+  // `pool` and `ring`, the size of the TX ring, are those that the socket was set up with.
+  SocketSender(int socket, uint32_t ring, bool zero_copy, rte_mempool* pool);
 
   // Takes the first buffers, as many as it has room for, and returns how many.
   unsigned send(rte_mbuf** buffers, unsigned count) noexcept;
@@ -43,6 +40,7 @@ class SocketSender {
   void reap(bool sent, bool newest_was_dropped) noexcept;
 
   const int socket_;
+  const uint32_t ring_;  // a power of two
   const bool zero_copy_;
   rte_mempool* const pool_;
   char* const first_page_;  // of the pool; descriptors count from here
