@@ -10,7 +10,7 @@ scripts/build.sh
 
 folders=(app bench config examples lib packaging scripts tests)
 find "${folders[@]}" -name '*.sh' -print0 | xargs -0 shellcheck --external-sources .ci/run \
-  packaging/completion.bash packaging/debian/{postinst,prerm,postrm}
+  packaging/completion.bash packaging/debian/{postinst,prerm,postrm} tests/guest/init
 find "${folders[@]}" \( -name '*.cpp' -o -name '*.h' -o -name '*.c' \) -print0 |
   xargs -0 "clang-format-$llvm_version" --dry-run --Werror
 

@@ -3,7 +3,7 @@
 # under test is cabled to a peer card in the same guest, and QEMU runs in a network namespace of its own.
 
 # shellcheck source=tests/guest/fetch.sh
-source "$root/tests/guest/fetch.sh"
+source "${root:?}/tests/guest/fetch.sh"
 
 # The kinds of card. A card's MAC address is 02:00:00:NUMBER:CABLE:01, and its peer's ends in 02; cards.h has the
 # same numbers. virtio needs TAP devices as its cable for offloads and several queues, and an IOMMU for zero-copy.
@@ -12,11 +12,11 @@ declare -A card_numbers=([virtio]=1 [fixed-virtio]=2 [zero-copy-virtio]=3 [igb]=
 two_queues=mq=on,vectors=6
 iommu=disable-legacy=on,iommu_platform=on
 declare -A card_devices=(
-  [virtio]=virtio-net-pci,$two_queues
-  [fixed-virtio]=virtio-net-pci,$two_queues,ctrl_guest_offloads=off
-  [zero-copy-virtio]=virtio-net-pci,$two_queues,$iommu
+  [virtio]="virtio-net-pci,$two_queues"
+  [fixed-virtio]="virtio-net-pci,$two_queues,ctrl_guest_offloads=off"
+  [zero-copy-virtio]="virtio-net-pci,$two_queues,$iommu"
   [igb]=igb
-  [hub-virtio]=virtio-net-pci,$iommu
+  [hub-virtio]="virtio-net-pci,$iommu"
 )
 
 # add_cable KIND CABLE: appends a card and its peer to $devices, and the commands for their cable to $cabling.
