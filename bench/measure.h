@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <thread>
 #include <vector>
 
 namespace weir::bench {
@@ -15,6 +16,10 @@ class Stopwatch {
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
+
+inline void sleep_seconds(double seconds) {
+  std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+}
 
 // `share` is from 0 to 1. Each gives 0 for no values.
 double percentile(std::vector<double> values, double share);

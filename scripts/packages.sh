@@ -13,6 +13,8 @@ demo_packages=(iproute2 ethtool iputils-ping)
 packaging_packages=(dpkg-dev)
 test_packages=("${demo_packages[@]}" bpftool tshark tcpdump bird2 busybox curl openvswitch-switch)
 test_packages+=("${packaging_packages[@]}" gnuplot-nox mandoc openssl python3-jsonschema systemd yq)
+# For `weir-bench host`, with provide_nginx, which needs the last two. iperf3 starts no server unless asked to.
+bench_packages=("${demo_packages[@]}" iperf3 nftables wrk libpcre2-8-0 openssl)
 # clang-19 is Debian 13's own clang, and Debian 12 has it too.
 guest_packages=(clang-19 debian-archive-keyring kmod xz-utils)
 
@@ -25,18 +27,23 @@ fi
 lint_packages=("clang-format-$llvm_version" "clang-tidy-$llvm_version" shellcheck)
 sanitizer_packages=({clang,lld,llvm}-"$llvm_version" "libclang-rt-$llvm_version-dev")
 
-# Puts promtool on the PATH, for the tests. Debian 12 has it only in a package that would start a Prometheus
-# server, so only that one program is taken out of it.
-provide_promtool() {
-  local tools=$PWD/build/tools
+# Puts a program on the PATH, in build/tools, without installing its package, which would start a server.
+provide_program() {
+  local package=$1 file=$2 tools=$PWD/build/tools
   PATH=$PATH:$tools
-  if command -v promtool >/dev/null || ! command -v apt-get >/dev/null; then return; fi
+  if command -v "${file##*/}" >/dev/null || ! command -v apt-get >/dev/null; then return; fi
   mkdir -p "$tools"
-  (cd "$tools" && apt-get download -qq prometheus 2>/dev/null &&
-    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool) ||
-    echo "promtool could not be fetched, so its test will skip." >&2
-  rm -f "$tools"/prometheus_*.deb
+  (cd "$tools" && apt-get download -qq "$package" 2>/dev/null &&
+    dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x --strip-components=3 ".$file") ||
+    echo "${file##*/} could not be fetched, so what needs it will not run." >&2
+  rm -f "$tools/$package"_*.deb
 }
+
+# For the tests. Debian 12 has no package of promtool alone.
+provide_promtool() { provide_program prometheus /usr/bin/promtool; }
+
+# For `weir-bench host`. nginx-light has no program of its own, and runs this one.
+provide_nginx() { provide_program nginx /usr/sbin/nginx; }
 
 # Installs whichever of the named packages are missing.
 install_packages() {

@@ -1,20 +1,13 @@
 #include "bench/pipeline/clash_link.h"
 
-#include <arpa/inet.h>
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/if_packet.h>
-#include <net/if.h>
-#include <sched.h>
-#include <sys/mount.h>
+#include <sys/socket.h>
 
 #include <algorithm>
-#include <fstream>
-#include <future>
 #include <thread>
 
 #include "bench/measure.h"
-#include "bench/updates/updates_process.h"
+#include "bench/namespaces.h"
 #include "weir/base/error.h"
 
 namespace weir::bench {
@@ -24,46 +17,6 @@ constexpr unsigned kFramesPerCall = 64;
 constexpr uint64_t kMostFramesSent = 100'000'000;
 constexpr double kProbesPerSecond = 10'000;
 constexpr size_t kStampOffset = 14;
-
-UniqueFd make_namespace() {
-  return std::async(std::launch::async,
-                    [] {
-                      if (unshare(CLONE_NEWNET) != 0)
-                        throw_errno("making a network namespace, which needs root");
-                      std::ofstream("/proc/sys/net/ipv6/conf/default/disable_ipv6") << 1;
-                      return UniqueFd(open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC));
-                    })
-      .get();
-}
-
-void run_inside(const UniqueFd& space, unsigned core, const std::function<void()>& action) {
-  std::async(std::launch::async, [&] {
-    if (setns(space.get(), CLONE_NEWNET) != 0) throw_errno("entering a network namespace");
-    pin_to_core(core);
-    action();
-  }).get();
-}
-
-void configure_links(const UniqueFd& space, const std::string& commands) {
-  run_inside(space, 0, [&] { Child({"ip", "-batch", "-"}, commands).wait(); });
-}
-
-// It receives frames of `type`, with the time of their arrival, or none if that is 0.
-UniqueFd open_packet_socket(const char* iface, uint16_t type) {
-  UniqueFd socket(::socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));
-  const sockaddr_ll address{.sll_family = AF_PACKET,
-                            .sll_protocol = htons(type),
-                            .sll_ifindex = static_cast<int>(if_nametoindex(iface))};
-  const auto set = [&](int level, int option, int value) {
-    return setsockopt(socket.get(), level, option, &value, sizeof value) == 0;
-  };
-  if (!socket || address.sll_ifindex == 0 || !set(SOL_PACKET, PACKET_QDISC_BYPASS, 1) ||
-      (type != 0 && !(set(SOL_SOCKET, SO_TIMESTAMPNS, 1) && set(SOL_SOCKET, SO_RCVBUFFORCE, 256 << 20))) ||
-      bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    throw_errno("opening a packet socket");
-  }
-  return socket;
-}
 
 // The kernel has stamped each probe as it came, so nothing had to wait for it.
 std::vector<double> read_delays(const UniqueFd& socket) {
@@ -95,9 +48,9 @@ void send_probe(const UniqueFd& socket, Bytes frame) {
 VethLink::VethLink(Shape shape) : sender_(make_namespace()), receiver_(make_namespace()) {
   const auto link_to = [](const UniqueFd& space, std::string_view name, unsigned mac) {
     return fmt::format(
-        "link add {0} address 02:00:00:00:00:0{1} type veth peer name eth0 netns /proc/{2}/fd/{3}\nlink set "
+        "link add {0} address 02:00:00:00:00:0{1} type veth peer name eth0 netns {2}\nlink set "
         "{0} up\n",
-        name, mac, getpid(), space.get());
+        name, mac, path_of(space));
   };
   configure_links(receiver_, link_to(sender_, "wan", 2));
   configure_links(sender_, "address add 192.0.2.1/24 dev eth0\nlink set eth0 address 02:00:00:00:00:01 up\n");
@@ -119,11 +72,7 @@ std::vector<Flow> VethLink::flows(size_t count) {
 
 void VethLink::on_receiver(const std::function<void()>& action) const {
   run_inside(receiver_, 1, [&] {
-    // Only this thread sees the mount.
-    if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
-        mount("sysfs", "/sys", "sysfs", 0, nullptr) != 0) {
-      throw_errno("mounting /sys");
-    }
+    mount_own_sys();
     action();
   });
 }
@@ -174,16 +123,6 @@ VethLink::Sent VethLink::send(const std::vector<Flow>& flows, double seconds, do
   return sent;
 }
 
-uint64_t VethLink::arrived() const {
-  uint64_t packets = 0;
-  run_inside(sink_, 0, [&] {
-    std::ifstream devices("/proc/thread-self/net/dev");
-    std::string word;
-    while (devices >> word && word != "eth0:") {
-    }
-    if (!(devices >> word >> packets)) throw Error("cannot read the sink's counters");
-  });
-  return packets;
-}
+uint64_t VethLink::arrived() const { return frames_received(sink_); }
 
 }  // namespace weir::bench

@@ -40,8 +40,6 @@ struct UpdateOptions {
   }
 };
 
-void sleep_seconds(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); }
-
 // Returns the updates a second. A `rate` of zero means flat out.
 double churn_for(Churn& churn, UpdateRig& rig, double seconds, double rate) {
   const Stopwatch watch;

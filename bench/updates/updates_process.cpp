@@ -82,16 +82,17 @@ double Child::wait() {
   throw Error(name_ + " failed: " + said.substr(0, said.find('\n')));
 }
 
-std::string Child::output() const {
-  std::string said(300, '\0');
+std::string Child::output(size_t most_bytes) const {
+  std::string said(most_bytes, '\0');
   said.resize(std::max<ssize_t>(pread(output_.get(), said.data(), said.size(), 0), 0));
   return said;
 }
 
 std::string find_program(const std::string& name) {
   const char* const path = std::getenv("PATH");
-  std::istringstream directories(std::filesystem::read_symlink("/proc/self/exe").parent_path().native() +
-                                 ":" + (path != nullptr ? path : "") + ":/usr/sbin:/sbin");
+  const std::string own = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  std::istringstream directories(own + ":" + (path != nullptr ? path : "") + ":/usr/sbin:/sbin:" + own +
+                                 "/../tools");
   for (std::string directory; std::getline(directories, directory, ':');) {
     std::string candidate = directory.append("/").append(name);
     if (access(candidate.c_str(), X_OK) == 0) return candidate;

@@ -43,7 +43,7 @@ class Child {
   void signal(int number) const { kill(pid_, number); }
 
   // The start of what it has said so far.
-  std::string output() const;
+  std::string output(size_t most_bytes = 300) const;
 
  private:
   std::string name_;
@@ -52,7 +52,7 @@ class Child {
   std::chrono::steady_clock::time_point started_;
 };
 
-// Beside this program, in PATH, or among the system's tools. Empty if it is not installed.
+// Beside this program, in PATH, or among the system's or the build's tools. Empty if it is not installed.
 std::string find_program(const std::string& name);
 
 }  // namespace weir::bench
