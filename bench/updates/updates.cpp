@@ -135,14 +135,14 @@ void measure_exact(size_t size, const UpdateOptions& options, Figures& figures) 
 }
 
 // A turn ends only when all of it is saved, and is long enough to have its share of compactions.
-void measure_saving(size_t size, const UpdateOptions& options, Figures& figures) {
+void measure_saving(size_t size, state::Lasts lasts, const UpdateOptions& options, Figures& figures) {
   const std::vector<ClassBenchRule> pool = make_exact_rules(size + size / 4 + 1, options.seed);
   Churn plain_churn(pool, size, true, options.seed);
   Churn saving_churn(pool, size, true, options.seed);
   const std::vector<Header> trace = trace_of_pool(plain_churn, options.seed);
   TraceFrames frames(trace);
   UpdateRig plain;
-  UpdateRig saving(true);
+  UpdateRig saving(lasts);
   plain_churn.load(plain.client());
   saving_churn.load(saving.client());
   saving.client().wait_until_saved();
@@ -168,8 +168,8 @@ void measure_saving(size_t size, const UpdateOptions& options, Figures& figures)
   if (state::read_state(journal, state::wall_time()).in_force.stages["edge"].rules.size() !=
       saving_churn.installed())
     throw Error("the journal does not hold the rules in force");
-  figures.begin("state", size);
-  figures.add({"updates_per_second", "updates a second without --state", without});
+  figures.begin(lasts == state::Lasts::ForGood ? "state" : "run directory", size);
+  figures.add({"updates_per_second", "updates a second without saving", without});
   figures.add({"saved_updates_per_second", "updates a second, all saved", with});
   figures.add({"saving_ratio", "of the rate without saving", with / without, 2, 0.8});
 }
@@ -313,7 +313,9 @@ int run_updates(int argc, char** argv) {
   }
   for (const size_t size : chosen.exact_sizes) {
     // Among the other parts, one size is enough.
-    if (chosen.wants("state")) measure_saving(size, chosen, figures);
+    for (const state::Lasts lasts : {state::Lasts::ForGood, state::Lasts::UntilReboot}) {
+      if (chosen.wants("state")) measure_saving(size, lasts, chosen, figures);
+    }
     if (chosen.parts.empty()) break;
   }
   if (chosen.wants("memory")) measure_memory(chosen, figures);

@@ -11,6 +11,7 @@ namespace {
 constexpr std::string_view kRigConfig = R"(
 version: 1
 ports: [{name: in, device: net_null0}, {name: out, device: net_null1}]
+on_exit: keep  # or the run directory would keep nothing
 stages: [{name: edge, type: flower}]
 )";
 
@@ -42,8 +43,9 @@ size_t TraceFrames::fill(Burst& burst, size_t first) {
   return first + burst.size == frames_.size() ? 0 : first + burst.size;
 }
 
-UpdateRig::UpdateRig(bool saves)
-    : policy_({.ports = {"in", "out"}}),
+UpdateRig::UpdateRig(std::optional<state::Lasts> saves)
+    : state_(directory_.path("state"), saves.value_or(state::Lasts::ForGood)),
+      policy_({.ports = {"in", "out"}}),
       worker_(policy_, 0),
       server_(ControlSocket(socket()), policy_, parse_config(kRigConfig, "bench.yaml"),
               {.log = [](std::string_view /*line*/) {}, .state = saves ? &state_ : nullptr}),

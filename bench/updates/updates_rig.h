@@ -9,8 +9,8 @@
 #include "bench/workload.h"
 #include "weir/client/client.h"
 #include "weir/control/server.h"
-#include "weir/pipeline/worker.h"
 #include "weir/control/state/directory.h"
+#include "weir/pipeline/worker.h"
 
 namespace weir::bench {
 
@@ -29,7 +29,8 @@ class TraceFrames {
 class UpdateRig {
  public:
   // Has the ports `in` and `out`, and the empty flower stage `edge`.
-  explicit UpdateRig(bool saves = false);  // as with --state, in TMPDIR
+  // With `saves`, it keeps a journal in TMPDIR: as with --state, or as in the run directory.
+  explicit UpdateRig(std::optional<state::Lasts> saves = std::nullopt);
   ~UpdateRig();
 
   client::Client& client() { return client_; }
@@ -54,7 +55,7 @@ class UpdateRig {
   void beside(const std::function<void(Burst&)>& step, const std::function<void()>& meanwhile);
 
   TemporaryDirectory directory_;
-  state::Directory state_{directory_.path("state")};
+  state::Directory state_;
   Policy policy_;
   Worker worker_;
   Server server_;
