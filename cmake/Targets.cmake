@@ -18,16 +18,21 @@ function(weir_module_commands module)
   set_property(GLOBAL APPEND PROPERTY WEIR_MODULE_COMMANDS weir_${module}_cli)
 endfunction()
 
-# weir_xdp_object(CLANG OUTPUT): the XDP program, compiled by that clang. -g gives the BTF that its maps need.
+# weir_xdp_object(CLANG OUTPUT [SOURCE]): the XDP program, or another of its folder, compiled by that clang. -g
+# gives the BTF that its maps need.
 function(weir_xdp_object clang output)
+  set(source program.c)
+  if(ARGN)
+    set(source ${ARGN})
+  endif()
   set(folder ${PROJECT_SOURCE_DIR}/lib/xdp/bpf)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/* ${PROJECT_SOURCE_DIR}/lib/modules/conntrack/host_format.h)
   list(TRANSFORM BPF_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
   add_custom_command(
     OUTPUT ${output}
     COMMAND ${clang} -target bpf -mcpu=v3 -O2 -g -Wall -Wextra $<$<BOOL:${WEIR_WERROR}>:-Werror> ${includes}
             -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
-            -c ${folder}/program.c -o ${output}
+            -c ${folder}/${source} -o ${output}
     DEPENDS ${sources}
     COMMAND_EXPAND_LISTS VERBATIM)
 endfunction()

@@ -1,4 +1,4 @@
-# Protects one web server. Replace the interface, and the network that may use ssh.
+# A stateful firewall for one web server. Replace the interface, and the network that may use ssh.
 version: 1
 ports:
   - {name: wan, iface: eth0}
@@ -17,37 +17,27 @@ stages:
     type: flower
     rules:
       - {name: banned, match: {src_ip: {set: banned}}, verdict: drop}
-      - {name: no-flags, match: {tcp_flags: none}, verdict: drop}
-      - {name: syn-fin, match: {tcp_flags: +syn+fin}, verdict: drop}
-      - {name: reflected, match: {ip_proto: udp, src_port: [chargen, ssdp, memcached]}, verdict: drop}
-      - {name: big-ntp, match: {ip_proto: udp, src_port: ntp, pkt_len: 200-65535}, verdict: drop}
 
   # A rule added here is counted and not obeyed: weirctl add trial RULE
   - name: trial
     type: flower
     mode: monitor
 
-  # Each source's own limit comes first, so that one sender cannot use up what all of them share.
-  - name: limits
-    type: flower
-    rules:
-      - name: syn
-        match: {tcp_flags: +syn-ack}
-        actions: [{police: {pps: 100, burst: 200, per: prefix, ipv4_prefix: 32, ipv6_prefix: 64}}, {police: {pps: 50k}}]
-        verdict: next
-      - {name: ping, match: {ip_proto: icmp, icmp_type: echo-request}, actions: [{police: {pps: 1k}}], verdict: next}
-      - {name: ping6, match: {ip_proto: icmpv6, icmp_type: echo-request}, actions: [{police: {pps: 1k}}], verdict: next}
-
+  # There is no limit on SYNs: a flood would use it up and lock real clients out. The kernel's SYN cookies
+  # tell the two apart.
   - name: services
     type: flower
     rules:
-      - {name: web, match: {ip_proto: [tcp, udp], dst_port: [http, https]}, verdict: pass}
-      - {name: icmp, match: {ip_proto: [icmp, icmpv6]}, verdict: pass}
-      - {name: dhcp, match: {ip_proto: udp, dst_port: [bootpc, dhcpv6-client]}, verdict: pass}
-      # weir does not see what this host sends, so the replies go by their ports and flags.
-      - {name: tcp-replies, match: {dst_port: 32768-60999, tcp_flags: [+ack, +rst]}, verdict: pass}
-      - {name: udp-replies, match: {ip_proto: udp, src_port: [dns, ntp]}, actions: [{police: {bps: 10M}}], verdict: pass}
-      # Later fragments have no ports. The kernel discards those whose first fragment was dropped.
-      - {name: fragments, match: {ip_flags: frag/nofirstfrag}, actions: [{police: {bps: 10M}}], verdict: pass}
+      # Answers to what this host has sent, and errors about it.
+      - {name: known, match: {ct_state: [established, related]}, verdict: pass}
+      - {name: invalid, match: {ct_state: invalid}, verdict: drop}
+      - {name: web, match: {ip_proto: tcp, dst_port: [http, https]}, verdict: pass}
+      - {name: quic, match: {ip_proto: udp, dst_port: https}, verdict: pass}
+      - {name: ping, match: {ip_proto: icmp, icmp_type: echo-request}, actions: [{police: {pps: 1k}}], verdict: pass}
+      - {name: ping6, match: {ip_proto: icmpv6, icmp_type: echo-request}, actions: [{police: {pps: 1k}}], verdict: pass}
+      # These answer multicasts and broadcasts, which make no connection.
+      - {name: dhcp, match: {ip_proto: udp, src_port: bootps, dst_port: bootpc}, verdict: pass}
+      - {name: dhcp6, match: {src_ip: "fe80::/10", ip_proto: udp, dst_port: dhcpv6-client}, verdict: pass}
+      - {name: mld-query, match: {src_ip: "fe80::/10", ip_proto: icmpv6, icmp_type: 130}, verdict: pass}
 
 default: drop

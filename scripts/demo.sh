@@ -17,7 +17,8 @@ clean_up() {
   trap '' INT TERM HUP PIPE
   set +e
   local job space
-  for job in $(jobs -p); do kill "$job" 2>/dev/null; done
+  # Only SIGINT makes weir lift its filter, but a job ignores that until it has started.
+  for job in $(jobs -p); do kill -INT "$job" 2>/dev/null && kill "$job" 2>/dev/null; done
   wait
   for space in "$client" "$middle" "$server"; do
     [[ ! -e /run/netns/$space ]] || ip netns delete "$space"
@@ -102,7 +103,7 @@ run_live() {
   expect_tcp 192.0.2.2 80 "no answer"
 
   step "Stopping weir, which shows its counters"
-  kill "$daemon"
+  kill -INT "$daemon"
   wait "$daemon"
 }
 

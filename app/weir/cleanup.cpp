@@ -7,34 +7,34 @@
 
 #include "command.h"
 #include "console.h"
-#include "weir/base/text.h"
+#include "weir/base/json.h"
 #include "weir/control/state/run_changes.h"
 #include "weir/netdev/run_files.h"
 
 namespace weir::app {
 namespace {
 
-std::string json_strings(const std::vector<std::string>& texts) {
-  std::string json = "[";
-  for (const std::string& text : texts) json.append(json.size() > 1 ? "," : "").append(yaml_quoted(text));
-  return json + ']';
-}
-
 std::string cleanup_json(const Cleaned& cleaned, size_t forgotten) {
-  std::string json = fmt::format(R"({{"dead_pins":{},"forgot_changes":{},"interfaces":[)", cleaned.dead_pins,
-                                 forgotten != 0);
-  for (const CleanedInterface& each : cleaned.interfaces) {
-    json += fmt::format(R"({}{{"name":{},"removed_program":{},"restored":{},"problems":{}}})",
-                        json.back() == '[' ? "" : ",", yaml_quoted(each.name), each.removed_program,
-                        json_strings(each.restored), json_strings(each.problems));
-  }
-  return json + "]}\n";
+  return json_line([&](JsonWriter& json) {
+    json.field("dead_pins", cleaned.dead_pins);
+    json.field("forgot_changes", forgotten != 0);
+    json.array("interfaces", [&] {
+      for (const CleanedInterface& each : cleaned.interfaces) {
+        json.object([&] {
+          json.field("name", each.name);
+          json.field("removed_program", each.removed_program);
+          json.values("restored", each.restored);
+          json.values("problems", each.problems);
+        });
+      }
+    });
+  });
 }
 
 std::string cleanup_text(const Cleaned& cleaned, size_t forgotten) {
   std::string text;
   for (const CleanedInterface& each : cleaned.interfaces) {
-    if (each.removed_program) text += each.name + ": removed the XDP program\n";
+    if (each.removed_program) text += each.name + ": removed the XDP program; the filter is lifted\n";
     for (const std::string& setting : each.restored)
       text += fmt::format("{}: restored {}\n", each.name, setting);
     for (const std::string& problem : each.problems)

@@ -4,8 +4,8 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <boost/program_options.hpp>
-#include <chrono>
 #include <csignal>
 #include <deque>
 #include <thread>
@@ -15,9 +15,12 @@
 #include "saved_changes.h"
 #include "weir/base/error.h"
 #include "weir/base/heap.h"
+#include "weir/base/text.h"
 #include "weir/control/server.h"
 #include "weir/modules/balancer/watch/live_monitor.h"
+#include "weir/modules/conntrack/tracking.h"
 #include "weir/modules/sampling/sampler.h"
+#include "weir/netdev/late_links.h"
 #include "weir/pipeline/worker.h"
 #include "weir/pmd_afxdp/ports.h"
 #include "weir/telemetry/load_meter.h"
@@ -31,19 +34,19 @@ constexpr const char* kLiveUsage =
     R"(usage: weir [EAL ARGUMENTS] -- --config FILE [--control SOCKET] [--state DIR]
 
 
-Classifies the traffic of the ports in FILE until SIGINT or SIGTERM. SIGHUP reloads FILE.
+Classifies the traffic of the ports in FILE until SIGINT or SIGTERM. SIGHUP reloads FILE. Unless `on_exit` says
+otherwise, SIGINT (Ctrl-C) lifts the filter, and after any other end it stays in force.
 
   --config FILE      the rule file
   --control SOCKET   where weirctl connects (default {})
   --state DIR        save the changes made at run time here, so that they also outlast a reboot
+  --wait             wait for interfaces that do not exist yet, as at boot
   --metrics [ADDRESS:]PORT
                      serve Prometheus metrics, on 127.0.0.1 unless an address is given
   --metrics-rules N  give series to this many of the busiest rules (default 100)
 
 The EAL arguments are DPDK's. With `-l 0-2`, lcore 0 serves weirctl and lcores 1 and 2 poll the queues.
 )";
-
-constexpr std::chrono::seconds kLongestSettling{20};
 
 struct LiveOptions {
   std::vector<std::string> eal;
@@ -52,6 +55,7 @@ struct LiveOptions {
   std::optional<std::string> state;
   std::optional<std::string> metrics;
   size_t metrics_rules = telemetry::kUsualExportedRules;
+  bool wait = false;
   bool help = false;
 };
 
@@ -81,6 +85,7 @@ LiveOptions parse_live_options(const std::vector<std::string>& words) {
     if (count > telemetry::kMostExportedRules)
       throw InputError(fmt::format("--metrics-rules is from 0 to {}", telemetry::kMostExportedRules));
   }));
+  known.add_options()("wait", po::bool_switch(&options.wait));
   known.add_options()("help,h", po::bool_switch(&options.help));
   try {
     po::variables_map values;
@@ -109,8 +114,9 @@ sigset_t hold_signals(std::initializer_list<int> signals) {
 class SignalRelay {
  public:
   SignalRelay(sigset_t held, Server& server)
-      : thread_([held, &server](const std::stop_token& token) {
+      : thread_([held, &server, this](const std::stop_token& token) {
           for (int signal = 0; sigwait(&held, &signal) == 0 && !token.stop_requested();) {
+            if (signal == SIGINT) interrupted_ = true;
             signal == SIGHUP ? server.request_reload() : server.stop();
           }
         }) {}
@@ -119,7 +125,10 @@ class SignalRelay {
     pthread_kill(thread_.native_handle(), SIGHUP);
   }
 
+  bool was_interrupted() const { return interrupted_; }
+
  private:
+  std::atomic<bool> interrupted_ = false;
   std::jthread thread_;
 };
 
@@ -132,13 +141,22 @@ void announce(const PortsReport& report, const std::string& socket) {
   app::print_note("weir: running; the control socket is " + socket);
 }
 
-// A program that stays or takes over has no worker behind it for a while, so its drops must be complete.
-void settle_early_drop(tier::Tier& tier, const Warn& warn) {
-  const auto end = std::chrono::steady_clock::now() + kLongestSettling;
-  for (auto pause = tier.maintain(); !tier.is_settled(); pause = tier.maintain()) {
-    if (std::chrono::steady_clock::now() > end)
-      return warn("the drop tables in XDP are not complete, so listed sources may pass while no worker runs");
-    std::this_thread::sleep_for(pause);
+void wait_for_ports(std::span<const PortSpec> ports, Supervisor& supervisor) {
+  std::string last;
+  wait_for_interfaces(ports, [&](const std::string& name, bool holds_network) {
+    const std::string status = "waiting for the interface " + quote_for_message(name);
+    if (std::exchange(last, name) != name) app::print_note("weir: " + status);
+    if (holds_network) supervisor.ready(status);
+    supervisor.feed([] { return std::string(); });
+  });
+}
+
+// The plan that stays behind must be complete, since no worker will make up for what it lacks.
+void leave_plan(tier::Tier& tier, const Warn& warn) {
+  try {
+    if (!tier.is_settled()) tier.catch_up();
+  } catch (const std::exception& error) {
+    warn(fmt::format("XDP lacks the last changes, and drops what they may touch: {}", error.what()));
   }
 }
 
@@ -155,6 +173,8 @@ int run_live(int argc, char** argv) {
   Config config = load_config(options.config);
   app::print_notes(config.warnings);
   const Warn warn = [](const std::string& text) { app::print_note("weir: warning: " + text); };
+  Supervisor supervisor;
+  if (options.wait) wait_for_ports(config.ports, supervisor);
   std::vector<CheckedPort> checked = check_ports(config.ports, warn);
 
   const sigset_t held = hold_signals({SIGHUP, SIGINT, SIGTERM});
@@ -166,7 +186,7 @@ int run_live(int argc, char** argv) {
   Policy policy({.ports = config.port_names(), .workers = ports.workers()});
   balance::LiveMonitor monitor(policy.part<balance::Balancer>(), config.ports,
                                [](const std::string& text) { app::print_note("weir: " + text); });
-  Supervisor supervisor;
+  policy.part<conntrack::Tracking>().track_host_with(ports.host_tracker());
   std::vector<telemetry::LoadMeter> meters(ports.workers());
   Server server(std::move(socket), policy, std::move(config),
                 {.read_ports = [&] { return ports.report(); },
@@ -185,7 +205,8 @@ int run_live(int argc, char** argv) {
   std::deque<Worker> workers;
   for (unsigned i = 0; i < ports.workers(); ++i) workers.emplace_back(policy, i);
 
-  if (tier && ports.outlives()) settle_early_drop(*tier, warn);
+  // The program stands in for the workers until they run, so it gets its plan before it is attached.
+  if (tier) tier->catch_up();
   ports.run(
       [&](unsigned index, PacketIo& queues) {
         Burst burst{};
@@ -198,12 +219,18 @@ int run_live(int argc, char** argv) {
         supervisor.ready("running");
         server.run();
         supervisor.stopping();
-        if (!ports.outlives()) saved.filter_lifted();
         monitor.withdraw_and_linger();
-        if (tier && ports.outlives()) settle_early_drop(*tier, warn);
+        if (relay.was_interrupted()) ports.lift();
+        if (!ports.outlives()) saved.filter_lifted();
+        if (tier && ports.outlives()) leave_plan(*tier, warn);
       });
 
   app::print_data(server.summary());
+  if (tier) {
+    app::print_note(ports.outlives()
+                        ? "weir: stopped; the filter stays in force, until `weir cleanup` lifts it"
+                        : "weir: stopped; the filter is lifted, and all traffic reaches the host");
+  }
   if (const uint64_t leaked = ports.report().buffers.in_flight; leaked != 0) {
     warn(fmt::format("{} buffers did not come back to the pool", leaked));
   }

@@ -123,8 +123,6 @@ class ConfigLoader {
     };
     if (choice == OnExit::Closed && config_.host.matches.empty())
       warn("`on_exit: closed` without `host` lets nothing in while weir is down, not even ARP or ssh");
-    if (choice == OnExit::Keep && !config_.layout.early_drop)
-      warn("`on_exit: keep` keeps the drops that are in XDP, and with `early_drop: false` there are none");
     if (choice != OnExit::Open && std::any_of(config_.ports.begin(), config_.ports.end(),
                                               [](const PortSpec& port) { return port.iface.empty(); })) {
       warn("`on_exit` does not apply to a `device`, which has no XDP program");

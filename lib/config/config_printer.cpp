@@ -47,7 +47,7 @@ void ConfigPrinter::begin(std::span<const PortSpec> ports, const HostSpec& host,
   if (!host.matches.empty()) out_ += fmt::format("host: {}\n", print_list(host.matches, print_host_entry));
   if (!control.group.empty()) out_ += fmt::format("control: {{group: {}}}\n", yaml_scalar(control.group));
   if (control.run.idle != Idle::Spin) out_ += "idle: sleep\n";
-  if (control.run.on_exit != OnExit::Open)
+  if (control.run.on_exit != RunSpec().on_exit)
     out_ += fmt::format("on_exit: {}\n", kOnExitNames[static_cast<unsigned>(control.run.on_exit)]);
 }
 

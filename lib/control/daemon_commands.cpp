@@ -2,6 +2,7 @@
 #include "weir/base/duration.h"
 #include "weir/base/text.h"
 #include "weir/control/dispatcher.h"
+#include "weir/control/placement_watch.h"
 #include "weir/control/reload_report.h"
 #include "weir/control/rule_listing.h"
 #include "weir/control/stats.h"
@@ -108,7 +109,10 @@ void Dispatcher::apply(const Call& call) {
       next.extras.edit<AppliedFile>() = AppliedFile::of(file, command.text("text"), reloader_.start_file());
     return next;
   };
+  std::optional<PlacementWatch> watch;
+  if (!options.dry_run) watch.emplace(policy_);
   reloader_.apply(file, load, options, report);
+  if (watch) watch->report(call.reply);
 }
 
 void Dispatcher::explain_packet(const Call& call) {

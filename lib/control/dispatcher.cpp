@@ -8,6 +8,7 @@
 #include "weir/base/text.h"
 #include "weir/control/batch_decoder.h"
 #include "weir/control/map_command.h"
+#include "weir/control/placement_watch.h"
 #include "weir/control/stats.h"
 
 namespace weir::control {
@@ -96,11 +97,16 @@ bool Dispatcher::run_batch(const Request& request, Reply& reply) {
   if (!dry_run && batch.made_up_name() && batch.changes().size() == 1) {
     reply.note("the rule has no name, so it goes by " + yaml_scalar(batch.changes().front().rule.name));
   }
+  std::optional<PlacementWatch> watch;
+  if (!dry_run && batch.has_text() && batch.changes().size() == 1 &&
+      PlacementWatch::is_worth_it(batch.changes()[0]))
+    watch.emplace(policy_);
   std::vector<ChangeError> errors;
   if (!batch.changes().empty()) errors = policy_.commit({.changes = batch.changes(), .dry_run = dry_run});
   if (errors.empty() && !dry_run && !batch.changes().empty()) {
     if (saver_) saver_->batch_made(request, batch.changes(), batch.has_text());
     log_.rules_changed(policy_.version(), batch.changes());
+    if (watch) watch->report(reply);
     if (saver_) saver_->end_reply(reply);
   }
   if (errors.empty() && !batch.has_refusals()) return true;

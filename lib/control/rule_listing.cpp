@@ -13,7 +13,7 @@ namespace weir::control {
 namespace {
 
 std::optional<Placement> placement_of(const Policy& policy, size_t stage, RuleId id = 0) {
-  return policy.offload() != nullptr ? policy.offload()->placement(stage, id) : std::nullopt;
+  return policy.offload() != nullptr ? std::optional(policy.offload()->placement(stage, id)) : std::nullopt;
 }
 
 std::string placement_text(const Placement& placement) {
@@ -25,8 +25,8 @@ void write_placement(JsonWriter& json, std::string_view key, const std::optional
   json.object(key, [&] {
     json.field("active", placement->in_kernel);
     json.field_or_null("why_not", !placement->in_kernel, placement->why_not);
-    json.field("packets", placement->dropped_there.packets);
-    json.field("bytes", placement->dropped_there.bytes);
+    json.field("packets", placement->counted_there.packets);
+    json.field("bytes", placement->counted_there.bytes);
   });
 }
 

@@ -41,6 +41,10 @@ void add_port_stats(Report& out, const PortReport& port) {
   out.add("rx", port.rx, Metric::counter("port_rx_{}_total", "Received by the workers."));
   out.add("tx", port.tx, Metric::counter("port_tx_{}_total", "Sent."));
   out.add("host", port.host, Metric::counter("port_host_{}_total", "Passed to the kernel by host."));
+  out.add("held_passed", port.held_passed,
+          Metric::counter("port_held_passed_{}_total", "Passed by XDP in place of a worker."));
+  out.add("held_dropped", port.held_dropped,
+          Metric::counter("port_held_dropped_{}_total", "Dropped by XDP in place of a worker."));
   out.add("unfiltered", port.unfiltered,
           Metric::counter("port_unfiltered_{}_total", "From queues that are not bound."));
   out.add("standby", port.standby);
@@ -96,6 +100,9 @@ std::string stats_text(const Policy& policy, const PortsReport& ports, bool all_
   if (const uint64_t early = policy.totals().early.packets; early != 0)
     remarks += fmt::format("{} {} dropped in XDP, and never reached a queue\n", early,
                            early == 1 ? "packet was" : "packets were");
+  if (const uint64_t early = policy.totals().passed_early.packets; early != 0)
+    remarks += fmt::format("{} passed to the host in XDP\n",
+                           early == 1 ? "1 packet was" : fmt::format("{} packets were", early));
   remarks += flow_stats_text(policy);
   const BufferReport& buffers = ports.buffers;
   return fmt::format("{}\n{}{}\nbuffers: {} in all, {} free, {} receiving, {} in flight\n", counters,
@@ -114,6 +121,8 @@ Report stats_report(const Policy& policy, const PortsReport& ports, bool brief) 
            Metric::counter("xdp_dropped_{}_total", "Dropped in XDP; part of the verdict drop."))
       .add("settled", offload == nullptr || offload->is_settled(),
            Metric::gauge("xdp_settled", "1 if XDP has caught up with the last change."));
+  stats.add("xdp_passed", policy.totals().passed_early,
+            Metric::counter("xdp_passed_{}_total", "Passed in XDP; part of the verdict pass."));
   if (const auto flows = offload != nullptr ? offload->flow_report() : std::nullopt)
     stats.add("xdp_flows", flow_stats_report(*flows));
 

@@ -7,6 +7,26 @@
 #include "weir/base/error.h"
 
 namespace weir {
+namespace {
+
+// Returns whether the thread had it.
+bool set_effective(unsigned capability, bool wanted) noexcept {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3]{};
+  if (syscall(SYS_capget, &header, held) != 0) return false;
+  uint32_t& word = held[CAP_TO_INDEX(capability)].effective;
+  const bool had_it = (word & CAP_TO_MASK(capability)) != 0;
+  word = wanted ? word | CAP_TO_MASK(capability) : word & ~CAP_TO_MASK(capability);
+  syscall(SYS_capset, &header, held);
+  return had_it;
+}
+
+}  // namespace
+
+WithoutCapability::WithoutCapability(unsigned capability) noexcept
+    : capability_(capability), had_it_(set_effective(capability, false)) {}
+
+WithoutCapability::~WithoutCapability() { set_effective(capability_, had_it_); }
 
 bool has_capability(unsigned capability) {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};

@@ -82,6 +82,9 @@ struct PortReport {
   Traffic rx;          // the sum of the queues
   Traffic tx;          // the sum of the queues
   Traffic host;        // matched `host` and went to the kernel in XDP; not part of `rx`
+  // XDP judged these in place of a worker that had hung or not yet started. No rule has counted them.
+  Traffic held_passed;
+  Traffic held_dropped;
   Traffic unfiltered;  // came in on a queue that is not bound, and went to the kernel; not part of `rx`
   Losses losses;       // the sum of the queues, and what is known only for the whole port
   std::vector<QueueReport> queues;  // of a bond: the sum of its members' queues with each number

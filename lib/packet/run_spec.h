@@ -11,12 +11,12 @@ enum class Idle : uint8_t { Spin, Sleep };
 inline constexpr std::string_view kIdleNames[] = {"spin", "sleep"};
 
 // What becomes of an interface's traffic while weir is down.
-enum class OnExit : uint8_t { Open, Closed, Keep };
-inline constexpr std::string_view kOnExitNames[] = {"open", "closed", "keep"};
+enum class OnExit : uint8_t { Open, Closed, Keep, Hold };
+inline constexpr std::string_view kOnExitNames[] = {"open", "closed", "keep", "hold"};
 
 struct RunSpec {
   Idle idle = Idle::Spin;
-  OnExit on_exit = OnExit::Open;
+  OnExit on_exit = OnExit::Hold;
   bool operator==(const RunSpec&) const = default;
 };
 

@@ -356,6 +356,7 @@ void Draft::publish() {
     }
   }
   edits_.clear();
+  if (offload != nullptr) offload->committed();
 }
 
 }  // namespace weir

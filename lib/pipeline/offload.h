@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,11 +15,13 @@ namespace weir {
 class RuleTable;
 struct PolicyTotals;
 
-// Where a rule that drops is applied.
+// Where a rule is applied.
 struct Placement {
   bool in_kernel = false;
   std::string why_not;
-  Traffic dropped_there;  // part of the rule's counters
+  bool diverts = false;    // its packets go on to later rules, which then get them in a worker too
+  std::string why_unheld;  // set if the kernel cannot apply it even while no worker is there
+  Traffic counted_there;   // part of the rule's counters
 };
 
 // Gives some packets their verdict before they reach a worker, from a copy of the rules. The policy tells it
@@ -37,6 +40,9 @@ class Offload {
   virtual void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept = 0;
   virtual void stage_left(const RuleTable& table) noexcept = 0;
 
+  // The commit is complete, and about to return.
+  virtual void committed() noexcept = 0;
+
   // Some tracked connections have just been forgotten. When tracking begins, ends or moves to another stage,
   // layout_will_change is called instead.
   virtual void connections_flushed() noexcept {}
@@ -48,8 +54,13 @@ class Offload {
   virtual Traffic stage_traffic(const RuleTable& table) const = 0;
   virtual void add_totals(PolicyTotals& totals) const = 0;
 
-  // Nothing for what does not drop. The stage behind the last one stands for `default`.
-  virtual std::optional<Placement> placement(size_t stage, RuleId id) const = 0;
+  // The stage behind the last one stands for `default`.
+  virtual Placement placement(size_t stage, RuleId id) const = 0;
+  // Visits every rule, and `default`, with the placement that it will have. It takes as long as making the
+  // copy.
+  using PlacementVisitor =
+      std::function<void(size_t stage, std::string_view rule, const Placement& placement)>;
+  virtual void forecast(const PlacementVisitor& visit) const = 0;
   // Whether the copy is as complete as it will get.
   virtual bool is_settled() const = 0;
   virtual std::optional<FlowReport> flow_report() const { return std::nullopt; }

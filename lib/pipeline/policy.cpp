@@ -208,10 +208,4 @@ void Policy::offload_to(Offload* offload) { state_->offload = offload; }
 Offload* Policy::offload() const { return state_->offload; }
 const RuleTable& Policy::table(size_t stage) const { return *state_->tables.at(stage); }
 
-bool Policy::has_drops() const {
-  return layout().unmatched.verdict == Treatment::Kind::Drop ||
-         state_->outcomes.any_of(
-             [](const Outcome& outcome) { return outcome.treatment.verdict == Treatment::Kind::Drop; });
-}
-
 }  // namespace weir

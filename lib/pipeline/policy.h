@@ -47,8 +47,9 @@ struct RuleInfo {
 struct PolicyTotals {
   Traffic received;  // the sum of `verdicts`
   std::array<Traffic, kVerdictCount> verdicts;
-  Traffic unmatched;  // took the `default` verdict
-  Traffic early;      // dropped before it reached a worker; part of the verdict `drop`
+  Traffic unmatched;     // took the `default` verdict
+  Traffic early;         // dropped before it reached a worker; part of the verdict `drop`
+  Traffic passed_early;  // likewise, and part of `pass`
   std::array<Traffic, kMalformedCauses> malformed;
   std::array<Traffic, kDropCauses> drops;  // by actions
   Traffic copies;  // made by `mirror` and by forwarding to several ports; no part of `received`
@@ -119,7 +120,6 @@ class Policy {
   void offload_to(Offload* offload);
   Offload* offload() const;
   const RuleTable& table(size_t stage) const;
-  bool has_drops() const;  // whether any rule, or `default`, may have that verdict
 
  private:
   friend class Worker;

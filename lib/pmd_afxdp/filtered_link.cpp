@@ -13,7 +13,8 @@ namespace {
 std::shared_ptr<XdpProgram> load_program(const NicPlan& plan, const PortContext& context, bool in_bond) {
   const weir_settings settings{
       .port = context.index, .in_bond = in_bond, .leaves_checksums = plan.leaves_checksums};
-  return std::make_shared<XdpProgram>(*context.host, *context.drops, settings, context.flows);
+  return std::make_shared<XdpProgram>(*context.host, *context.drops, settings, context.flows,
+                                      context.tracker);
 }
 
 }  // namespace
@@ -36,7 +37,7 @@ FilteredLink::FilteredLink(CheckedLink checked, const PortContext& context,
 FilteredLink::~FilteredLink() {
   detach();
   try {
-    restore_settings(nic().link.index, *checked_.claim, !link_.is_pinned(), warn_);
+    restore_settings(nic().link.index, *checked_.claim, !link_.is_kept(), warn_);
   } catch (const Error& error) {
     warn(fmt::format("cannot restore its settings: {}", error.what()));
   }
@@ -54,9 +55,8 @@ std::vector<uint16_t> FilteredLink::filtered_queues() const {
 }
 
 void FilteredLink::set_on_exit(OnExit choice) {
-  if (choice != OnExit::Open) require_place_for_pins();
-  program_->set_closed(filtered_queues(), choice == OnExit::Closed);
-  if (started_) choice == OnExit::Open ? link_.unpin() : link_.pin();
+  if (started_) choice == OnExit::Open ? link_.let_go() : link_.keep();
+  program_->set_on_exit(filtered_queues(), choice);
   on_exit_ = choice;
 }
 
@@ -80,16 +80,17 @@ void FilteredLink::adopt() {
 void FilteredLink::attach() {
   settings_.stop_offloads(plan().offloads_to_stop);
   if (checked_.may_be_zero_copy) settings_.shrink_ring();
-  if (link_.is_pinned()) return adopt();
+  if (link_.is_kept()) return adopt();
   using Hook = XdpLink::Hook;
   generic_ = plan().mode == XdpMode::Generic;
-  int refusal = link_.attach(program_->fd(), generic_ ? Hook::Generic : Hook::Native);
+  const bool to_be_kept = on_exit_ != OnExit::Open;
+  int refusal = link_.attach(program_->fd(), generic_ ? Hook::Generic : Hook::Native, to_be_kept);
   const bool taken = refusal == EBUSY || refusal == EEXIST;
   if (refusal != 0 && !taken && !generic_ && spec().mode == XdpMode::Auto) {
     warn(fmt::format("the {} driver refuses native XDP ({}); using the slower generic mode", nic().driver,
                      rte_strerror(refusal)));
     generic_ = true;
-    refusal = link_.attach(program_->fd(), Hook::Generic);
+    refusal = link_.attach(program_->fd(), Hook::Generic, to_be_kept);
   }
   if (refusal == 0) return;
   if (taken) {

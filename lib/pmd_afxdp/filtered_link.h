@@ -17,12 +17,12 @@ class FilteredLink {
   ~FilteredLink();
 
   void attach();
-  void detach() noexcept { link_.close(); }  // unless it is pinned
+  void detach() noexcept { link_.close(); }  // unless it is kept
 
   // As Port's.
   void set_on_exit(OnExit choice);
   void confirm_start();
-  bool is_pinned() const { return link_.is_pinned(); }
+  bool is_kept() const { return link_.is_kept(); }
 
   const PortSpec& spec() const { return checked_.spec; }
   const NicFacts& nic() const { return checked_.nic; }

@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "weir/base/error.h"
+#include "weir/netdev/privileges.h"
 #include "weir/netdev/xdp_socket.h"
 
 namespace weir {
@@ -37,12 +38,13 @@ std::vector<QueueAddress> LinkSockets::open(std::span<rte_mempool* const> pools)
   return addresses;
 }
 
-// Closing a device removes whatever XDP program the interface has, unless a link holds it. So the devices
-// close while weir's link is there, and the driver's complaint about that is not shown.
+// Closing a device removes whatever XDP program the interface has. The driver is denied the right to, and its
+// complaint about that is not shown.
 void LinkSockets::close() {
   if (!devices_.empty()) rte_log_set_level_pattern("pmd.net.af_xdp", RTE_LOG_CRIT);
   for (const uint16_t device : devices_) {
     rte_eth_dev_stop(device);
+    const WithoutCapability harmless(CAP_NET_ADMIN);
     rte_eth_dev_close(device);
   }
   devices_.clear();

@@ -16,6 +16,7 @@ namespace weir {
 class DropMaps;
 class FlowMaps;
 class HostFilter;
+class TcTracker;
 
 // Where one of a port's queues is.
 struct QueueAddress {
@@ -75,6 +76,9 @@ class Port {
   // after start().
   virtual bool refresh() { return false; }
 
+  // For the thread that calls refresh(). `link` and `queue` are one of the addresses of start().
+  virtual void set_hung(unsigned /*link*/, uint16_t /*queue*/, bool /*hung*/) {}
+
   const PortPaths& paths() const { return paths_; }
 
  protected:
@@ -91,6 +95,7 @@ struct PortContext {
   const HostFilter* host = nullptr;
   const DropMaps* drops = nullptr;
   FlowMaps* flows = nullptr;
+  TcTracker* tracker = nullptr;
 };
 
 // An AF_XDP queue keeps 2048 buffers in its fill ring, and may have as many again waiting to be sent and sent

@@ -23,6 +23,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kLookPeriod{1000};
 constexpr std::chrono::milliseconds kQuickRefresh{50};
+// XDP stands in for the workers once this much has passed since the watcher's last sign of life.
+constexpr std::chrono::seconds kLease{3};
 constexpr unsigned kDrainMilliseconds = 200;
 // Devices are unknown until the EAL has started. Memory that is not touched costs nothing.
 constexpr size_t kDeviceMegabytes = 2048;
@@ -75,12 +77,16 @@ class Ports::State {
     queue_watch_.emplace(queues_.size());
     std::jthread watcher;
     const auto control_and_watch = [&] {
+      set_lease(true);
       watcher = std::jthread([this](const std::stop_token& stop) { keep_watch(stop); });
       control();
     };
     eal_.run(
         lcores, [&](unsigned worker) { work(worker, workers_[worker]); }, control_and_watch,
-        [this] { stopping_ = true; });
+        [this] {
+          stopping_ = true;
+          set_lease(false);
+        });
     watcher = std::jthread();
     finish();
   }
@@ -125,6 +131,11 @@ class Ports::State {
   void set_run(const RunSpec& run) {
     for (const auto& port : ports_) port->set_on_exit(run.on_exit);
     idle_ = run.idle;
+    on_exit_ = run.on_exit;
+  }
+
+  void lift() {
+    if (on_exit_ == OnExit::Hold) set_run({idle_, OnExit::Open});
   }
 
   bool outlives() const {
@@ -133,11 +144,17 @@ class Ports::State {
 
   EarlyDropper* early_dropper() { return drops_ ? &*drops_ : nullptr; }
   FlowMaps* flow_maps() { return flows_ ? &*flows_ : nullptr; }
+  TcTracker* host_tracker() { return tracker_ ? &*tracker_ : nullptr; }
 
  private:
+  void set_lease(bool serving) {
+    if (drops_) drops_->renew_lease(serving ? kLease : -kLease);
+  }
+
   void make_ports(std::vector<CheckedPort> checked, const HostSpec& host, unsigned lcores) {
     std::vector<std::string> names;
     std::vector<QueueSet> bound;
+    std::vector<QueueSet> filtered;  // also those that may yet be added
     for (const CheckedPort& port : checked) {
       specs_.push_back(port.spec);
       names.push_back(port.spec.name);
@@ -145,13 +162,16 @@ class Ports::State {
       for (const CheckedLink& link : port.links) {
         for (const uint16_t queue : link.plan.queues()) bound.back().set(queue);
       }
+      filtered.push_back(port.is_xdp() && port.spec.queues.empty() ? QueueSet().set() : bound.back());
     }
     for (CheckedPort& port : checked) {
       PortContext context{eal_, static_cast<PortIndex>(ports_.size()),
                           port.spec.promiscuous.value_or(checked.size() > 1), lcores, warn_};
       if (port.is_xdp() && !host_) {
         host_.emplace(host, names);
-        drops_.emplace(names, bound);
+        drops_.emplace(names, filtered);
+        set_lease(false);
+        tracker_.emplace();
         flows_.emplace(bound);
       }
       if (!port.is_xdp()) {
@@ -161,6 +181,7 @@ class Ports::State {
       context.host = &*host_;
       context.drops = &*drops_;
       context.flows = &*flows_;
+      context.tracker = &*tracker_;
       ports_.push_back(make_xdp_port(std::move(port), context));
     }
   }
@@ -214,6 +235,7 @@ class Ports::State {
       for (const unsigned exit : plan_.queues[i].exits) queues_[i].add_exit(queues_[exit]);
     }
     for (const auto& port : ports_) port->confirm_start();
+    if (tracker_) tracker_->confirm_start();
   }
 
   // A thread cannot be cancelled, and its queues cannot be closed under it.
@@ -229,6 +251,7 @@ class Ports::State {
     unsigned looks_while_stopping = 0;
     for (Clock::time_point next_look = Clock::now() + kLookPeriod; !stop.stop_requested();) {
       bool soon = false;
+      set_lease(!stopping_);
       try {
         for (const auto& port : ports_) soon = (!stopping_ && port->refresh()) || soon;
       } catch (const std::exception& error) {
@@ -249,10 +272,25 @@ class Ports::State {
                        queue.tx_waiting);
   }
 
+  void stand_in_for_hung_workers() {
+    const std::vector<unsigned> hung = watch_->hung_lcores();
+    try {
+      for (size_t i = 0; i < queues_.size(); ++i) {
+        const QueuePlace& owner = owners_[plan_.queues[i].link];
+        ports_[owner.port]->set_hung(owner.link, queues_[i].report().id,
+                                     std::ranges::count(hung, plan_.workers[plan_.queues[i].worker].id) != 0);
+      }
+    } catch (const Error& error) {
+      warn_(error.what());
+    }
+  }
+
   void look_at_workers() {
     std::vector<uint64_t> progress;
     for (const WorkerQueues& worker : workers_) progress.push_back(worker.progress());
+    const std::vector<unsigned> hung_before = watch_->hung_lcores();
     watch_->look(progress);
+    if (watch_->hung_lcores() != hung_before) stand_in_for_hung_workers();
     for (size_t i = 0; i < queues_.size(); ++i) {
       const QueuePlace& owner = owners_[plan_.queues[i].link];
       const QueueReport now = queues_[i].report();
@@ -288,9 +326,10 @@ class Ports::State {
   Eal eal_;
   const LinkEvents link_events_;
   std::optional<Pools> pools_;
-  std::optional<HostFilter> host_;  // if any port has XDP
-  std::optional<DropMaps> drops_;   // likewise
-  std::optional<FlowMaps> flows_;   // likewise
+  std::optional<HostFilter> host_;    // if any port has XDP
+  std::optional<DropMaps> drops_;     // likewise
+  std::optional<FlowMaps> flows_;     // likewise
+  std::optional<TcTracker> tracker_;  // likewise
   std::vector<PortSpec> specs_;
   std::vector<std::unique_ptr<Port>> ports_;
   std::vector<uint64_t> lent_;      // by port: the buffers that starting it took from the pool
@@ -303,6 +342,7 @@ class Ports::State {
   std::optional<QueueWatch> queue_watch_;
   std::atomic<bool> stopping_ = false;
   std::atomic<Idle> idle_ = Idle::Spin;
+  OnExit on_exit_ = OnExit::Open;
   std::optional<PortsReport> last_report_;
 };
 
@@ -319,6 +359,10 @@ void Ports::run(const std::function<void(unsigned, PacketIo&)>& work, const std:
 }
 
 void Ports::set_run(const RunSpec& run) { state_->set_run(run); }
+
+void Ports::lift() { state_->lift(); }
+
+conntrack::HostTracker* Ports::host_tracker() { return state_->host_tracker(); }
 
 bool Ports::outlives() const { return state_->outlives(); }
 

@@ -14,6 +14,9 @@
 namespace weir {
 
 class FlowMaps;
+namespace conntrack {
+class HostTracker;
+}
 
 // The live ports, with the EAL, their buffers and their workers' threads. A process can have them once.
 class Ports {
@@ -26,8 +29,9 @@ class Ports {
   Ports& operator=(const Ports&) = delete;
 
   unsigned workers() const;
-  EarlyDropper* early_dropper();  // null if no port has XDP
-  FlowMaps* flow_maps();          // likewise
+  EarlyDropper* early_dropper();           // null if no port has XDP
+  FlowMaps* flow_maps();                   // likewise
+  conntrack::HostTracker* host_tracker();  // likewise
 
   // Binds every queue. Then runs `work` once for each worker, on its lcore, and `control` beside them. When
   // `control` ends, the workers' ports say stop, and the queues are closed. Once only, on the thread that
@@ -37,6 +41,8 @@ class Ports {
 
   // Both before run(), or for `control`. If set_run throws, some ports may have changed.
   void set_run(const RunSpec& run);
+  // With `on_exit: hold`, has the programs go with this process after all.
+  void lift();
   // Whether an XDP program is to stay after this process, or takes over from one that did.
   bool outlives() const;
 

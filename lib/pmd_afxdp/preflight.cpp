@@ -98,7 +98,7 @@ void require_free_hook(const CheckedLink& port) {
           "its owner, or remove it with `ip link set {} xdp off` (or `xdpgeneric off`)",
           describe_port(port.spec), quote_for_message(program->name), program->id, port.nic.link.name));
     }
-    if (find_pin(port.nic.link.index)) return require_same_hook(port.spec, program->generic);
+    if (has_kept_program(port.nic.link.index)) return require_same_hook(port.spec, program->generic);
     if (!patience.wait()) throw Error(fmt::format("{}: {}", describe_port(port.spec), kUnreachableProgram));
   }
 }

@@ -66,8 +66,16 @@ class XdpPort final : public Port {
     }
     paths_.mtu = link_.mtu;
     paths_.kernel_socket = kernel_socket_.get();
+    context_.tracker->follow(context_.index, link_.index);
   }
-  ~XdpPort() override { close(); }
+  ~XdpPort() override {
+    close();
+    try {
+      if (!is_kept() && read_link(link_.index)) remove_tracker(link_.index);
+    } catch (const Error& error) {
+      warn(error.what());
+    }
+  }
 
   std::vector<LinkShape> links() const override {
     std::vector<LinkShape> shapes;
@@ -109,8 +117,12 @@ class XdpPort final : public Port {
 
   bool outlives() const override {
     const std::lock_guard lock(mutex_);
-    return on_exit_ != OnExit::Open ||
-           std::ranges::any_of(links_, [](const PortLink& link) { return link.filter().is_pinned(); });
+    return on_exit_ != OnExit::Open || is_kept();
+  }
+
+  void set_hung(unsigned link, uint16_t queue, bool hung) override {
+    const std::lock_guard lock(mutex_);
+    links_[link].filter().program()->set_hung(queue, hung);
   }
 
   bool close() override {
@@ -148,6 +160,8 @@ class XdpPort final : public Port {
     for (const auto& program : programs_) {
       report.host += program->host_traffic();
       report.unfiltered += program->unfiltered_traffic();
+      report.held_passed += program->held_traffic(true);
+      report.held_dropped += program->held_traffic(false);
     }
     report.unfiltered.packets -= unfiltered_at_start_.packets;
     report.unfiltered.bytes -= unfiltered_at_start_.bytes;
@@ -170,6 +184,7 @@ class XdpPort final : public Port {
     if (!gone_) {
       for (const Link& link : is_bond_ ? members_of(link_.index) : std::vector{link_})
         attempt([&] { filter_if_new(link); });
+      attempt([this] { context_.tracker->follow(context_.index, link_.index); });
       attempt([this] { check_settings(); });
     }
     tell_workers();
@@ -186,6 +201,10 @@ class XdpPort final : public Port {
     return std::string(kXdpModeNames[static_cast<unsigned>(mode)]);
   }
   void warn(std::string_view text) const { context_.warn(fmt::format("{}: {}", describe_port(spec_), text)); }
+
+  bool is_kept() const {
+    return std::ranges::any_of(links_, [](const PortLink& link) { return link.filter().is_kept(); });
+  }
 
   // The port stays with its interface through a change of name. Once that is gone, it takes the next one
   // with the rule file's name.

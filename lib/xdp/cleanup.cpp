@@ -27,10 +27,11 @@ void clean_interface(unsigned index, CleanedInterface& result) {
   Claim claim(index);
   if (!claim.failure().empty()) throw Error(claim.failure());
   XdpLink link(index);
-  const bool pinned = link.is_pinned();
-  link.unpin();
+  const bool kept = link.is_kept();
+  link.let_go();
   link.close();
-  result.removed_program = pinned;
+  result.removed_program = kept;
+  if (read_link(index)) result.removed_program = remove_tracker(index) || kept;
   // LRO cannot come back under XDP.
   for (const Patience patience; has_weir_program(index);) {
     if (!patience.wait()) throw Error(std::string(kUnreachableProgram));
@@ -52,7 +53,7 @@ std::set<unsigned> interfaces_to_clean(std::span<const std::string> names) {
   if (!names.empty()) return indices;
   for (const unsigned index : interfaces_with_files()) indices.insert(index);
   for (const Link& link : all_links()) {
-    if (has_weir_program(link.index)) indices.insert(link.index);
+    if (has_weir_program(link.index) || has_tracker(link.index)) indices.insert(link.index);
   }
   return indices;
 }

@@ -10,9 +10,14 @@
 namespace weir {
 namespace {
 
-static_assert(DropLimits().groups <= WEIR_MAX_GROUPS && DropLimits().queue_classes < WEIR_MAX_QUEUE_CLASSES &&
-              DropLimits().tests_in_match <= WEIR_MAX_MATCH_TESTS &&
-              DropLimits().tests + WEIR_MET < WEIR_MAX_PLAN_TESTS);
+static_assert(DropLimits().groups + 1 < WEIR_MAX_GROUPS &&
+              DropLimits().queue_classes < WEIR_MAX_QUEUE_CLASSES &&
+              DropLimits().tests_in_match <= WEIR_MAX_MATCH_TESTS && kMostPending == WEIR_MAX_PENDING &&
+              kFirstPendingTest + kMostPending * DropLimits().tests_in_match <= WEIR_MAX_PLAN_TESTS);
+static_assert(int(XdpAction::Drop) == WEIR_DROP && int(XdpAction::Pass) == WEIR_PASS &&
+              int(XdpAction::GoOn) == WEIR_GO_ON && int(XdpAction::Send) == WEIR_SEND &&
+              int(XdpTracking::Host) == WEIR_TRACKS_HOST &&
+              int(XdpTracking::InWorkers) == WEIR_TRACKS_IN_WORKERS);
 static_assert(kMaxPorts == WEIR_MAX_PORTS && kNoRank == WEIR_NO_RANK &&
               sizeof(weir_plan) < WEIR_PAGE_BYTES / 2);
 static_assert(sizeof(weir_narrow_bucket) == 32 && sizeof(weir_wide_bucket) == 64 &&
@@ -178,7 +183,7 @@ void write_groups(DropImage& image, std::vector<DropGroup>& groups, std::span<co
   for (weir_group& unused : image.head->groups) unused.first = kNoRank;
   for (size_t i = 0; i < groups.size(); ++i) {
     DropGroup& group = groups[i];
-    weir_group& out = image.head->groups[i] = {group.first, starts[i], key_number(group.key)};
+    weir_group& out = image.head->groups[i] = {group.first, starts[i], key_number(group.key), group.tracked};
     if (!group.key) continue;
     out.narrow =
         RankTableWriter<NarrowFormat>(image, field_info(*group.key).bits).write(std::move(group.narrow));
@@ -190,12 +195,12 @@ weir_list list_of_class(const weir_plan& head, uint32_t queue_class) {
   weir_list list{.key = WEIR_KEY_NONE, .rest = kNoRank};
   for (const unsigned index : Bits(head.groups_of_class[queue_class])) {
     const weir_group& group = head.groups[index];
-    if (list.key != WEIR_KEY_NONE || group.start != WEIR_MET ||
+    if (list.key != WEIR_KEY_NONE || group.start != WEIR_MET || group.tracked != 0 ||
         (group.key != WEIR_KEY_SRC && group.key != WEIR_KEY_DST)) {
       list.rest = group.first;
       break;
     }
-    list = {group.key, queue_class * WEIR_MAX_GROUPS + index, kNoRank, group.narrow, group.wide};
+    list = {group.key, weir_cell(queue_class, index, 0), kNoRank, group.narrow, group.wide};
   }
   return list;
 }
@@ -205,8 +210,8 @@ weir_list list_of_class(const weir_plan& head, uint32_t queue_class) {
 DropImage make_drop_image(DropPlan plan, std::span<const std::string> ports, unsigned cpus) {
   DropImage image{std::make_unique<weir_plan>()};
   weir_plan& head = *image.head;
-  head.slots_offset = (plan.queue_classes.size() + 1) * WEIR_MAX_GROUPS * sizeof(weir_traffic);
-  head.bytes_per_cpu = whole_lines(head.slots_offset + plan.slots * sizeof(weir_traffic));
+  head.slots_offset = weir_cell(plan.queue_classes.size() + 1, 0, 0) * sizeof(weir_traffic);
+  head.bytes_per_cpu = whole_lines(head.slots_offset + plan.rules.size() * sizeof(weir_traffic));
   const size_t head_bytes = whole_lines(sizeof head);
   const size_t counter_bytes = size_t{cpus} * head.bytes_per_cpu;
   // Every page but the first costs a packet a look-up, so counters stay there unless they would crowd it.
@@ -221,11 +226,19 @@ DropImage make_drop_image(DropPlan plan, std::span<const std::string> ports, uns
       if (plan.queue_classes[i].queues[queue]) head.class_of[plan.queue_classes[i].port][queue] = i + 1;
     }
   }
-  const size_t rates_at = image.tables_at + image.tables.size();
-  const size_t rates_end = rates_at + whole_lines(plan.slots * sizeof(uint32_t));
-  head.rates_at = rates_at;
-  head.counters_at = counters_first ? head_bytes : rates_end;
-  image.size = rates_end + (counters_first ? 0 : counter_bytes);
+  head.end = head.valid_end = rank_of_slot(plan.rules.size());
+  head.tracking = static_cast<uint32_t>(plan.tracking);
+  head.passes_unknown = plan.passes_unknown ? 1 : 0;
+  head.passes_malformed = plan.passes_malformed ? 1 : 0;
+  head.rules_at = image.tables_at + image.tables.size();
+  for (const PlannedRule& rule : plan.rules) {
+    const weir_rule laid_out{0, uint8_t(rule.action), uint8_t(rule.held), rule.next_group,
+                             uint8_t(rule.monitors)};
+    image.tables.append(reinterpret_cast<const char*>(&laid_out), sizeof laid_out);
+  }
+  const size_t rules_end = image.tables_at + whole_lines(image.tables.size());
+  head.counters_at = counters_first ? head_bytes : rules_end;
+  image.size = rules_end + (counters_first ? 0 : counter_bytes);
   if (image.size > INT32_MAX) throw Error("the tables would take over 2 GiB");
   return image;
 }

@@ -1,18 +1,21 @@
-// Lays a drop plan out as the XDP program reads it (xdp/drop_format.h). It needs no kernel.
+// Lays a drop plan out as the XDP program reads it (bpf/drop_format.h). It needs no kernel.
 #pragma once
 
 #include <string>
 
-#include "weir/xdp/early_drop.h"
 #include "weir/xdp/bpf/drop_format.h"
+#include "weir/xdp/early_drop.h"
 
 namespace weir {
+
+// The tests from here on are for the changes that come once the plan is made.
+inline constexpr size_t kFirstPendingTest = DropLimits().tests + WEIR_MET + 1;
 
 struct DropImage {
   std::unique_ptr<weir_plan> head;
   Bytes tables;
   size_t tables_at = 0;
-  size_t size = 0;  // with the rates and counters, which start as zeros
+  size_t size = 0;  // with the counters, which start as zeros
 };
 
 // The plan must be within the default DropLimits.

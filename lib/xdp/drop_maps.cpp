@@ -2,15 +2,16 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 
 #include "weir/base/error.h"
-#include "weir/xdp/bpf_options.h"
 #include "weir/xdp/drop_image.h"
+#include "weir/xdp/exemptions.h"
+#include "weir/xdp/kernel_clock.h"
+#include "weir/xdp/match_compiler.h"
 
 namespace weir {
 namespace {
@@ -30,8 +31,9 @@ unsigned possible_cpus() {
 class MappedDrops final : public LoadedDrops {
  public:
   // No packet may be using `first`.
-  MappedDrops(const DropImage& image, weir_page& first)
+  MappedDrops(const DropImage& image, weir_page& first, std::span<const std::string> ports)
       : first_(first),
+        ports_(ports),
         pages_("weir_plan", WEIR_PAGE_BYTES, std::max<size_t>(1, (image.size - 1) / WEIR_PAGE_BYTES),
                BPF_F_INNER_MAP) {
     std::memset(first_.bytes, 0, std::min<size_t>(image.size, WEIR_PAGE_BYTES));
@@ -40,20 +42,37 @@ class MappedDrops final : public LoadedDrops {
     image.tables.copy(pages_.data(), Bytes::npos, copied);
   }
 
-  Traffic dropped_by(uint32_t slot) const noexcept override {
+  Traffic counted_by(uint32_t slot) const noexcept override {
     return sum(head().slots_offset + slot * sizeof(weir_traffic));
   }
-  Traffic dropped_in(size_t queue_class, size_t group) const noexcept override {
-    return sum(((queue_class + 1) * WEIR_MAX_GROUPS + group) * sizeof(weir_traffic));
+  Traffic decided_in(size_t queue_class, size_t group, bool passed) const noexcept override {
+    return sum(weir_cell(queue_class + 1, group, passed ? 1 : 0) * sizeof(weir_traffic));
   }
   void sample(uint32_t slot, uint32_t one_in) noexcept override {
-    __atomic_store_n(reinterpret_cast<uint32_t*>(at(head().rates_at + slot * sizeof one_in)), one_in,
-                     __ATOMIC_RELAXED);
+    __atomic_store_n(&rule(slot).one_in, one_in, __ATOMIC_RELAXED);
+  }
+  void divert(uint32_t slot, bool to_workers) noexcept override {
+    __atomic_store_n(&rule(slot).action, to_workers ? WEIR_UNKNOWN : WEIR_GO_ON, __ATOMIC_RELAXED);
+  }
+  void invalidate(DropRank from) noexcept override {
+    __atomic_store_n(&first_.plan.valid_end, from, __ATOMIC_SEQ_CST);
+  }
+  void add_pending(ByteView match, DropRank from, bool tightens) override {
+    weir_plan& plan = first_.plan;
+    const uint32_t count = plan.pending_count;
+    if (count == kMostPending) throw Error("too many changes wait for the next plan");
+    const size_t first = kFirstPendingTest + count * DropLimits().tests_in_match;
+    const std::span tests(plan.tests, first + DropLimits().tests_in_match);
+    plan.pending[count] = {compile_matches({&match, 1}, ports_, tests, first)[0], from, tightens ? 1U : 0U};
+    __atomic_store_n(&plan.pending_count, count + 1, __ATOMIC_SEQ_CST);
   }
   int fd() const { return pages_.fd(); }
 
  private:
   const weir_plan& head() const { return first_.plan; }
+  weir_rule& rule(uint32_t slot) const {
+    return *reinterpret_cast<weir_rule*>(at(head().rules_at + slot * sizeof(weir_rule)));
+  }
   char* at(size_t offset) const {
     return offset < WEIR_PAGE_BYTES ? reinterpret_cast<char*>(first_.bytes) + offset
                                     : pages_.data() + (offset - WEIR_PAGE_BYTES);
@@ -71,31 +90,17 @@ class MappedDrops final : public LoadedDrops {
   }
 
   weir_page& first_;
+  const std::span<const std::string> ports_;
   MappedArray pages_;
   const unsigned cpus_ = possible_cpus();
 };
 
 UniqueFd make_plan_slots() {
   const MappedArray shape("weir_plan", WEIR_PAGE_BYTES, 1, BPF_F_INNER_MAP);
-  BpfOptions<bpf_map_create_opts> options;
-  options.inner_map_fd = static_cast<uint32_t>(shape.fd());
-  return UniqueFd(bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "weir_plans", sizeof(uint32_t), sizeof(uint32_t),
-                                 2, &options));
+  return make_map_of_maps("weir_plans", 2, shape.fd());
 }
 
 }  // namespace
-
-MappedArray::MappedArray(const char* name, size_t value_size, size_t count, uint32_t flags)
-    : size_(value_size * count) {
-  BpfOptions<bpf_map_create_opts> options;
-  options.map_flags = flags | BPF_F_MMAPABLE;
-  fd_ = UniqueFd(bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size, count, &options));
-  void* const memory = fd_ ? mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, fd(), 0) : MAP_FAILED;
-  if (memory == MAP_FAILED) throw_errno("cannot make a BPF map for the XDP program");
-  data_ = static_cast<char*>(memory);
-}
-
-MappedArray::~MappedArray() { munmap(data_, size_); }
 
 void DropMaps::FreeRing::operator()(ring_buffer* ring) const { ring_buffer__free(ring); }
 
@@ -104,9 +109,12 @@ DropMaps::DropMaps(std::vector<std::string> ports, std::vector<QueueSet> queues)
       queues_(std::move(queues)),
       control_("weir_control", sizeof(weir_control), 1),
       plans_(make_plan_slots()),
-      samples_(bpf_map_create(BPF_MAP_TYPE_RINGBUF, "weir_samples", 0, 0, WEIR_SAMPLE_RING_BYTES, nullptr)) {
+      samples_(bpf_map_create(BPF_MAP_TYPE_RINGBUF, "weir_samples", 0, 0, WEIR_SAMPLE_RING_BYTES, nullptr)),
+      clock_lag_(kernel_clock_lag()) {
   if (plans_ && samples_) ring_.reset(ring_buffer__new(samples_.get(), on_sample, this, nullptr));
-  if (!ring_) throw_errno("cannot make a BPF map for early drop");
+  if (!ring_) throw_errno("cannot make a BPF map for the XDP program");
+  store_switch();
+  control().lease_end = UINT64_MAX;
 }
 
 std::array<std::pair<const char*, int>, 3> DropMaps::named() const {
@@ -123,7 +131,7 @@ DropLimits DropMaps::limits() const {
 
 std::unique_ptr<LoadedDrops> DropMaps::load(unsigned side, DropPlan plan) {
   auto drops = std::make_unique<MappedDrops>(make_drop_image(std::move(plan), ports_, possible_cpus()),
-                                             control().first_pages[side]);
+                                             control().first_pages[side], ports_);
   const int fd = drops->fd();
   if (bpf_map_update_elem(plans_.get(), &side, &fd, BPF_ANY) != 0) throw_errno("cannot load the drop tables");
   return drops;
@@ -135,71 +143,46 @@ void DropMaps::unload(unsigned side) {
     throw_errno("cannot unload the drop tables");
 }
 
-void DropMaps::enforce(unsigned side, DropRank limit, bool sampling) noexcept {
-  side_ = side;
-  limit_ = limit;
-  sampling_ = sampling;
+void DropMaps::enforce(std::optional<Enforcement> plan) noexcept {
+  in_force_ = plan;
   store_switch();
 }
 
 void DropMaps::store_switch() noexcept {
-  const uint64_t value = limit_ | uint64_t{side_} << WEIR_SWITCH_SIDE_SHIFT |
-                         (sampling_ ? WEIR_SWITCH_SAMPLING : 0) |
-                         uint64_t{exemption_kinds_[side_]} << WEIR_SWITCH_EXEMPTIONS_SHIFT;
+  uint64_t value = WEIR_SWITCH_NO_PLAN;
+  if (in_force_) {
+    value = in_force_->limit | uint64_t{in_force_->side} << WEIR_SWITCH_SIDE_SHIFT |
+            (in_force_->sampling ? WEIR_SWITCH_SAMPLING : 0) |
+            (in_force_->has_pending ? WEIR_SWITCH_PENDING : 0) |
+            uint64_t{exemption_kinds_[in_force_->side]} << WEIR_SWITCH_EXEMPTIONS_SHIFT;
+  }
   __atomic_store_n(&control().the_switch, value, __ATOMIC_SEQ_CST);
 }
 
-bool DropMaps::exempt_term(unsigned sides, const Term& term) noexcept {
-  if (term.form > Term::Form::Range) return false;
-  const unsigned spare = 128 - (term.ipv6 ? 128 : 32);
-  const FieldValue open = (term.first ^ term.highest()) << spare;
-  FieldValue fixed = term.first << spare;
-  unsigned kind = 0;
-  if (term.field == Field::SrcPort || term.field == Field::DstPort) {
-    if (open != 0) return false;
-    kind = term.field == Field::SrcPort ? WEIR_EXEMPTION_SRC_PORT : WEIR_EXEMPTION_DST_PORT;
-  } else {
-    const auto host_bits = [&](unsigned level) {
-      return low_bits(128 - weir_exemption_prefix(term.ipv6, level));
-    };
-    unsigned level = 0;
-    while (open > host_bits(level)) {
-      if (++level == WEIR_EXEMPTION_LEVELS) return false;
-    }
-    fixed &= ~host_bits(level);
-    kind = (term.field == Field::SrcIp ? WEIR_EXEMPTION_SRC : WEIR_EXEMPTION_DST) + level;
-  }
-  const uint32_t bit = weir_exemption_bit(kind, fixed >> 64, fixed);
-  for (const unsigned side : Bits(sides)) {
-    uint8_t* const byte = &control().exemptions[side][bit / 8];
-    __atomic_store_n(byte, *byte | 1U << bit % 8, __ATOMIC_RELEASE);
-    if ((exemption_kinds_[side] >> kind & 1) != 0) continue;
-    exemption_kinds_[side] |= 1U << kind;
-    store_switch();
-  }
-  return true;
+void DropMaps::renew_lease(std::chrono::nanoseconds time) noexcept {
+  const std::chrono::nanoseconds end =
+      std::chrono::steady_clock::now().time_since_epoch() - clock_lag_ + time;
+  __atomic_store_n(&control().lease_end, end.count(), __ATOMIC_RELAXED);
 }
 
-// One field is enough, if all its alternatives are narrow.
 bool DropMaps::exempt(unsigned sides, ByteView match) noexcept {
-  for (const unsigned side : Bits(sides)) {
-    if (++exemption_counts_[side] > kMostExemptions) return false;
-  }
+  std::vector<Exemption> exemptions;
   try {
-    TermReader reader(match);
-    Term term;
-    for (bool more = reader.next(term); more;) {
-      const Field field = term.field;
-      bool narrow = field == Field::SrcIp || field == Field::DstIp || field == Field::SrcPort ||
-                    field == Field::DstPort;
-      for (; more && term.field == field; more = reader.next(term))
-        narrow = narrow && exempt_term(sides, term);
-      if (narrow) return true;
-    }
-    return false;
+    exemptions = find_exemptions(match);
   } catch (const std::exception&) {
     return false;
   }
+  for (const unsigned side : Bits(sides)) {
+    if ((exemption_counts_[side] += exemptions.size()) > kMostExemptions) return false;
+    const uint8_t kinds_before = exemption_kinds_[side];
+    for (const Exemption& exemption : exemptions) {
+      uint8_t* const byte = &control().exemptions[side][exemption.bit / 8];
+      __atomic_store_n(byte, *byte | 1U << exemption.bit % 8, __ATOMIC_RELEASE);
+      exemption_kinds_[side] |= 1U << exemption.kind;
+    }
+    if (exemption_kinds_[side] != kinds_before) store_switch();
+  }
+  return !exemptions.empty();
 }
 
 void DropMaps::forget_exemptions(unsigned side) noexcept {
@@ -212,8 +195,9 @@ int DropMaps::on_sample(void* self, void* data, size_t /*size*/) {
   DropMaps& maps = *static_cast<DropMaps*>(self);
   const auto& sample = *static_cast<const weir_sample*>(data);
   try {
-    (*maps.visit_)({sample.side, sample.slot, sample.one_in, static_cast<PortIndex>(sample.port),
-                    sample.wire_length,
+    (*maps.visit_)({sample.side, sample.slot,
+                    sample.monitor != 0 ? std::optional(sample.monitor - 1) : std::nullopt, sample.one_in,
+                    static_cast<PortIndex>(sample.port), sample.wire_length,
                     std::span(static_cast<const uint8_t*>(data) + sizeof sample, sample.captured)});
   } catch (const std::exception&) {
     __atomic_fetch_add(&maps.control().lost_samples, 1, __ATOMIC_RELAXED);  // libbpf cannot pass it on

@@ -1,33 +1,18 @@
-// The BPF maps of early drop, which the programs of all ports share.
+// The BPF maps of the XDP tier, which the programs of all ports share.
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <string>
 
 #include "weir/base/unique_fd.h"
 #include "weir/xdp/early_drop.h"
+#include "weir/xdp/mapped_array.h"
 
 struct ring_buffer;
 struct weir_control;
 
 namespace weir {
-
-// A BPF array, and its values in this process's memory.
-class MappedArray {
- public:
-  MappedArray(const char* name, size_t value_size, size_t count, uint32_t flags = 0);
-  ~MappedArray();
-  MappedArray(const MappedArray&) = delete;
-  MappedArray& operator=(const MappedArray&) = delete;
-
-  int fd() const { return fd_.get(); }
-  char* data() const { return data_; }
-
- private:
-  UniqueFd fd_;
-  size_t size_;
-  char* data_ = nullptr;
-};
 
 class DropMaps final : public EarlyDropper {
  public:
@@ -38,10 +23,13 @@ class DropMaps final : public EarlyDropper {
   const std::vector<QueueSet>& queues() const override { return queues_; }
   std::unique_ptr<LoadedDrops> load(unsigned side, DropPlan plan) override;
   void unload(unsigned side) override;
-  void enforce(unsigned side, DropRank limit, bool sampling) noexcept override;
+  void enforce(std::optional<Enforcement> plan) noexcept override;
   bool exempt(unsigned sides, ByteView match) noexcept override;
   void forget_exemptions(unsigned side) noexcept override;
   uint64_t take_samples(bool all, const std::function<void(const DropSample&)>& visit) override;
+
+  // Once this time has passed without another call, the program takes the daemon for hung. For any thread.
+  void renew_lease(std::chrono::nanoseconds time) noexcept;
 
   // Each map's name in the program, and its descriptor.
   std::array<std::pair<const char*, int>, 3> named() const;
@@ -51,7 +39,6 @@ class DropMaps final : public EarlyDropper {
     void operator()(ring_buffer* ring) const;
   };
   weir_control& control() const;
-  bool exempt_term(unsigned sides, const Term& term) noexcept;
   void store_switch() noexcept;
   static int on_sample(void* self, void* data, size_t size);
 
@@ -62,9 +49,9 @@ class DropMaps final : public EarlyDropper {
   UniqueFd samples_;
   std::unique_ptr<ring_buffer, FreeRing> ring_;
 
-  unsigned side_ = 0;
-  DropRank limit_ = 0;
-  bool sampling_ = false;
+  const std::chrono::nanoseconds clock_lag_;
+
+  std::optional<Enforcement> in_force_;
   std::array<uint8_t, 2> exemption_kinds_{};
   std::array<size_t, 2> exemption_counts_{};
 

@@ -1,4 +1,4 @@
-// Between the two halves of early drop: tier/ decides what the kernel may drop, and DropMaps has it do so.
+// Between the two halves of the XDP tier: tier/ plans what the kernel may decide, and DropMaps has it do so.
 #pragma once
 
 #include <bitset>
@@ -15,12 +15,29 @@
 
 namespace weir {
 
-// Of the entries that a packet meets, the one with the lowest rank decides. A drop has a slot for its
-// counters. A guard stands for a rule that only user space can apply, and sends the packet there.
+// Of the entries that a packet meets, the one with the lowest rank applies. It leads to a slot, which has the
+// rule's action and counters. The rank of a drop is one higher than this, so that a list needs no more to
+// drop.
 using DropRank = uint32_t;
 inline constexpr DropRank kNoRank = UINT32_MAX;
-constexpr DropRank rank_of_drop(uint32_t slot) { return 2 * slot + 1; }
-constexpr DropRank rank_of_guard(uint32_t next_slot) { return 2 * next_slot; }
+constexpr DropRank rank_of_slot(uint32_t slot) { return 2 * slot; }
+
+enum class XdpAction : uint8_t {
+  Unknown,  // only a worker could tell
+  Drop,
+  Pass,
+  GoOn,  // to a later stage
+  Send   // it is not for this host
+};
+
+struct PlannedRule {
+  XdpAction action = XdpAction::Unknown;
+  XdpAction held = XdpAction::Unknown;  // while no worker is there
+  uint8_t next_group = 0;               // for GoOn
+  bool monitors = false;
+};
+
+enum class XdpTracking : uint8_t { None, Host, InWorkers };
 
 template <class Value>
 struct RankedSpan {
@@ -34,6 +51,7 @@ struct DropGroup {
   Bytes match;               // what they share; it names no set
   std::optional<Field> key;  // an address or a port; without one, the group is a single entry
   DropRank first = kNoRank;  // the lowest rank in it
+  bool tracked = false;      // it needs the packet's connection
   // The values of the key. They may overlap.
   std::vector<RankedSpan<uint32_t>> narrow;
   std::vector<RankedSpan<FieldValue>> wide;  // IPv6
@@ -45,21 +63,25 @@ using QueueSet = std::bitset<kMaxQueues>;
 struct QueueClass {
   PortIndex port = 0;
   QueueSet queues;
-  uint32_t groups = 0;  // a bit for each that applies
+  uint64_t groups = 0;  // a bit for each that applies
 };
 
 struct DropPlan {
   std::vector<DropGroup> groups;  // in order of `first`
   std::vector<QueueClass> queue_classes;
-  uint32_t slots = 0;
+  std::vector<PlannedRule> rules;  // by slot
+  XdpTracking tracking = XdpTracking::None;
+  // While no worker is there.
+  bool passes_unknown = false;
+  bool passes_malformed = false;
 };
 
 // What a plan may hold. Groups and tests cost time for every packet, and the others memory.
 struct DropLimits {
-  size_t groups = 24;
+  size_t groups = 48;
   size_t queue_classes = 255;
   size_t tests_in_match = 96;
-  size_t tests = 512;
+  size_t tests = 1000;
   size_t slots = 1 << 20;
   size_t spans = 12'000'000;  // a wide one counts as kWideSpanCost
 };
@@ -71,22 +93,42 @@ constexpr size_t drop_tests_for(const Term& term) {
   return 1 + (term.form == Term::Form::Range && words > 1 ? 4 * words : words);
 }
 
-// A plan as the kernel holds it. Any thread may use it.
+// So many changed rules, with matches of at most DropLimits::tests_in_match, may wait for the next plan.
+inline constexpr size_t kMostPending = 32;
+
+// A plan as the kernel holds it. Any thread may read its counters.
 class LoadedDrops {
  public:
   virtual ~LoadedDrops() = default;
-  virtual Traffic dropped_by(uint32_t slot) const noexcept = 0;
-  virtual Traffic dropped_in(size_t queue_class, size_t group) const noexcept = 0;
+  virtual Traffic counted_by(uint32_t slot) const noexcept = 0;
+  virtual Traffic decided_in(size_t queue_class, size_t group, bool passed) const noexcept = 0;
   virtual void sample(uint32_t slot, uint32_t one_in) noexcept = 0;  // 0 for never, as at first
+  // For a slot that goes on: whether its packets are left to the workers instead.
+  virtual void divert(uint32_t slot, bool to_workers) noexcept = 0;
+
+  // The entries from this rank on decide nothing any more. While no worker is there, their packets are
+  // dropped.
+  virtual void invalidate(DropRank from) noexcept = 0;
+  // The same for the packets that meet `match` alone, which names no set and no note. They are dropped only
+  // if the change `tightens`.
+  virtual void add_pending(ByteView match, DropRank from, bool tightens) = 0;
 };
 
 struct DropSample {
   unsigned side = 0;
   uint32_t slot = 0;
+  std::optional<uint32_t> monitor;  // the slot of the last monitoring rule that it met
   uint32_t one_in = 1;
   PortIndex port = 0;
   uint32_t wire_length = 0;
   std::span<const uint8_t> frame;
+};
+
+struct Enforcement {
+  unsigned side = 0;
+  DropRank limit = 0;  // beside the workers, only the entries below this rank apply
+  bool sampling = false;
+  bool has_pending = false;
 };
 
 // The kernel's side. It has room for two plans, on sides 0 and 1, so that one is made while the other is in
@@ -104,12 +146,11 @@ class EarlyDropper {
   // Returns once no packet uses that side, so its counters are final.
   virtual void unload(unsigned side) = 0;
 
-  // From now on packets meet the entries of that side whose rank is below `limit`. One store.
-  virtual void enforce(unsigned side, DropRank limit, bool sampling) noexcept = 0;
+  // From now on packets meet that plan, or none. One store.
+  virtual void enforce(std::optional<Enforcement> plan) noexcept = 0;
 
-  // Keeps the plans of `sides`, a bit for each, from dropping any packet that may meet `match`, and few
-  // others. A store or two for each address. Returns false if the match is too broad for that, or there are
-  // too many.
+  // Keeps the plans of `sides`, a bit for each, from deciding any packet that may meet `match`, and few
+  // others. Returns false if the match is too broad for that, or there are too many.
   virtual bool exempt(unsigned sides, ByteView match) noexcept = 0;
   virtual void forget_exemptions(unsigned side) noexcept = 0;  // not of the side in force
 

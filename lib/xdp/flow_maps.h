@@ -11,7 +11,10 @@
 #include <vector>
 
 #include "weir/xdp/bpf/flow_format.h"
-#include "weir/xdp/drop_maps.h"
+#include "weir/xdp/early_drop.h"
+#include "weir/xdp/mapped_array.h"
+
+struct ring_buffer;
 
 namespace weir {
 

@@ -23,7 +23,7 @@ static_assert(same_word(WEIR_WORD_TAG, kWordTag) && same_word(WEIR_WORD_PORTS, k
               same_word(WEIR_WORD_SRC_MAC, kWordSrcMac) && same_word(WEIR_WORD_MAC_TAILS, kWordMacTails) &&
               same_word(WEIR_WORD_IN_PORT, kWordInPort) && same_word(WEIR_WORD_LENGTH, kWordLength) &&
               same_word(WEIR_WORD_IP_MORE, kWordIpMore));
-static_assert((1U << WEIR_WORDS) - 1 == (kAllWords & ~kNoteWords),
+static_assert(same_word(WEIR_WORD_NOTES, kWordNotes) && (1U << WEIR_WORDS) - 1 == kAllWords,
               "bpf/parse.h must fill each word of the frame");
 static_assert(WEIR_IP_LABEL == ip_more::kLabel && WEIR_IP_DONT_FRAGMENT == ip_more::kDontFragment &&
               WEIR_IP_LAST_FRAGMENT == ip_more::kLastFragment);
@@ -40,8 +40,8 @@ class MatchCompiler {
  public:
   using Label = uint16_t;
 
-  MatchCompiler(std::span<weir_test> tests, std::span<const std::string> ports)
-      : tests_(tests), ports_(ports) {}
+  MatchCompiler(std::span<weir_test> tests, std::span<const std::string> ports, unsigned first = WEIR_MET + 1)
+      : tests_(tests), ports_(ports), size_(first) {}
 
   Label match(ByteView encoded, Label yes, Label no) {
     std::vector<Term> terms;
@@ -127,7 +127,7 @@ class MatchCompiler {
 
   std::span<weir_test> tests_;
   std::span<const std::string> ports_;
-  unsigned size_ = WEIR_MET + 1;
+  unsigned size_;
 };
 
 // Marks the values that the match may take in `field`, by their first 16 bits. False if it has no such field.
@@ -167,8 +167,8 @@ std::unique_ptr<weir_host_table> compile_host(const HostSpec& host, std::span<co
 }
 
 std::vector<uint32_t> compile_matches(std::span<const ByteView> matches, std::span<const std::string> ports,
-                                      std::span<weir_test> tests) {
-  MatchCompiler compiler(tests, ports);
+                                      std::span<weir_test> tests, unsigned first) {
+  MatchCompiler compiler(tests, ports, first);
   std::vector<uint32_t> starts;
   for (const ByteView match : matches) starts.push_back(compiler.match(match, WEIR_MET, WEIR_NOT_MET));
   return starts;

@@ -15,8 +15,9 @@ namespace weir {
 // `ports` are the names that in_port may take. Throws InputError if a match is damaged or the table is full.
 std::unique_ptr<weir_host_table> compile_host(const HostSpec& host, std::span<const std::string> ports);
 
-// The same for matches that stand apart. Returns the test at which each starts.
+// The same for matches that stand apart. Returns the test at which each starts. It writes the tests from
+// `first` on.
 std::vector<uint32_t> compile_matches(std::span<const ByteView> matches, std::span<const std::string> ports,
-                                      std::span<weir_test> tests);
+                                      std::span<weir_test> tests, unsigned first = WEIR_MET + 1);
 
 }  // namespace weir

@@ -2,13 +2,10 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <fmt/core.h>
 #include <xdp/libxdp.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <system_error>
 
 #include "weir/base/error.h"
 #include "weir/xdp/bpf_options.h"
@@ -22,8 +19,8 @@ namespace {
 
 constexpr const char* kHostMapName = "weir_host";
 constexpr uint32_t kOnlySlot = 0;
-constexpr size_t kVerifierLogBytes = 1 << 20;
-constexpr size_t kVerifierLogShown = 600;
+static_assert(int(OnExit::Open) == WEIR_EXIT_OPEN && int(OnExit::Closed) == WEIR_EXIT_CLOSED &&
+              int(OnExit::Keep) == WEIR_EXIT_KEEP && int(OnExit::Hold) == WEIR_EXIT_HOLD);
 
 UniqueFd make_table_map() {
   UniqueFd map(bpf_map_create(BPF_MAP_TYPE_ARRAY, "weir_host_table", sizeof(uint32_t),
@@ -32,23 +29,10 @@ UniqueFd make_table_map() {
   return map;
 }
 
-bool is_host_map(uint32_t id) {
-  const UniqueFd map(bpf_map_get_fd_by_id(id));
-  bpf_map_info info{};
-  uint32_t size = sizeof info;
-  return map && bpf_obj_get_info_by_fd(map.get(), &info, &size) == 0 &&
-         std::string_view(info.name) == kHostMapName;
-}
-
 }  // namespace
 
 HostFilter::HostFilter(const HostSpec& host, std::vector<std::string> ports) : ports_(std::move(ports)) {
-  const UniqueFd shape = make_table_map();
-  BpfOptions<bpf_map_create_opts> options;
-  options.inner_map_fd = static_cast<uint32_t>(shape.get());
-  slot_ = UniqueFd(bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, kHostMapName, sizeof(uint32_t),
-                                  sizeof(uint32_t), 1, &options));
-  if (!slot_) throw_errno("cannot make a BPF map for `host`");
+  slot_ = make_map_of_maps(kHostMapName, 1, make_table_map().get());
   replace(host);
 }
 
@@ -71,56 +55,40 @@ void HostFilter::replace(const HostSpec& host) {
   current_ = std::move(copy);
 }
 
-void XdpProgram::Close::operator()(bpf_object* object) const { bpf_object__close(object); }
-
 XdpProgram::XdpProgram(const HostFilter& host, const DropMaps& drops, const weir_settings& settings,
-                       const FlowMaps* flows) {
-  std::vector<char> log(kVerifierLogBytes);
-  BpfOptions<bpf_object_open_opts> options;
-  options.object_name = "weir";
-  options.kernel_log_buf = log.data();
-  options.kernel_log_size = log.size();
-  object_.reset(bpf_object__open_mem(xdp_object().data(), xdp_object().size(), &options));
-  if (!object_) throw_errno("cannot open weir's XDP program");
-
-  if (bpf_map__set_initial_value(bpf_object__find_map_by_name(object_.get(), ".rodata.settings"), &settings,
-                                 sizeof settings) != 0 ||
-      bpf_map__reuse_fd(bpf_object__find_map_by_name(object_.get(), kHostMapName), host.fd()) != 0) {
-    throw_errno("cannot set up weir's XDP program");
+                       const FlowMaps* flows, const TcTracker* tracker)
+    : object_(xdp_object(), "XDP program") {
+  object_.set_constants(".rodata.settings", &settings, sizeof settings);
+  object_.share(kHostMapName, host.fd());
+  for (const auto& [name, map] : drops.named()) object_.share(name, map);
+  if (flows != nullptr) {
+    for (const auto& [name, map] : flows->named()) object_.share(name, map);
   }
-  const auto share = [this](const auto& maps) {
-    for (const auto& [name, map] : maps) {
-      if (bpf_map__reuse_fd(bpf_object__find_map_by_name(object_.get(), name), map) != 0)
-        throw_errno("cannot set up weir's XDP program");
-    }
-  };
-  share(drops.named());
-  if (flows != nullptr) share(flows->named());
-  if (const int failure = bpf_object__load(object_.get()); failure != 0) {
-    std::string_view said(log.data());
-    said.remove_prefix(said.size() - std::min(said.size(), kVerifierLogShown));
-    throw Error(
-        fmt::format("the kernel refused weir's XDP program: {}. It needs Linux 6.1 or later, built with "
-                    "CONFIG_XDP_SOCKETS{}{}",
-                    std::generic_category().message(-failure), said.empty() ? "" : ":\n", said));
-  }
+  if (tracker != nullptr) object_.share("weir_tracked", tracker->slot());
+  object_.load();
 }
 
-int XdpProgram::fd() const {
-  return bpf_program__fd(bpf_object__find_program_by_name(object_.get(), "xsk_def_prog"));
+int XdpProgram::fd() const { return object_.program("xsk_def_prog"); }
+
+void XdpProgram::change_queue(uint32_t queue, uint32_t mask, uint32_t bits) {
+  const int map = object_.map("weir_queues");
+  uint32_t state = 0;
+  const bool read = bpf_map_lookup_elem(map, &queue, &state) == 0;
+  state = (state & ~mask) | bits;
+  if (!read || bpf_map_update_elem(map, &queue, &state, BPF_ANY) != 0)
+    throw_errno("cannot put `on_exit` in force in XDP");
 }
 
-void XdpProgram::set_closed(const std::vector<uint16_t>& queues, bool closed) {
-  const int map = bpf_object__find_map_fd_by_name(object_.get(), "weir_closed");
-  const uint32_t value = closed ? 1 : 0;
-  for (const uint32_t queue : queues) {
-    if (bpf_map_update_elem(map, &queue, &value, BPF_ANY) != 0)
-      throw_errno("cannot put `on_exit` in force in XDP");
-  }
+void XdpProgram::set_on_exit(const std::vector<uint16_t>& queues, OnExit choice) {
+  for (const uint16_t queue : queues) change_queue(queue, WEIR_QUEUE_HUNG - 1, static_cast<uint32_t>(choice));
+}
+
+void XdpProgram::set_hung(uint16_t queue, bool hung) {
+  change_queue(queue, WEIR_QUEUE_HUNG, hung ? WEIR_QUEUE_HUNG : 0);
 }
 
 void XdpProgram::set_tap(const std::vector<uint16_t>& queues, unsigned tap) {
-  const int map = bpf_object__find_map_fd_by_name(object_.get(), "weir_taps");
+  const int map = object_.map("weir_taps");
   for (const uint32_t queue : queues) {
     if (tap == 0 ? bpf_map_delete_elem(map, &queue) != 0
                  : bpf_map_update_elem(map, &queue, &tap, BPF_ANY) != 0)
@@ -129,24 +97,18 @@ void XdpProgram::set_tap(const std::vector<uint16_t>& queues, unsigned tap) {
 }
 
 void XdpProgram::forget_sockets(const std::vector<uint16_t>& queues) {
-  const int map = bpf_object__find_map_fd_by_name(object_.get(), "xsks_map");
+  const int map = object_.map("xsks_map");
   for (const uint32_t queue : queues) {
     if (bpf_map_delete_elem(map, &queue) != 0) throw_errno("cannot take a socket from XDP");
   }
 }
 
-unsigned XdpProgram::verified_instructions() const {
-  bpf_prog_info info;
-  std::memset(&info, 0, sizeof info);
-  uint32_t size = sizeof info;
-  if (bpf_obj_get_info_by_fd(fd(), &info, &size) != 0) throw_errno("cannot examine the XDP program");
-  return info.verified_insns;
-}
+unsigned XdpProgram::verified_instructions() const { return program_info(fd()).verified_insns; }
 
 Traffic XdpProgram::read_counter(uint32_t counter) const {
   static const int cpus = libbpf_num_possible_cpus();
   std::vector<weir_traffic> per_cpu(std::max(cpus, 0));
-  const int map = bpf_object__find_map_fd_by_name(object_.get(), "weir_counters");
+  const int map = object_.map("weir_counters");
   if (per_cpu.empty() || bpf_map_lookup_elem(map, &counter, per_cpu.data()) != 0) {
     throw_errno("cannot read the XDP program's counters");
   }
@@ -158,6 +120,10 @@ Traffic XdpProgram::read_counter(uint32_t counter) const {
 Traffic XdpProgram::host_traffic() const { return read_counter(WEIR_COUNT_HOST); }
 Traffic XdpProgram::unfiltered_traffic() const { return read_counter(WEIR_COUNT_UNFILTERED); }
 
+Traffic XdpProgram::held_traffic(bool passed) const {
+  return read_counter(passed ? WEIR_COUNT_HELD_PASSED : WEIR_COUNT_HELD_DROPPED);
+}
+
 std::optional<AttachedProgram> attached_program(unsigned interface_index) {
   BpfOptions<bpf_xdp_query_opts> query;
   if (bpf_xdp_query(static_cast<int>(interface_index), 0, &query) != 0)
@@ -167,14 +133,8 @@ std::optional<AttachedProgram> attached_program(unsigned interface_index) {
 
   const UniqueFd program(bpf_prog_get_fd_by_id(id));
   if (!program && errno == ENOENT) return std::nullopt;  // it has just gone
-  std::array<uint32_t, 16> maps{};
-  bpf_prog_info info{};
-  info.nr_map_ids = maps.size();
-  info.map_ids = reinterpret_cast<uintptr_t>(maps.data());
-  uint32_t size = sizeof info;
-  if (!program || bpf_obj_get_info_by_fd(program.get(), &info, &size) != 0)
-    return AttachedProgram{.id = id, .generic = id == query.skb_prog_id};
-  return AttachedProgram{id, info.name, std::any_of(maps.begin(), maps.end(), is_host_map),
+  if (!program) return AttachedProgram{.id = id, .generic = id == query.skb_prog_id};
+  return AttachedProgram{id, program_info(program.get()).name, bool(find_program_map(id, kHostMapName)),
                          id == query.skb_prog_id};
 }
 

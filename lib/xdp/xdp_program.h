@@ -1,4 +1,4 @@
-// weir's XDP program (xdp/program.c) as the kernel holds it. For the control thread.
+// weir's XDP program (bpf/program.c) as the kernel holds it. For the control thread.
 #pragma once
 
 #include <memory>
@@ -10,11 +10,12 @@
 #include "weir/base/unique_fd.h"
 #include "weir/packet/burst.h"
 #include "weir/packet/port_spec.h"
+#include "weir/packet/run_spec.h"
 #include "weir/xdp/bpf/settings.h"
+#include "weir/xdp/bpf_object.h"
 #include "weir/xdp/drop_maps.h"
 #include "weir/xdp/flow_maps.h"
-
-struct bpf_object;
+#include "weir/xdp/tc_tracker.h"
 
 namespace weir {
 
@@ -38,12 +39,15 @@ class HostFilter {
 // One interface's program. An XdpLink attaches it.
 class XdpProgram {
  public:
-  // Loads it, and attaches nothing. Without `flows` its flow table stays empty.
+  // Loads it, and attaches nothing. Without `flows` its flow table stays empty, and without `tracker`
+  // it knows no connections.
   XdpProgram(const HostFilter& host, const DropMaps& drops, const weir_settings& settings,
-             const FlowMaps* flows = nullptr);
+             const FlowMaps* flows = nullptr, const TcTracker* tracker = nullptr);
 
-  // Whether the packets of these queues are dropped while they have no socket, or go to the kernel.
-  void set_closed(const std::vector<uint16_t>& queues, bool closed);
+  // What becomes of the packets of these queues while they have no socket. With `Hold`, the same goes while
+  // their worker hangs.
+  void set_on_exit(const std::vector<uint16_t>& queues, OnExit choice);
+  void set_hung(uint16_t queue, bool hung);
 
   // The frames of these queues go to the TAP device with this index while they have no socket. 0 for none.
   void set_tap(const std::vector<uint16_t>& queues, unsigned tap);
@@ -52,15 +56,14 @@ class XdpProgram {
   unsigned verified_instructions() const;  // how many the verifier went through
   Traffic host_traffic() const;
   Traffic unfiltered_traffic() const;
+  Traffic held_traffic(bool passed) const;  // what it has judged in place of a worker
   int fd() const;
 
  private:
-  struct Close {
-    void operator()(bpf_object* object) const;
-  };
+  void change_queue(uint32_t queue, uint32_t mask, uint32_t bits);
   Traffic read_counter(uint32_t counter) const;
 
-  std::unique_ptr<bpf_object, Close> object_;
+  BpfObject object_;
 };
 
 struct AttachedProgram {

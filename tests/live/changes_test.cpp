@@ -80,7 +80,7 @@ TEST_F(Changes, ATapThatIsSetDownIsBroughtUpAndTooLargeAnMtuIsAFault) {
   ASSERT_TRUE(logs("TAP device was set down"));
   expect_filtering();
   // In native mode a veth refuses such an MTU.
-  expect_clean_exit(daemon->stop(SIGTERM));
+  expect_clean_exit(daemon->stop(SIGINT));
   start("version: 1\nports: [{name: wan, iface: wan, mode: generic}]\n");
   middle->space.run("ip link set wan mtu 9000");
   EXPECT_TRUE(logs("its MTU is now 9000"));
@@ -109,7 +109,7 @@ stages:
     expect_transfer(*left, *middle, port++, 4 << 20);
     expect_transfer(*left, *right, port++, 8 << 20);
     EXPECT_EQ(daemon->stats().number("/losses/tx_too_big"), 0);
-    expect_clean_exit(daemon->stop(SIGTERM));
+    expect_clean_exit(daemon->stop(SIGINT));
   }
   for (const Host* host : {left.get(), middle.get(), right.get()})
     EXPECT_THAT(host->space.run("nstat -asz TcpInCsumErrors"), testing::ContainsRegex("Errors +0 "));

@@ -38,7 +38,7 @@ stages: [{name: edge, type: flower, rules: [{name: kept, match: {ip_proto: udp, 
   EXPECT_EQ(stats.number("/ports/0/queues/1/rx/bytes"), 2 * kept.size());
   EXPECT_EQ(stats.number("/ports/0/losses/pass_failed"), 1);
   EXPECT_EQ(stats.number("/ports/1/losses/tx_too_big"), 1);
-  expect_clean_exit(daemon->stop(SIGTERM));
+  expect_clean_exit(daemon->stop(SIGINT));
   const std::string written = read_file(files.path("out.pcap"));
   EXPECT_EQ(written.size(), pcap_file({kept, kept, kept}).size());
   EXPECT_TRUE(written.ends_with(kept));
@@ -66,7 +66,7 @@ TEST_F(Devices, ShareBuffersWithAnInterface) {
   const Bytes frame = datagram(*right, 1);
   Wire(left->space, "eth0").send(frame);
   stats_after(1);
-  expect_clean_exit(daemon->stop(SIGTERM));
+  expect_clean_exit(daemon->stop(SIGINT));
   EXPECT_TRUE(read_file(files.path("out.pcap")).ends_with(frame));
 }
 

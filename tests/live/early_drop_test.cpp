@@ -67,7 +67,7 @@ TEST_F(EarlyDrop, ListedSourcesNeverReachTheSocketAndAreCountedExactly) {
   EXPECT_FALSE(is_readable(middle->sink.get(), {}));
 
   EXPECT_THAT(daemon->weirctl({"rules"}).out,
-              AllOf(HasSubstr("drop}  # in XDP\n"), HasSubstr("# not in XDP: it has actions")));
+              AllOf(HasSubstr("drop}  # in XDP\n"), HasSubstr("# not in XDP: its verdict or an action")));
   const Json rules(daemon->weirctl({"rules", "--json"}).out);
   EXPECT_TRUE(rules.flag("/rules/0/xdp/active"));
   EXPECT_EQ(rules.number("/rules/0/xdp/packets"), 2000);
@@ -94,7 +94,7 @@ stages: [{name: edge, queues: [1], rules: [{match: {src_ip: 192.0.2.11}, verdict
   const Json stats = send_flows(11, 200);
   EXPECT_THAT(stats.number("/xdp/packets"), AllOf(testing::Gt(0), testing::Lt(200)));
   EXPECT_EQ(stats.number("/ports/0/queues/1/rx/packets"), 0);
-  EXPECT_EQ(stats.number("/ports/0/queues/0/rx/packets"), stats.number("/verdicts/pass/packets"));
+  EXPECT_EQ(stats.number("/xdp_passed/packets"), 200 - stats.number("/xdp/packets"));
 }
 
 TEST_F(EarlyDrop, AConnectionSurvivesAFloodAndAHundredReloads) {

@@ -48,7 +48,7 @@ TEST_F(FlowOffloading, ATransferToTheHostLeavesTheTapNearlyIdle) {
     start("version: 1\nports: [{name: wan, iface: wan, mode: " + mode +
           "}]\nhost: [arp, nd]\nstages: [{name: edge, rules: [{name: web, match: {ip_proto: tcp}, verdict: "
           "pass}]}]\n"
-          "default: drop\n");
+          "default: drop\nearly_drop: false\n");
     const Connection connection = connect_hosts(*left, *middle, mode == "native" ? 80 : 81);
     EXPECT_TRUE(leaves_the_workers(connection));
     EXPECT_TRUE(eventually([&] {
@@ -57,7 +57,7 @@ TEST_F(FlowOffloading, ATransferToTheHostLeavesTheTapNearlyIdle) {
              stats.number("/ports/0/rx/packets") + stats.number("/xdp_flows/verdicts/pass/packets");
     }));
     EXPECT_THAT(daemon->weirctl({"stats"}).out, HasSubstr("flows in XDP: "));
-    expect_clean_exit(daemon->stop(SIGTERM));
+    expect_clean_exit(daemon->stop(SIGINT));
   }
 }
 
@@ -65,12 +65,12 @@ TEST_F(FlowOffloading, AStatefulFirewallHandsOverItsConnectionsUntilTheyAreFlush
   start(R"(version: 1
 ports: [{name: wan, iface: wan}]
 host: [arp, nd]
-conntrack: {tcp_pickup: false}
+conntrack: {tcp_pickup: false, commit: explicit}
 stages:
   - name: edge
     rules:
       - {name: known, match: {ct_state: +est}, verdict: pass}
-      - {name: web, match: {ct_state: +new, ip_proto: tcp, dst_port: 80}, verdict: pass}
+      - {name: web, match: {ct_state: +new, ip_proto: tcp, dst_port: 80}, actions: [ct_commit], verdict: pass}
       - {name: invalid, match: {ct_state: +inv}, verdict: drop}
 default: drop
 )");
@@ -84,7 +84,8 @@ default: drop
 
 TEST_F(FlowOffloading, EveryPacketAfterAChangeObeysIt) {
   const std::string rules =
-      "version: 1\nports: [{name: wan, iface: wan}]\nhost: [arp, nd]\nstages: [{name: edge}]\n";
+      "version: 1\nports: [{name: wan, iface: wan}]\nhost: [arp, nd]\n"
+      "stages: [{name: edge, rules: [{actions: [{mark: 1}], verdict: pass}]}]\n";
   start(rules);
   for (int turn = 0; turn < 2; ++turn) {
     ASSERT_TRUE(comes_to_offload("pass"));

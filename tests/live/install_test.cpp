@@ -54,7 +54,7 @@ TEST_F(Installed, FiltersWithTheCheckoutGone) {
   EXPECT_EQ(weirctl({"apply", prefix.path("etc/weir/weir.yaml")}), 0);
   EXPECT_NE(Process(left->space, {"ping", "-c", "1", "-W", "0.2", right->address}).wait().status, 0);
 
-  weir.signal(SIGTERM);
+  weir.signal(SIGINT);
   const Outcome outcome = weir.wait();
   expect_clean_exit(outcome);
   EXPECT_THAT(outcome.err, Not(HasSubstr("not permitted")));

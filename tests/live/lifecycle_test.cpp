@@ -22,7 +22,7 @@ TEST_F(Lifecycle, SignalsLeaveEverythingAsItWas) {
   middle->space.run("ip link set lan promisc on");
   const std::string before = settings();
   for (const int signal : {SIGINT, SIGTERM}) {
-    start(kBothPorts + kBridge);
+    start(kBothPorts + kBridge + (signal == SIGTERM ? "on_exit: open\n" : ""));
     EXPECT_THAT(link_details("wan"), AllOf(HasSubstr("prog/xdp"), HasSubstr("promiscuity 1")));
     EXPECT_THAT(link_details("lan"), HasSubstr("PROMISC"));
     const Outcome outcome = daemon->stop(signal);
@@ -34,7 +34,7 @@ TEST_F(Lifecycle, SignalsLeaveEverythingAsItWas) {
 
 TEST_F(Lifecycle, KillLeavesNoProgramAndARestartAtOnceWorks) {
   const std::string before = settings();
-  const std::string rules = one_port("iface: wan, promiscuous: true");
+  const std::string rules = one_port("iface: wan, promiscuous: true") + "on_exit: open\nearly_drop: false\n";
   start(rules);
   const Wire in(left->space, "eth0");
   for (int round = 0; round < 20; ++round) {
@@ -86,7 +86,7 @@ TEST_F(Lifecycle, ReportsTheModeObtained) {
                 AllOf(HasSubstr(obtained == std::string("native") ? " xdp " : " xdpgeneric "),
                       HasSubstr("promiscuity 0")));
     EXPECT_TRUE(ping(*left, middle->address));
-    expect_clean_exit(daemon->stop(SIGTERM));
+    expect_clean_exit(daemon->stop(SIGINT));
   }
 }
 
@@ -161,7 +161,7 @@ TEST_F(Lifecycle, TrafficDuringTheStartIsNotReportedAsUnfiltered) {
       std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
   });
-  start(one_port("iface: wan"));
+  start(one_port("iface: wan") + "on_exit: open\nearly_drop: false\n");
   EXPECT_TRUE(eventually([&] { return daemon->stats().number("/ports/0/rx/packets") > 0; }));
   EXPECT_EQ(daemon->stats().number("/ports/0/unfiltered/packets"), 0);
 }

@@ -56,7 +56,7 @@ TEST_F(LoneBalancer, TheNextHopFollowsTheNeighbourTable) {
       EXPECT_EQ(wire.receive().value_or("").substr(0, 14), from_hex("0200000000" + mac + "0200000000fe0800"));
     }
     EXPECT_THAT(middle->space.run("ip neighbour show"), HasSubstr("PERMANENT"));
-    expect_clean_exit(daemon->stop(SIGTERM));
+    expect_clean_exit(daemon->stop(SIGINT));
   }
 }
 

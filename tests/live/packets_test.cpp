@@ -98,7 +98,8 @@ stages:
   expect_kinds("/verdicts/aborted", 1);
   expect_kinds("", 6);
   expect_kinds("/xdp", 1);
-  expect_kinds("/ports/0/rx", 4);
+  expect_kinds("/xdp_passed", 1);
+  expect_kinds("/ports/0/rx", 3);
   expect_kinds("/ports/0/host", 1);
   expect_kinds("/ports/0/tx", 1);
   expect_kinds("/ports/1/tx", 1);
@@ -158,7 +159,7 @@ default: drop
     EXPECT_GT(daemon->stats().number("/ports/0/host/bytes"), 1 << 20);
     expect_transfer(*left, *middle, port + 58, 1 << 20);
     EXPECT_GT(daemon->stats().number("/rules/0/bytes"), 1 << 20);
-    expect_clean_exit(daemon->stop(SIGTERM));
+    expect_clean_exit(daemon->stop(SIGINT));
   }
 }
 
@@ -216,7 +217,7 @@ default: drop
     EXPECT_EQ(stats_after(queue + 1).number(fmt::format("/ports/0/queues/{}/rx/bytes", queue)), frame.size());
   }
   EXPECT_EQ(out.receive(), datagram(*right, 2, "xx"));
-  expect_clean_exit(daemon->stop(SIGTERM));
+  expect_clean_exit(daemon->stop(SIGINT));
   EXPECT_EQ(xdp_program_id("card"), 0);
 }
 

@@ -95,8 +95,10 @@ stages: [{{name: edge, rules: [{{name: listed, match: {{src_ip: {{set: bad}}}}, 
 };
 
 TEST_F(Restart, OnExitHoldsAfterAStopAndAKillUntilCleanup) {
-  for (const auto& [choice, expected] :
-       {std::pair("open", "host other listed"), {"closed", "host"}, {"keep", "host other"}}) {
+  for (const auto& [choice, expected] : {std::pair("open", "host other listed"),
+                                         {"closed", "host"},
+                                         {"keep", "host other"},
+                                         {"hold", "host other"}}) {
     for (const int signal : {SIGTERM, SIGKILL}) {
       SCOPED_TRACE(fmt::format("{} {}", choice, signal));
       start(rules(choice));
@@ -164,7 +166,7 @@ TEST_F(Restart, AReloadChangesOnExit) {
 
 TEST_F(Restart, AnOffloadedFlowDoesNotKeepAClosedInterfaceOpen) {
   for (const int signal : {SIGTERM, SIGKILL}) {
-    start(rules("closed"));
+    start(rules("closed") + "early_drop: false\n");
     ASSERT_TRUE(eventually([&] {
       for (int i = 0; i < 100; ++i) send(kOther);
       arrivals();
@@ -195,12 +197,18 @@ TEST_F(Restart, AStartThatFailsLeavesTheKeptProgram) {
   EXPECT_EQ(arrivals(), "host");
 }
 
-TEST_F(Restart, WithoutAPlaceForPinsNothingStarts) {
+TEST_F(Restart, WithoutAPlaceForPinsTheProgramStaysAllTheSame) {
   ASSERT_EQ(umount2(pins.c_str(), MNT_DETACH), 0);
-  EXPECT_THAT(refusal(rules("keep")).err, HasSubstr("mount -t bpf -o mode=700 bpf " + pins));
+  for (const auto& [choice, expected] : {std::pair("closed", "host"), {"keep", "host other"}}) {
+    start(rules(choice));
+    stop(SIGTERM);
+    EXPECT_EQ(arrivals(), expected);
+  }
+  EXPECT_THAT(weir({"cleanup"}).out, HasSubstr("removed the XDP program"));
+  expect_nothing_left();
   start(rules("open"));
   EXPECT_THAT(daemon->weirctl({"apply", daemon->write_rules(rules("closed"))}).err,
-              HasSubstr("mount -t bpf"));
+              HasSubstr("only a restart"));
   EXPECT_EQ(daemon->status().string("/on_exit"), "open");
 }
 

@@ -39,7 +39,7 @@ default: drop)",
                                    kernel, weir, print_mac(middle->mac), print_mac(left->mac)));
     expect_transfer(*left, *right, port++, 1 << 20);
     expect_transfer(*right, *left, port++, 1 << 20);
-    expect_clean_exit(daemon->stop(SIGTERM));
+    expect_clean_exit(daemon->stop(SIGINT));
     daemon.reset();
     left->space.run("ip link del tunnel");
   }

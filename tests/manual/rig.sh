@@ -67,7 +67,7 @@ serve() {
 
 stop() {
   [[ -n $daemon ]] || return 0
-  kill "$daemon"
+  kill -INT "$daemon"
   wait "$daemon"
   daemon=''
 }

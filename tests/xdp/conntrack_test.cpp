@@ -12,6 +12,7 @@ TEST_F(TierAndNat, OnlyStagesBeforeTrackingDropEarly) {
   TierRig rig;
   rig.load(R"(
 default: drop
+conntrack: {commit: explicit}
 stages:
   - {name: edge, rules: [{name: ban, match: {src_ip: 203.0.113.1}, verdict: drop}]}
   - {name: nat, rules: []}
@@ -25,7 +26,7 @@ stages:
   rig.settle();
   EXPECT_EQ(rig.send(answer), "tx");
   EXPECT_EQ(rig.send(datagram_from("203.0.113.1")), "early");
-  EXPECT_EQ(rig.where("filter", "public"), "connections are tracked from stage 'nat' on");
+  EXPECT_EQ(rig.where("filter", "public"), "the workers track connections, from stage 'nat' on");
   rig.remove("nat", "out");
   rig.settle();
   EXPECT_EQ(rig.send(answer), "early");
@@ -63,11 +64,15 @@ TEST_F(TierAndNat, BothCachesAndEarlyDropAgreeWithAWorkerWhereFeaturesMeet) {
       "flow_cache: on\nflow_offload: all\nconntrack: {size: 4096}\nstages: [{name: edge}, {name: trial, "
       "mode: monitor}, "
       "{name: wall, rules: [{name: invalid, match: {ct_state: invalid}, verdict: drop}]}, {name: route}]");
+  std::string history;
   for (unsigned round = 0; round < 150 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     const std::string stage = pick(stages);
     const std::string match = pick(matches);
-    rig.put(stage, "{name: r" + std::to_string(round % 2) + ", match: " + match + ", " + pick(ends) + "}");
+    const std::string rule =
+        "{name: r" + std::to_string(round % 2) + ", match: " + match + ", " + pick(ends) + "}";
+    history += stage + ": " + rule + "\n";
+    rig.put(stage, rule);
     if (round % 4 == 0) rig.settle();
     for (int packet = 0; packet < 80; ++packet) {
       const auto client = static_cast<uint16_t>(1024 + round / 3 + random() % 2);
@@ -86,7 +91,7 @@ TEST_F(TierAndNat, BothCachesAndEarlyDropAgreeWithAWorkerWhereFeaturesMeet) {
     }
     rig.expect_equal_counters();
   }
-  EXPECT_GT(rig.learn().traffic().packets, 500);
+  EXPECT_GT(rig.learn().traffic().packets, 500) << history;
 }
 
 }  // namespace

@@ -21,7 +21,9 @@ class Flows : public TierTest {
   // `rules` are those of the stage `edge`, and `more` follows it in the file.
   void start(const std::string& rules, const std::string& more = "flow_offload: all",
              const flows::FlowOptions& options = kEagerFlows) {
-    rig.emplace(TierRigOptions{.flows = options});
+    // The plan gets no room, or it would take what is passed ahead of the flow table.
+    rig.emplace(
+        TierRigOptions{.tier = {.limits = DropLimits{.queue_classes = 0}, .rest = 0}, .flows = options});
     load(rules, more);
   }
   void load(const std::string& rules, const std::string& more = "flow_offload: all") {

@@ -80,7 +80,7 @@ TEST_F(TierCases, EarlierRulesKeepTheirPackets) {
   EXPECT_EQ(from("203.0.113.2"), "pass");
   EXPECT_EQ(from("203.0.113.3"), "early");
   EXPECT_EQ(rig->where("edge", "narrow"), "XDP");
-  EXPECT_THAT(rig->where("edge", "acts"), HasSubstr("actions"));
+  EXPECT_THAT(rig->where("edge", "acts"), HasSubstr("action"));
 }
 
 TEST_F(TierCases, MalformedPacketsAreLeftToUserSpace) {
@@ -150,10 +150,15 @@ TEST_F(TierCases, AMonitorStillCountsWhatALaterRuleDrops) {
   - {name: trial, mode: monitor, rules: [{name: would, match: {dst_port: 53}, verdict: drop}]}
   - {name: edge, rules: [{name: ban, match: {src_ip: 192.0.2.1}, verdict: drop}]})");
   EXPECT_EQ(from("192.0.2.2", 53), "pass");
-  EXPECT_EQ(from("192.0.2.1", 53), "drop");
+  EXPECT_EQ(from("192.0.2.1", 53), "early");
   EXPECT_EQ(from("192.0.2.1"), "early");
   EXPECT_EQ(rig->policy.find_rule(0, "would").value().traffic.packets, 2);
-  EXPECT_EQ(rig->where("trial", "would"), "its stage only monitors");
+  EXPECT_EQ(rig->where("trial", "would"), "XDP");
+  // Only a worker can sample by a rule that does not decide.
+  rig->open_tap({.rule = "would"});
+  EXPECT_EQ(from("192.0.2.1", 53), "drop");
+  EXPECT_EQ(from("192.0.2.1"), "early");
+  EXPECT_THAT(rig->take_samples(), testing::ElementsAre("edge/ban 42"));
 }
 
 TEST_F(TierCases, LaterStagesJudgeTheRewrittenPacketAndMetersSeeAllOfTheirs) {
@@ -301,6 +306,37 @@ TEST_F(TierCases, WhatDoesNotFitStaysInUserSpace) {
   EXPECT_EQ(from("192.0.2.2"), "drop");
   EXPECT_EQ(rig->where("edge", "b"), "the kernel's tables are full");
   EXPECT_THAT(rig->where("edge", "c"), HasSubstr("behind rule 'b'"));
+}
+
+TEST_F(TierCases, NeitherAChangeNorACaptureSendsOtherTrafficToTheWorkers) {
+  load(R"(default: drop
+sets: {bad: {}}
+stages:
+  - {name: edge, rules: [{match: {src_ip: {set: bad}}, verdict: drop}, {match: {ip_proto: udp}, verdict: {goto: last}}]}
+  - {name: skipped, rules: [{verdict: drop}]}
+  - {name: last, rules: [{name: web, match: {dst_port: 9}, verdict: pass}]})");
+  const Bytes frame = datagram_from("192.0.2.1");
+  EXPECT_TRUE(rig->passes_early(frame));
+  rig->open_tap({});
+  EXPECT_TRUE(rig->passes_early(frame));
+  EXPECT_THAT(rig->take_samples(), testing::ElementsAre("last/web 42 xdp"));
+  for (uint32_t change = 0; change < 100; ++change) {
+    rig->put_set("bad", {{0xc0000202 + change, 0xc0000202 + change}});
+    rig->put("edge", "{name: broad, priority: 1, verdict: drop, match: {ip_ttl: " +
+                         std::to_string(100 + change) + "}}");
+    ASSERT_TRUE(rig->passes_early(frame)) << change;
+  }
+}
+
+TEST_F(TierCases, KeepDropsOnlyWhatTheRulesMayDrop) {
+  rig.emplace().load(R"(default: drop
+stages: [{name: edge, rules: [{match: {dst_port: 1}, verdict: tx}, {match: {dst_port: 2}, actions: [dec_ttl], verdict: pass},
+                              {match: {dst_port: 3}, actions: [{police: {pps: 1}}], verdict: next}]}])");
+  for (const uint16_t port : {1, 2, 3, 4}) {
+    EXPECT_EQ(rig->is_held_open(datagram_from("192.0.2.1", 1024, port), 0, OnExit::Keep), port <= 2) << port;
+    EXPECT_FALSE(rig->is_held_open(datagram_from("192.0.2.1", 1024, port))) << port;
+  }
+  rig.reset();
 }
 
 TEST_F(TierCases, TheRuleFileTurnsItOffAndOn) {

@@ -74,13 +74,39 @@ class RandomPolicy {
     return early;
   }
 
+  // From now on no verdict depends on a rate, and `default` drops.
+  void make_firewall() {
+    treatments_.resize(6);
+    for (const char* verdict : {"pass", "next"})
+      treatments_.push_back(
+          treatment_of(std::string("actions: [{police: {pps: 100M}}], verdict: ") + verdict));
+    treatments_.insert(treatments_.end(), 3, treatment_of("verdict: pass"));
+    drop_percent_ = 20;
+    passing_default_percent_ = 0;
+    lay_out();
+  }
+
+  // Returns how many would reach the host without the daemon. With `exactly`, that must be all that may.
+  size_t expect_no_leak(bool exactly) {
+    size_t passed = 0;
+    for (const ModelPacket& packet : packets_) {
+      const auto port = static_cast<PortIndex>(packet[Field::InPort].value_or(0));
+      const bool allowed = rig_.verdict_alone(packet.frame, port) == "pass";
+      const bool arrives = rig_.is_held_open(packet.frame, port);
+      EXPECT_TRUE(arrives ? allowed : !allowed || !exactly) << (arrives ? "a leak" : "a loss");
+      passed += arrives ? 1 : 0;
+    }
+    return passed;
+  }
+
   bool chance(unsigned percent) { return model_.chance(percent); }
 
  private:
   const ModelPacket& any_packet() { return packets_[model_.below(packets_.size())]; }
 
   void lay_out() {
-    layout_ = {.unmatched = {model_.chance(30) ? Treatment::Kind::Drop : Treatment::Kind::Pass},
+    layout_ = {.unmatched = {model_.chance(100 - passing_default_percent_) ? Treatment::Kind::Drop
+                                                                           : Treatment::Kind::Pass},
                .flow_offload = FlowOffload::All};
     for (const char* name : {"one", "two", "three", "target"}) {
       if (name != std::string_view("target") && model_.chance(20)) continue;
@@ -157,6 +183,7 @@ class RandomPolicy {
   std::vector<ModelPacket> packets_;
   Layout layout_;
   unsigned drop_percent_ = 55;
+  unsigned passing_default_percent_ = 70;
   std::vector<Treatment> treatments_ = {
       treatment_of("verdict: drop"),
       treatment_of("verdict: pass"),
@@ -175,10 +202,11 @@ class RandomPolicy {
 
 void expect_agreement_under_changes(unsigned first_seed, const std::optional<DropLimits>& limits) {
   size_t early = 0;
+  uint64_t passed_early = 0;
   size_t early_before_replanning = 0;
   for (unsigned seed = first_seed; seed < first_seed + 5; ++seed) {
     SCOPED_TRACE(seed);
-    TierRig rig({.tier = {.limits = limits, .rest = 0}});
+    TierRig rig({.tier = {.limits = limits, .rest = 0, .pause_after_waiting = seed % 3 == 0 ? 1000U : 0U}});
     RandomPolicy random(rig, seed);
     if (seed % 2 == 0) rig.open_tap({.sampled = true});
     for (int step = 0; step < 80 && !testing::Test::HasFailure(); ++step) {
@@ -192,14 +220,44 @@ void expect_agreement_under_changes(unsigned first_seed, const std::optional<Dro
       }
       rig.expect_equal_counters();
     }
+    passed_early += rig.policy.totals().passed_early.packets;
   }
   EXPECT_GT(early, 200);
+  EXPECT_GT(passed_early, 200);
   EXPECT_GT(early_before_replanning, 200);
 }
 
 using TierRandom = TierTest;
 
 TEST_F(TierRandom, AgreesWithUserSpaceUnderChanges) { expect_agreement_under_changes(1, std::nullopt); }
+
+TEST_F(TierRandom, StandsInForTheWorkersWithoutALeak) {
+  size_t passed = 0;
+  size_t exact_rounds = 0;
+  for (unsigned seed = 31; seed < 37; ++seed) {
+    SCOPED_TRACE(seed);
+    const auto limits =
+        seed == 31 ? std::optional(DropLimits{.groups = 5, .tests = 14, .slots = 6}) : std::nullopt;
+    TierRig rig({.tier = {.limits = limits, .rest = 0, .pause_after_waiting = seed % 3 == 0 ? 1000U : 0U}});
+    RandomPolicy random(rig, seed);
+    random.make_firewall();
+    for (int step = 0; step < 60 && !HasFailure(); ++step) {
+      random.change();
+      passed += random.expect_no_leak(false);
+      while (random.chance(60)) rig.policy.maintain();
+      if (!random.chance(20)) continue;
+      rig.settle();
+      bool holds_all = true;
+      rig.policy.offload()->forecast([&](size_t, std::string_view, const Placement& placement) {
+        holds_all = holds_all && placement.why_unheld.empty();
+      });
+      random.expect_no_leak(holds_all);
+      exact_rounds += holds_all ? 1 : 0;
+    }
+  }
+  EXPECT_GT(passed, 1000);
+  EXPECT_GT(exact_rounds, 5);
+}
 
 TEST_F(TierRandom, TheFlowTableAgreesOnVerdictsFramesAndCounters) {
   std::array<Traffic, kVerdictCount> offloaded;
@@ -250,8 +308,8 @@ TEST_F(TierRandom, DropsJustTheAddressesOfALargeSet) {
     ranges.push_back({address & ~open, address | open, ipv6});
   }
   TierRig rig;
-  rig.put_set("bad", ranges);
   rig.load("stages: [{name: edge}]");
+  rig.put_set("bad", ranges);
   Bytes match;
   append_term(match, {.field = Field::SrcIp, .form = Term::Form::Name, .name = "bad"});
   const Treatment drop{Treatment::Kind::Drop};
@@ -290,7 +348,7 @@ TEST_F(TierRandom, EachOfVeryManyRulesCountsItsOwn) {
 // A copy of this many takes several slices, and each is followed by changes on both sides of it.
 TEST_F(TierRandom, RulesThatChangeDuringTheCopyAreObeyed) {
   constexpr uint32_t kRules = 9000;
-  TierRig rig;
+  TierRig rig({.tier = {.rest = 0, .pause_after_waiting = 1000}});
   rig.load("stages: [{name: edge}]");
   const Treatment treatments[] = {{Treatment::Kind::Drop}, {Treatment::Kind::Pass}};
   std::mt19937 random(5);

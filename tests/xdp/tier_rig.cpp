@@ -70,9 +70,7 @@ void TierRig::load(const std::string& text) {
       changes.push_back({Change::Kind::Put, config.layout.stages[stage].name, rule});
   }
   host.replace(config.host);
-  sets::Catalog catalog = policy.sets();
-  catalog = config.sets;
-  commit({.layout = &config.layout, .changes = changes, .sets = &catalog});
+  commit({.layout = &config.layout, .changes = changes, .sets = &config.sets});
   settle();
 }
 
@@ -126,39 +124,61 @@ bool TierRig::drops_early(const Bytes& frame, PortIndex port) const {
   return run_program(copy, port) == XDP_DROP;
 }
 
+bool TierRig::passes_early(const Bytes& frame, PortIndex port) {
+  const Traffic before = policy.totals().passed_early;
+  send(frame, port);
+  return policy.totals().passed_early != before;
+}
+
+bool TierRig::is_held_open(const Bytes& frame, PortIndex port, OnExit choice) {
+  Bytes copy = frame;
+  programs_[port].set_on_exit({0}, choice);
+  const xdp_action action = run_program(copy, port);
+  programs_[port].set_on_exit({0}, OnExit::Open);
+  return action == XDP_PASS;
+}
+
+std::string TierRig::verdict_alone(const Bytes& frame, PortIndex port) {
+  return judge(lone_worker_, frame, port);
+}
+
+std::string TierRig::judge(Worker& worker, const Bytes& frame, PortIndex port) {
+  Bytes copy = Bytes(kOfflineHeadroom, 0) + frame;
+  burst_->nanoseconds = &nanoseconds_;
+  burst_->buffer[0] = copy.data();
+  burst_->find_headroom = headroom_from_buffer;
+  burst_->size = 1;
+  burst_->in_port = port;
+  burst_->set_frame(0, reinterpret_cast<uint8_t*>(copy.data()) + kOfflineHeadroom, frame.size(),
+                    frame.size());
+  worker.process(*burst_);
+  judged_.assign(reinterpret_cast<const char*>(burst_->data[0]), burst_->length[0]);
+  return std::string(kVerdictNames[static_cast<unsigned>(burst_->verdict[0])]);
+}
+
 std::string TierRig::send(const Bytes& frame, PortIndex port) {
-  Bytes judged;
-  const auto judge = [&](Worker& worker) {
-    Bytes copy = Bytes(kOfflineHeadroom, 0) + frame;
-    burst_->nanoseconds = &nanoseconds_;
-    burst_->buffer[0] = copy.data();
-    burst_->find_headroom = headroom_from_buffer;
-    burst_->size = 1;
-    burst_->in_port = port;
-    burst_->set_frame(0, reinterpret_cast<uint8_t*>(copy.data()) + kOfflineHeadroom, frame.size(),
-                      frame.size());
-    worker.process(*burst_);
-    judged.assign(reinterpret_cast<const char*>(burst_->data[0]), burst_->length[0]);
-    return std::string(kVerdictNames[static_cast<unsigned>(burst_->verdict[0])]);
-  };
   const auto by_flows = [&] { return flows_ ? flows_->flow_report().value().traffic() : Traffic(); };
   nanoseconds_ += 1'000'000;
   const Traffic to_host = programs_[port].host_traffic();
+  const Traffic to_workers = programs_[port].unfiltered_traffic();
   const Traffic offloaded = by_flows();
   Bytes after = frame;
   const xdp_action action = run_program(after, port);
   if (programs_[port].host_traffic() != to_host) return "host";
   if (by_flows() != offloaded) {
-    const std::string verdict = judge(lone_worker_);
+    const std::string verdict = verdict_alone(frame, port);
     const xdp_action sending = burst_->out_port[0] == port ? XDP_TX : XDP_REDIRECT;
     EXPECT_EQ(action, verdict == "drop" ? XDP_DROP : verdict == "pass" ? XDP_PASS : sending);
-    EXPECT_EQ(after, action == XDP_DROP ? frame : judged);
+    EXPECT_EQ(after, action == XDP_DROP ? frame : judged_);
     return "flow " + verdict;
   }
   const bool early = action == XDP_DROP;
   EXPECT_TRUE(early || (action == XDP_PASS && after == frame));  // there is no socket to go to
-  const std::string verdict = early ? "drop" : judge(worker_);
-  EXPECT_EQ(verdict, judge(lone_worker_)) << (early ? "XDP dropped it" : "");
+  const std::string verdict = early ? "drop"
+                              : programs_[port].unfiltered_traffic() == to_workers
+                                  ? "pass"
+                                  : judge(worker_, frame, port);
+  EXPECT_EQ(verdict, verdict_alone(frame, port)) << (early ? "XDP dropped it" : "");
   return early ? "early" : verdict;
 }
 
@@ -179,7 +199,7 @@ std::vector<std::string> TierRig::take_samples() {
 
 std::string TierRig::where(const std::string& stage, const std::string& rule) const {
   const size_t index = policy.find_stage(stage).value();
-  const Placement placement = tier_.placement(index, policy.find_rule(index, rule).value().id).value();
+  const Placement placement = tier_.placement(index, policy.find_rule(index, rule).value().id);
   return placement.in_kernel ? "XDP" : placement.why_not;
 }
 

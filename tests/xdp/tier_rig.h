@@ -18,7 +18,7 @@
 namespace weir::test {
 
 struct TierRigOptions {
-  tier::TierOptions tier{.rest = 0};
+  tier::TierOptions tier{.rest = 0, .pause_after_waiting = 0};
   // The kernel's test runs arrive on queue 0.
   std::vector<QueueSet> queues = {QueueSet(0b11), QueueSet(0b11)};
   std::optional<flows::FlowOptions> flows;  // if unset, there is no flow table
@@ -52,6 +52,10 @@ class TierRig {
   // "early" if XDP dropped the frame, "host" if it passed it, such as "flow pass" if the flow table
   // took it, and otherwise the worker's verdict. It expects the other policy to agree, also on the frame.
   std::string send(const Bytes& frame, PortIndex port = 0);
+  // Whether the host would get the frame if the daemon were killed now. It spoils the counters.
+  bool is_held_open(const Bytes& frame, PortIndex port = 0, OnExit choice = OnExit::Hold);
+  std::string verdict_alone(const Bytes& frame, PortIndex port = 0);
+  bool passes_early(const Bytes& frame, PortIndex port = 0);  // sends it
   bool drops_early(const Bytes& frame, PortIndex port = 0) const;
   void expect_equal_counters() const;
 
@@ -74,6 +78,7 @@ class TierRig {
  private:
   class Sink;
 
+  std::string judge(Worker& worker, const Bytes& frame, PortIndex port);
   xdp_action run_program(Bytes& frame, PortIndex port) const;
 
   DropMaps maps_;
@@ -83,6 +88,7 @@ class TierRig {
   Worker lone_worker_{alone, 0};
   Worker worker_{policy, 0};
   std::unique_ptr<Burst> burst_ = std::make_unique<Burst>();
+  Bytes judged_;              // the last frame, as a worker left it
   uint64_t nanoseconds_ = 0;  // so that both policies' meters agree
   std::shared_ptr<Sink> sink_;
   std::unique_ptr<TapHandle> tap_;

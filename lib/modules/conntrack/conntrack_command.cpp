@@ -128,7 +128,7 @@ void list_connections(conntrack::Tracking& tracking, const Command& command, Rep
   const size_t most = asked != 0 ? asked : kUsualListedConnections;
   ConnectionListing listing;
   if (connections != nullptr) {
-    connections->for_each([&](const Connection& connection) {
+    tracking.for_each([&](const Connection& connection) {
       if (filter(connection) && listing.matched++ < most) listing.shown.push_back(connection);
     });
     listing.now = connections->now();

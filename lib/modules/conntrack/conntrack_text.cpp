@@ -37,7 +37,8 @@ bool parse_explicit_commit(const Node& node) {
 
 conntrack::Settings parse_conntrack(const Node& node) {
   using conntrack::kTimeoutNames;
-  const Section section(node, "conntrack", {"size", "budget", "timeouts", "commit", "tcp_pickup"});
+  const Section section(node, "conntrack",
+                        {"size", "budget", "host_size", "timeouts", "commit", "tcp_pickup"});
   conntrack::Settings settings;
   if (const Node* size = section.find("size"))
     settings.size = static_cast<uint32_t>(parse_action_amount(*size, "size", 1, conntrack::kMostConnections));
@@ -45,6 +46,10 @@ conntrack::Settings parse_conntrack(const Node& node) {
   settings.budget = budget != nullptr ? static_cast<uint32_t>(parse_action_amount(
                                             *budget, "the budget, a part of `size`,", 1, settings.size))
                                       : conntrack::usual_budget(settings.size);
+  if (const Node* size = section.find("host_size")) {
+    settings.host_size =
+        static_cast<uint32_t>(parse_action_amount(*size, "host_size", 1, conntrack::kMostConnections));
+  }
   if (const Node* timeouts = section.find("timeouts")) {
     require_action_keys(*timeouts, "timeouts", {std::begin(kTimeoutNames), std::end(kTimeoutNames)});
     for (unsigned kind = 0; kind < conntrack::kTimeouts; ++kind) {
@@ -66,6 +71,7 @@ std::string print_conntrack(const conntrack::Settings& settings) {
   if (settings.size != usual.size) add(out, "size", std::to_string(settings.size));
   if (settings.budget != conntrack::usual_budget(settings.size))
     add(out, "budget", std::to_string(settings.budget));
+  if (settings.host_size != usual.host_size) add(out, "host_size", std::to_string(settings.host_size));
   std::string timeouts;
   for (unsigned kind = 0; kind < conntrack::kTimeouts; ++kind) {
     if (settings.seconds[kind] != usual.seconds[kind])

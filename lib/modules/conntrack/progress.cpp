@@ -19,7 +19,9 @@ Progress advance_tcp(Progress now, bool reply, const Segment& segment, uint32_t 
   // Only a client that got the answer knows its number. With Fast Open it may acknowledge data too.
   constexpr uint32_t kMostEarlyData = 65535;
   const bool proven = (now & kAnswered) != 0 && segment.acknowledged - answer_sequence - 1 <= kMostEarlyData;
-  if (!reply && (proven || (now & kToHost) != 0)) return (now & ~kHandshake) | kAnswered | kConfirmed;
+  if (!reply && proven) return (now & ~kHandshake) | kConfirmed;
+  // Where the answer is not seen, a forger could have sent this ACK too. So the entry can still be evicted.
+  if (!reply && (now & kToHost) != 0) return (now & ~kHandshake) | kAnswered;
   return now;
 }
 

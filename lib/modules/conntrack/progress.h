@@ -27,6 +27,7 @@ struct Segment {
   uint32_t flags = 0;  // only those four
   uint32_t sequence = 0;
   uint32_t acknowledged = 0;
+  uint32_t length = 0;  // in sequence numbers
 
   bool has(uint32_t flag) const noexcept { return (flags & flag) != 0; }
   bool is_sound() const noexcept {
@@ -47,7 +48,8 @@ inline Timeout timeout_of(const Tuple& tuple, Progress now) noexcept {
   using namespace progress;
   if (tuple.is_tcp()) {
     if (is_closed(now)) return Timeout::TcpClosed;
-    if ((now & (kConfirmed | kHandshake)) != kConfirmed) return Timeout::TcpOpening;
+    const bool is_open = (now & kConfirmed) != 0 || (now & (kToHost | kAnswered)) == (kToHost | kAnswered);
+    if (!is_open || (now & kHandshake) != 0) return Timeout::TcpOpening;
     return (now & 3 * kFin) != 0 ? Timeout::TcpClosing : Timeout::TcpEstablished;
   }
   if ((now & kAnswered) == 0) return Timeout::Unanswered;

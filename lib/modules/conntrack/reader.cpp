@@ -78,6 +78,8 @@ Shape read_shape(Burst& burst, unsigned packet, Reading& reading) {
   const uint8_t* const tcp = burst.data[packet] + burst.offsets[packet].transport;
   reading.segment = {tcp[13] & (Segment::kFin | Segment::kSyn | Segment::kRst | Segment::kAck),
                      load_be32(tcp + 4), load_be32(tcp + 8)};
+  reading.segment.length =
+      HeaderEditor(burst, packet).transport_size() - (tcp[12] >> 4) * 4 + (tcp[13] & 1) + (tcp[13] >> 1 & 1);
   return reading.segment.is_sound() ? Shape::Plain : Shape::Invalid;
 }
 

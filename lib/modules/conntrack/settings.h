@@ -30,6 +30,7 @@ constexpr uint32_t usual_budget(uint32_t size) { return (size + 3) / 4; }
 struct Settings {
   uint32_t size = 1U << 20;
   uint32_t budget = usual_budget(size);  // how many may be unconfirmed at once
+  uint32_t host_size = 1U << 18;         // of the kernel's table, for this host's own connections
   std::array<uint32_t, kTimeouts> seconds = {60, 86400, 120, 30, 30, 180, 30, 600};
   bool explicit_commit = false;  // only `ct_commit` and NAT record a connection
   bool tcp_pickup = true;        // a connection may start with a plain ACK

@@ -5,8 +5,9 @@
 
 namespace weir::conntrack {
 
-void Tracker::begin(Burst& burst, const Settings& settings) noexcept {
+void Tracker::begin(Burst& burst, const Settings& settings, HostTable* host) noexcept {
   burst_ = &burst;
+  host_ = host;
   settings_ = &settings;
   looked_ = present_ = wrapped_ = unwrapped_ = later_fragments_ = choosing_ = 0;
   concluded_ = owed_[kSource] = owed_[kDestination] = 0;
@@ -80,7 +81,12 @@ inline uint32_t Tracker::judge(TrackedPacket& tracked) noexcept {
   tracked.leaving = reading.tuple;
   if (reading.shape == Shape::Invalid) return ct::kInvalid;
   Table::Hit hit;
-  if (!table_.find(reading.tuple, tracked.hashed, tracked.now, hit)) return judge_stranger(tracked);
+  if (!table_.find(reading.tuple, tracked.hashed, tracked.now, hit)) {
+    const uint32_t of_host = host_ != nullptr ? host_->state_of(reading) : 0;
+    if (of_host != 0 && of_host != ct::kNew) return of_host;
+    const uint32_t as_stranger = judge_stranger(tracked);
+    return of_host != 0 ? of_host : as_stranger;
+  }
   tracked.handle = hit.handle;
   if (reading.segment.flags == Segment::kSyn && is_closed(hit.progress)) return judge_stranger(tracked);
 
@@ -161,7 +167,9 @@ PacketMask Tracker::conclude(PacketMask kept, Drops& drops) noexcept {
     return (kept >> tracked.packet & 1) != 0 && tracked.reading.shape == Shape::Plain;
   };
   const auto opens = [&](const TrackedPacket& tracked) {
-    return tracked.role == TrackedPacket::Role::First && tracked.committed && counts(tracked);
+    return tracked.role == TrackedPacket::Role::First && tracked.committed && counts(tracked) &&
+           (host_ == nullptr || burst_->verdict[tracked.packet] != Verdict::Pass ||
+            tracked.leaving != tracked.reading.tuple || (wrapped_ >> tracked.packet & 1) != 0);
   };
   for (const TrackedPacket& tracked : all) {
     if (opens(tracked)) table_.hash(tracked.leaving.inverse());  // for its prefetch
@@ -186,6 +194,7 @@ PacketMask Tracker::conclude(PacketMask kept, Drops& drops) noexcept {
 // Since the look-up, another packet may have recorded the same connection, or taken its translation.
 DropCause Tracker::record(TrackedPacket& tracked) noexcept {
   const Tuple& arrived = tracked.reading.tuple;
+  if (host_ != nullptr) host_->note_worker_connection();
   if (tracked.handle.entry != Handle().entry) table_.remove(tracked.handle, counters_.reopened, counters_);
   const Progress start = (tracked.reading.segment.has(Segment::kSyn) ? progress::kHandshake : 0) |
                          (burst_->verdict[tracked.packet] == Verdict::Pass ? progress::kToHost : 0);

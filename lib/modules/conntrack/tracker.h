@@ -6,6 +6,7 @@
 #include <span>
 
 #include "weir/modules/conntrack/fragments.h"
+#include "weir/modules/conntrack/host_table.h"
 #include "weir/modules/conntrack/nat_range.h"
 #include "weir/modules/conntrack/reader.h"
 #include "weir/modules/conntrack/table.h"
@@ -44,7 +45,8 @@ class Tracker {
   Tracker(Table& table, Clock& clock, const std::atomic<bool>& enforced, bool trial)
       : table_(table), clock_(clock), enforced_(enforced), trial_(trial) {}
 
-  void begin(Burst& burst, const Settings& settings) noexcept;
+  // With `host`, the connections that end on this host untranslated are the kernel's to record.
+  void begin(Burst& burst, const Settings& settings, HostTable* host = nullptr) noexcept;
   // After each parse. A packet that has left a tunnel is looked up afresh.
   void parsed(PacketMask packets, PacketMask malformed) noexcept;
 
@@ -101,6 +103,7 @@ class Tracker {
   // For the burst in hand.
   Burst* burst_ = nullptr;
   const Settings* settings_ = nullptr;
+  HostTable* host_ = nullptr;
   Tick now_ = 0;
   PacketMask looked_ = 0;
   PacketMask present_ = 0;    // have an entry in `current_`, whose headers are still the outermost

@@ -43,8 +43,9 @@ TrackedStages find_tracking(std::span<const StageSpec> stages,
 }  // namespace
 
 struct Tracking::Plan final : HookPlan {
-  Plan(std::shared_ptr<Connections> table, const Settings& chosen, size_t first, unsigned workers)
-      : connections(std::move(table)), settings(chosen), first_stage(first) {
+  Plan(std::shared_ptr<Connections> table, const Settings& chosen, size_t first, unsigned workers,
+       HostTable* of_host)
+      : connections(std::move(table)), settings(chosen), first_stage(first), host(of_host) {
     for (unsigned worker = 0; worker < workers; ++worker)
       hooks.emplace_back(connections->tracker(worker), first);
     hooks.emplace_back(connections->trial_tracker(), first);
@@ -52,21 +53,30 @@ struct Tracking::Plan final : HookPlan {
 
   BurstHook* begin(const Snapshot& /*snapshot*/, Burst& burst, const ActionRun& run) noexcept override {
     TrackingHook& hook = run.trial ? hooks.back() : hooks[run.worker];
-    hook.tracker().begin(burst, settings);
+    hook.tracker().begin(burst, settings, host);
     return &hook;
   }
 
   const std::shared_ptr<Connections> connections;
   const Settings settings;
   const size_t first_stage;
+  HostTable* const host;  // may be null
   std::vector<TrackingHook> hooks;
 };
 
 Connections* Tracking::connections() const { return plan_ ? plan_->connections.get() : nullptr; }
 size_t Tracking::first_stage() const { return plan_ ? plan_->first_stage : SIZE_MAX; }
 
+HostTable* Tracking::host_table() const { return plan_ ? plan_->host : nullptr; }
+
+void Tracking::for_each(const std::function<void(const Connection&)>& visit) const {
+  if (plan_) connections()->for_each(visit);
+  if (tracks_host()) host_table()->for_each(connections()->now(), visit);
+}
+
 size_t Tracking::flush(const Connections::Filter& filter) {
-  const size_t count = plan_ ? connections()->flush(filter) : 0;
+  const size_t count =
+      (plan_ ? connections()->flush(filter) : 0) + (tracks_host() ? host_table()->flush(filter) : 0);
   if (count != 0 && policy_.offload() != nullptr) policy_.offload()->connections_flushed();
   return count;
 }
@@ -83,7 +93,11 @@ void Tracking::plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot
       const bool fits = plan_ && connections()->fits(wanted);
       auto table = fits ? plan_->connections : std::make_shared<Connections>(wanted, policy_.workers());
       if (plan_ && !fits) table->succeed(*connections());
-      next_ = std::make_shared<Plan>(std::move(table), wanted, stages.first, policy_.workers());
+      // The kernel would record all that it gets, and `commit: explicit` asks for less.
+      HostTable* const host = host_tracker_ != nullptr && !wanted.explicit_commit
+                                  ? &host_tracker_->start(wanted.host_size)
+                                  : nullptr;
+      next_ = std::make_shared<Plan>(std::move(table), wanted, stages.first, policy_.workers(), host);
     }
     next.hooks.push_back(next_);
     next.words_read |= 1U << kWordNotes;
@@ -94,6 +108,13 @@ void Tracking::plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot
 void Tracking::commit() noexcept {
   plan_ = std::move(next_);
   if (plan_) connections()->set_enforced(next_is_enforced_);
+  if (tracks_host()) host_table()->configure(plan_->settings);
+}
+
+// By now the commit has failed, or XDP has its new plan.
+void Tracking::clean_up() noexcept {
+  next_.reset();
+  if (host_tracker_ != nullptr && !tracks_host()) host_tracker_->stop();
 }
 
 // When the last version that had a table of another size goes, no worker can change that table any more.

@@ -52,12 +52,18 @@ class Tracking final : public PolicyPart {
   // From which on packets are looked up; SIZE_MAX if there is none.
   size_t first_stage() const;
 
+  // Before the first commit. `tracker` must outlive the policy.
+  void track_host_with(HostTracker* tracker) { host_tracker_ = tracker; }
+  bool tracks_host() const { return host_table() != nullptr; }
+
+  // Those of the workers, and then this host's own. An expiry counts from connections()->now().
+  void for_each(const std::function<void(const Connection&)>& visit) const;
   // Also tells whoever has offloaded them.
   size_t flush(const Connections::Filter& filter);
 
   void plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot& next) override;
   void commit() noexcept override;
-  void clean_up() noexcept override { next_.reset(); }
+  void clean_up() noexcept override;
   void retire(const Snapshot& old) noexcept override;
   std::chrono::milliseconds maintain() noexcept override;
   std::chrono::seconds longest_memory() const override;
@@ -71,7 +77,10 @@ class Tracking final : public PolicyPart {
  private:
   struct Plan;
 
+  HostTable* host_table() const;
+
   Policy& policy_;
+  HostTracker* host_tracker_ = nullptr;
   std::shared_ptr<Plan> plan_;  // null while nothing is tracked
   std::shared_ptr<Plan> next_;
   bool next_is_enforced_ = false;

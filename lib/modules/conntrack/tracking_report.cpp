@@ -18,11 +18,16 @@ std::string_view ct_state_name(uint32_t state) {
 std::string Tracking::counters_text(size_t /*most_rows*/) {
   if (connections() == nullptr) return {};
   const Figures now = connections()->figures();
-  return fmt::format(
+  std::string text = fmt::format(
       "\nconnections: {} of {}, and {} of them new, with a budget of {}\n"
       "  {} created, {} expired, {} evicted while new, {} flushed\n",
       now.connections, now.size, now.unconfirmed, now.budget, now.created, now.expired, now.evicted,
       now.flushed);
+  if (!tracks_host()) return text;
+  const HostFigures host = host_table()->figures();
+  return text +
+         fmt::format("connections of this host: {} of {}\n  {} created, {} evicted, {} found no room\n",
+                     host.connections, host.size, host.created, host.evicted, host.refused);
 }
 
 void Tracking::add_counters(Report& stats, bool /*brief*/) {
@@ -41,6 +46,18 @@ void Tracking::add_counters(Report& stats, bool /*brief*/) {
   out.add("flushed", now.flushed,
           Metric::counter("conntrack_flushed_total", "Connections that were flushed."));
   out.add("memory_bytes", now.memory_bytes, Metric::gauge("conntrack_memory_bytes", "The table's memory."));
+  if (!tracks_host()) return;
+  const HostFigures own = host_table()->figures();
+  Report& host = out.object("host");
+  host.add("connections", own.connections,
+           Metric::gauge("conntrack_host_connections", "This host's own connections."));
+  host.add("size", own.size,
+           Metric::gauge("conntrack_host_capacity", "How many of those there is room for."));
+  host.add("created", own.created, Metric::counter("conntrack_host_created_total", "Those that were made."));
+  host.add("evicted", own.evicted,
+           Metric::counter("conntrack_host_evicted_total", "Those that had to make room."));
+  host.add("refused", own.refused,
+           Metric::counter("conntrack_host_refused_total", "Those that found no room."));
 }
 
 void Tracking::explain(const Notes& notes) {

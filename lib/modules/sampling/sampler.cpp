@@ -186,6 +186,20 @@ uint32_t Sampler::one_in(std::string_view stage, std::string_view rule, Verdict 
   return highest;
 }
 
+bool Sampler::singles_out(std::string_view stage, std::string_view rule, uint32_t own_rate) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(taps_, [&](const std::shared_ptr<Tap>& tap) {
+    const TapSpec& spec = tap->spec;
+    return (spec.sampled ? own_rate != 0 : spec.names_rules()) &&
+           (stage.empty() || asks_for(spec, stage, rule));
+  });
+}
+
+bool Sampler::is_listening() const {
+  const std::lock_guard lock(mutex_);
+  return !taps_.empty();
+}
+
 void Sampler::offer(const EarlySample& early) {
   const std::lock_guard lock(mutex_);
   const auto length = static_cast<uint32_t>(early.frame.size());
@@ -198,16 +212,19 @@ void Sampler::offer(const EarlySample& early) {
     const uint32_t weight = std::max(rate, early.weight);
     deliver_sample(*tap, weight, [&] {
       const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-      return Sample{.frame = early.frame.first(std::min({length, tap->spec.snap_length, kMaxSnapLength})),
-                    .wire_length = early.wire_length,
-                    .received_length = early.wire_length,
-                    .unix_nanoseconds = static_cast<uint64_t>(now.count()),
-                    .weight = weight,
-                    .in_port = early.in_port,
-                    .out_port = early.in_port,
-                    .verdict = early.verdict,
-                    .in_kernel = true,
-                    .decider = {early.stage, early.rule}};
+      return Sample{
+          .frame = early.frame.first(std::min({length, tap->spec.snap_length, kMaxSnapLength})),
+          .wire_length = early.wire_length,
+          .received_length = early.wire_length,
+          .unix_nanoseconds = static_cast<uint64_t>(now.count()),
+          .weight = weight,
+          .in_port = early.in_port,
+          .out_port = early.in_port,
+          .verdict = early.verdict,
+          .in_kernel = true,
+          .decider = {early.stage, early.rule},
+          .via = {early.monitor.stage, early.monitor.rule},
+          .would = early.monitor.treatment != nullptr ? verdict_word(early.monitor.treatment->verdict) : ""};
     });
   }
 }
@@ -216,7 +233,7 @@ void Sampler::offer(const EarlySample& early) {
 void Sampler::lose(uint64_t samples) {
   const std::lock_guard lock(mutex_);
   for (const std::shared_ptr<Tap>& tap : taps_) {
-    if (!tap->spec.takes(Verdict::Drop)) continue;
+    if (!tap->spec.takes(Verdict::Drop) && !tap->spec.takes(Verdict::Pass)) continue;
     const std::lock_guard tap_lock(tap->mutex);
     tap->lost.samples += samples;
     if (!tap->spec.names_rules() && !tap->filter) tap->lost.packets += samples * tap->one_in;

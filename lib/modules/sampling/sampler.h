@@ -1,7 +1,7 @@
 #pragma once
 
 #include "weir/modules/sampling/worker_sampler.h"
-#include "weir/packet/early_samples.h"
+#include "weir/pipeline/early_samples.h"
 
 namespace weir {
 
@@ -28,6 +28,8 @@ class Sampler final : public PolicyPart, public EarlySamples {
   uint64_t generation() const override { return generation_; }
   uint32_t one_in(std::string_view stage, std::string_view rule, Verdict verdict,
                   uint32_t own_rate) const override;
+  bool singles_out(std::string_view stage, std::string_view rule, uint32_t own_rate) const override;
+  bool is_listening() const override;
   void offer(const EarlySample& early) override;
   void lose(uint64_t samples) override;
 

@@ -97,8 +97,8 @@ class HostChecks {
   void check_pins() {
     if (intent_.run.on_exit == OnExit::Open) return;
     if (host_.place_for_pins) return add(Level::Ok, "pins", "a BPF file system is there for `on_exit`");
-    add(Level::Fail, "pins", "`on_exit` needs a BPF file system; mount it outside any `ip netns exec`",
-        command_to_mount_pins());
+    add(Level::Ok, "pins",
+        "there is no BPF file system, so `on_exit` attaches the program to the interface itself");
   }
 
   void check_trial() {

@@ -45,7 +45,7 @@ void examine_interface(PortFacts& port, const Link& link, std::span<const PortSp
   port.program = attached_program(link.index);
   if (port.program) port.program_link = find_link_id(link.index, port.program->id);
   try {
-    port.pinned = find_pin(link.index).has_value();
+    port.pinned = has_kept_program(link.index);
     port.weir_pid = Claim::holder(link.index);
   } catch (const Error&) {
     // The kernel is too old for weir, which has its own finding.

@@ -25,6 +25,7 @@ unsigned load_program() {
   const std::vector<std::string> ports = {"trial"};
   const HostFilter host({}, ports);
   const DropMaps drops(ports, {QueueSet()});
+  TcTracker().start(1);
   return XdpProgram(host, drops, {.in_bond = 1, .leaves_checksums = 1}).verified_instructions();
 }
 

@@ -1,126 +1,101 @@
-// Early drop: decides whether the plan in force drops a frame, and counts and samples those that it does.
+// Takes a frame through the stages of the plan in force: ahead of the workers, or in their place.
 #pragma once
 
-#include "drop_lookup.h"
-
-// Shared by all ports.
-struct {
-  __uint(type, BPF_MAP_TYPE_RINGBUF);
-  __uint(max_entries, WEIR_SAMPLE_RING_BYTES);
-} weir_samples SEC(".maps");
-
-// A packet reads it once, so that side, limit and exemptions belong together.
-static __always_inline __u64 read_switch(void) { return *(const volatile __u64*)&control.the_switch; }
-
-static __always_inline __u32 side_of(__u64 the_switch) { return the_switch >> WEIR_SWITCH_SIDE_SHIFT & 1; }
-
-static __always_inline __u32 has_exemption(const __u8* exemptions, __u32 kind, __u64 high, __u64 low) {
-  const __u32 bit = weir_exemption_bit(kind, high, low);
-  return exemptions[bit / 8] >> bit % 8 & 1;
-}
-
-// A field that the frame lacks is zero, which at worst exempts a packet needlessly.
-__noinline int weir_is_exempt(const struct frame* frame, __u64 the_switch) {
-  if (!frame) return 1;
-  const __u8* exemptions = control.exemptions[side_of(the_switch)];
-  const __u32 kinds = the_switch >> WEIR_SWITCH_EXEMPTIONS_SHIFT;
-  const bool ipv6 = frame->word[WEIR_WORD_TAG] & WEIR_TAG_IPV6;
-#pragma unroll
-  for (__u32 kind = 0; kind < WEIR_EXEMPTION_SRC_PORT; ++kind) {
-    if (!(kinds >> kind & 1)) continue;
-    const __u32* words = &frame->word[kind < WEIR_EXEMPTION_DST ? WEIR_WORD_SRC : WEIR_WORD_DST];
-    const __u32 prefix = weir_exemption_prefix(ipv6, kind % WEIR_EXEMPTION_LEVELS);
-    const __u64 high = ((__u64)words[0] << 32 | words[2]) & (prefix < 64 ? ~0ULL << (64 - prefix) : ~0ULL);
-    if (has_exemption(exemptions, kind, high, prefix > 64 ? (__u64)words[4] << 32 | words[6] : 0)) return 1;
-  }
-  const __u64 ports = frame->word[WEIR_WORD_PORTS];
-  if (kinds >> WEIR_EXEMPTION_SRC_PORT & 1 &&
-      has_exemption(exemptions, WEIR_EXEMPTION_SRC_PORT, ports >> 16 << 32, 0))
-    return 1;
-  return kinds >> WEIR_EXEMPTION_DST_PORT & 1 &&
-         has_exemption(exemptions, WEIR_EXEMPTION_DST_PORT, (ports & 0xffff) << 32, 0);
-}
-
-// A reservation must have a constant size.
-static __always_inline bool send_sample(struct xdp_md* ctx, const struct weir_sample* head, __u32 room) {
-  struct weir_sample* sample = bpf_ringbuf_reserve(&weir_samples, sizeof *sample + room, 0);
-  if (!sample) return false;
-  *sample = *head;
-  // Linux 6.1 learns no lower bound from a test for zero, so the size is bounded while it is one too small.
-  __u64 size = head->wire_length - 1ULL;
-  asm volatile("" : "+r"(size));
-  if (size > room - 1) size = room - 1;
-  asm volatile("" : "+r"(size));
-  size += 1;
-  sample->captured = bpf_xdp_load_bytes(ctx, 0, sample + 1, size) == 0 ? size : 0;
-  bpf_ringbuf_submit(sample, BPF_RB_NO_WAKEUP);
-  return true;
-}
-
-__noinline int weir_sample_drop(struct xdp_md* ctx, const struct frame* frame, union weir_page* page,
-                                __u32 side, __u32 slot) {
-  if (!frame || !page) return 0;
-  const __u32* rate = plan_part(page, side, page->plan.rates_at + slot * sizeof *rate, sizeof *rate);
-  const __u32 one_in = rate ? *(const volatile __u32*)rate : 0;
-  if (one_in == 0 || (__u64)bpf_get_prandom_u32() * one_in >> 32 != 0) return 0;
-  const struct weir_sample head = {.slot = slot,
-                                   .one_in = one_in,
-                                   .wire_length = frame->word[WEIR_WORD_LENGTH],
-                                   .port = frame->word[WEIR_WORD_IN_PORT],
-                                   .side = side};
-  if (head.wire_length <= WEIR_SHORT_SAMPLE ? send_sample(ctx, &head, WEIR_SHORT_SAMPLE)
-                                            : send_sample(ctx, &head, WEIR_LONG_SAMPLE)) {
-    return 0;
-  }
-  __sync_fetch_and_add(&control.lost_samples, 1);
-  return 0;
-}
-
-static __always_inline void add_packet(struct weir_traffic* traffic, __u32 length) {
-  traffic->packets += 1;
-  traffic->bytes += length;
-}
-
-// False, with nothing counted, if the plan was unloaded under this packet.
-__noinline int weir_count_drop(union weir_page* page, __u32 side, __u32 class_at, __u32 slot_at,
-                               __u32 length) {
-  if (!page) return 0;
-  struct weir_traffic* of_class = plan_part(page, side, class_at, sizeof *of_class);
-  struct weir_traffic* of_slot = plan_part(page, side, slot_at, sizeof *of_slot);
-  if (!of_class || !of_slot) return 0;
-  add_packet(of_class, length);
-  add_packet(of_slot, length);
-  return 1;
-}
-
-// The same, without a call if the counters are in the first page. `cell` stands for the queue class and the
-// group.
-static __always_inline bool count_drop(union weir_page* page, __u32 side, __u32 cell, __u32 slot,
-                                       __u32 length) {
-  const __u32 size = sizeof(struct weir_traffic);
-  const __u32 own = page->plan.counters_at + bpf_get_smp_processor_id() * page->plan.bytes_per_cpu;
-  const __u32 class_at = own + cell * size;
-  const __u32 slot_at = own + page->plan.slots_offset + slot * size;  // the later of the two
-  if (UNLIKELY(slot_at >= WEIR_PAGE_BYTES)) return weir_count_drop(page, side, class_at, slot_at, length);
-  add_packet(page_part(page, class_at, size), length);
-  add_packet(page_part(page, slot_at, size), length);
-  return true;
-}
+#include "changes.h"
+#include "connections.h"
+#include "count.h"
 
 // The verifier does not follow values in a caller's memory. In registers it would walk each pair of a group
 // and an earlier winner, which takes it past its limit.
 struct search {
-  __u32 groups;  // a bit for each one to look at
-  volatile __u32 best;
-  volatile __u32 winner;
+  __u64 groups;  // a bit for each one that is still to be looked at
+  __u32 limit;
+  __u32 best;
+  __u32 passed[WEIR_MAX_PASSED];  // the slots that the packet has gone on from
+  __u32 monitor;                  // as in weir_sample
+  __u32 one_in;                   // of the rule that decides
+  __u8 side;
+  __u8 held;  // no worker is there
+  __u8 winner;
+  __u8 action;
+  __u8 passed_count;
+  __u8 knows_state;
+  __u8 queue_class;
 };
 
-__noinline int weir_search_groups(const struct frame* frame, union weir_page* page, __u32 side,
-                                  struct search* search) {
+// Notes the packet's ct_state, or returns false if only a worker can know it.
+__noinline int weir_note_state(struct xdp_md* ctx, struct frame* frame, int held) {
+  void* table = connection_table();
+  const union weir_connections_value* first = table ? table_value(table, 0) : 0;
+  if (!frame || !first) return 0;
+  // A worker remembers a first fragment for those that follow.
+  if (frame->word[WEIR_WORD_TAG] & WEIR_TAG_FRAGMENT && !held) return 0;
+  struct reading reading = {};
+  const int shape = weir_read_connection(ctx, frame, &reading);
+  if (shape == SHAPE_UNUSUAL) return 0;
+  if (shape == SHAPE_UNTRACKED) return 1;
+  __u32 state = WEIR_CT_INVALID;
+  if (shape != SHAPE_INVALID) {
+    const bool is_error = shape == SHAPE_ERROR;
+    const __u64 hash = weir_tuple_hash(&reading.tuple, first->head.secret);
+    const __u32 entry = weir_find_connection(&reading.tuple, hash, first->head.bucket_mask);
+    state = entry ? weir_judge_member(&reading, entry, weir_tuple_mark(hash), is_error) : 0;
+    if (state == 0 && first->head.workers_track && !held) return 0;
+    if (state == 0) {
+      state = weir_state_of_stranger(reading.tuple.parts.kind, reading.segment.flags, is_error,
+                                     first->head.tcp_pickup);
+    }
+  }
+  frame->word[WEIR_WORD_NOTES] = WEIR_CT_TRACKED | state;
+  return 1;
+}
+
+static __always_inline bool learn_state(struct xdp_md* ctx, struct frame* frame, const union weir_page* page,
+                                        struct search* search) {
+  if (search->knows_state) return true;
+  search->knows_state = page->plan.tracking == WEIR_TRACKS_HOST && weir_note_state(ctx, frame, search->held);
+  return search->knows_state;
+}
+
+// Applies the best entry so far, which no later group can beat. Returns whether the packet goes on.
+__noinline int weir_follow_rule(union weir_page* page, struct search* search) {
+  if (!page || !search || search->best >= search->limit) return 0;
+  const __u32 slot = search->best / 2;
+  const volatile struct weir_rule* rule =
+      plan_part(page, search->side, page->plan.rules_at + slot * sizeof *rule, sizeof *rule);
+  if (!rule) return 0;
+  const __u8 action = search->held ? rule->held_action : rule->action;
+  if (action != WEIR_GO_ON) {
+    search->action = action;
+    search->one_in = rule->one_in;
+    return 0;
+  }
+  if (!search->held) {
+    const __u64 count = search->passed_count;
+    if (count >= WEIR_MAX_PASSED) return 0;
+    search->passed[count] = slot;
+    search->passed_count = count + 1;
+    if (rule->monitors) search->monitor = slot + 1;
+  }
+  search->groups &= ~0ULL << rule->next_group % WEIR_MAX_GROUPS;
+  search->best = search->limit;
+  return 1;
+}
+
+// Leaves `action` unknown if the packet gets past all entries below the limit. Returns true if it has come to
+// a stage that needs the packet's state, and can go on from there.
+__noinline int weir_search(const struct frame* frame, union weir_page* page, struct search* search) {
   if (!frame || !page || !search) return 0;
-  for (__u32 index = 0; index < WEIR_MAX_GROUPS && page->plan.groups[index].first < search->best; ++index) {
+  for (__u32 index = 0; index < WEIR_MAX_GROUPS; ++index) {
+    const struct weir_group* group = &page->plan.groups[index];
+    if (group->first >= search->best && (!weir_follow_rule(page, search) || group->first >= search->limit))
+      return 0;
     if (!(search->groups >> index & 1)) continue;
-    const __u32 rank = weir_group_rank(frame, page, side, &page->plan.groups[index]);
+    if (group->tracked && !search->knows_state) {
+      search->groups &= ~0ULL << index;
+      return 1;
+    }
+    const __u32 rank = weir_group_rank(frame, page, search->side, group);
     if (rank >= search->best) continue;
     search->best = rank;
     search->winner = index;
@@ -128,25 +103,91 @@ __noinline int weir_search_groups(const struct frame* frame, union weir_page* pa
   return 0;
 }
 
-// Whatever goes wrong, the answer is no, and nothing has been counted.
-static __always_inline bool drops_early(struct xdp_md* ctx, const struct frame* frame, __u64 the_switch) {
+static __always_inline void search_plan(struct xdp_md* ctx, struct frame* frame, union weir_page* page,
+                                        struct search* search) {
+  const __u32 port = frame->word[WEIR_WORD_IN_PORT] % WEIR_MAX_PORTS;
+  const __u8 queue_class = page->plan.class_of[port][ctx->rx_queue_index % WEIR_MAX_QUEUES];
+  search->queue_class = queue_class;
+  search->groups = page->plan.groups_of_class[queue_class];
+  search->best = search->limit;
+  if (!weir_search(frame, page, search)) return;
+  if (learn_state(ctx, frame, page, search)) {
+    weir_search(frame, page, search);
+  } else {
+    search->best = UNSURE;
+  }
+}
+
+__noinline int weir_count_passed(union weir_page* page, const struct search* search, __u32 length) {
+  if (!page || !search) return 0;
+  const __u32 own = own_counters(page);
+  for (__u32 i = 0; i < WEIR_MAX_PASSED && i < search->passed_count; ++i)
+    weir_count(page, search->side, slot_counter(page, own, search->passed[i]), length);
+  return 0;
+}
+
+__noinline int weir_take_sample(struct xdp_md* ctx, const struct frame* frame, const struct search* search) {
+  if (!frame || !search || (__u64)bpf_get_prandom_u32() * search->one_in >> 32 != 0) return 0;
+  const struct weir_sample head = {.slot = search->best / 2,
+                                   .monitor = search->monitor,
+                                   .one_in = search->one_in,
+                                   .wire_length = frame->word[WEIR_WORD_LENGTH],
+                                   .port = frame->word[WEIR_WORD_IN_PORT],
+                                   .side = search->side};
+  const bool sent = head.wire_length <= WEIR_SHORT_SAMPLE ? send_sample(ctx, &head, WEIR_SHORT_SAMPLE)
+                                                          : send_sample(ctx, &head, WEIR_LONG_SAMPLE);
+  if (!sent) __sync_fetch_and_add(&control.lost_samples, 1);
+  return 0;
+}
+
+// WEIR_DROP or WEIR_PASS, with the packet counted. Whatever goes wrong, it is WEIR_UNKNOWN, and nothing has
+// been counted. Without `may_pass`, so is what it would pass.
+static __always_inline enum weir_action decide(struct xdp_md* ctx, struct frame* frame, __u64 the_switch,
+                                               bool may_pass) {
   const __u32 side = side_of(the_switch);
   union weir_page* page = first_page(side);
-  const __u64 queue = ctx->rx_queue_index;
-  if (queue >= WEIR_MAX_QUEUES) return false;
-  const struct weir_plan* plan = &page->plan;
-  const __u32 queue_class = plan->class_of[frame->word[WEIR_WORD_IN_PORT] % WEIR_MAX_PORTS][queue];
+  struct search search = {.limit = the_switch, .side = side};
+  search_plan(ctx, frame, page, &search);
+  const enum weir_action action = search.action;
+  const bool passes = action == WEIR_PASS;
+  if (passes ? !may_pass : action != WEIR_DROP) return WEIR_UNKNOWN;
+  // A worker would translate it, if it is of a connection of the workers'.
+  if (passes && page->plan.tracking && !learn_state(ctx, frame, page, &search)) return WEIR_UNKNOWN;
+  if (is_touched(frame, page, the_switch, search.best, false)) return WEIR_UNKNOWN;
 
-  struct search search = {plan->groups_of_class[queue_class], the_switch, WEIR_MAX_GROUPS};
-  weir_search_groups(frame, page, side, &search);
-  const __u32 best = search.best;
-  const __u32 winner = search.winner;
-  if (winner == WEIR_MAX_GROUPS || best % 2 == 0) return false;
-  if (the_switch >> WEIR_SWITCH_EXEMPTIONS_SHIFT && weir_is_exempt(frame, the_switch)) return false;
+  const __u32 length = frame->word[WEIR_WORD_LENGTH];
+  const __u32 slot = search.best / 2;
+  if (!count_verdict(page, side, weir_cell(search.queue_class, search.winner, passes), slot, length))
+    return WEIR_UNKNOWN;
+  if (search.passed_count != 0) weir_count_passed(page, &search, length);
+  if (the_switch & WEIR_SWITCH_SAMPLING && search.one_in != 0) weir_take_sample(ctx, frame, &search);
+  return action;
+}
 
-  if (!count_drop(page, side, queue_class * WEIR_MAX_GROUPS + winner, best / 2,
-                  frame->word[WEIR_WORD_LENGTH]))
-    return false;
-  if (the_switch & WEIR_SWITCH_SAMPLING) weir_sample_drop(ctx, frame, page, side, best / 2);
-  return true;
+static __always_inline bool parse_afresh(struct xdp_md* ctx, struct frame* frame, __u32 port) {
+  const __u32 length = (long)ctx->data_end - (long)ctx->data;
+  __builtin_memset(frame, 0, sizeof *frame);
+  frame->end = length;
+  frame->word[WEIR_WORD_LENGTH] = length;
+  frame->word[WEIR_WORD_IN_PORT] = port;
+  return weir_parse(ctx, frame);
+}
+
+// Whether the host gets a packet that no worker takes. `lenient` is for `on_exit: keep`, which drops only
+// what the rules may drop.
+__noinline int weir_hold(struct xdp_md* ctx, __u32 port, int lenient) {
+  const __u64 the_switch = read_switch();
+  if (the_switch & WEIR_SWITCH_NO_PLAN) return lenient;
+  const __u32 side = side_of(the_switch);
+  union weir_page* page = first_page(side);
+  struct frame frame;
+  if (!parse_afresh(ctx, &frame, port)) return lenient || page->plan.passes_malformed;
+  const __u32 limit = *(const volatile __u32*)&page->plan.valid_end;
+  struct search search = {.limit = limit, .side = side, .held = 1};
+  search_plan(ctx, &frame, page, &search);
+  // Where a change may have forbidden it, a loss is better than a leak.
+  const bool is_stale = search.best >= limit && limit < page->plan.end;
+  if (is_stale || is_touched(&frame, page, the_switch, search.best, true)) return 0;
+  if (search.action == WEIR_UNKNOWN) return lenient || page->plan.passes_unknown;
+  return search.action == WEIR_PASS || (search.action == WEIR_SEND && lenient);
 }

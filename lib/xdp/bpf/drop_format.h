@@ -9,10 +9,12 @@
 #define WEIR_PAGE_BITS 21
 #define WEIR_PAGE_BYTES (1U << WEIR_PAGE_BITS)
 
-#define WEIR_MAX_GROUPS 24
-#define WEIR_MAX_QUEUE_CLASSES 256  // queue class 0 drops nothing
+#define WEIR_MAX_GROUPS 64          // with the one that marks the end
+#define WEIR_MAX_QUEUE_CLASSES 256  // queue class 0 decides nothing
 #define WEIR_MAX_PORTS 256
-#define WEIR_MAX_PLAN_TESTS 1024
+#define WEIR_MAX_PLAN_TESTS 4096
+#define WEIR_MAX_PENDING 32
+#define WEIR_MAX_PASSED 8  // rules that a packet may go on from
 #define WEIR_MAX_MATCH_TESTS 96
 #define WEIR_NO_RANK 0xffffffffU
 
@@ -72,6 +74,7 @@ struct weir_group {
   __u32 first;  // WEIR_NO_RANK behind the last group
   __u32 start;  // of its match among the tests
   __u32 key;
+  __u32 tracked;  // its stage sees the state of connections
   struct weir_table narrow;
   struct weir_table wide;
 };
@@ -79,23 +82,61 @@ struct weir_group {
 // A queue class's first group again, if it tests only an address, so that shortcut.h finds it at once.
 struct weir_list {
   __u32 key;   // WEIR_KEY_NONE if there is no such group
-  __u32 cell;  // of its counter: queue class * WEIR_MAX_GROUPS + group
+  __u32 cell;  // of its counter: weir_cell()
   __u32 rest;  // the lowest rank in the queue class's other groups
   struct weir_table narrow;
   struct weir_table wide;
   __u32 unused[3];
 };
 
+enum weir_action {
+  WEIR_UNKNOWN,  // only a worker could tell
+  WEIR_DROP,
+  WEIR_PASS,
+  WEIR_GO_ON,
+  WEIR_SEND  // it is not for this host, and only a worker can send it
+};
+
+// What to do with the packets of a slot. A rank is twice the slot, plus one if `action` is WEIR_DROP.
+struct weir_rule {
+  __u32 one_in;  // of its packets is sampled; 0 for none
+  __u8 action;
+  __u8 held_action;  // while no worker is there
+  __u8 next_group;   // where WEIR_GO_ON leads
+  __u8 monitors;
+};
+
+// A rule that has come or gone since the plan was made.
+struct weir_pending {
+  __u32 start;     // of its match among the tests
+  __u32 rank;      // the entries before this one are still right
+  __u32 tightens;  // it may forbid what the plan passes
+};
+
+enum weir_tracking { WEIR_TRACKS_NOTHING, WEIR_TRACKS_HOST, WEIR_TRACKS_IN_WORKERS };
+
+// The place of the counter for what a queue class's group has dropped (0) or passed (1).
+static inline __u32 weir_cell(__u32 queue_class, __u32 group, __u32 passed) {
+  return (queue_class * WEIR_MAX_GROUPS + group) * 2 + passed;
+}
+
 struct weir_plan {
-  // Each CPU has a weir_traffic for each group of each queue class, and then one for each slot.
+  // Each CPU has a weir_traffic for each cell, and then one for each slot.
   __u32 counters_at;
   __u32 bytes_per_cpu;
   __u32 slots_offset;
-  __u32 rates_at;  // for each slot, one in how many of its packets is sampled
-  __u32 unused[12];
+  __u32 rules_at;
+  __u32 end;        // behind the last rank
+  __u32 valid_end;  // the entries from this rank on are stale
+  __u32 pending_count;
+  __u32 tracking;
+  __u32 passes_unknown;  // `default` is `pass`
+  __u32 passes_malformed;
+  __u32 unused[6];
   struct weir_list lists[WEIR_MAX_QUEUE_CLASSES];
-  __u32 groups_of_class[WEIR_MAX_QUEUE_CLASSES];
+  __u64 groups_of_class[WEIR_MAX_QUEUE_CLASSES];
   struct weir_group groups[WEIR_MAX_GROUPS];
+  struct weir_pending pending[WEIR_MAX_PENDING];
   struct weir_test tests[WEIR_MAX_PLAN_TESTS];
   __u8 class_of[WEIR_MAX_PORTS][WEIR_MAX_QUEUES];
 };
@@ -105,7 +146,7 @@ union weir_page {
   __u8 bytes[WEIR_PAGE_BYTES];
 };
 
-// An exemption keeps a plan from dropping the packets of an address prefix or a port, because a rule for them
+// An exemption keeps a plan from deciding the packets of an address prefix or a port, because a rule for them
 // has changed since the plan was made. It is a bit in a Bloom filter. Its kind is the field plus a level,
 // which gives the prefix's length.
 enum weir_exemption {
@@ -126,14 +167,17 @@ static inline __u32 weir_exemption_bit(__u32 kind, __u64 high, __u64 low) {
   return weir_wide_hash(low + kind, high) >> (32 - WEIR_EXEMPTION_BITS);
 }
 
-// The low half of the switch is the rank from which entries are out of force.
+// The low half of the switch is the rank from which packets are left to the workers.
 #define WEIR_SWITCH_SIDE_SHIFT 32
 #define WEIR_SWITCH_SAMPLING (1ULL << 33)
+#define WEIR_SWITCH_PENDING (1ULL << 34)
+#define WEIR_SWITCH_NO_PLAN (1ULL << 35)
 #define WEIR_SWITCH_EXEMPTIONS_SHIFT 40  // a bit for each kind that has any
 
 struct weir_control {
   __u64 the_switch;
-  __u64 unused[7];
+  __u64 lease_end;  // on the monotonic clock; the daemon has hung if it has passed
+  __u64 unused[6];
   __u64 lost_samples;
   __u64 more_unused[7];
   __u8 exemptions[2][1 << (WEIR_EXEMPTION_BITS - 3)];
@@ -141,12 +185,13 @@ struct weir_control {
 };
 
 #define WEIR_SAMPLE_RING_BYTES (4 << 20)
-#define WEIR_SHORT_SAMPLE 232
+#define WEIR_SHORT_SAMPLE 228
 #define WEIR_LONG_SAMPLE 3584
 
 // `captured` bytes of the frame follow.
 struct weir_sample {
   __u32 slot;
+  __u32 monitor;  // the slot of the last monitoring rule that the packet met, plus one
   __u32 one_in;
   __u16 wire_length;
   __u16 captured;

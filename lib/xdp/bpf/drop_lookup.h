@@ -52,7 +52,7 @@ static __always_inline void* plan_part(union weir_page* page, __u32 side, __u32 
   return page_part(page, at, size);
 }
 
-// The rank of a guard that comes before all else: user space decides.
+// The rank of slot 0, which comes before all else and is always WEIR_UNKNOWN.
 #define UNSURE 0
 
 __noinline int weir_meets(const struct frame* frame, const union weir_page* page, __u32 next) {

@@ -20,7 +20,7 @@ struct {
   __uint(max_entries, WEIR_FLOW_RING_BYTES);
 } weir_misses SEC(".maps");
 
-#define FLOW_MISS (-1)
+#define UNDECIDED (-1)  // in place of an XDP action
 #define TCP_FIN_SYN_RST 0x07
 #define MACS_SIZE 12
 #define TAG_SIZE 4
@@ -177,22 +177,22 @@ __noinline int weir_is_unfinished(struct xdp_md* ctx, const struct weir_flow_key
 static __always_inline int apply_flow(struct xdp_md* ctx, const struct weir_flow_table* table,
                                       struct weir_flow* flow, __u32 length) {
   // A lease that has ended wraps round. One from another clock, in a time namespace, is refused too.
-  if (table->lease_end - bpf_ktime_get_coarse_ns() > WEIR_LONGEST_LEASE) return FLOW_MISS;
+  if (table->lease_end - bpf_ktime_get_coarse_ns() > WEIR_LONGEST_LEASE) return UNDECIDED;
   const struct weir_flow_decision* decision = &flow->decision;
   const struct weir_flow_exit* exit = &table->exits[decision->exit];
   const __u32 action = decision->action;
   if (action >= XDP_TX) {
     // The kernel allows for one tag beside the MTU. The workers send or count what is longer.
     const __u32 link_size = ETH_HLEN + (decision->after.tags[0] != 0 ? TAG_SIZE : 0);
-    if (length + decision->growth > exit->mtu + link_size) return FLOW_MISS;
-    if (action == XDP_REDIRECT && bpf_get_smp_processor_id() >= exit->cpus) return FLOW_MISS;
+    if (length + decision->growth > exit->mtu + link_size) return UNDECIDED;
+    if (action == XDP_REDIRECT && bpf_get_smp_processor_id() >= exit->cpus) return UNDECIDED;
   }
   if (settings.leaves_checksums && (action >= XDP_TX || decision->rewrites) &&
       weir_is_unfinished(ctx, &flow->key)) {
-    return FLOW_MISS;
+    return UNDECIDED;
   }
   if (decision->rewrites) {
-    if (decision->growth != 0 && bpf_xdp_adjust_head(ctx, -decision->growth) != 0) return FLOW_MISS;
+    if (decision->growth != 0 && bpf_xdp_adjust_head(ctx, -decision->growth) != 0) return UNDECIDED;
     weir_rewrite_flow(ctx, decision);
   }
   // In generic mode several CPUs may serve one queue.
@@ -203,11 +203,11 @@ static __always_inline int apply_flow(struct xdp_md* ctx, const struct weir_flow
 
 __noinline int weir_follow_flow(struct xdp_md* ctx, struct weir_flow_table* table, __u64 state, __u32 port) {
   struct weir_flow_key key = {.port = port};
-  if (!table || !read_flow(ctx, &key)) return FLOW_MISS;
+  if (!table || !read_flow(ctx, &key)) return UNDECIDED;
   const __u32 length = key.length;
   weir_flow_narrow(&key, state);
   struct weir_flow* flow = find_flow(table, &key, state);
-  return flow ? apply_flow(ctx, table, flow, length) : FLOW_MISS;
+  return flow ? apply_flow(ctx, table, flow, length) : UNDECIDED;
 }
 
 __noinline int weir_sample_miss(struct xdp_md* ctx, __u32 port) {
@@ -216,14 +216,14 @@ __noinline int weir_sample_miss(struct xdp_md* ctx, __u32 port) {
   return 0;
 }
 
-// An XDP action, or FLOW_MISS. An empty table costs a subtraction.
+// An XDP action, or UNDECIDED. An empty table costs a subtraction.
 static __always_inline int flow_action(struct xdp_md* ctx, __u32 port) {
   const __u32 zero = 0;
   struct weir_flow_table* table = bpf_map_lookup_elem(&weir_flows, &zero);
-  if (!table) return FLOW_MISS;
+  if (!table) return UNDECIDED;
   const __u64 state = *(const volatile __u64*)&table->state;
-  const int action = state != 0 ? weir_follow_flow(ctx, table, state, port) : FLOW_MISS;
-  if (action != FLOW_MISS) return action;
+  const int action = state != 0 ? weir_follow_flow(ctx, table, state, port) : UNDECIDED;
+  if (action != UNDECIDED) return action;
   __u32* countdown = &table->countdowns[(port * 64 + ctx->rx_queue_index) % WEIR_COUNTDOWNS].left;
   const __u32 step = table->sample_step;
   if (*countdown >= step) {
@@ -232,5 +232,5 @@ static __always_inline int flow_action(struct xdp_md* ctx, __u32 port) {
     *countdown = bpf_get_prandom_u32() % WEIR_COUNTDOWN_RANGE;
     weir_sample_miss(ctx, port);
   }
-  return FLOW_MISS;
+  return UNDECIDED;
 }

@@ -14,6 +14,12 @@
 
 #define LONGEST_PLAIN_FRAME 1522
 
+#ifdef WEIR_IN_TC
+#define weir_context struct __sk_buff
+#else
+#define weir_context struct xdp_md
+#endif
+
 struct frame {
   __u32 word[WEIR_WORDS];
   // Kept in memory, whose values the verifier does not follow. It would otherwise walk each mix of headers.
@@ -29,7 +35,7 @@ static __always_inline bool has(const struct frame* frame, __u32 size) {
 }
 
 // The next `size` bytes, or null if the frame ends first.
-static __always_inline const __u8* peek(const struct xdp_md* ctx, const struct frame* frame, __u32 size) {
+static __always_inline const __u8* peek(const weir_context* ctx, const struct frame* frame, __u32 size) {
   if (!has(frame, size)) return 0;
   // No header starts this far in, so the mask only tells the verifier so.
   const __u8* bytes = (const __u8*)(long)ctx->data + (frame->at & 0x7fff);
@@ -58,7 +64,7 @@ static __always_inline __u32 ip_length_bits(const struct frame* frame) {
 // `flags` is the half word at offset 6 of an IPv4 header.
 static __always_inline __u32 dont_fragment_bit(__u32 flags) { return flags << 6 & WEIR_IP_DONT_FRAGMENT; }
 
-static __always_inline bool parse_transport(const struct xdp_md* ctx, struct frame* frame,
+static __always_inline bool parse_transport(const weir_context* ctx, struct frame* frame,
                                             __u32 icmp_protocol) {
   const __u32 protocol = frame->word[WEIR_WORD_TAG] & 0xff;
   const __u8* header;
@@ -82,7 +88,7 @@ static __always_inline bool parse_transport(const struct xdp_md* ctx, struct fra
   return true;
 }
 
-static __always_inline bool parse_ipv4(const struct xdp_md* ctx, struct frame* frame) {
+static __always_inline bool parse_ipv4(const weir_context* ctx, struct frame* frame) {
   const __u8* header = peek(ctx, frame, 20);
   if (!header || header[0] >> 4 != 4) return false;
   const __u32 header_size = (header[0] & 0xf) * 4;
@@ -111,7 +117,7 @@ static __always_inline bool is_extension_header(__u32 protocol) {
          protocol == IPPROTO_DSTOPTS || protocol == IPPROTO_AH;
 }
 
-static __always_inline bool parse_ipv6(const struct xdp_md* ctx, struct frame* frame) {
+static __always_inline bool parse_ipv6(const weir_context* ctx, struct frame* frame) {
   const __u8* header = peek(ctx, frame, 40);
   if (!header || header[0] >> 4 != 6) return false;
   const __u32 payload = be16(header + 4);
@@ -149,7 +155,7 @@ static __always_inline bool parse_ipv6(const struct xdp_md* ctx, struct frame* f
   return parse_transport(ctx, frame, IPPROTO_ICMPV6);
 }
 
-static __always_inline bool parse_arp(const struct xdp_md* ctx, struct frame* frame) {
+static __always_inline bool parse_arp(const weir_context* ctx, struct frame* frame) {
   const __u8* header = peek(ctx, frame, 8);
   if (!header) return false;
   const __u32 hardware = be16(header);
@@ -169,7 +175,7 @@ static __always_inline bool is_vlan_type(__u32 type) {
 
 // Fills a frame that is zero but for its length, end and port. Returns 0 if it is malformed. Being global,
 // this is verified once and apart from its caller.
-__noinline int weir_parse(struct xdp_md* ctx, struct frame* frame) {
+__noinline int weir_parse(weir_context* ctx, struct frame* frame) {
   if (!frame) return 0;
   const __u8* header = peek(ctx, frame, ETH_HLEN);
   if (!header) return 0;

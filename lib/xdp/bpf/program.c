@@ -1,5 +1,5 @@
-// weir's XDP program: `host` traffic goes to the kernel, what the drop plan names is dropped, busy flows
-// follow the flow table, and the rest goes to the queue's AF_XDP socket.
+// weir's XDP program: `host` traffic goes to the kernel, the plan passes or drops what it can, busy flows
+// follow the flow table, and the rest goes to a worker. If none is there, `on_exit` decides.
 //
 // libxdp, inside DPDK's driver, adopts a program instead of attaching its own if it is named xsk_def_prog,
 // has a map xsks_map, and declares xsk_prog_version.
@@ -45,13 +45,13 @@ struct {
   __uint(max_entries, WEIR_MAX_QUEUES);
 } weir_taps SEC(".maps");
 
-// By queue: not zero if `on_exit: closed` applies to it.
+// By queue: a weir_on_exit, and WEIR_QUEUE_HUNG.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __type(key, __u32);
   __type(value, __u32);
   __uint(max_entries, WEIR_MAX_QUEUES);
-} weir_closed SEC(".maps");
+} weir_queues SEC(".maps");
 
 struct walk {
   struct frame frame;
@@ -82,10 +82,10 @@ static __always_inline bool is_host(struct walk* walk, const struct weir_host_ta
   return walk->next == WEIR_MET;
 }
 
-static __always_inline int pass_counted(__u32 counter, __u32 length) {
+static __always_inline int counted(int action, __u32 counter, __u32 length) {
   struct weir_traffic* traffic = bpf_map_lookup_elem(&weir_counters, &counter);
   if (traffic) add_packet(traffic, length);
-  return XDP_PASS;
+  return action;
 }
 
 // A frame that stands for several has another length than they have, so only a worker can judge it.
@@ -95,13 +95,35 @@ static __always_inline bool may_be_merged(const struct xdp_md* ctx, __u32 length
   return bpf_map_lookup_elem(&weir_taps, &queue) != 0;
 }
 
-static __always_inline int to_workers(struct xdp_md* ctx, __u32 length) {
-  if (bpf_redirect_map(&xsks_map, ctx->rx_queue_index, XDP_PASS) == XDP_REDIRECT) return XDP_REDIRECT;
+static __always_inline __u32 queue_state(const struct xdp_md* ctx) {
   const __u32 queue = ctx->rx_queue_index % WEIR_MAX_QUEUES;
-  if (bpf_redirect_map(&weir_taps, queue, XDP_PASS) == XDP_REDIRECT) return XDP_REDIRECT;
-  // Any other queue is left to the kernel, as it was before weir started, unless it is closed.
-  const __u32* closed = bpf_map_lookup_elem(&weir_closed, &queue);
-  return closed && *closed ? XDP_DROP : pass_counted(WEIR_COUNT_UNFILTERED, length);
+  const __u32* state = bpf_map_lookup_elem(&weir_queues, &queue);
+  return state ? *state : WEIR_EXIT_OPEN;
+}
+
+// True if there is a socket or a TAP, and XDP_REDIRECT now leads there.
+static __always_inline bool aim_at_worker(const struct xdp_md* ctx) {
+  return bpf_redirect_map(&xsks_map, ctx->rx_queue_index, XDP_PASS) == XDP_REDIRECT ||
+         bpf_redirect_map(&weir_taps, ctx->rx_queue_index % WEIR_MAX_QUEUES, XDP_PASS) == XDP_REDIRECT;
+}
+
+static __always_inline bool may_pass(const struct xdp_md* ctx) {
+  const __u32 queue = ctx->rx_queue_index % WEIR_MAX_QUEUES;
+  return (queue_state(ctx) & 0xff) != WEIR_EXIT_CLOSED || bpf_map_lookup_elem(&xsks_map, &queue) ||
+         bpf_map_lookup_elem(&weir_taps, &queue);
+}
+
+static __always_inline int to_workers(struct xdp_md* ctx, __u32 length) {
+  const __u32 state = queue_state(ctx);
+  const __u32 on_exit = state & 0xff;
+  const bool hung =
+      on_exit == WEIR_EXIT_HOLD && (state & WEIR_QUEUE_HUNG || bpf_ktime_get_coarse_ns() > control.lease_end);
+  if (!hung && aim_at_worker(ctx)) return XDP_REDIRECT;
+  if (on_exit == WEIR_EXIT_OPEN) return counted(XDP_PASS, WEIR_COUNT_UNFILTERED, length);
+  if (on_exit != WEIR_EXIT_CLOSED && weir_hold(ctx, settings.port, on_exit == WEIR_EXIT_KEEP))
+    return counted(XDP_PASS, WEIR_COUNT_HELD_PASSED, length);
+  // A worker that has hung may yet wake up.
+  return hung && aim_at_worker(ctx) ? XDP_REDIRECT : counted(XDP_DROP, WEIR_COUNT_HELD_DROPPED, length);
 }
 
 static __always_inline bool is_lacp(const struct xdp_md* ctx) {
@@ -109,29 +131,30 @@ static __always_inline bool is_lacp(const struct xdp_md* ctx) {
   return frame + ETH_HLEN <= (const __u8*)(long)ctx->data_end && be16(frame + 12) == ETH_P_SLOW;
 }
 
+// The long way. A chain of calls has 512 bytes of stack in all, so this keeps its share from the other paths.
+__noinline int weir_judge(struct xdp_md* ctx, const struct weir_host_table* host, __u64 the_switch) {
+  struct walk walk;
+  // A malformed frame is for user space to judge and count.
+  if (!parse_afresh(ctx, &walk.frame, settings.port)) return UNDECIDED;
+  if (host && is_host(&walk, host))
+    return counted(XDP_PASS, WEIR_COUNT_HOST, walk.frame.word[WEIR_WORD_LENGTH]);
+  if ((__u32)the_switch == 0) return UNDECIDED;
+  const enum weir_action action = decide(ctx, &walk.frame, the_switch, may_pass(ctx));
+  return action == WEIR_UNKNOWN ? UNDECIDED : action == WEIR_PASS ? XDP_PASS : XDP_DROP;
+}
+
 SEC("xdp")
 int xsk_def_prog(struct xdp_md* ctx) {
-  const __u32 port_index = settings.port;
   const __u32 length = (long)ctx->data_end - (long)ctx->data;
+  if (settings.in_bond && is_lacp(ctx)) return counted(XDP_PASS, WEIR_COUNT_HOST, length);
   const struct weir_host_table* host = host_table();
-  if (settings.in_bond && is_lacp(ctx)) return pass_counted(WEIR_COUNT_HOST, length);
   const bool merged = may_be_merged(ctx, length);
   const __u64 the_switch = merged ? 0 : read_switch();
-  const bool may_drop = (__u32)the_switch != 0;
-  const enum shortcut shortcut =
-      host || may_drop ? try_shortcut(ctx, port_index, the_switch, host, length) : SHORTCUT_TO_SOCKET;
+  const enum shortcut shortcut = host || (__u32)the_switch != 0
+                                     ? try_shortcut(ctx, settings.port, the_switch, host, length)
+                                     : SHORTCUT_TO_SOCKET;
   if (shortcut == SHORTCUT_DROPPED) return XDP_DROP;
-  if (shortcut == SHORTCUT_UNSURE) {
-    struct walk walk = {};
-    walk.frame.end = length;
-    walk.frame.word[WEIR_WORD_LENGTH] = length;
-    walk.frame.word[WEIR_WORD_IN_PORT] = port_index;
-    // A malformed frame is for user space to judge and count.
-    if (weir_parse(ctx, &walk.frame)) {
-      if (host && is_host(&walk, host)) return pass_counted(WEIR_COUNT_HOST, length);
-      if (may_drop && drops_early(ctx, &walk.frame, the_switch)) return XDP_DROP;
-    }
-  }
-  const int action = merged ? FLOW_MISS : flow_action(ctx, port_index);
-  return action != FLOW_MISS ? action : to_workers(ctx, length);
+  int action = shortcut == SHORTCUT_UNSURE ? weir_judge(ctx, host, the_switch) : UNDECIDED;
+  if (action == UNDECIDED && !merged) action = flow_action(ctx, settings.port);
+  return action != UNDECIDED ? action : to_workers(ctx, length);
 }

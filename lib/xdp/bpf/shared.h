@@ -20,6 +20,9 @@ enum weir_word {
   WEIR_WORD_IN_PORT,
   WEIR_WORD_LENGTH,
   WEIR_WORD_IP_MORE,
+  WEIR_WORD_MARK,  // this and the next stay zero, since XDP runs no action that sets them
+  WEIR_WORD_TUNNEL_KEY,
+  WEIR_WORD_NOTES,
   WEIR_WORDS
 };
 
@@ -68,7 +71,17 @@ struct weir_host_table {
   struct weir_test tests[WEIR_MAX_TESTS];
 };
 
-enum weir_counter { WEIR_COUNT_HOST, WEIR_COUNT_UNFILTERED, WEIR_COUNTERS };
+enum weir_counter {
+  WEIR_COUNT_HOST,
+  WEIR_COUNT_UNFILTERED,
+  WEIR_COUNT_HELD_PASSED,  // in place of a worker
+  WEIR_COUNT_HELD_DROPPED,
+  WEIR_COUNTERS
+};
+
+// What becomes of a queue's packets that no worker takes: one of these, as in OnExit, and perhaps the flag.
+enum weir_on_exit { WEIR_EXIT_OPEN, WEIR_EXIT_CLOSED, WEIR_EXIT_KEEP, WEIR_EXIT_HOLD };
+#define WEIR_QUEUE_HUNG 0x100
 
 struct weir_traffic {
   __u64 packets;

@@ -40,10 +40,10 @@ static __always_inline enum shortcut drop_listed(const struct xdp_md* ctx, __u32
     rank = narrow_rank(page, side, &list->narrow, be32(list->key == WEIR_KEY_SRC ? ip + 12 : ip + 16));
   }
   if (UNLIKELY(rank >= limit)) return list->rest < limit ? SHORTCUT_UNSURE : SHORTCUT_TO_SOCKET;
-  // Exemptions and samples need the whole key.
+  // Changes and samples need the whole key.
   if (UNLIKELY(rank > list->rest || the_switch >> WEIR_SWITCH_SIDE_SHIFT > 1)) return SHORTCUT_UNSURE;
-  if (UNLIKELY(rank % 2 == 0)) return SHORTCUT_TO_SOCKET;
-  return count_drop(page, side, list->cell, rank / 2, length) ? SHORTCUT_DROPPED : SHORTCUT_TO_SOCKET;
+  if (UNLIKELY(rank % 2 == 0)) return SHORTCUT_UNSURE;
+  return count_verdict(page, side, list->cell, rank / 2, length) ? SHORTCUT_DROPPED : SHORTCUT_TO_SOCKET;
 }
 
 // Takes only frames that weir_parse finds well formed, without tags, options, extensions or fragments.

@@ -45,12 +45,14 @@ class FlowTable final : public Offload {
   void connections_flushed() noexcept override;
   void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept override;
   void stage_left(const RuleTable& table) noexcept override;
+  void committed() noexcept override { early_drop_.committed(); }
   std::chrono::milliseconds maintain() noexcept override;
 
   Traffic rule_traffic(const RuleTable& table, RuleId id) const override;
   Traffic stage_traffic(const RuleTable& table) const override;
   void add_totals(PolicyTotals& totals) const override;
-  std::optional<Placement> placement(size_t stage, RuleId id) const override;
+  Placement placement(size_t stage, RuleId id) const override { return early_drop_.placement(stage, id); }
+  void forecast(const PlacementVisitor& visit) const override { early_drop_.forecast(visit); }
   bool is_settled() const override { return early_drop_.is_settled(); }
   std::optional<FlowReport> flow_report() const override;
 

@@ -51,10 +51,6 @@ void FlowTable::add_totals(PolicyTotals& totals) const {
   counters_.add_totals(totals);
 }
 
-std::optional<Placement> FlowTable::placement(size_t stage, RuleId id) const {
-  return early_drop_.placement(stage, id);
-}
-
 std::optional<FlowReport> FlowTable::flow_report() const {
   FlowReport report = report_;
   report.active = is_active();

@@ -99,7 +99,7 @@ Fit Grouping::add(const FieldTerms* key, DropRank rank, bool may_open_group) {
                    [&](const DropGroup& known) { return known.key == field && known.match == shared_; });
   if (group == groups_.end()) {
     // A third is kept for groups of a key alone, which can take in any number of wider entries.
-    const size_t most = shared_.empty() ? limits_.groups : limits_.groups * 2 / 3;
+    const size_t most = shared_.empty() ? limits_.groups + spare_groups_ : limits_.groups * 2 / 3;
     if (!may_open_group || groups_.size() >= most || tests_ + shared_tests_ > limits_.tests)
       return Fit::TooManyShapes;
     tests_ += shared_tests_;

@@ -15,8 +15,11 @@ class Grouping {
   Grouping(std::vector<DropGroup>& groups, const DropLimits& limits, const sets::Catalog& sets)
       : groups_(groups), limits_(limits), sets_(sets) {}
 
-  // Later entries share no group with earlier ones.
-  void begin_stage() { first_of_stage_ = groups_.size(); }
+  // Later entries share no group with earlier ones. `default` always gets the one group that it needs.
+  void begin_stage(bool is_default) {
+    first_of_stage_ = groups_.size();
+    spare_groups_ = is_default ? 1 : 0;
+  }
 
   // Takes the match for the calls below, whose ranks must not fall.
   void read(ByteView match);
@@ -48,6 +51,7 @@ class Grouping {
   const DropLimits limits_;
   const sets::Catalog& sets_;
   size_t first_of_stage_ = 0;
+  size_t spare_groups_ = 0;
   size_t tests_ = 0;
   size_t spans_ = 0;
   std::map<const sets::AddressSet*, size_t> set_costs_;

@@ -5,9 +5,16 @@
 #include "weir/pipeline/rule_table.h"
 
 namespace weir::tier {
+namespace {
+
+Verdict verdict_of(const Slot& slot) {
+  return slot.effect.action == XdpAction::Pass ? Verdict::Pass : Verdict::Drop;
+}
+
+}  // namespace
 
 PlanVersion::PlanVersion(const Policy& policy, const PolicyCopy& copy, unsigned side)
-    : side_(side), stale_from_{copy.stages.size() + 1} {
+    : side_(side), beside_workers_(policy.layout().early_drop), stale_from_{copy.stages.size() + 1} {
   for (const StageCopy& stage : copy.stages) {
     const RuleTable* const table = &policy.table(stages_.size());
     places_.emplace(table, stages_.size());
@@ -19,9 +26,39 @@ PlanVersion::PlanVersion(const Policy& policy, const PolicyCopy& copy, unsigned 
 void PlanVersion::fill(RuleMapping mapping, std::unique_ptr<LoadedDrops> loaded) {
   mapping_ = std::move(mapping);
   loaded_ = std::move(loaded);
-  filled_ = true;
-  limit_ = mapping_.rank_at(stale_from_);
+  valid_end_ = mapping_.end();
+  invalidate(mapping_.rank_at(stale_from_));
   for (const std::string& name : std::exchange(stale_sets_, {})) mark_set_stale(name);
+  for (const PendingChange& change : pending_) load_pending(change);
+}
+
+Enforcement PlanVersion::enforcement() const {
+  return {side_, beside_workers_ ? std::min(valid_end_, mapping_.deciding_end) : 0, sampling_,
+          !pending_.empty()};
+}
+
+void PlanVersion::invalidate(DropRank from) noexcept {
+  if (from < valid_end_) loaded_->invalidate(valid_end_ = from);
+}
+
+void PlanVersion::add_pending(const PendingChange& change) noexcept {
+  try {
+    pending_.push_back(change);
+  } catch (const std::bad_alloc&) {
+    return mark_stale({});
+  }
+  if (loaded_) load_pending(change);
+}
+
+void PlanVersion::load_pending(const PendingChange& change) noexcept {
+  const auto set = mapping_.set_ranks.find(change.set);
+  if (!change.set.empty() && set == mapping_.set_ranks.end()) return;
+  const DropRank from = change.set.empty() ? mapping_.rank_at(change.position) : set->second;
+  try {
+    loaded_->add_pending(change.match, from, change.tightens);
+  } catch (const std::exception&) {
+    invalidate(from);
+  }
 }
 
 std::optional<size_t> PlanVersion::find_stage(const RuleTable& table) const {
@@ -34,26 +71,26 @@ bool PlanVersion::has_left(size_t stage, RuleId id) const {
 }
 
 uint32_t PlanVersion::slot_of(size_t stage, RuleId id) const {
-  return !filled_ || has_left(stage, id) ? kUnplanned : mapping_.stages[stage].slot_of_rule[id];
+  return !loaded_ || has_left(stage, id) ? kUnplanned : mapping_.stages[stage].slot_of_rule[id];
 }
 
 void PlanVersion::mark_stale(RulePosition from) noexcept {
   if (from >= stale_from_) return;
   stale_from_ = from;
-  limit_ = std::min(limit_, mapping_.rank_at(from));
+  invalidate(mapping_.rank_at(from));
 }
 
 bool PlanVersion::may_depend_on_set(std::string_view name) const {
-  if (!filled_) return !is_void();
+  if (!loaded_) return !is_void();
   const auto first = mapping_.set_ranks.find(name);
-  return first != mapping_.set_ranks.end() && first->second < limit_;
+  return first != mapping_.set_ranks.end() && first->second < valid_end_;
 }
 
 void PlanVersion::mark_set_stale(const std::string& name) noexcept {
   if (const auto first = mapping_.set_ranks.find(name); first != mapping_.set_ranks.end())
-    limit_ = std::min(limit_, first->second);
+    invalidate(first->second);
   try {
-    if (!filled_) stale_sets_.insert(name);
+    if (!loaded_) stale_sets_.insert(name);
   } catch (const std::bad_alloc&) {
     mark_stale({});
   }
@@ -77,13 +114,13 @@ void PlanVersion::stage_left(const RuleTable& table) noexcept {
 
 Traffic PlanVersion::rule_traffic(size_t stage, RuleId id) const {
   const uint32_t slot = slot_of(stage, id);
-  return slot < kUnplanned ? loaded_->dropped_by(slot) : Traffic();
+  return slot < kUnplanned ? loaded_->counted_by(slot) : Traffic();
 }
 
-Traffic PlanVersion::sum_groups(size_t queue_class, size_t from_stage) const {
+Traffic PlanVersion::sum_groups(size_t queue_class, size_t from_stage, bool passed) const {
   Traffic sum;
   for (size_t group = 0; group < mapping_.stage_of_group.size(); ++group) {
-    if (mapping_.stage_of_group[group] >= from_stage) sum += loaded_->dropped_in(queue_class, group);
+    if (mapping_.stage_of_group[group] >= from_stage) sum += loaded_->decided_in(queue_class, group, passed);
   }
   return sum;
 }
@@ -91,22 +128,29 @@ Traffic PlanVersion::sum_groups(size_t queue_class, size_t from_stage) const {
 Traffic PlanVersion::entered(size_t stage) const {
   Traffic sum;
   if (!loaded_) return sum;
-  for (const size_t queue_class : mapping_.stages[stage].queue_classes) sum += sum_groups(queue_class, stage);
+  // Read first, since the program counts these last.
+  Traffic jumped;
+  for (const uint32_t slot : mapping_.stages[stage].jumps_over) jumped += loaded_->counted_by(slot);
+  for (const size_t queue_class : mapping_.stages[stage].queue_classes) {
+    for (const bool passed : {false, true}) sum += sum_groups(queue_class, stage, passed);
+  }
+  sum.packets -= jumped.packets;
+  sum.bytes -= jumped.bytes;
   return sum;
 }
 
-Traffic PlanVersion::dropped() const {
+Traffic PlanVersion::decided(bool passed) const {
   Traffic sum;
   if (!loaded_) return sum;
   for (const size_t queue_class : mapping_.stages.back().queue_classes)
-    sum += sum_groups(queue_class, 0);  // `default` has them all
+    sum += sum_groups(queue_class, 0, passed);  // `default` has them all
   return sum;
 }
 
 PlanVersion::SlotCounts PlanVersion::count_slots() const {
   SlotCounts counts;
   for (uint32_t slot = 0; slot < mapping_.slots.size(); ++slot) {
-    if (const Traffic traffic = loaded_->dropped_by(slot); traffic.packets != 0)
+    if (const Traffic traffic = loaded_->counted_by(slot); traffic.packets != 0)
       counts.emplace_back(slot, traffic);
   }
   return counts;
@@ -117,7 +161,7 @@ void PlanVersion::add_counts_to(RetiredCounters& retired, const SlotCounts& coun
   for (const auto& [table, stage] : places_) totals[stage] = &retired.stages[table];
   std::vector<std::pair<Traffic*, Traffic>> additions;
   for (const auto& [index, traffic] : counts) {
-    const DropSlot& slot = mapping_.slots[index];
+    const Slot& slot = mapping_.slots[index];
     RetiredCounters::Stage* const counted = totals[slot.position.stage];
     if (counted == nullptr || has_left(slot.position.stage, slot.id)) continue;
     counted->by_rule.resize(std::max(counted->by_rule.size(), stages_[slot.position.stage].left.size()));
@@ -126,11 +170,12 @@ void PlanVersion::add_counts_to(RetiredCounters& retired, const SlotCounts& coun
   // Nothing below can fail.
   for (const auto& [sum, traffic] : additions) *sum += traffic;
   for (const auto& [table, stage] : places_) totals[stage]->entered += entered(stage);
-  retired.dropped += dropped();
+  retired.dropped += decided(false);
+  retired.passed += decided(true);
   retired.unmatched += unmatched();
 }
 
-std::optional<std::string_view> PlanVersion::rule_name(const DropSlot& slot) const {
+std::optional<std::string_view> PlanVersion::rule_name(const Slot& slot) const {
   if (has_left(slot.position.stage, slot.id)) return std::nullopt;
   const RuleTable* const table = stages_[slot.position.stage].table;
   const RuleRecord* const record = table != nullptr ? table->record(slot.id) : nullptr;
@@ -141,30 +186,44 @@ void PlanVersion::set_rates(const EarlySamples& samples) {
   // Asking for each rule by name keeps one rule's flood out of a capture of another, but takes time.
   constexpr size_t kMostAskedByName = 16384;
   const bool by_name = mapping_.slots.size() <= kMostAskedByName;
-  const bool was_sampling = std::exchange(sampling_, false);
-  std::map<uint32_t, uint32_t> highest;  // by own rate
+  const bool was_tapped = std::exchange(sampling_, false) || diverting_;
+  diverting_ = false;
+  if (!was_tapped && !samples.is_listening()) return;
+  // Sampling by what a rule goes on from is a worker's job. So for such a rule, any answer but 0 diverts.
+  const auto ask = [&](const Slot& slot, std::string_view stage, std::string_view rule) -> uint32_t {
+    if (!slot.effect.decides()) return samples.singles_out(stage, rule, slot.own_rate) ? 1 : 0;
+    return samples.one_in(stage, rule, verdict_of(slot), slot.own_rate);
+  };
+  std::map<std::pair<XdpAction, uint32_t>, uint32_t> for_any_rule;  // by action and own rate
   for (uint32_t index = 0; index < mapping_.slots.size(); ++index) {
-    const DropSlot& slot = mapping_.slots[index];
-    const auto [known, is_new] = highest.try_emplace(slot.own_rate);
-    if (is_new) known->second = samples.one_in("", "", Verdict::Drop, slot.own_rate);
-    uint32_t one_in = known->second;
-    if (one_in != 0 && by_name) {
+    const Slot& slot = mapping_.slots[index];
+    if (!slot.effect.is_in_xdp()) continue;
+    const auto [known, is_new] = for_any_rule.try_emplace({slot.effect.action, slot.own_rate});
+    if (is_new) known->second = ask(slot, "", "");
+    uint32_t answer = known->second;
+    if (answer != 0 && by_name) {
       const std::optional<std::string_view> name = rule_name(slot);
-      one_in =
-          name ? samples.one_in(stages_[slot.position.stage].name, *name, Verdict::Drop, slot.own_rate) : 0;
+      answer = name ? ask(slot, stages_[slot.position.stage].name, *name) : 0;
     }
-    if (one_in != 0 || was_sampling) loaded_->sample(index, one_in);
-    sampling_ = sampling_ || one_in != 0;
+    slot.effect.decides() ? loaded_->sample(index, answer) : loaded_->divert(index, answer != 0);
+    (slot.effect.decides() ? sampling_ : diverting_) |= answer != 0;
   }
 }
 
 bool PlanVersion::offer(const DropSample& sample, EarlySamples& samples) const {
-  if (sample.slot >= mapping_.slots.size()) return false;
-  const DropSlot& slot = mapping_.slots[sample.slot];
+  if (std::max(sample.slot, sample.monitor.value_or(0)) >= mapping_.slots.size()) return false;
+  const Slot& slot = mapping_.slots[sample.slot];
   const std::optional<std::string_view> name = rule_name(slot);
   if (!name) return false;
-  samples.offer({sample.frame, sample.wire_length, stages_[slot.position.stage].name, *name, Verdict::Drop,
-                 sample.port, sample.one_in, slot.own_rate});
+  EarlySample early{sample.frame,  sample.wire_length, stages_[slot.position.stage].name,
+                    *name,         verdict_of(slot),   sample.port,
+                    sample.one_in, slot.own_rate};
+  const Slot& monitor = mapping_.slots[sample.monitor.value_or(0)];
+  if (const std::optional<std::string_view> monitor_name = rule_name(monitor)) {
+    const Stage& stage = stages_[monitor.position.stage];
+    early.monitor = {stage.name, *monitor_name, &stage.table->outcomes()[monitor.id]->treatment};
+  }
+  samples.offer(early);
   return true;
 }
 

@@ -1,11 +1,11 @@
-// One drop plan, from when the policy is copied for it until its last counts are in RetiredCounters. Writer
+// One plan, from when the policy is copied for it until its last counts are in RetiredCounters. Writer
 // thread only.
 #pragma once
 
 #include <set>
 #include <unordered_map>
 
-#include "weir/packet/early_samples.h"
+#include "weir/pipeline/early_samples.h"
 #include "weir/xdp/tier/planner.h"
 
 namespace weir::tier {
@@ -18,20 +18,29 @@ struct RetiredCounters {
   };
   std::unordered_map<const RuleTable*, Stage> stages;
   Traffic dropped;
+  Traffic passed;
   Traffic unmatched;
+};
+
+// A change that the plan does not have.
+struct PendingChange {
+  Bytes match;            // which every packet meets that the change may touch
+  RulePosition position;  // of the rule,
+  std::string set;        // or the name of the set
+  bool tightens = true;   // it may forbid a packet that the plan passes
 };
 
 class PlanVersion {
  public:
   using SlotCounts = std::vector<std::pair<uint32_t, Traffic>>;
 
-  // It drops nothing until `fill`. The copy must have just begun.
+  // It decides nothing until `fill`. The copy must have just begun.
   PlanVersion(const Policy& policy, const PolicyCopy& copy, unsigned side);
-  void fill(RuleMapping mapping, std::unique_ptr<LoadedDrops> loaded);  // null if there is nothing to drop
+  void fill(RuleMapping mapping, std::unique_ptr<LoadedDrops> loaded);
 
   unsigned side() const { return side_; }
-  bool is_loaded() const { return loaded_ != nullptr; }
-  DropRank limit() const { return limit_; }  // entries from this rank on are stale
+  Enforcement enforcement() const;
+  DropRank valid_end() const { return valid_end_; }  // entries from this rank on are stale
   bool is_void() const { return stale_from_ == RulePosition(); }
   bool is_sampling() const { return sampling_; }
 
@@ -43,11 +52,10 @@ class PlanVersion {
   uint32_t slot_of(size_t stage, RuleId id) const;  // or a NoSlot
   const RuleMapping& mapping() const { return mapping_; }
 
-  // Whether a change of the rule there could matter to a drop that is not stale yet.
-  bool reaches(RulePosition position) const {
-    if (!filled_) return position < stale_from_;
-    return limit_ / 2 != 0 && position <= mapping_.slots[limit_ / 2 - 1].position;
-  }
+  // Whether a change of the rule there could matter to an entry that is not stale yet.
+  bool reaches(RulePosition position) const { return position < stale_from_; }
+  size_t room_for_pending() const { return kMostPending - pending_.size(); }
+  void add_pending(const PendingChange& change) noexcept;
   bool may_depend_on_set(std::string_view name) const;
   void mark_stale(RulePosition from) noexcept;
   void mark_set_stale(const std::string& name) noexcept;
@@ -55,8 +63,8 @@ class PlanVersion {
   void stage_left(const RuleTable& table) noexcept;
 
   Traffic rule_traffic(size_t stage, RuleId id) const;
-  Traffic entered(size_t stage) const;  // whether dropped there or later
-  Traffic dropped() const;
+  Traffic entered(size_t stage) const;  // whether decided there or later
+  Traffic decided(bool passed) const;
   Traffic unmatched() const { return rule_traffic(stages_.size() - 1, 0); }
 
   // Slow, so another thread may call it.
@@ -74,19 +82,23 @@ class PlanVersion {
     std::string name;
     std::vector<bool> left;  // by id
   };
-  Traffic sum_groups(size_t queue_class, size_t from_stage) const;
-  std::optional<std::string_view> rule_name(const DropSlot& slot) const;
+  Traffic sum_groups(size_t queue_class, size_t from_stage, bool passed) const;
+  std::optional<std::string_view> rule_name(const Slot& slot) const;
+  void load_pending(const PendingChange& change) noexcept;
+  void invalidate(DropRank from) noexcept;
 
   const unsigned side_;
+  const bool beside_workers_;  // otherwise it only stands in for them
   std::vector<Stage> stages_;  // the last is `default`
   std::unordered_map<const RuleTable*, size_t> places_;
   RulePosition stale_from_;
   std::set<std::string> stale_sets_;  // until it is filled
-  bool filled_ = false;
+  std::vector<PendingChange> pending_;
   RuleMapping mapping_;
-  std::unique_ptr<LoadedDrops> loaded_;
-  DropRank limit_ = 0;
+  std::unique_ptr<LoadedDrops> loaded_;  // null until it is filled
+  DropRank valid_end_ = 0;
   bool sampling_ = false;
+  bool diverting_ = false;
 };
 
 }  // namespace weir::tier

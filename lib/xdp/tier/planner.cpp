@@ -12,30 +12,44 @@ bool is_empty_or_has(const List& list, const Item& item) {
   return list.empty() || std::find(list.begin(), list.end(), item) != list.end();
 }
 
-class DropPlanner {
+class Planner {
  public:
-  DropPlanner(PolicyCopy& policy, const DropLimits& limits)
+  Planner(PolicyCopy& policy, const DropLimits& limits)
       : policy_(policy), limits_(limits), grouping_(plan_.groups, limits, policy.sets) {
     // `default` is one more stage, with one rule that meets every packet.
     StageCopy& last = policy_.stages.emplace_back(StageCopy{.id_limit = 1});
-    last.rules.push_back({.drops = policy_.drops_unmatched});
+    last.rules.push_back({.effect = policy_.unmatched});
     mapping_.stages.resize(policy_.stages.size());
+    mapping_.slots.emplace_back();  // the program falls back on the first slot whenever it is unsure
+    plan_.tracking = policy_.tracking;
+    plan_.passes_unknown = policy_.unmatched.held == XdpAction::Pass;
+    plan_.passes_malformed = policy_.passes_malformed;
   }
 
   Planned run(const std::vector<QueueSet>& queues) && {
     for (size_t port = 0; port < queues.size(); ++port) add_queue_classes(port, queues[port]);
-    blockers_.resize(plan_.queue_classes.size());
-    for (const StageCopy& stage : policy_.stages) {
-      for (const RuleCopy& rule : stage.rules) drops_left_ += rule.drops ? 1 : 0;
-    }
+    paths_.resize(plan_.queue_classes.size());
     for (size_t stage = 0; stage < policy_.stages.size(); ++stage) add_stage(stage);
-    trim();
-    plan_.slots = mapping_.slots.size();
+    for (const Slot& slot : mapping_.slots) {
+      const auto next = std::ranges::lower_bound(mapping_.stage_of_group, size_t{slot.next_stage});
+      plan_.rules.push_back({slot.effect.action, slot.effect.held,
+                             static_cast<uint8_t>(next - mapping_.stage_of_group.begin()),
+                             policy_.stages[slot.position.stage].spec.monitor});
+    }
     mapping_.set_ranks = std::move(grouping_.set_ranks);
     return {std::move(plan_), std::move(mapping_)};
   }
 
  private:
+  using Blocker = RuleMapping::Blocker;
+
+  // How far XDP can follow a queue class's packets.
+  struct Path {
+    std::optional<Blocker> diverted;  // from there on, only while no worker is there
+    bool ended = false;               // not even then
+    size_t farthest_jump = 0;         // some packets get to this stage whatever lies between
+  };
+
   void add_queue_classes(size_t port, const QueueSet& bound) {
     std::map<std::vector<size_t>, QueueSet> by_stages;
     for (uint16_t queue = 0; queue < kMaxQueues; ++queue) {
@@ -56,74 +70,171 @@ class DropPlanner {
     }
   }
 
+  // The nearest one, since moving a rule before that is enough. Nothing if some packets come here in XDP.
+  std::optional<Blocker> find_earlier_blocker(const RuleMapping::Stage& stage) const {
+    std::optional<Blocker> nearest;
+    for (const size_t queue_class : stage.queue_classes) {
+      const std::optional<Blocker>& blocker = paths_[queue_class].diverted;
+      if (!blocker) return std::nullopt;
+      if (!nearest || blocker->stage > nearest->stage) nearest = blocker;
+    }
+    return nearest;
+  }
+
   void add_stage(size_t index) {
     StageCopy& stage = policy_.stages[index];
     RuleMapping::Stage& seen = mapping_.stages[index];
     seen.slot_of_rule.assign(stage.id_limit, kUnplanned);
+    seen.earlier = find_earlier_blocker(seen);
+    seen.blocker = {index};
     std::vector<size_t> open = seen.queue_classes;
-    std::erase_if(open, [&](size_t queue_class) { return blockers_[queue_class].has_value(); });
-    // The report names the nearest blocker, since moving a rule before that one is enough.
-    for (const size_t queue_class : seen.queue_classes) {
-      const std::optional<RuleMapping::Blocker>& blocker = blockers_[queue_class];
-      if (blocker && blocker->stage >= seen.blocker.stage) seen.blocker = *blocker;
-    }
-
-    const auto wins = [](const RuleCopy& a, const RuleCopy& b) { return a.order < b.order; };
-    if (!open.empty() && drops_left_ != 0 && !std::is_sorted(stage.rules.begin(), stage.rules.end(), wins))
-      std::sort(stage.rules.begin(), stage.rules.end(), wins);
-    grouping_.begin_stage();
-    const size_t first_group = plan_.groups.size();
-    bool blocked = open.empty() || stage.opaque;
-    if (!open.empty()) seen.blocker = {index};
-    for (const RuleCopy& rule : stage.rules) {
-      if (drops_left_ == 0) break;
-      drops_left_ -= rule.drops ? 1 : 0;
-      if (blocked) {
+    std::erase_if(open, [&](size_t queue_class) { return paths_[queue_class].ended; });
+    if (open.empty()) {
+      for (const RuleCopy& rule : stage.rules)
         seen.slot_of_rule[rule.id] = seen.queue_classes.empty() ? kNoQueue : kBehind;
-      } else if (!add_rule(index, rule)) {
-        blocked = true;
-        seen.blocker.id = rule.id;
-      }
+      return;
     }
 
+    const size_t first_group = plan_.groups.size();
+    grouping_.begin_stage(index + 1 == policy_.stages.size());
+    const Ending ending = add_rules(index);
     mapping_.stage_of_group.resize(plan_.groups.size(), index);
+    for (DropGroup& group : std::span(plan_.groups).subspan(first_group)) {
+      // Tracking may change the destination, and never the source.
+      group.tracked = index >= policy_.first_tracked_stage &&
+                      (!group.match.empty() || group.key.value_or(Field::SrcIp) != Field::SrcIp);
+    }
     for (const size_t queue_class : open) {
       for (size_t group = first_group; group < plan_.groups.size(); ++group)
-        plan_.queue_classes[queue_class].groups |= 1U << group;
-      if (blocked) blockers_[queue_class] = seen.blocker;
+        plan_.queue_classes[queue_class].groups |= uint64_t{1} << group;
+      Path& path = paths_[queue_class];
+      path.ended = ending == Ending::Blocked;
+      if (path.ended || (ending == Ending::Diverted && path.farthest_jump <= index))
+        path.diverted = seen.blocker;
     }
-    stage = {};
+    stage = {.spec = std::move(stage.spec)};
   }
 
-  // False if no packet can be known to get past the rule. Such a guard needs no entry: none follows it.
+  enum class Ending : uint8_t {
+    Open,
+    Diverted,  // all packets that get this far go to the workers
+    Blocked    // and no entry says so, so none may follow
+  };
+
+  Ending add_rules(size_t index) {
+    StageCopy& stage = policy_.stages[index];
+    RuleMapping::Stage& seen = mapping_.stages[index];
+    if (!std::ranges::is_sorted(stage.rules, {}, &RuleCopy::order))
+      std::ranges::sort(stage.rules, {}, &RuleCopy::order);
+    const auto leave_out = [&](auto from, NoSlot reason) {
+      for (; from != stage.rules.end(); ++from) seen.slot_of_rule[from->id] = reason;
+    };
+    if (stage.opaque) return guard_the_rest({index, 0});
+    for (auto rule = stage.rules.begin(); rule != stage.rules.end(); ++rule) {
+      seen.blocker.id = rule->id;
+      if (!add_rule(index, *rule)) {
+        leave_out(rule + 1, kBehind);
+        return guard_the_rest({index, rule->order});
+      }
+      if (rule->match_size != 0) continue;
+      leave_out(rule + 1, kShadowed);
+      return mapping_.slots.back().effect.is_in_xdp() ? Ending::Open : Ending::Diverted;
+    }
+    return Ending::Open;
+  }
+
+  // A stage that only monitors need not stop a packet while no worker is there.
+  Ending guard_the_rest(RulePosition from) {
+    if (!policy_.stages[from.stage].spec.monitor) return Ending::Blocked;
+    grouping_.read({});
+    const Slot guard = guard_at(from);
+    if (grouping_.add_exact(rank_for(guard)) != Fit::Exact) return Ending::Blocked;
+    keep(guard);
+    return Ending::Diverted;
+  }
+
+  Slot guard_at(RulePosition position) const {
+    return {.position = position,
+            .next_stage = static_cast<uint16_t>(position.stage + 1),
+            .effect = effect_of_guard(policy_.stages[position.stage].spec.monitor)};
+  }
+
+  bool can_share_last_slot(const Slot& slot) const {
+    const Slot& last = mapping_.slots.back();
+    return mapping_.slots.size() > 1 && slot.id == kNoRule && last.id == kNoRule &&
+           slot.effect == last.effect && slot.next_stage == last.next_stage &&
+           slot.position.stage == last.position.stage;
+  }
+
+  DropRank rank_for(const Slot& slot) const {
+    const auto number = static_cast<uint32_t>(mapping_.slots.size() - (can_share_last_slot(slot) ? 1 : 0));
+    return rank_of_slot(number) + (slot.effect.action == XdpAction::Drop ? 1 : 0);
+  }
+
+  void keep(const Slot& slot) {
+    if (can_share_last_slot(slot)) mapping_.slots.pop_back();
+    mapping_.slots.push_back(slot);
+    const size_t stage = slot.position.stage;
+    if (slot.effect.decides() && !mapping_.stages[stage].earlier) mapping_.deciding_end = mapping_.end();
+    if (slot.effect.action != XdpAction::GoOn || slot.next_stage == stage + 1) return;
+    for (size_t skipped = stage + 1; skipped < slot.next_stage; ++skipped) {
+      if (sees_all_of(skipped, stage))
+        mapping_.stages[skipped].jumps_over.push_back(mapping_.slots.size() - 1);
+    }
+    for (const size_t queue_class : mapping_.stages[stage].queue_classes)
+      paths_[queue_class].farthest_jump =
+          std::max<size_t>(paths_[queue_class].farthest_jump, slot.next_stage);
+  }
+
+  bool sees_all_of(size_t stage, size_t other) const {
+    return std::ranges::includes(mapping_.stages[stage].queue_classes, mapping_.stages[other].queue_classes);
+  }
+
+  // Takes from a `goto` what XDP cannot do, and returns why.
+  NoSlot limit_jump(Slot& slot) {
+    const size_t from = slot.position.stage;
+    if (std::exchange(last_jumping_stage_, from) != from) ++jumping_stages_;
+    if (slot.next_stage <= from || jumping_stages_ > kMaxJumps) {
+      slot.effect = {};
+      return kWildJump;
+    }
+    // What enters a stage is counted by queue class, less what the rules that jump over it have counted.
+    const std::vector<size_t>& own = mapping_.stages[from].queue_classes;
+    for (size_t skipped = from + 1; skipped < slot.next_stage; ++skipped) {
+      const std::vector<size_t>& others = mapping_.stages[skipped].queue_classes;
+      if (sees_all_of(skipped, from) || std::ranges::find_first_of(own, others) == own.end()) continue;
+      slot.effect.action = XdpAction::Unknown;
+      return kUnevenJump;
+    }
+    return kNeedsWorker;
+  }
+
+  // False if the rule got no entry at all.
   bool add_rule(size_t stage, const RuleCopy& rule) {
-    const ByteView match = policy_.stages[stage].match(rule);
-    if (match.empty() && !rule.drops) return false;
-    grouping_.read(match);
-    const auto slot = static_cast<uint32_t>(mapping_.slots.size());
-    const bool drops = rule.drops && slot < limits_.slots;
-    const Fit fit = grouping_.add_exact(drops ? rank_of_drop(slot) : rank_of_guard(slot));
-    uint32_t& slot_or_reason = mapping_.stages[stage].slot_of_rule[rule.id];
-    if (drops && fit == Fit::Exact) {
-      mapping_.slots.push_back({{stage, rule.order}, rule.id, rule.own_rate});
-      slot_or_reason = slot;
-    } else {
-      slot_or_reason = fit == Fit::TooComplex      ? kTooComplex
-                       : fit == Fit::TooManyShapes ? kTooManyShapes
-                                                   : kFull;
+    Slot slot{{stage, rule.order}, rule.id, rule.own_rate, static_cast<uint16_t>(stage + 1), rule.effect};
+    uint32_t& slot_or_reason = mapping_.stages[stage].slot_of_rule[rule.id] = kNeedsWorker;
+    if (rule.jump != RuleCopy::kNoJump) {
+      slot.next_stage = rule.jump;
+      slot_or_reason = limit_jump(slot);
     }
-    return !match.empty() && (fit == Fit::Exact || grouping_.add_wider(rank_of_guard(slot)));
-  }
+    if (!slot.effect.is_in_xdp()) slot.id = kNoRule;
 
-  // A guard behind the last drop has no effect.
-  void trim() {
-    const auto is_idle = [&](const auto& span) { return span.rank >= mapping_.end(); };
-    while (!plan_.groups.empty() && plan_.groups.back().first >= mapping_.end()) plan_.groups.pop_back();
-    mapping_.stage_of_group.resize(plan_.groups.size());
-    for (DropGroup& group : plan_.groups) {
-      std::erase_if(group.narrow, is_idle);
-      std::erase_if(group.wide, is_idle);
+    grouping_.read(policy_.stages[stage].match(rule));
+    const bool has_room = mapping_.slots.size() <= limits_.slots || can_share_last_slot(slot) ||
+                          stage + 1 == policy_.stages.size();
+    const Fit fit = has_room ? grouping_.add_exact(rank_for(slot)) : Fit::Full;
+    if (fit == Fit::Exact) {
+      keep(slot);
+      if (slot.id != kNoRule) slot_or_reason = mapping_.slots.size() - 1;
+      return true;
     }
+    slot_or_reason = fit == Fit::TooComplex      ? kTooComplex
+                     : fit == Fit::TooManyShapes ? kTooManyShapes
+                                                 : kFull;
+    const Slot guard = guard_at(slot.position);
+    if (!grouping_.add_wider(rank_for(guard))) return false;
+    keep(guard);
+    return true;
   }
 
   PolicyCopy& policy_;
@@ -131,20 +242,20 @@ class DropPlanner {
   DropPlan plan_;
   RuleMapping mapping_;
   Grouping grouping_;
-  std::vector<std::optional<RuleMapping::Blocker>> blockers_;  // by queue class
-  size_t drops_left_ = 0;
+  std::vector<Path> paths_;  // by queue class
+  size_t last_jumping_stage_ = SIZE_MAX;
+  size_t jumping_stages_ = 0;
 };
 
 }  // namespace
 
 DropRank RuleMapping::rank_at(RulePosition position) const {
-  const auto later = std::partition_point(slots.begin(), slots.end(),
-                                          [&](const DropSlot& slot) { return slot.position < position; });
-  return rank_of_guard(static_cast<uint32_t>(later - slots.begin()));
+  const auto later = std::ranges::lower_bound(slots, position, {}, &Slot::position);
+  return rank_of_slot(static_cast<uint32_t>(later - slots.begin()));
 }
 
-Planned plan_drops(PolicyCopy policy, const std::vector<QueueSet>& queues, const DropLimits& limits) {
-  return DropPlanner(policy, limits).run(queues);
+Planned make_plan(PolicyCopy policy, const std::vector<QueueSet>& queues, const DropLimits& limits) {
+  return Planner(policy, limits).run(queues);
 }
 
 }  // namespace weir::tier

@@ -1,6 +1,6 @@
-// Turns a policy into a drop plan. It does not look for rules that overlap: it keeps their order. A rule that
-// only drops becomes a drop, and each other rule before it a guard, which may be wider than the rule. So the
-// kernel drops a packet only if that rule would be the first to meet it.
+// Turns a policy into a plan for XDP. It does not look for rules that overlap: it keeps their order. A rule
+// whose match XDP cannot hold exactly becomes a guard, which may be wider than the rule and leaves its
+// packets to the workers. So the kernel applies a rule only to packets that it would be the first to meet.
 #pragma once
 
 #include <map>
@@ -17,14 +17,29 @@ struct RulePosition {
   auto operator<=>(const RulePosition&) const = default;
 };
 
-struct DropSlot {
-  RulePosition position;
-  RuleId id = kNoRule;
+// A rule that XDP applies has a slot to itself. Of the others, neighbours with one effect share a slot.
+struct Slot {
+  RulePosition position;  // of its last rule
+  RuleId id = kNoRule;    // none if it is shared
   uint32_t own_rate = 0;
+  uint16_t next_stage = 0;  // where GoOn leads
+  Effect effect;
 };
 
-// Why a rule has no slot. These stand in the place of a slot's number.
-enum NoSlot : uint32_t { kUnplanned = 0xfffffff0, kNoQueue, kBehind, kTooComplex, kTooManyShapes, kFull };
+// Why a rule has no slot to itself. These stand in the place of a slot's number.
+enum NoSlot : uint32_t {
+  kUnplanned = 0xfffffff0,
+  kNoQueue,
+  kNeedsWorker,  // for its verdict or its actions
+  kShadowed,     // a rule before it in its stage takes every packet
+  kUnevenJump,
+  // From here on, XDP cannot apply it even while no worker is there.
+  kWildJump,
+  kBehind,
+  kTooComplex,
+  kTooManyShapes,
+  kFull
+};
 
 // Leads from a plan's slots, groups and ranks back to rules, stages and sets, and the other way.
 struct RuleMapping {
@@ -34,17 +49,20 @@ struct RuleMapping {
   };
   struct Stage {
     std::vector<uint32_t> slot_of_rule;  // by id; `default` has the id 0
-    Blocker blocker;                     // of the rules that are kBehind
+    std::optional<Blocker> earlier;      // sends all the packets that would come here to the workers
+    Blocker blocker;                     // of the rules that are kBehind or kShadowed
     std::vector<size_t> queue_classes;   // that go through it
+    std::vector<uint32_t> jumps_over;    // the slots whose packets leave it out
   };
 
   std::vector<Stage> stages;
-  std::vector<DropSlot> slots;  // in order
+  std::vector<Slot> slots;  // in order
   std::vector<size_t> stage_of_group;
   std::map<std::string, DropRank, std::less<>> set_ranks;
+  DropRank deciding_end = 0;  // behind the last entry that XDP can apply beside the workers
 
-  DropRank end() const { return rank_of_guard(static_cast<uint32_t>(slots.size())); }
-  // The drops below this rank come before that position.
+  DropRank end() const { return rank_of_slot(static_cast<uint32_t>(slots.size())); }
+  // The entries below this rank come before that position.
   DropRank rank_at(RulePosition position) const;
 };
 
@@ -54,6 +72,6 @@ struct Planned {
 };
 
 // `queues` is by port. Any thread may call it.
-Planned plan_drops(PolicyCopy policy, const std::vector<QueueSet>& queues, const DropLimits& limits);
+Planned make_plan(PolicyCopy policy, const std::vector<QueueSet>& queues, const DropLimits& limits);
 
 }  // namespace weir::tier

@@ -1,9 +1,6 @@
 #include "weir/xdp/tier/policy_copy.h"
 
-#include "weir/cls/flower/flower.h"
 #include "weir/modules/conntrack/tracking.h"
-#include "weir/modules/sampling/sample.h"
-#include "weir/packet/match.h"
 #include "weir/pipeline/rule_table.h"
 
 namespace weir::tier {
@@ -11,32 +8,26 @@ namespace {
 
 constexpr size_t kCopySlice = 2048;
 
-uint32_t own_rate(const Treatment& treatment) {
-  return treatment.actions.size() == 1 ? treatment.actions[0].type->sample_rate(treatment.actions[0].argument)
-                                       : 0;
-}
-
 }  // namespace
 
-bool only_drops(const Treatment& treatment) {
-  return treatment.verdict == Treatment::Kind::Drop &&
-         (treatment.actions.empty() || own_rate(treatment) != 0);
+XdpTracking tracking_of(const Policy& policy) {
+  const auto& tracking = policy.part<conntrack::Tracking>();
+  if (tracking.connections() == nullptr) return XdpTracking::None;
+  return tracking.settings().explicit_commit ? XdpTracking::InWorkers : XdpTracking::Host;
 }
-
-bool is_readable(const StageSpec& stage) { return stage.type == &flower_type(); }
 
 PolicyCopier::PolicyCopier(const Policy& policy)
     : policy_(policy),
       copy_{.ports = policy.ports(),
-            .drops_unmatched = only_drops(policy.layout().unmatched) &&
-                               policy.part<conntrack::Tracking>().connections() == nullptr,
+            .unmatched = effect_of(policy.layout().unmatched, false),
+            .passes_malformed = policy.layout().malformed.verdict == Treatment::Kind::Pass,
+            .tracking = tracking_of(policy),
+            .first_tracked_stage = policy.part<conntrack::Tracking>().first_stage(),
             .sets = policy.sets()} {
   size_t rules = 0;
   for (const StageSpec& spec : policy.layout().stages) {
     const RuleTable& table = policy.table(copy_.stages.size());
-    // XDP cannot know which packets a worker would have translated by then.
-    const bool tracked = copy_.stages.size() >= policy.part<conntrack::Tracking>().first_stage();
-    const bool copied = !tracked && is_readable(spec) && rules + table.size() <= kMostCopiedRules;
+    const bool copied = is_readable(spec) && rules + table.size() <= kMostCopiedRules;
     // A plug-in is called even without rules, and may then abort a packet.
     const bool idle = table.size() == 0 && spec.type->plugin_file().empty();
     copy_.stages.push_back({spec, !copied && !idle, copied ? table.id_limit() : 0});
@@ -55,12 +46,12 @@ bool PolicyCopier::advance() {
       const std::optional<StageRule> rule = table.by_id(next_);
       if (!rule) continue;
       const Treatment& treatment = table.outcomes()[next_]->treatment;
-      // XDP knows no notes. Without them the match is wider, which only sends more packets to the workers.
-      const ByteView match = frame_terms(rule->match);
-      const bool drops = !stage.spec.monitor && only_drops(treatment) && match.size() == rule->match.size();
-      stage.rules.push_back({rule->order, stage.matches.size(), static_cast<uint32_t>(match.size()), next_,
-                             drops ? own_rate(treatment) : 0, drops});
-      stage.matches += match;
+      const bool jumps = treatment.verdict == Treatment::Kind::Goto && !stage.spec.monitor;
+      stage.rules.push_back({rule->order, stage.matches.size(), static_cast<uint32_t>(rule->match.size()),
+                             next_, own_sample_rate(treatment), effect_of(treatment, stage.spec.monitor),
+                             jumps ? static_cast<uint16_t>(policy_.find_stage(treatment.target).value_or(0))
+                                   : RuleCopy::kNoJump});
+      stage.matches += rule->match;
     }
   }
   return true;

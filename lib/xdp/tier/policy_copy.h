@@ -2,21 +2,22 @@
 #pragma once
 
 #include "weir/pipeline/policy.h"
+#include "weir/xdp/tier/effect.h"
 
 namespace weir::tier {
 
-// Whether the kernel can do all that the treatment does.
-bool only_drops(const Treatment& treatment);
-// Whether the planner understands the stage's matches.
-bool is_readable(const StageSpec& stage);
+XdpTracking tracking_of(const Policy& policy);
 
 struct RuleCopy {
+  static constexpr uint16_t kNoJump = UINT16_MAX;
+
   Order order;
   size_t match_at;
   uint32_t match_size;
   RuleId id;
   uint32_t own_rate;  // of its `sample`, or 0
-  bool drops;         // and does nothing else
+  Effect effect;
+  uint16_t jump = kNoJump;  // the stage of its `goto`
 };
 
 struct StageCopy {
@@ -34,7 +35,10 @@ struct StageCopy {
 struct PolicyCopy {
   std::vector<std::string> ports;
   std::vector<StageCopy> stages;
-  bool drops_unmatched = false;
+  Effect unmatched;
+  bool passes_malformed = false;
+  XdpTracking tracking = XdpTracking::None;
+  size_t first_tracked_stage = SIZE_MAX;
   sets::Catalog sets;
 };
 

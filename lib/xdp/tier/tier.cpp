@@ -34,11 +34,12 @@ Tier::Tier(Policy& policy, EarlyDropper& kernel, const TierOptions& options)
 }
 
 Tier::~Tier() {
+  std::optional<Enforcement> left;
   if (options_.leave_in_force && current_) {
-    kernel_.enforce(current_->side(), current_->limit(), false);
-  } else {
-    kernel_.enforce(0, 0, false);
+    left = current_->enforcement();
+    left->sampling = false;
   }
+  kernel_.enforce(left);
   policy_.offload_to(nullptr);
 }
 
@@ -50,25 +51,42 @@ std::chrono::milliseconds Tier::maintain() noexcept {
     const std::chrono::milliseconds pause = now < retry_at_ ? kIdle : advance(now);
     return current_ && current_->is_sampling() ? std::min(pause, kSamplePoll) : pause;
   } catch (const std::exception& error) {
-    // What is in force is still right. Only speed is lost until the next try.
-    if (!building_.valid()) {
-      copier_.reset();
-      next_.reset();
-    }
-    outdated_ = true;
-    retry_at_ = now + kRetry;
-    try {
-      failure_ = error.what();
-    } catch (const std::bad_alloc&) {
-      failure_ = "out of memory";  // short enough to need none
-    }
+    note_failure(error);
     return kIdle;
   }
 }
 
+void Tier::note_failure(const std::exception& error) noexcept {
+  if (!building_.valid()) {
+    copier_.reset();
+    next_.reset();
+  }
+  outdated_ = true;
+  retry_at_ = Clock::now() + kRetry;
+  try {
+    failure_ = error.what();
+  } catch (const std::bad_alloc&) {
+    failure_ = "out of memory";  // short enough to need none
+  }
+}
+
+void Tier::catch_up() {
+  if (building_.valid()) std::exchange(building_, {}).wait();
+  copier_.reset();
+  next_.reset();
+  if (previous_) retire_previous(true);
+  begin();
+  const std::chrono::nanoseconds start = thread_time();
+  while (!copier_->advance()) continue;
+  Built built = build(copier_->take(), next_->side());
+  copier_.reset();
+  built.work = thread_time() - start;
+  adopt(std::move(built));
+}
+
 std::chrono::milliseconds Tier::advance(Clock::time_point now) {
   if (previous_) {
-    retire_previous();
+    retire_previous(false);
     return kPoll;
   }
   if (!next_) return outdated_ ? begin_when_rested(now) : kIdle;
@@ -84,18 +102,16 @@ std::chrono::milliseconds Tier::begin_when_rested(Clock::time_point now) {
   const Clock::time_point due =
       std::min(last_plan_ + options_.rest * work_, std::max(last_plan_ + work_, last_change_ + kQuiet));
   if (now < due) return std::min(std::chrono::ceil<std::chrono::milliseconds>(due - now), kIdle);
+  begin();
+  return 0ms;
+}
+
+void Tier::begin() {
   outdated_ = false;
   work_ = 0ns;
-  if (!policy_.layout().early_drop || !policy_.has_drops()) {
-    if (current_ && current_->is_loaded()) previous_ = std::move(current_);
-    current_.reset();
-    enforce();
-    return previous_ ? 0ms : kIdle;
-  }
   copier_.emplace(policy_);
   next_ = std::make_unique<PlanVersion>(policy_, copier_->copy(), current_ ? 1 - current_->side() : 0);
   kernel_.forget_exemptions(next_->side());
-  return 0ms;
 }
 
 void Tier::copy_slice() {
@@ -108,37 +124,48 @@ void Tier::copy_slice() {
   const bool complete = copier_->advance();
   work_ += thread_time() - start;
   if (!complete) return;
-  const auto make = [&kernel = kernel_, limits = options_.limits, side = next_->side()](PolicyCopy copy) {
-    Planned planned = plan_drops(std::move(copy), kernel.queues(), limits.value_or(kernel.limits()));
-    auto loaded = planned.plan.slots != 0 ? kernel.load(side, std::move(planned.plan)) : nullptr;
-    return Built{std::move(planned.mapping), std::move(loaded), thread_time()};
-  };
-  building_ = std::async(std::launch::async, make, copier_->take());
+  building_ = std::async(std::launch::async, &Tier::build, this, copier_->take(), next_->side());
   copier_.reset();
 }
 
+// It reads nothing that changes, so another thread may call it.
+Tier::Built Tier::build(PolicyCopy copy, unsigned side) const {
+  Planned planned = make_plan(std::move(copy), kernel_.queues(), limits());
+  auto loaded = kernel_.load(side, std::move(planned.plan));
+  return {std::move(planned.mapping), std::move(loaded), thread_time()};
+}
+
 void Tier::adopt(Built built) {
+  if (next_->is_void()) return next_.reset();
   next_->fill(std::move(built.mapping), std::move(built.loaded));
   if (options_.samples != nullptr) next_->set_rates(*options_.samples);
   work_ += built.work;
   last_plan_ = Clock::now();
   failure_.clear();
-  if (current_ && current_->is_loaded()) previous_ = std::move(current_);
-  current_ = std::move(next_);
+  previous_ = std::exchange(current_, std::move(next_));
   enforce();
 }
 
-void Tier::retire_previous() {
+void Tier::retire_previous(bool wait) {
   if (!unloading_.valid()) {
     unloading_ = std::async(std::launch::async, [&kernel = kernel_, &version = *previous_] {
       kernel.unload(version.side());
       return version.count_slots();
     });
   }
+  if (wait) unloading_.wait();
   if (!is_ready(unloading_)) return;
   pass_samples_on(true);
   previous_->add_counts_to(retired_, unloading_.get());
   previous_.reset();
+}
+
+void Tier::tap_will_open() noexcept {
+  try {
+    pass_samples_on();
+  } catch (const std::exception& error) {
+    note_failure(error);
+  }
 }
 
 // `all` empties the ring of what was in it, since a side's samples must not outlive its version.

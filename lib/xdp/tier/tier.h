@@ -1,10 +1,11 @@
-// The XDP tier: keeps a plan of the policy's drops in the kernel, and never one that would change a verdict
-// or a counter.
+// The XDP tier: keeps a plan of the policy in the kernel, and never one that would change a verdict or a
+// counter. The same plan stands in for the workers while they are gone.
 //
-// Plans are built in the background, from a copy. A commit only takes out of force what it may have made
-// wrong, before workers see it: for a rule on narrow addresses or ports the packets that have those (an
-// exemption), and for any other all the entries behind it. Those packets go to the workers until the next
-// plan.
+// Plans are built in the background, from a copy. Until the next one, a commit only takes out of force what
+// it may have made wrong, and before workers see it: the packets that meet a changed rule (it is pending),
+// or, for many changes, those with its addresses or ports (an exemption). A commit that is too broad for
+// either waits for a new plan. If such commits come too fast for that, all entries behind the change go
+// stale.
 #pragma once
 
 #include <future>
@@ -19,6 +20,8 @@ struct TierOptions {
   std::optional<DropLimits> limits;  // lower than the kernel's
   // While changes keep coming, planning rests this many times as long as it worked.
   unsigned rest = 19;
+  // A commit that has waited for a plan is followed by this many times as long in which none does.
+  unsigned pause_after_waiting = 4;
   bool leave_in_force = false;  // when the tier goes, for an XDP program that may outlive it
 };
 
@@ -35,13 +38,19 @@ class Tier final : public Offload {
   void sets_will_change(const sets::Catalog& before, const sets::Catalog& after) noexcept override;
   void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept override;
   void stage_left(const RuleTable& table) noexcept override;
+  void tap_will_open() noexcept override;
+  void committed() noexcept override;
   std::chrono::milliseconds maintain() noexcept override;
 
   Traffic rule_traffic(const RuleTable& table, RuleId id) const override;
   Traffic stage_traffic(const RuleTable& table) const override;
   void add_totals(PolicyTotals& totals) const override;
-  std::optional<Placement> placement(size_t stage, RuleId id) const override;
+  Placement placement(size_t stage, RuleId id) const override;
+  void forecast(const PlacementVisitor& visit) const override;
   bool is_settled() const override { return !outdated_ && !next_ && !previous_; }
+
+  // Puts a plan of the policy as it is now in force, and waits for that. Throws if it cannot be made.
+  void catch_up();
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -59,18 +68,24 @@ class Tier final : public Offload {
   }
   void note_change() noexcept { outdated_ = changed_ = true; }
   unsigned sides_reaching(RulePosition position) const noexcept;
-  void mark_stale(RulePosition from) noexcept;
-  bool exempt_difference(std::string_view name, const sets::AddressSet& before,
-                         const sets::AddressSet& after) noexcept;
+  bool add_pending(unsigned sides, std::span<const PendingChange> changes) noexcept;
+  bool cover_rule(unsigned sides, ByteView match, RulePosition position, bool tightens) noexcept;
+  bool cover_difference(const std::string& name, const sets::AddressSet& before,
+                        const sets::AddressSet& after);
+  void leave_uncovered(RulePosition from) noexcept;
+  void mark_uncovered_stale() noexcept;
   void enforce() noexcept;
 
   std::chrono::milliseconds advance(Clock::time_point now);
   std::chrono::milliseconds begin_when_rested(Clock::time_point now);
+  void begin();
   void copy_slice();
+  Built build(PolicyCopy copy, unsigned side) const;
+  void note_failure(const std::exception& error) noexcept;
   void adopt(Built built);
-  void retire_previous();
+  void retire_previous(bool wait);
   void pass_samples_on(bool all = false);
-  std::string explain_no_slot(size_t stage, uint32_t slot_or_reason) const;
+  DropLimits limits() const { return options_.limits.value_or(kernel_.limits()); }
 
   Policy& policy_;
   EarlyDropper& kernel_;
@@ -84,6 +99,15 @@ class Tier final : public Offload {
   std::optional<PolicyCopier> copier_;
   std::future<Built> building_;
   std::future<PlanVersion::SlotCounts> unloading_;
+
+  // What the commit in hand changes, and neither pending changes nor exemptions cover.
+  struct Uncovered {
+    std::optional<RulePosition> from;
+    std::vector<std::string> sets;
+    bool layout = false;
+  };
+  Uncovered uncovered_;
+  Clock::time_point may_wait_again_;
 
   bool outdated_ = true;  // something changed since the last copy began
   bool changed_ = false;  // since the last maintain

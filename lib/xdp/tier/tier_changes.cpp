@@ -4,10 +4,27 @@
 #include "weir/xdp/tier/tier.h"
 
 namespace weir::tier {
+namespace {
+
+// Whether the program can test the match as it is.
+bool can_be_pending(ByteView match) {
+  size_t tests = 0;
+  Term term;
+  for (TermReader reader(match); reader.next(term) && tests <= DropLimits().tests_in_match;)
+    tests += term.names_set() ? DropLimits().tests_in_match + 1 : drop_tests_for(term);
+  return tests <= DropLimits().tests_in_match;
+}
+
+Bytes match_address(Field field, const sets::AnyRange& range) {
+  Bytes match;
+  append_term(match, {field, Term::Form::Range, range.ipv6, range.first, range.last});
+  return match;
+}
+
+}  // namespace
 
 void Tier::enforce() noexcept {
-  if (!current_) return kernel_.enforce(0, 0, false);
-  kernel_.enforce(current_->side(), current_->limit(), current_->is_sampling());
+  kernel_.enforce(current_ ? std::optional(current_->enforcement()) : std::nullopt);
 }
 
 unsigned Tier::sides_reaching(RulePosition position) const noexcept {
@@ -17,15 +34,39 @@ unsigned Tier::sides_reaching(RulePosition position) const noexcept {
   return sides;
 }
 
-void Tier::mark_stale(RulePosition from) noexcept {
-  if (current_) current_->mark_stale(from);
-  if (next_) next_->mark_stale(from);
-  enforce();
+void Tier::leave_uncovered(RulePosition from) noexcept {
+  uncovered_.from = std::min(uncovered_.from.value_or(from), from);
 }
 
 void Tier::layout_will_change() noexcept {
   note_change();
-  mark_stale({});
+  leave_uncovered({});
+  uncovered_.layout = true;
+}
+
+// Returns whether all of the sides had room.
+bool Tier::add_pending(unsigned sides, std::span<const PendingChange> changes) noexcept {
+  const auto is_meant = [&](const PlanVersion* version) {
+    return version != nullptr && (sides >> version->side() & 1) != 0;
+  };
+  for (const PlanVersion* version : {current_.get(), next_.get()}) {
+    if (is_meant(version) && version->room_for_pending() < changes.size()) return false;
+  }
+  for (PlanVersion* version : {current_.get(), next_.get()}) {
+    for (const PendingChange& change : is_meant(version) ? changes : changes.first(0))
+      version->add_pending(change);
+  }
+  enforce();
+  return true;
+}
+
+bool Tier::cover_rule(unsigned sides, ByteView match, RulePosition position, bool tightens) noexcept {
+  try {
+    if (can_be_pending(match) && add_pending(sides, {{{Bytes(match), position, "", tightens}}})) return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+  return kernel_.exempt(sides, match);
 }
 
 void Tier::rules_will_change(const RuleTable& table, const StageUpdate& update) noexcept {
@@ -33,71 +74,94 @@ void Tier::rules_will_change(const RuleTable& table, const StageUpdate& update) 
   note_change();
   // Versions that are not void have the policy's layout.
   const PlanVersion* const version = next_ && !next_->is_void() ? next_.get() : current_.get();
-  if (version == nullptr || version->is_void()) return;
+  if (uncovered_.layout || version == nullptr || version->is_void()) return leave_uncovered({});
   const size_t stage = version->find_stage(table).value_or(0);
-  if (!is_readable(policy_.layout().stages[stage])) return mark_stale({stage, 0});
-  for (const std::span<const StageRule> rules : {update.removed, update.added}) {
-    for (const StageRule& rule : rules) {
-      const unsigned sides = sides_reaching({stage, rule.order});
-      if (sides != 0 && !kernel_.exempt(sides, frame_terms(rule.match))) mark_stale({stage, rule.order});
+  const StageSpec& spec = policy_.layout().stages[stage];
+  if (!is_readable(spec)) return leave_uncovered({stage, 0});
+  for (const bool added : {false, true}) {
+    for (const StageRule& rule : added ? update.added : update.removed) {
+      const RulePosition position{stage, rule.order};
+      const unsigned sides = sides_reaching(position);
+      if (sides == 0 || (uncovered_.from && position >= *uncovered_.from)) continue;
+      const XdpAction held = effect_of(table.outcomes()[rule.id]->treatment, spec.monitor).held;
+      const bool loosens = spec.monitor || held == (added ? XdpAction::Pass : XdpAction::Drop);
+      // A match without its notes is wider. One that this leaves empty would cover all traffic.
+      const ByteView match = frame_terms(rule.match);
+      if (match.empty() || !cover_rule(sides, match, position, !loosens)) leave_uncovered(position);
     }
   }
 }
 
-bool Tier::exempt_difference(std::string_view name, const sets::AddressSet& before,
-                             const sets::AddressSet& after) noexcept {
+bool Tier::cover_difference(const std::string& name, const sets::AddressSet& before,
+                            const sets::AddressSet& after) {
   constexpr size_t kMostExempted = 65536;
   unsigned sides = 0;
   for (const PlanVersion* version : {current_.get(), next_.get()}) {
     if (version != nullptr && version->may_depend_on_set(name)) sides |= 1U << version->side();
   }
   if (sides == 0) return true;
-  if (std::max(before.range_bound(), after.range_bound()) >
-      std::min(before.range_bound(), after.range_bound()) + kMostExempted) {
-    return false;
+  const auto [fewer, more] = std::minmax({before.range_bound(), after.range_bound()});
+  if (more > fewer + kMostExempted) return false;
+  const sets::AddressSet::Difference difference = before.difference_to(after);
+  if (difference.added.view().size() + difference.removed.view().size() > kMostExempted) return false;
+
+  std::vector<PendingChange> changes;
+  for (const sets::Addresses* addresses : {&difference.added, &difference.removed}) {
+    addresses->view().for_each([&](const sets::AnyRange& range) {
+      for (const Field field : {Field::SrcIp, Field::DstIp})
+        changes.push_back({.match = match_address(field, range), .set = name});
+    });
   }
-  try {
-    const sets::AddressSet::Difference difference = before.difference_to(after);
-    bool narrow = difference.added.view().size() + difference.removed.view().size() <= kMostExempted;
-    if (!narrow) return false;
-    Bytes match;
-    const auto exempt_prefix = [&](bool ipv6, FieldValue address, unsigned length) {
-      const unsigned bits = ipv6 ? 128 : 32;
-      for (const Field field : {Field::SrcIp, Field::DstIp}) {
-        match.clear();
-        append_term(match, {field, Term::Form::Range, ipv6, address, address | low_bits(bits - length)});
-        narrow = narrow && kernel_.exempt(sides, match);
-      }
-    };
-    for (const sets::Addresses* addresses : {&difference.added, &difference.removed}) {
-      addresses->view().for_each([&](const sets::AnyRange& range) {
-        if (!narrow) return;
-        sets::for_each_prefix(range,
-                              [&](FieldValue at, unsigned length) { exempt_prefix(range.ipv6, at, length); });
-      });
-    }
-    return narrow;
-  } catch (const std::exception&) {
-    return false;
-  }
+  return add_pending(sides, changes) || std::ranges::all_of(changes, [&](const PendingChange& change) {
+           return kernel_.exempt(sides, change.match);
+         });
 }
 
 void Tier::sets_will_change(const sets::Catalog& before, const sets::Catalog& after) noexcept {
-  const auto mark_set_stale = [&](const std::string& name) {
-    for_each_version([&](PlanVersion& version) { version.mark_set_stale(name); });
-  };
-  for (const auto& [name, set] : before) {
-    const auto next = after.find(name);
-    if (next != after.end() && next->second == set) continue;
-    note_change();
-    if (next == after.end() || !exempt_difference(name, *set, *next->second)) mark_set_stale(name);
+  if (before == after) return;
+  note_change();
+  try {
+    for (const auto& [name, set] : before) {
+      const auto next = after.find(name);
+      if (uncovered_.layout || (next != after.end() && next->second == set)) continue;
+      if (next == after.end() || !cover_difference(name, *set, *next->second))
+        uncovered_.sets.push_back(name);
+    }
+    // Only a plan that is still being copied can have a rule on a set that is new.
+    for (const auto& [name, set] : after) {
+      if (next_ && !before.contains(name)) next_->mark_set_stale(name);
+    }
+  } catch (const std::exception&) {
+    leave_uncovered({});
   }
-  for (const auto& [name, set] : after) {
-    if (before.contains(name)) continue;
-    note_change();
-    mark_set_stale(name);
+}
+
+void Tier::mark_uncovered_stale() noexcept {
+  for (PlanVersion* version : {current_.get(), next_.get()}) {
+    if (version == nullptr) continue;
+    if (uncovered_.from) version->mark_stale(*uncovered_.from);
+    for (const std::string& name : uncovered_.sets) version->mark_set_stale(name);
   }
   enforce();
+}
+
+// Until here the plan in force was the whole policy as it had been, so a kill leaves the old one or the new.
+void Tier::committed() noexcept {
+  if (!uncovered_.from && uncovered_.sets.empty()) return;
+  const Clock::time_point start = Clock::now();
+  bool caught_up = false;
+  if (current_ && (uncovered_.layout || start >= may_wait_again_)) {
+    try {
+      catch_up();
+      caught_up = true;
+    } catch (const std::exception& error) {
+      note_failure(error);
+    }
+    const Clock::time_point end = Clock::now();
+    may_wait_again_ = end + options_.pause_after_waiting * (end - start);
+  }
+  if (!caught_up) mark_uncovered_stale();
+  uncovered_ = {};
 }
 
 void Tier::rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept {

@@ -74,7 +74,7 @@ void Lab::SetUp() {
 }
 
 void Lab::TearDown() {
-  if (daemon && daemon->process().running()) expect_clean_exit(daemon->stop(SIGTERM));
+  if (daemon && daemon->process().running()) expect_clean_exit(daemon->stop(SIGINT));
 }
 
 void Lab::expect_clean_exit(const Outcome& outcome) {

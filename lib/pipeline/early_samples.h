@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "weir/packet/burst.h"
+#include "weir/pipeline/spec.h"
 
 namespace weir {
 
@@ -20,6 +21,12 @@ struct EarlySample {
   PortIndex in_port = 0;
   uint32_t weight = 1;    // it was picked at random as one in this many
   uint32_t own_rate = 0;  // N if its rule has `sample: N`, otherwise 0
+  // The last rule that it met in a stage that only monitors.
+  struct {
+    std::string_view stage;
+    std::string_view rule;
+    const Treatment* treatment = nullptr;
+  } monitor;
 };
 
 // Any thread but a worker may call it.
@@ -35,6 +42,11 @@ class EarlySamples {
   // with this `own_rate` needs.
   virtual uint32_t one_in(std::string_view stage, std::string_view rule, Verdict verdict,
                           uint32_t own_rate) const = 0;
+
+  // Whether packets are wanted for having met this rule, whatever gives them their verdict later. With an
+  // empty stage and rule, whether that may hold for any rule.
+  virtual bool singles_out(std::string_view stage, std::string_view rule, uint32_t own_rate) const = 0;
+  virtual bool is_listening() const = 0;
 
   // Never waits for a reader.
   virtual void offer(const EarlySample& sample) = 0;
