@@ -2,13 +2,43 @@
 
 #include <algorithm>
 
-#include "weir/packet/match_text.h"
 #include "weir/import/tc/translation.h"
+#include "weir/packet/match_text.h"
 
 namespace weir::tc {
 namespace {
 
-std::string flower_keys(const Hook& hook, const Filter& filter) {
+using Terms = std::map<Field, Term>;
+
+// Narrows the terms to fragments, or to whole packets. Empty if they ask for the opposite.
+std::optional<Terms> only_if_fragment(Terms terms, bool fragment) {
+  Term& flags = terms.try_emplace(Field::IpFlags, Term{Field::IpFlags, Term::Form::Masked}).first->second;
+  const bool wants_fragment = (flags.first & (kFlagFragment | kFlagFirstFragment)) != 0;
+  const bool wants_whole = (flags.second & ~flags.first & kFlagFragment) != 0;
+  if (fragment ? wants_whole : wants_fragment) return std::nullopt;
+  flags.second |= kFlagFragment;
+  if (fragment) flags.first |= kFlagFragment;
+  return terms;
+}
+
+// The matches that together select what the filter does. tc reads no transport header in a fragment, not even
+// in the first, and compares zeros in its place. What has met `ct` has been reassembled, though.
+std::vector<Terms> matches_of(const Terms& terms) {
+  if (terms.contains(Field::CtState)) return {terms};
+  Terms outer = terms;
+  bool takes_zeros = true;
+  for (const Field field :
+       {Field::SrcPort, Field::DstPort, Field::TcpFlags, Field::IcmpType, Field::IcmpCode}) {
+    if (const auto term = outer.extract(field)) takes_zeros = takes_zeros && term.mapped().first == 0;
+  }
+  if (outer.size() == terms.size()) return {terms};
+  std::vector<Terms> matches;
+  if (const auto whole = only_if_fragment(terms, false)) matches.push_back(*whole);
+  if (const auto parts = only_if_fragment(outer, true); parts && takes_zeros) matches.push_back(*parts);
+  return matches;
+}
+
+std::string flower_keys(const Hook& hook, const Filter& filter, const Terms& terms) {
   Bytes match;
   if (hook.devices.size() > 1 &&
       std::count(hook.devices.begin(), hook.devices.end(), filter.in_device) != 0) {
@@ -16,7 +46,7 @@ std::string flower_keys(const Hook& hook, const Filter& filter) {
   } else {
     require_no_in_device(hook, filter);
   }
-  for (const auto& [field, term] : filter.flower.terms) append_term(match, term);
+  for (const auto& [field, term] : terms) append_term(match, term);
   return match.empty() ? "" : "match: " + print_match(match);
 }
 
@@ -74,7 +104,7 @@ class FlowerStagePlan {
 
 }  // namespace
 
-void plan_flower(const Hook& hook, Run run, std::vector<PlannedStage>& stages) {
+void plan_flower(const Hook& hook, Run run, std::vector<PlannedStage>& stages, ScriptListener& listener) {
   FlowerStagePlan plan;
   for (const Priority* priority : run) {
     bool continues = false;
@@ -86,7 +116,13 @@ void plan_flower(const Hook& hook, Run run, std::vector<PlannedStage>& stages) {
               filter->at);
         plan.finish(stages);
       }
-      plan.add(filter->flower, {filter->at, flower_keys(hook, *filter), filter->effect});
+      const std::vector<Terms> matches = matches_of(filter->flower.terms);
+      if (matches.empty())
+        listener.warning(
+            filter->at,
+            "tc reads no transport header in a fragment, so it never selects this filter; it is left out");
+      for (const Terms& terms : matches)
+        plan.add(filter->flower, {filter->at, flower_keys(hook, *filter, terms), filter->effect});
       continues |= filter->effect.end == Effect::End::Continue;
     }
     // After flower, `continue` goes on at the next priority.

@@ -18,7 +18,7 @@ std::vector<PlannedStage> plan_chain(const Hook& hook, uint32_t chain, ScriptLis
     const Kind kind = (*first)->kind;
     const auto end =
         std::find_if(first, priorities.end(), [&](const Priority* next) { return next->kind != kind; });
-    if (kind == Kind::Flower) plan_flower(hook, Run(first, end), stages);
+    if (kind == Kind::Flower) plan_flower(hook, Run(first, end), stages, listener);
     if (kind == Kind::Bpf) plan_bpf(hook, Run(first, end), stages);
     if (kind == Kind::U32) plan_u32(hook, Run(first, end), stages, listener);
     first = end;

@@ -24,7 +24,7 @@ std::vector<PlannedStage> plan_chain(const Hook& hook, uint32_t chain, ScriptLis
 
 // Each appends the stages for a run of priorities of its kind.
 using Run = std::span<const Priority* const>;
-void plan_flower(const Hook& hook, Run run, std::vector<PlannedStage>& stages);
+void plan_flower(const Hook& hook, Run run, std::vector<PlannedStage>& stages, ScriptListener& listener);
 void plan_bpf(const Hook& hook, Run run, std::vector<PlannedStage>& stages);
 void plan_u32(const Hook& hook, Run run, std::vector<PlannedStage>& stages, ScriptListener& listener);
 

@@ -37,9 +37,10 @@ Bytes to_port(uint16_t port, std::vector<uint16_t> vlans = {}) {
 TEST(TcImport, FlowerFieldsKeepTheirMeaning) {
   const std::pair<const char*, const char*> cases[] = {
       {"protocol ip flower src_ip 10.1/255.255.0.0 ip_proto tcp dst_port 1000-2000 tcp_flags 2/12",
-       "eth_type: ipv4, src_ip: 10.1.0.0/16, ip_proto: tcp, dst_port: 1000-2000, tcp_flags: "},
+       "eth_type: ipv4, src_ip: 10.1.0.0/16, ip_proto: tcp, ip_flags: nofrag, dst_port: 1000-2000, "
+       "tcp_flags: "},
       {"protocol ipv6 flower dst_ip 2001:db8::/32 ip_proto icmpv6 type 128 code 0",
-       "dst_ip: \"2001:db8::/32\", ip_proto: icmpv6, icmp_type: 128, icmp_code: 0"},
+       "dst_ip: \"2001:db8::/32\", ip_proto: icmpv6, ip_flags: nofrag, icmp_type: 128, icmp_code: 0"},
       {"protocol 802.1Q flower vlan_id 100 vlan_prio 3", "{vlan_id: 100, vlan_prio: 3}"},
       {"protocol ip flower ip_proto 2f ip_ttl 10", "ip_proto: gre, ip_ttl: 10"},
       {"protocol ip flower ip_proto udp src_port 053", "src_port: 53"},
@@ -65,6 +66,28 @@ TEST(TcImport, FlowerLooksBehindOnlyTheTagsThatItNames) {
       (std::vector{policy.fate(to_port(1, {5})), policy.fate(to_port(2)), policy.fate(to_port(2, {5, 6}))}),
       testing::Each("rest"));
   EXPECT_EQ(policy.fate(to_port(4)), "pass");
+}
+
+TEST(TcImport, FlowerSeesZerosForTheTransportHeaderOfAnyFragment) {
+  const std::string script = batch({
+      "prio 1 protocol ip flower ip_proto udp dst_port 1 action drop",
+      "prio 2 protocol ip flower ip_flags frag ip_proto udp dst_port 2 action drop",
+      "prio 3 protocol ip flower ip_proto tcp tcp_flags 0/2 action mirred egress redirect dev nosyn",
+  });
+  auto policy = LoadedPolicy::from_tc(script);
+  const auto fate = [&](const Layer& transport, uint16_t fragment) {
+    return policy.fate(ethernet(ipv4(transport, {.fragment = fragment})));
+  };
+  const Bytes payload(24, 0);
+  EXPECT_EQ(fate(udp(1024, 1, payload), 0), "drop");
+  EXPECT_EQ(fate(tcp(1024, 1, 2, payload), 0), "pass");
+  EXPECT_EQ(fate(tcp(1024, 1, 16, payload), 0), "nosyn");
+  for (const uint16_t fragment : {0x2000, 0x0010}) {
+    for (const uint16_t port : {1, 2}) EXPECT_EQ(fate(udp(1024, port, payload), fragment), "pass");
+    EXPECT_EQ(fate(tcp(1024, 1, 2, payload), fragment), "nosyn");
+  }
+  EXPECT_THAT(import_tc_text(script, "s").warnings,
+              ElementsAre(ContainsRegex("^s:2:1: warning: .*never selects")));
 }
 
 TEST(TcImport, FlowerFiltersOfOnePriorityGoInTheOrderOfTheirMasks) {
