@@ -2,10 +2,10 @@
 
 #include "command.h"
 #include "console.h"
+#include "offline_policy.h"
 #include "weir/base/text.h"
 #include "weir/control/control_socket.h"
 #include "weir/netdev/doctor/diagnosis.h"
-#include "weir/config/config.h"
 
 namespace weir::app {
 namespace {
@@ -28,8 +28,9 @@ bool lacks_group(const std::string& name) {
 
 void run_doctor(const Arguments& arguments) {
   doctor::Cpus lcores = lcores_wanted(arguments);
-  const Config config = load_config(arguments.words[0]);
-  print_notes(config.warnings);
+  // Some mistakes show only in a commit. The policy goes at once, as the trial needs a process with one
+  // thread.
+  const Config config = OfflinePolicy(arguments.words[0]).config;
   doctor::HostFacts host = doctor::examine_host(config.ports);
   if (lacks_group(config.control.group)) host.missing_group = config.control.group;
   const std::vector<doctor::Finding> findings =
@@ -49,7 +50,8 @@ Command doctor_command() {
       .details =
           "Checks the kernel, privileges, memory, CPUs and each port's interface, and prints the command\n"
           "that mends each fault. It changes nothing. Run it as the user who will run weir.\n"
-          "Exits with 0 if weir can run, warnings or not, and with 1 if it cannot.",
+          "Exits with 0 if weir can run, warnings or not, with 1 if it cannot, and with 2 if the file\n"
+          "has a mistake.",
       .fewest_words = 1,
       .most_words = 1,
       .options = {{"lcores", "LIST", "the CPUs that `-l` will give weir; some are proposed if left out"},
