@@ -47,7 +47,8 @@ void add_port_stats(Report& out, const PortReport& port) {
           Metric::counter("port_held_dropped_{}_total", "Dropped by XDP in place of a worker."));
   out.add("unfiltered", port.unfiltered,
           Metric::counter("port_unfiltered_{}_total", "From queues that are not bound."));
-  out.add("standby", port.standby);
+  out.add("standby", port.standby,
+          Metric::counter("port_standby_{}_total", "Ignored, as they came in on a bond's standby member."));
   add_losses(out, port.losses, {},
              Metric::counter("port_lost_packets_total", "Lost rather than dropped by a rule."));
 

@@ -95,8 +95,10 @@ void add_port_status(Report& out, const std::string& name, const PortReport* por
   out.add("mtu", port->mtu);
   out.add("numa_node", port->numa_node >= 0 ? std::optional(port->numa_node) : std::nullopt);
   add_queue_status(out, port->queues);
-  out.add("carrier_losses", port->carrier_losses);
-  out.add("tx_stalls", port->tx_stalls);
+  out.add("carrier_losses", port->carrier_losses,
+          Metric::counter("port_carrier_losses_total", "How often the link, or a member's, went down."));
+  out.add("tx_stalls", port->tx_stalls,
+          Metric::counter("port_tx_stalls_total", "How often a queue got stuck."));
   Report& members = out.list("members");
   for (const MemberReport& member : port->members) add_member_status(members.object(), member);
   Report& faults = out.list("faults");

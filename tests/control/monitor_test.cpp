@@ -22,7 +22,10 @@ DaemonOptions with_one_busy_port() {
                                .iface = "test0",
                                .mode = "native",
                                .losses = queue.losses,
-                               .queues = {queue}}}}};
+                               .queues = {queue},
+                               .standby = {4, 240},
+                               .carrier_losses = 6,
+                               .tx_stalls = 1}}}};
 }
 
 TEST(Metrics, CountExactlyAndKeepAwkwardNames) {
@@ -52,6 +55,10 @@ TEST(Metrics, CountExactlyAndKeepAwkwardNames) {
       {R"(weir_port_lost_packets_total{port="wan",cause="ring_full"})", 2},
       {R"(weir_queue_rx_bytes_total{port="wan",queue="3"})", 500},
       {R"(weir_backend_weight{service="web",backend="192.0.2.8"})", 3},
+      {R"(weir_port_standby_packets_total{port="wan"})", 4},
+      {R"(weir_port_standby_bytes_total{port="wan"})", 240},
+      {R"(weir_port_carrier_losses_total{port="wan"})", 6},
+      {R"(weir_port_tx_stalls_total{port="wan"})", 1},
       {R"(weir_port_up{port="wan"})", 0}};
   for (const auto& [series, value] : expected) EXPECT_EQ(series_value(page, series), value) << series;
   if (!is_installed("promtool")) GTEST_SKIP() << "promtool is not installed";
@@ -130,6 +137,11 @@ TEST(Exporter, ServesPastIdleDeafAndBadScrapers) {
               HasSubstr("in use"));
   for (const char* bad : {"", "65536", "localhost:1", "::1:1", ":1"})
     EXPECT_THAT(failure_of<InputError>([&] { telemetry::Exporter(bad).port(); }), HasSubstr("expected PORT"));
+}
+
+TEST(Exporter, ListensOnAnAddressThatIsNotAssignedYet) {
+  for (const std::string address : {"203.0.113.77", "[2001:db8::77]"})
+    EXPECT_THAT(telemetry::Exporter(address + ":0").url(), StartsWith("http://" + address + ":"));
 }
 
 TEST(Exporter, CutsOffAScraperThatKeepsTrickling) {
