@@ -304,10 +304,10 @@ TEST_F(Restart, SurvivesFlapsAndLeavesNothingOfAVanishedInterface) {
 TEST_F(Restart, RunsWithOnlyTheDocumentedCapabilities) {
   const std::vector<std::string> least = split_words(
       "setpriv --no-new-privs --inh-caps=-all --bounding-set=-all,+net_admin,+net_raw,+sys_admin,+ipc_lock");
-  if (weir({"--version"}, least).status != 0)
-    GTEST_SKIP() << "root needs further capabilities to reach the build folder";
+  // With so few, root cannot reach a build folder in another user's home.
+  std::filesystem::copy_file(build_path("bin/weir"), files.path("weir"));
   for (const char* choice : {"keep", "open"}) {
-    start(rules(choice), {.wrapper = least});
+    start(rules(choice), {.wrapper = least, .program = files.path("weir")});
     EXPECT_TRUE(ping(*left, middle->address));
     EXPECT_THAT(daemon->stop(SIGTERM).err, Not(HasSubstr("weir: warning")));
   }

@@ -48,7 +48,7 @@ Daemon::Daemon(const Namespace& where, const std::string& rules, const DaemonOpt
 std::vector<std::string> Daemon::command(const std::string& rules, const DaemonOptions& options) const {
   std::vector<std::string> words = options.wrapper;
   // DPDK keeps its lock and sockets in RUNTIME_DIRECTORY.
-  words.insert(words.end(), {"env", "RUNTIME_DIRECTORY=" + files_.path(""), build_path("bin/weir"),
+  words.insert(words.end(), {"env", "RUNTIME_DIRECTORY=" + files_.path(""), options.program,
                              floating_lcores(options.lcores), "--no-huge", "--no-pci"});
   words.insert(words.end(), options.eal.begin(), options.eal.end());
   words.insert(words.end(), {"--", "--config", write_rules(rules), "--control", files_.path("control")});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tests/live/rig/network.h"
+#include "tests/support/paths.h"
 #include "weir/client/client.h"
 
 namespace weir::test {
@@ -26,6 +27,7 @@ struct DaemonOptions {
   std::vector<std::string> wrapper;  // a command that runs the rest of its line, such as setpriv
   bool spin = false;  // otherwise `idle: sleep` is added to rules that have `version: 1` first and no `idle`
   std::vector<std::string> own;  // weir's own options, beyond --config and --control
+  std::string program = build_path("bin/weir");
 };
 
 // The real `weir` program on a rule file, with its own socket and files. It need not have started well.
