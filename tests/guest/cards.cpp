@@ -38,7 +38,8 @@ void Cards::TearDown() {
 }
 
 void Cards::set_cable(unsigned cable, bool plugged) {
-  std::ofstream("/dev/ttyS1") << fmt::format("set_link card{}{} {}\n", GetParam().number, cable,
+  // The port may have echoed the monitor's prompt back to it at boot, so this starts a new line.
+  std::ofstream("/dev/ttyS1") << fmt::format("\nset_link card{}{} {}\n", GetParam().number, cable,
                                              plugged ? "on" : "off");
 }
 

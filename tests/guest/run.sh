@@ -24,15 +24,17 @@ trap 'rm -rf "$jobs"' EXIT
 gtest() { printf '%q --gtest_filter=%q\n' "$build/tests/$1_test" "$2"; }
 demo() { printf 'WEIR_BIN=%q scripts/demo.sh >/dev/null\n' "$build/bin"; }
 
+# Emulation is slow, so Debian's two kernels share out all but the main job.
 commands_for() {
+  local main_job='Program*:Examples*:Virtio/Verdicts.All*:Virtio/Verdicts.Tcp*'
   case $1 in
     6.1)
-      gtest guest '-ZeroCopy*'
+      gtest guest "$main_job:Virtio/Verdicts*:Virtio/HubCard*:Bond*"
       gtest xdp '-*Random*'
       demo
       ;;
     6.12)
-      gtest guest '-ZeroCopy*'
+      gtest guest "$main_job:Virtio/CardBond*:Virtio/Vlan*:ImportedFlower*:Kernel/*"
       demo
       ;;
     backport) gtest guest 'ZeroCopy*:Program*' ;;

@@ -62,7 +62,7 @@ INSTANTIATE_TEST_SUITE_P(Kernel, Tunnels,
                                                       "push_ipip: {", true, false},
                                          KernelTunnel{"gre key 7", "push_gre: {payload: ip, key: 7,", false,
                                                       false},
-                                         KernelTunnel{"gretap csum", "push_gre: {", false, true},
+                                         KernelTunnel{"gretap ocsum", "push_gre: {", false, true},
                                          KernelTunnel{"geneve id 42", "push_geneve: {vni: 42,", false, true},
                                          KernelTunnel{"geneve id 42", "push_geneve: {vni: 42,", true, true}));
 
