@@ -15,6 +15,7 @@ stages:
     rules:
       - {name: closed, match: {ip_proto: udp, src_port: 1000-1999}, verdict: drop}
       - {name: bounce, match: {ip_proto: udp, src_port: 2000-2999}, actions: [swap_mac], verdict: tx}
+      - {name: by-worker, match: {ip_proto: udp, src_port: 3000-3049}, actions: [{police: {pps: 10M}}], verdict: pass}
 default: pass
 )";
 

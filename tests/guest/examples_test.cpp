@@ -28,7 +28,7 @@ TEST_F(Examples, EachIsFoundReadyAndStartsAndJudgesAPacket) {
     EXPECT_EQ(daemon->status().string("/ports/0/mode"), "native");
     wire.send(datagram(*right, 1234));
     EXPECT_EQ(stats_after(1).number("/losses/total"), 0);
-    expect_clean_exit(daemon->stop(SIGTERM));
+    expect_clean_exit(daemon->stop(SIGINT));
   }
   EXPECT_GE(examples, 8);
 }

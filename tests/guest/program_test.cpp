@@ -1,4 +1,4 @@
-// The XDP program against this kernel's verifier.
+// The BPF programs against this kernel's verifier.
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <gmock/gmock.h>
@@ -26,9 +26,9 @@ TEST(Program, LoadsWithRoomToSpareFromEachClang) {
     const std::unique_ptr<bpf_object, void (*)(bpf_object*)> object(bpf_object__open(file.path().c_str()),
                                                                     bpf_object__close);
     const weir_settings all_on{.in_bond = 1, .leaves_checksums = 1};
-    ASSERT_EQ(bpf_map__set_initial_value(bpf_object__find_map_by_name(object.get(), ".rodata.settings"),
-                                         &all_on, sizeof all_on),
-              0);
+    if (bpf_map* const settings = bpf_object__find_map_by_name(object.get(), ".rodata.settings")) {
+      ASSERT_EQ(bpf_map__set_initial_value(settings, &all_on, sizeof all_on), 0);
+    }
     ASSERT_EQ(bpf_object__load(object.get()), 0) << file.path();
     bpf_program* program = nullptr;
     bpf_object__for_each_program(program, object.get()) {

@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <set>
+#include <thread>
 
 #include "tests/guest/cards.h"
 #include "tests/support/paths.h"
@@ -10,7 +11,8 @@
 namespace weir::test {
 namespace {
 
-// A datagram's source port chooses its rule, and spreads it over the queues.
+// A datagram's source port chooses its rule, and spreads it over the queues. `police` keeps a late one out of
+// XDP.
 enum Kind : uint16_t {
   kEarlyDrop = 10000,
   kLateDrop = 15000,
@@ -18,7 +20,8 @@ enum Kind : uint16_t {
   kHost = 25000,
   kTx = 30000,
   kForward = 35000,
-  kTag = 40000
+  kTag = 40000,
+  kLatePass = 45000
 };
 constexpr unsigned kPortsOfKind = 5000;
 
@@ -33,6 +36,7 @@ stages:
       - {name: tx, match: {ip_proto: udp, src_port: 30000-34999}, actions: [swap_mac], verdict: tx}
       - {name: forward, match: {ip_proto: udp, src_port: 35000-39999}, verdict: {forward: lan}}
       - {name: tag, match: {ip_proto: udp, src_port: 40000-44999}, actions: [{push_vlan: 200}], verdict: {forward: lan}}
+      - {name: late-pass, match: {ip_proto: udp, src_port: 45000-49999}, actions: [{police: {pps: 10M}}], verdict: pass}
 default: drop
 )";
 
@@ -105,8 +109,10 @@ class Verdicts : public Cards {
     const Json before = daemon->stats();
     for (const Kind kind : {kEarlyDrop, kLateDrop, kPass}) send(kind, kEach);
     expect_at_host(kEach);
-    send(kHost, kEach);
-    expect_at_host(kEach);
+    for (const Kind kind : {kLatePass, kHost}) {
+      send(kind, kEach);
+      expect_at_host(kEach);
+    }
 
     Frames bounced;
     for (const Bytes& sent : send(kTx, kEach))
@@ -125,15 +131,23 @@ class Verdicts : public Cards {
     const auto expect_growth = [&](const std::string& place, uint64_t growth) {
       expect_count(place, before.number(place) + growth);
     };
-    for (const char* rule : {"early", "late", "pass", "tx", "tag"})
+    for (const char* rule : {"early", "late", "pass", "late-pass", "tx", "tag"})
       expect_growth(before.rule(rule) + "/packets", kEach);
     expect_growth(before.rule("forward") + "/packets", 2 * kEach + 9);
     expect_growth("/xdp/packets", kEach);
+    expect_growth("/xdp_passed/packets", kEach);
     expect_growth("/ports/0/tx/packets", kEach);
     expect_growth("/ports/0/tx/bytes", bytes_of(bounced));
     expect_growth("/ports/1/tx/packets", forwarded.size());
     expect_growth("/ports/1/tx/bytes", bytes_of(forwarded));
     expect_growth("/losses/total", 0);
+  }
+
+  void expect_filter_to_hold() {
+    // The card loses frames while it takes its queues back from the sockets.
+    std::this_thread::sleep_for(std::chrono::seconds(3));
+    for (const Kind kind : {kEarlyDrop, kLateDrop, kPass}) send(kind, 50);
+    expect_at_host(50);
   }
 
   std::optional<Wire> at_left, at_right;
@@ -150,6 +164,7 @@ TEST_P(Verdicts, AllAreCarriedOutOnEachQueueAndAgainAfterAKill) {
   for (unsigned queue = 0; queue < GetParam().queues; ++queue)
     EXPECT_GT(count(fmt::format("/ports/0/queues/{}/rx/packets", queue)), 0) << "queue " << queue;
   daemon->stop(SIGKILL);
+  expect_filter_to_hold();
   start_all();
   expect_every_verdict();
 }
@@ -203,7 +218,7 @@ TEST_P(Verdicts, StartsOnInterfacesThatAreDown) {
 }
 
 TEST_P(Verdicts, HostTrafficGetsPastAWorkerThatTakesNothing) {
-  start_all();
+  start_all("on_exit: open\n");  // or XDP would soon stand in for the worker
   daemon->process().signal(SIGSTOP);
   send(kForward, 6000);
   send(kHost, 100);
@@ -220,6 +235,7 @@ TEST_P(Verdicts, TcpWorksThroughPassAndForward) {
 stages:
   - name: edge
     rules:
+      - {match: {ip_proto: tcp, dst_port: 5004}, actions: [{police: {pps: 10M}}], verdict: pass}
       - {match: {dst_mac: 02:00:00:00:00:fe}, verdict: pass}
       - {match: {in_port: wan, eth_type: arp}, actions: [{mirror: lan}], verdict: pass}
       - {match: {in_port: wan, pkt_len: 0-1514}, verdict: {forward: lan}}
@@ -227,11 +243,35 @@ stages:
 default: drop)");
   wait_for_links();
   expect_transfer(*left, *middle, 5001, 2 << 20);
+  expect_transfer(*left, *middle, 5004, 2 << 20);  // by way of a worker
   expect_transfer(*left, *right, 5002, 2 << 20);
   expect_transfer(*right, *left, 5003, 2 << 20);
   EXPECT_EQ(count("/default/packets"), 0);
   for (const Host* host : {left.get(), middle.get(), right.get()})
     EXPECT_THAT(host->space.run("nstat -asz TcpInCsumErrors"), testing::ContainsRegex("Errors +0 "));
+}
+
+TEST_P(Verdicts, TcpOfThisHostIsTrackedInXdpAndOutlastsAKill) {
+  start(R"(version: 1
+ports: [{name: wan, iface: wan}]
+host: [arp]
+stages: [{name: edge, rules: [{match: {ct_state: established}, verdict: pass}]}]
+default: drop)");
+  wait_for_links(1);
+  const Connection connection = connect_hosts(*middle, *left, 5001);
+  expect_to_carry(connection, 1 << 20);
+  EXPECT_GT(count("/xdp_passed/packets"), 0);
+  const Wire wire(left->space, "eth0");
+  wire.send(frame(kPass, 0));
+  expect_count("/default/packets", 1);
+  EXPECT_EQ(count("/ports/0/rx/packets"), 0);
+
+  daemon->stop(SIGKILL);
+  expect_to_carry(connection, 1 << 20);
+  expect_transfer(*middle, *left, 5002, 100'000);
+  wire.send(frame(kPass, 1));
+  expect_at_host(0);
+  EXPECT_EQ(Process(middle->space, {build_path("bin/weir"), "cleanup"}).wait().status, 0);
 }
 
 // Both ends are behind the one peer card, and weir is the router between them.
@@ -269,7 +309,7 @@ TEST_P(ZeroCopyCard, ALargeRingIsLoweredWhileWeirRuns) {
   start_all();
   EXPECT_EQ(ring(), 1024);
   expect_every_verdict();
-  expect_clean_exit(daemon->stop(SIGTERM));
+  expect_clean_exit(daemon->stop(SIGINT));
   EXPECT_EQ(ring(), 4096);
   middle->space.run("ethtool -G wan rx 256");
 }
@@ -294,7 +334,7 @@ TEST_P(HubCard, AStuckQueueIsReportedAndHoldsUpNothingElse) {
   EXPECT_EQ(daemon->status().number("/ports/1/tx_stalls"), 1);
   const uint64_t waiting = daemon->status().number("/ports/1/queues/0/tx_waiting");
   EXPECT_EQ(count("/ports/1/tx/packets") + count("/ports/1/losses/tx_full") + waiting, kTooMany);
-  send(kPass, 100);
+  send(kLatePass, 100);
   expect_at_host(100);
 
   right->space.run("ip link set eth0 up");
