@@ -28,13 +28,14 @@ stages:
   - name: services
     type: flower
     rules:
+      # These come first, since a ping that has been answered is established.
+      - {name: ping, match: {ip_proto: icmp, icmp_type: echo-request}, actions: [{police: {pps: 1k}}], verdict: pass}
+      - {name: ping6, match: {ip_proto: icmpv6, icmp_type: echo-request}, actions: [{police: {pps: 1k}}], verdict: pass}
       # Answers to what this host has sent, and errors about it.
       - {name: known, match: {ct_state: [established, related]}, verdict: pass}
       - {name: invalid, match: {ct_state: invalid}, verdict: drop}
       - {name: web, match: {ip_proto: tcp, dst_port: [http, https]}, verdict: pass}
       - {name: quic, match: {ip_proto: udp, dst_port: https}, verdict: pass}
-      - {name: ping, match: {ip_proto: icmp, icmp_type: echo-request}, actions: [{police: {pps: 1k}}], verdict: pass}
-      - {name: ping6, match: {ip_proto: icmpv6, icmp_type: echo-request}, actions: [{police: {pps: 1k}}], verdict: pass}
       # These answer multicasts and broadcasts, which make no connection.
       - {name: dhcp, match: {ip_proto: udp, src_port: bootps, dst_port: bootpc}, verdict: pass}
       - {name: dhcp6, match: {src_ip: "fe80::/10", ip_proto: udp, dst_port: dhcpv6-client}, verdict: pass}

@@ -190,7 +190,7 @@ int run_live(int argc, char** argv) {
   std::vector<telemetry::LoadMeter> meters(ports.workers());
   Server server(std::move(socket), policy, std::move(config),
                 {.read_ports = [&] { return ports.report(); },
-                 .replace_host = [&](const HostSpec& host) { ports.replace_host(host); },
+                 .prepare_host = [&](const HostSpec& host) { return ports.prepare_host(host); },
                  .set_run = [&](const RunSpec& run) { ports.set_run(run); },
                  .read_busy_seconds = [&] { return telemetry::busy_seconds(meters); },
                  .state = saved.directory(),

@@ -238,34 +238,38 @@ void Reloader::commit_everything(const ReloadPlan& plan, const Steps& steps, con
   if (settings_.host == next.host && settings_.control == next.control)
     return commit_rules(plan, steps, next, false);
   commit_rules(plan, steps, next, true);
-  set_host_and_group(settings_, next);
+  // Until the rules are in, `host` is both lists, so that what moves between it and a rule is never refused.
+  HostSpec both = settings_.host;
+  for (const Bytes& match : next.host.matches) {
+    if (std::ranges::count(settings_.host.matches, match) == 0) both.matches.push_back(match);
+  }
+  const auto prepare = [&](const HostSpec& host) -> std::function<void()> {
+    return settings_.host != next.host && hooks_.prepare_host ? hooks_.prepare_host(host) : [] {};
+  };
+  const auto widen = prepare(both);
+  const auto narrow = prepare(next.host);
+  const auto restore = prepare(settings_.host);
   try {
+    set_control(settings_.control, next.control);
+    widen();
     commit_rules(plan, steps, next, false);
   } catch (...) {
     try {
-      set_host_and_group(next, settings_);
+      restore();
+      set_control(next.control, settings_.control);
     } catch (const std::exception& error) {
-      // They are the new file's after all, and the next reload must know that.
-      settings_.host = next.host;
+      // It is the new file's after all, and the next reload must know that.
       settings_.control = next.control;
       log_failure("restore `host` and `control` of", settings_.file, error);
     }
     throw;
   }
+  narrow();
 }
 
-void Reloader::set_host_and_group(const Config& from, const Config& to) {
-  const auto set_control = [&](const ControlSpec& control) {
-    if (from.control.group != to.control.group) socket_.set_group(control.group);
-    if (from.control.run != to.control.run && hooks_.set_run) hooks_.set_run(control.run);
-  };
-  try {
-    set_control(to.control);
-    if (from.host != to.host && hooks_.replace_host) hooks_.replace_host(to.host);
-  } catch (...) {
-    set_control(from.control);
-    throw;
-  }
+void Reloader::set_control(const ControlSpec& from, const ControlSpec& to) {
+  if (from.group != to.group) socket_.set_group(to.group);
+  if (from.run != to.run && hooks_.set_run) hooks_.set_run(to.run);
 }
 
 void Reloader::adopt_settings(Config& next) noexcept {

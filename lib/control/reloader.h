@@ -82,7 +82,7 @@ class Reloader {
   void roll_back_rules_alone() noexcept;
   void commit_rules(const ReloadPlan& plan, const Steps& steps, const Config& next, bool dry_run);
   void commit_everything(const ReloadPlan& plan, const Steps& steps, const Config& next);
-  void set_host_and_group(const Config& from, const Config& to);
+  void set_control(const ControlSpec& from, const ControlSpec& to);
   void adopt_settings(Config& next) noexcept;
   void log(std::string line) noexcept;
   void log_failure(std::string_view doing, const std::filesystem::path& file,

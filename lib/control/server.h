@@ -27,9 +27,10 @@ class Directory;
 struct ServerHooks {
   // The state and counters of the ports and their buffers.
   std::function<PortsReport()> read_ports;
-  // Puts a new `host` in force in one step, or throws and leaves the old one.
-  std::function<void(const HostSpec&)> replace_host;
-  // Likewise for `idle` and `on_exit`.
+  // Makes a `host` ready, or throws. What it returns puts that in force in one step, and needs no more
+  // memory.
+  std::function<std::function<void()>(const HostSpec&)> prepare_host;
+  // Puts `idle` and `on_exit` in force.
   std::function<void(const RunSpec&)> set_run;
   // Takes one line without its newline. If empty, lines go to stderr.
   std::function<void(std::string_view)> log;

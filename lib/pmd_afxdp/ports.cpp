@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <condition_variable>
 #include <cstdlib>
 #include <deque>
 #include <numeric>
@@ -23,7 +24,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kLookPeriod{1000};
 constexpr std::chrono::milliseconds kQuickRefresh{50};
-// XDP stands in for the workers once this much has passed since the watcher's last sign of life.
+// XDP stands in for the workers once this much has passed since the process's last sign of life.
 constexpr std::chrono::seconds kLease{3};
 constexpr unsigned kDrainMilliseconds = 200;
 // Devices are unknown until the EAL has started. Memory that is not touched costs nothing.
@@ -78,6 +79,7 @@ class Ports::State {
     std::jthread watcher;
     const auto control_and_watch = [&] {
       set_lease(true);
+      const std::jthread renewer([this](const std::stop_token& stop) { keep_lease(stop); });
       watcher = std::jthread([this](const std::stop_token& stop) { keep_watch(stop); });
       control();
     };
@@ -123,9 +125,9 @@ class Ports::State {
     return all;
   }
 
-  void replace_host(const HostSpec& host) {
-    if (host_) host_->replace(host);
+  std::function<void()> prepare_host(const HostSpec& host) {
     warn_of_host(host);
+    return host_ ? host_->prepare(host) : [] {};
   }
 
   void set_run(const RunSpec& run) {
@@ -149,6 +151,15 @@ class Ports::State {
  private:
   void set_lease(bool serving) {
     if (drops_) drops_->renew_lease(serving ? kLease : -kLease);
+  }
+
+  // A thread of its own, since the watcher may wait long for the kernel's lock on interfaces.
+  void keep_lease(const std::stop_token& stop) {
+    std::mutex unshared;
+    std::unique_lock lock(unshared);
+    std::condition_variable_any pause;
+    while (!pause.wait_for(lock, stop, kLookPeriod / 2, [&] { return stop.stop_requested(); }))
+      set_lease(true);
   }
 
   void make_ports(std::vector<CheckedPort> checked, const HostSpec& host, unsigned lcores) {
@@ -205,9 +216,10 @@ class Ports::State {
     }
   }
 
-  void warn_of_host(const HostSpec& host) const {
+  void warn_of_host(const HostSpec& host) {
+    if (host.matches.empty() || std::exchange(warned_of_host_, true)) return;
     for (const PortSpec& spec : specs_) {
-      if (host.matches.empty() || spec.device.empty()) continue;
+      if (spec.device.empty()) continue;
       warn_(describe_port(spec) +
             ": `host` does not apply to a device, which has no kernel interface; all its "
             "packets go through the stages");
@@ -251,7 +263,6 @@ class Ports::State {
     unsigned looks_while_stopping = 0;
     for (Clock::time_point next_look = Clock::now() + kLookPeriod; !stop.stop_requested();) {
       bool soon = false;
-      set_lease(!stopping_);
       try {
         for (const auto& port : ports_) soon = (!stopping_ && port->refresh()) || soon;
       } catch (const std::exception& error) {
@@ -342,6 +353,7 @@ class Ports::State {
   std::optional<QueueWatch> queue_watch_;
   std::atomic<bool> stopping_ = false;
   std::atomic<Idle> idle_ = Idle::Spin;
+  bool warned_of_host_ = false;
   OnExit on_exit_ = OnExit::Open;
   std::optional<PortsReport> last_report_;
 };
@@ -368,7 +380,7 @@ bool Ports::outlives() const { return state_->outlives(); }
 
 PortsReport Ports::report() const { return state_->report(); }
 
-void Ports::replace_host(const HostSpec& host) { state_->replace_host(host); }
+std::function<void()> Ports::prepare_host(const HostSpec& host) { return state_->prepare_host(host); }
 
 EarlyDropper* Ports::early_dropper() { return state_->early_dropper(); }
 

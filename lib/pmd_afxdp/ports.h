@@ -48,7 +48,7 @@ class Ports {
 
   // These two are for `control`, and report() also for after run(), when it gives the last reading.
   PortsReport report() const;
-  void replace_host(const HostSpec& host);  // in one step, or throws and keeps the old one
+  std::function<void()> prepare_host(const HostSpec& host);  // as HostFilter's
 
  private:
   class State;

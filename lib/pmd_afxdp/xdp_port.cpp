@@ -203,7 +203,8 @@ class XdpPort final : public Port {
   void warn(std::string_view text) const { context_.warn(fmt::format("{}: {}", describe_port(spec_), text)); }
 
   bool is_kept() const {
-    return std::ranges::any_of(links_, [](const PortLink& link) { return link.filter().is_kept(); });
+    return std::ranges::any_of(
+        links_, [](const PortLink& link) { return !link.is_gone() && link.filter().is_kept(); });
   }
 
   // The port stays with its interface through a change of name. Once that is gone, it takes the next one

@@ -85,6 +85,8 @@ Panel verdict_panel(const Span& stats) {
     if (name == "drop" || name == "pass" || verdict->number("packets") > 0)
       add(name, stats.at("verdicts").at(name));
     if (name == "drop" && stats.after.number("xdp/packets") > 0) add("in XDP", stats.at("xdp"), " ");
+    if (name == "pass" && stats.after.number("xdp_passed/packets") > 0)
+      add("in XDP", stats.at("xdp_passed"), " ");
     if (name == "pass" && stats.after.number("host/packets") > 0) add("as host", stats.at("host"), " ");
   }
   return panel;

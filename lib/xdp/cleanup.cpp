@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "weir/base/error.h"
@@ -31,7 +32,10 @@ void clean_interface(unsigned index, CleanedInterface& result) {
   link.let_go();
   link.close();
   result.removed_program = kept;
-  if (read_link(index)) result.removed_program = remove_tracker(index) || kept;
+  // On a bond weir claims the members, and tracks on the bond itself.
+  const auto is_claimed = [](const Link& member) { return Claim::holder(member.index).has_value(); };
+  if (read_link(index) && std::ranges::none_of(members_of(index), is_claimed))
+    result.removed_program = remove_tracker(index) || kept;
   // LRO cannot come back under XDP.
   for (const Patience patience; has_weir_program(index);) {
     if (!patience.wait()) throw Error(std::string(kUnreachableProgram));

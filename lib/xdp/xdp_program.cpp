@@ -37,22 +37,21 @@ HostFilter::HostFilter(const HostSpec& host, std::vector<std::string> ports) : p
 }
 
 // The kernel returns from a change to a map of maps only when no program still reads the old one.
-void HostFilter::replace(const HostSpec& host) {
-  if (current_ == host) return;
-  HostSpec copy = host;
+std::function<void()> HostFilter::prepare(const HostSpec& host) {
   if (host.matches.empty()) {
-    if (bpf_map_delete_elem(fd(), &kOnlySlot) != 0 && errno != ENOENT)
-      throw_errno("cannot empty `host` in XDP");
-  } else {
-    const auto table = compile_host(host, ports_);
-    const UniqueFd map = make_table_map();
-    const int map_fd = map.get();
-    if (bpf_map_update_elem(map_fd, &kOnlySlot, table.get(), BPF_ANY) != 0 ||
-        bpf_map_update_elem(fd(), &kOnlySlot, &map_fd, BPF_ANY) != 0) {
-      throw_errno("cannot put `host` in force in XDP");
-    }
+    return [this] {
+      if (bpf_map_delete_elem(fd(), &kOnlySlot) != 0 && errno != ENOENT)
+        throw_errno("cannot empty `host` in XDP");
+    };
   }
-  current_ = std::move(copy);
+  const auto map = std::make_shared<UniqueFd>(make_table_map());
+  if (bpf_map_update_elem(map->get(), &kOnlySlot, compile_host(host, ports_).get(), BPF_ANY) != 0)
+    throw_errno("cannot give XDP the table of `host`");
+  return [this, map] {
+    const int table = map->get();
+    if (bpf_map_update_elem(fd(), &kOnlySlot, &table, BPF_ANY) != 0)
+      throw_errno("cannot put `host` in force in XDP");
+  };
 }
 
 XdpProgram::XdpProgram(const HostFilter& host, const DropMaps& drops, const weir_settings& settings,

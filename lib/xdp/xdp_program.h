@@ -1,6 +1,7 @@
 // weir's XDP program (bpf/program.c) as the kernel holds it. For the control thread.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,16 +25,16 @@ class HostFilter {
  public:
   HostFilter(const HostSpec& host, std::vector<std::string> ports);
 
-  // Each packet sees the old list or the new one, and after the return only the new one. Throws with the old
-  // one still in force.
-  void replace(const HostSpec& host);
+  // Changes nothing. What it returns puts `host` in force: each packet sees the old list or the new one, and
+  // after the return only the new one.
+  std::function<void()> prepare(const HostSpec& host);
+  void replace(const HostSpec& host) { prepare(host)(); }
 
   int fd() const { return slot_.get(); }
 
  private:
   std::vector<std::string> ports_;
   UniqueFd slot_;
-  std::optional<HostSpec> current_;
 };
 
 // One interface's program. An XdpLink attaches it.

@@ -39,13 +39,14 @@ Daemon::Daemon(const std::string& rules, const DaemonOptions& options)
   if (options.amend) options.amend(config);
   host_ = config.host;
   ServerHooks hooks{.read_ports = [ports = options.ports] { return ports; },
-                    .replace_host =
-                        [this](const HostSpec& host) {
-                          if (refuse_host) throw Error("the XDP map is full");
-                          const FailingNew::Exempt exempt;
-                          const std::lock_guard lock(mutex_);
-                          host_ = host;
-                        },
+                    .prepare_host = [this](const HostSpec& host) -> std::function<void()> {
+                      if (refuse_host) throw Error("the XDP map is full");
+                      return [this, host] {
+                        const FailingNew::Exempt exempt;
+                        const std::lock_guard lock(mutex_);
+                        host_ = host;
+                      };
+                    },
                     .log =
                         [this](std::string_view line) {
                           const std::lock_guard lock(mutex_);

@@ -154,6 +154,16 @@ TEST_F(Firewall, WhatOnlyAWorkerCanJudgeTakesADefaultOfPass) {
   EXPECT_THAT(arrivals({1, 2, 3}), ElementsAre(2, 3));
 }
 
+TEST_F(Firewall, APacketWhoseStateOnlyAWorkerKnowsStillMeetsTheRules) {
+  start(kFirewallPort + R"(stages:
+  - {name: edge, rules: [{match: {ct_state: established}, verdict: pass}, {match: {ip_proto: icmp}, verdict: drop}]})");
+  stop(SIGKILL);
+  const Wire inside(middle->space, "wan");
+  inject(icmp(3));  // it quotes nothing
+  inject(udp(9, kSinkPort, "last"));
+  EXPECT_THAT(inside.receive().value(), testing::EndsWith("last"));
+}
+
 TEST_F(Firewall, AKillAmidChangesLetsNothingInThatBothPoliciesForbid) {
   // Both let in port 1, and neither lets in 4. Only the order of stages and rules keeps it out.
   const std::string files[] = {kFirewallPort + R"(default: drop
@@ -272,6 +282,32 @@ TEST_F(Firewall, ForgedHandshakesEvictNoRealConnectionAndKeepNoClientOut) {
   const uint64_t invalid = count_of("invalid");
   inject(tcp(ntohs(own.sin_port), 80, 0x04));
   EXPECT_TRUE(eventually([&] { return count_of("invalid") == invalid + 1; }));
+}
+
+TEST_F(Firewall, ClosedConnectionsMakeRoom) {
+  start(kStateful);
+  for (uint16_t port = 7000; port < 7200 && !HasFailure(); ++port) expect_transfer(*middle, *left, port, 1);
+  EXPECT_EQ(daemon->stats().number("/conntrack/host/refused"), 0);
+}
+
+TEST_F(Firewall, WhatMovesBetweenHostAndARuleIsNeverRefused) {
+  const std::string start_of_file = "version: 1\nports: [{name: wan, iface: wan}]\ndefault: drop\n";
+  const std::string files[] = {
+      start_of_file + "host: [{src_port: 1}]\n",
+      start_of_file + "stages: [{name: a, rules: [{match: {src_port: 1}, verdict: pass}]}]\n"};
+  start(files[0]);
+  {
+    const std::jthread sender([&](const std::stop_token& token) {
+      for (int sent = 0; sent < 100'000 && !token.stop_requested(); ++sent) {
+        inject(udp(1, kSinkPort));
+        std::this_thread::sleep_for(200us);
+      }
+    });
+    for (int turn = 1; turn <= 6; ++turn)
+      ASSERT_EQ(daemon->weirctl({"apply", daemon->write_rules(files[turn % 2])}).status, 0);
+  }
+  EXPECT_GT(daemon->stats().number("/xdp_passed/packets"), 0);
+  EXPECT_EQ(daemon->stats().number("/verdicts/drop/packets"), 0);
 }
 
 TEST_F(Firewall, AScanOfTheExampleFindsOnlyWhatItOffers) {

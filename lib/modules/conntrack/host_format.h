@@ -178,6 +178,9 @@ WEIR_INLINE int weir_is_in_window(const struct weir_connection* connection,
   const struct weir_peer* host = &connection->host;
   const int acknowledges = segment->flags & WEIR_TCP_ACK;
   if (!(host->flags & WEIR_PEER_ACK)) {
+    // A peer that still has an earlier connection answers the SYN thus, and the host must get that to reset
+    // it.
+    if (segment->flags == WEIR_TCP_ACK) return 1;
     return acknowledges && weir_is_after(segment->acknowledged, connection->host_start) &&
            !weir_is_after(segment->acknowledged, host->end);
   }

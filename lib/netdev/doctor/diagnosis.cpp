@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "weir/base/json.h"
 #include "weir/base/shell.h"
 #include "weir/base/text.h"
 #include "weir/netdev/doctor/port_checks.h"
@@ -200,8 +201,6 @@ class HostChecks {
   std::vector<Finding> findings_;
 };
 
-std::string json_or_null(const std::string& text) { return text.empty() ? "null" : yaml_quoted(text); }
-
 }  // namespace
 
 std::vector<Finding> diagnose(const HostFacts& host, const Intent& intent) {
@@ -230,14 +229,20 @@ std::string findings_text(std::span<const Finding> findings) {
 }
 
 std::string findings_json(std::span<const Finding> findings) {
-  std::string json = fmt::format(R"({{"ready":{},"checks":[)", count_findings(findings, Level::Fail) == 0);
-  for (const Finding& each : findings) {
-    json += fmt::format(R"({}{{"check":"{}","port":{},"level":"{}","text":{},"command":{}}})",
-                        json.back() == '[' ? "" : ",", each.check, json_or_null(each.port),
-                        kLevelNames[static_cast<unsigned>(each.level)], yaml_quoted(each.text),
-                        json_or_null(each.command));
-  }
-  return json + "]}\n";
+  return json_line([&](JsonWriter& json) {
+    json.field("ready", count_findings(findings, Level::Fail) == 0);
+    json.array("checks", [&] {
+      for (const Finding& each : findings) {
+        json.object([&] {
+          json.field("check", each.check);
+          json.field_or_null("port", !each.port.empty(), each.port);
+          json.field("level", kLevelNames[static_cast<unsigned>(each.level)]);
+          json.field("text", each.text);
+          json.field_or_null("command", !each.command.empty(), each.command);
+        });
+      }
+    });
+  });
 }
 
 }  // namespace weir::doctor

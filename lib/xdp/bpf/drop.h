@@ -32,10 +32,11 @@ __noinline int weir_note_state(struct xdp_md* ctx, struct frame* frame, int held
   if (frame->word[WEIR_WORD_TAG] & WEIR_TAG_FRAGMENT && !held) return 0;
   struct reading reading = {};
   const int shape = weir_read_connection(ctx, frame, &reading);
-  if (shape == SHAPE_UNUSUAL) return 0;
+  // In a worker's place it counts as invalid, so that it still meets the rules.
+  if (shape == SHAPE_UNUSUAL && !held) return 0;
   if (shape == SHAPE_UNTRACKED) return 1;
   __u32 state = WEIR_CT_INVALID;
-  if (shape != SHAPE_INVALID) {
+  if (shape == SHAPE_PLAIN || shape == SHAPE_ERROR) {
     const bool is_error = shape == SHAPE_ERROR;
     const __u64 hash = weir_tuple_hash(&reading.tuple, first->head.secret);
     const __u32 entry = weir_find_connection(&reading.tuple, hash, first->head.bucket_mask);

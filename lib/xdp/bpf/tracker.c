@@ -162,6 +162,8 @@ __noinline int weir_advance(const struct packet* packet, __u32 entry,
     if (bucket->classes[way] != WEIR_CLASS_CONFIRMED && proves_sender(connection, segment))
       bucket->classes[way] = WEIR_CLASS_CONFIRMED;
   }
+  // A busy server closes connections faster than they expire.
+  if (weir_is_closed(connection)) bucket->classes[way] = WEIR_CLASS_INBOUND;
   // The bucket's head is shared with other connections, so it is written only now and then.
   const __u64 expires = packet->now + head->timeouts[weir_timeout_of(connection, bucket->classes[way])];
   if (expires - bucket->expires[way] > SECOND / 8) bucket->expires[way] = expires;
