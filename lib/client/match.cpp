@@ -15,9 +15,10 @@ namespace {
 
 // Of a term that append_term wrote.
 size_t term_size(const char* term) {
-  const auto form = static_cast<Term::Form>(term[1] & 0x7f);
+  const auto form = static_cast<Term::Form>(term[1] & ~(kIpv6Form | kNegatedForm) & 0xff);
   if (form == Term::Form::Name) return 3 + static_cast<uint8_t>(term[2]);
-  const size_t operand = (term[1] & 0x80) != 0 ? 16 : (field_info(static_cast<Field>(term[0])).bits + 7) / 8;
+  const size_t operand =
+      (term[1] & kIpv6Form) != 0 ? 16 : (field_info(static_cast<Field>(term[0])).bits + 7) / 8;
   return 2 + operand * (form == Term::Form::Exact ? 1 : 2);
 }
 
@@ -39,6 +40,7 @@ inline char* Match::make_room(size_t size) {
 
 // Moves the term that has been written behind the others to its place.
 inline Match& Match::take_in(Field field, size_t size) {
+  if ((negated_ >> static_cast<unsigned>(field) & 1) != 0) buffer_[used_ + 1] |= kNegatedForm;
   if (used_ == 0 || field >= last_) {
     last_ = field;
   } else {
@@ -127,7 +129,17 @@ Match& Match::in_set(Field field, std::string_view name) {
   return add_term({.field = field, .form = Term::Form::Name, .name = name});
 }
 
+Match& Match::negate(Field field) {
+  if (static_cast<unsigned>(field) >= kFieldCount) throw InputError("the match names an unknown field");
+  negated_ |= uint64_t{1} << static_cast<unsigned>(field);
+  for (size_t at = 0; at < used_; at += term_size(&buffer_[at])) {
+    if (static_cast<Field>(buffer_[at]) == field) buffer_[at + 1] |= kNegatedForm;
+  }
+  return *this;
+}
+
 Match& Match::clear() noexcept {
+  negated_ = 0;
   used_ = 0;
   return *this;
 }

@@ -38,6 +38,10 @@ class Match {
   // The addresses of a named set, for src_ip or dst_ip.
   Match& in_set(Field field, std::string_view name);
 
+  // The field then holds for a packet that has it, with none of the values that are given for it, before this
+  // call or after. A field that is given no value stays unnamed.
+  Match& negate(Field field);
+
   // Matches every packet again. Keeps its memory, so that one Match can build many without allocating.
   Match& clear() noexcept;
 
@@ -52,6 +56,7 @@ class Match {
   Bytes buffer_;
   size_t used_ = 0;
   Field last_ = Field::InPort;
+  uint64_t negated_ = 0;  // a bit for each field
 };
 
 }  // namespace weir::client

@@ -146,8 +146,11 @@ class ConfigLoader {
   Treatment final_verdict(const Node& node, std::string_view key) const {
     Treatment treatment = parse_verdict(node, ports_);
     if (treatment.goes_on()) {
-      node.fail(fmt::format("`{}` needs a final verdict: drop, pass, tx or {{forward: PORT}}", key));
+      node.fail(fmt::format("`{}` needs a final verdict: drop, {}pass, tx or {{forward: PORT}}", key,
+                            key == "default" ? "reject, " : ""));
     }
+    if (key == "malformed" && treatment.rejects())
+      node.fail("a malformed packet cannot be answered; write drop");
     if (key == "malformed" && treatment.target.find(kPortSeparator) != std::string::npos)
       node.fail("`malformed` can forward to only one port");
     return treatment;

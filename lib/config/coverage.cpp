@@ -5,6 +5,7 @@
 
 #include "weir/packet/address_text.h"
 #include "weir/packet/burst.h"
+#include "weir/packet/spans.h"
 
 namespace weir {
 namespace {
@@ -67,10 +68,33 @@ FieldValue common_prefix_mask(FieldValue left, FieldValue right, unsigned bits) 
   return low_bits(bits) & ~differing;
 }
 
+void Coverage::add_negated(std::vector<Term> terms, std::span<const std::string> ports,
+                           std::vector<Piece>& pieces) {
+  if (terms.front().field == Field::InPort) {
+    for (Term& term : terms) term = {.field = Field::InPort, .first = piece_of(term, ports).low};
+    if (ports.size() < kMaxPorts)
+      terms.push_back({Field::InPort, Term::Form::Range, false, ports.size(), kMaxPorts - 1});
+  }
+  for (const Term& term : terms) {
+    if (!has_exact_complement(term)) holes_.push_back(piece_of(term, ports));
+  }
+  const std::vector<Term> left = complement(terms);
+  if (left.empty()) kinds_ = 0;
+  for (const Term& term : left) pieces.push_back(piece_of(term, ports));
+}
+
 Coverage::Coverage(ByteView match, std::span<const std::string> ports) : kinds_(kinds_meeting(match)) {
   std::vector<Piece> pieces;
   Term term;
-  for (TermReader reader(match); reader.next(term);) pieces.push_back(piece_of(term, ports));
+  bool negates = false;
+  for (TermReader reader(match); reader.next(term); negates |= term.negated) {
+    if (!term.negated) pieces.push_back(piece_of(term, ports));
+  }
+  if (negates) {
+    for (std::vector<Term>& terms : terms_by_field(match)) {
+      if (terms.front().negated) add_negated(std::move(terms), ports, pieces);
+    }
+  }
   std::sort(pieces.begin(), pieces.end(), piece_precedes);
 
   pieces_.reserve(pieces.size());
@@ -99,6 +123,11 @@ std::span<const Piece> Coverage::pieces(Field field) const {
 
 bool Coverage::covers(const Coverage& other, size_t& budget) const {
   if ((other.kinds_ & ~kinds_) != 0) return false;
+  for (const Piece& hole : holes_) {
+    if (budget < other.holes_.size()) return false;
+    budget -= other.holes_.size();
+    if (std::find(other.holes_.begin(), other.holes_.end(), hole) == other.holes_.end()) return false;
+  }
   for (const unsigned field : Bits(tested_fields_)) {
     const std::span<const Piece> outer = pieces(static_cast<Field>(field));
     const std::span<const Piece> inner = other.pieces(static_cast<Field>(field));

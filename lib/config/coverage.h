@@ -22,6 +22,8 @@ class Coverage {
     bool scattered = false;
     bool ipv6 = false;
     std::string_view set;  // if not empty, the piece is this set: scattered, with nothing known of its bits
+
+    bool operator==(const Piece&) const = default;
   };
 
   // `match` outlives it.
@@ -37,7 +39,10 @@ class Coverage {
   uint64_t tested_fields() const { return tested_fields_; }
 
  private:
-  std::vector<Piece> pieces_;
+  void add_negated(std::vector<Term> terms, std::span<const std::string> ports, std::vector<Piece>& pieces);
+
+  std::vector<Piece> pieces_;  // for a negated field, the values that are left
+  std::vector<Piece> holes_;   // negated sets and masks, which pieces_ cannot leave out
   PacketKinds kinds_;
   uint64_t tested_fields_ = 0;
 };

@@ -18,14 +18,16 @@ bool is_meant_for(ByteView match, PacketKinds wanted) {
   if ((kinds_meeting(match) & wanted) == 0) return false;
   bool names_types = false;
   bool names_solicitation = false;
+  bool negated = false;
   Term term;
   for (TermReader reader(match); reader.next(term);) {
-    if (term.field == Field::SrcIp || term.field == Field::DstIp) return false;
+    if ((term.field == Field::SrcIp || term.field == Field::DstIp) && !term.negated) return false;
     if (term.field != Field::IcmpType) continue;
     names_types = true;
+    negated = term.negated;
     names_solicitation |= term.holds(kNeighbourSolicitation);
   }
-  return !names_types || names_solicitation;
+  return !names_types || names_solicitation != negated;
 }
 
 bool goes_to_host(const Config& config, PacketKinds wanted) {
@@ -48,20 +50,31 @@ bool lets_through(const Config& config, PacketKinds wanted) {
   return false;
 }
 
-// Whether the rule drops all that comes in on some interface.
-bool drops_everything(const Config& config, const StageSpec& stage, const RuleSpec& rule) {
+// Whether a negated term leaves ARP and neighbour discovery either wholly in its match or wholly out of it.
+bool spares_by_kind(const Term& term) {
+  if (term.field == Field::SrcIp || term.field == Field::DstIp) return !term.ipv6 && !term.names_set();
+  return term.field == Field::EthType || term.field == Field::IpProto;
+}
+
+// Whether the rule drops all of these kinds that come in on some interface, without having named them.
+bool drops_everything(const Config& config, const StageSpec& stage, const RuleSpec& rule,
+                      PacketKinds wanted) {
   if (rule.treatment->verdict != Treatment::Kind::Drop) return false;
   std::vector<std::string_view> named;
+  bool negated = false;
   Term term;
   for (TermReader reader(rule.match); reader.next(term);) {
+    if (term.negated && spares_by_kind(term)) continue;
     if (term.field != Field::InPort) return false;
     named.push_back(term.name);
+    negated = term.negated;
   }
+  if ((kinds_meeting(rule.match) & wanted) == 0) return false;
   return std::any_of(config.ports.begin(), config.ports.end(), [&](const PortSpec& port) {
     const auto takes = [&](const auto& names) {
       return names.empty() || std::find(names.begin(), names.end(), port.name) != names.end();
     };
-    return !port.iface.empty() && takes(stage.ports) && takes(named);
+    return !port.iface.empty() && takes(stage.ports) && takes(named) != negated;
   });
 }
 
@@ -80,7 +93,8 @@ std::optional<RulePlace> find_catch_all(const Config& config, PacketKinds wanted
     for (const RuleSpec& rule : config.rules[stage]) {
       if (first != nullptr && first->priority <= rule.priority) continue;
       const bool drops = rule.treatment->verdict == Treatment::Kind::Drop;
-      if (drops ? drops_everything(config, spec, rule) : is_meant_for(rule.match, wanted)) first = &rule;
+      if (drops ? drops_everything(config, spec, rule, wanted) : is_meant_for(rule.match, wanted))
+        first = &rule;
     }
     if (first == nullptr || first->treatment->verdict == Treatment::Kind::Next) continue;
     if (first->treatment->verdict != Treatment::Kind::Drop) return std::nullopt;
@@ -94,7 +108,7 @@ bool has_catch_all(const Config& config) {
     const StageSpec& spec = config.layout.stages[stage];
     if (spec.type != find_stage_type("flower")) continue;
     for (const RuleSpec& rule : config.rules[stage]) {
-      if (drops_everything(config, spec, rule)) return true;
+      if (drops_everything(config, spec, rule, kinds::kAll)) return true;
     }
   }
   return false;
@@ -129,7 +143,9 @@ std::optional<std::string> find_lockout(const Config& config, Position default_a
   const bool arp = lets_through(config, kinds::kArp);
   const bool nd = lets_through(config, nd_kinds);
   if (arp && nd) return std::nullopt;
-  return config.warning(default_at, lockout_text("`default: drop`", !arp, !nd));
+  const std::string_view culprit =
+      config.layout.unmatched.rejects() ? "`default: reject`" : "`default: drop`";
+  return config.warning(default_at, lockout_text(culprit, !arp, !nd));
 }
 
 }  // namespace weir

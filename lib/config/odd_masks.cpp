@@ -34,6 +34,8 @@ void warn_of_odd_value(const Node& key, const Node& value, Config& config) {
   if (value.kind() == Node::Kind::List) {
     for (const Node& item : value.items()) warn_of_odd_value(key, item, config);
   }
+  if (const Node* negated = value.kind() == Node::Kind::Map ? value.find("not") : nullptr)
+    warn_of_odd_value(key, *negated, config);
   if (value.kind() != Node::Kind::Scalar) return;
   const std::string_view text = value.text();
   const size_t slash = text.find('/');

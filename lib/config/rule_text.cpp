@@ -13,12 +13,49 @@
 namespace weir {
 namespace {
 
-// In the order of Treatment::Kind.
-constexpr std::string_view kVerdictWords[] = {"drop", "pass", "tx", "forward", "next", "goto"};
+// In the order of Treatment::Kind, but for the last.
+constexpr std::string_view kReject = "reject";
+constexpr std::string_view kVerdictWords[] = {"drop", "pass", "tx", "forward", "next", "goto", kReject};
+
+// What other firewalls say, and how weir says it.
+constexpr std::pair<std::string_view, std::string_view> kForeignVerdicts[] = {{"accept", "pass"},
+                                                                              {"allow", "pass"},
+                                                                              {"permit", "pass"},
+                                                                              {"ok", "pass"},
+                                                                              {"xdp_pass", "pass"},
+                                                                              {"deny", "drop"},
+                                                                              {"discard", "drop"},
+                                                                              {"block", "drop"},
+                                                                              {"blackhole", "drop"},
+                                                                              {"shot", "drop"},
+                                                                              {"xdp_drop", "drop"},
+                                                                              {"refuse", kReject},
+                                                                              {"reset", kReject},
+                                                                              {"unreach", kReject},
+                                                                              {"unreachable", kReject},
+                                                                              {"prohibit", kReject},
+                                                                              {"return", "next"},
+                                                                              {"continue", "next"},
+                                                                              {"pipe", "next"},
+                                                                              {"jump", "{goto: STAGE}"},
+                                                                              {"skipto", "{goto: STAGE}"},
+                                                                              {"redirect", "{forward: PORT}"},
+                                                                              {"output", "{forward: PORT}"},
+                                                                              {"fwd", "{forward: PORT}"},
+                                                                              {"xdp_tx", "tx"}};
+
+// Ours for the first word of `text`; empty if that is no other firewall's.
+std::string_view our_verdict_for(std::string_view text) {
+  for (const auto& [theirs, ours] : kForeignVerdicts) {
+    if (equals_ignoring_case(theirs, text.substr(0, text.find_first_of(" :")))) return ours;
+  }
+  return {};
+}
 
 struct VerdictView {
   Treatment::Kind kind;
   std::string target;
+  bool rejects = false;
 };
 
 // A verdict or an action: `word` alone, or {word: argument}.
@@ -35,6 +72,10 @@ Member word_and_argument(const Node& node, std::string_view what, std::string_vi
   std::string advice = suggest(text, kVerdictWords);
   if (text.starts_with("forward")) advice = "; write {forward: PORT}";
   if (text.starts_with("goto")) advice = "; write {goto: STAGE}";
+  if (equals_ignoring_case(text.substr(0, kReject.size()), kReject))
+    advice = "; write reject alone, which chooses the answer by the protocol";
+  if (const std::string_view ours = our_verdict_for(text); !ours.empty())
+    advice = fmt::format("; write {}", ours);
   word.fail(fmt::format("unknown verdict {}{}", quote_for_message(text), advice));
 }
 
@@ -73,7 +114,7 @@ VerdictView view_verdict(const Node& verdict, std::span<const std::string> ports
     return {kind, std::string(parse_name(parts.value, "stage"))};
   }
   if (has_target) parts.value.fail(fmt::format("{} takes no argument; write it alone", *word));
-  return {kind, {}};
+  return *word == kReject ? VerdictView{Treatment::Kind::Drop, {}, true} : VerdictView{kind, {}};
 }
 
 const ActionType& action_type_named(const Node& word) {
@@ -81,6 +122,8 @@ const ActionType& action_type_named(const Node& word) {
   for (const std::string_view name : names) {
     if (equals_ignoring_case(name, word.text())) return *find_action_type(name);
   }
+  if (const std::string_view ours = our_verdict_for(word.text()); !ours.empty())
+    word.fail(fmt::format("unknown action {}; write `verdict: {}`", quote_for_message(word.text()), ours));
   const bool is_verdict =
       std::find(std::begin(kVerdictWords), std::end(kVerdictWords), word.text()) != std::end(kVerdictWords);
   word.fail(fmt::format("unknown action {}{}", quote_for_message(word.text()),
@@ -148,7 +191,9 @@ uint64_t stable_hash(ByteView bytes, uint64_t hash = 0xcbf29ce484222325) {
 
 Treatment parse_verdict(const Node& verdict, std::span<const std::string> ports) {
   const VerdictView view = view_verdict(verdict, ports);
-  return {.verdict = view.kind, .target = view.target};
+  Treatment treatment{.verdict = view.kind, .target = view.target};
+  if (view.rejects) treatment.actions.push_back({&reject_action(), {}});
+  return treatment;
 }
 
 std::vector<ActionSpec> parse_actions(const Node& actions, const ActionContext* context) {
@@ -179,7 +224,7 @@ RuleSpec RuleReader::read(const Node& rule, const StageType& type, const RuleCon
   type.parse(rule, context, match_);
   spec.match = match_;
   if (keys.verdict == nullptr && (keys.actions != nullptr || type.needs_verdict(match_)))
-    rule.fail("the rule needs `verdict`: drop, pass, tx, next, {forward: PORT} or {goto: STAGE}");
+    rule.fail("the rule needs `verdict`: drop, reject, pass, tx, next, {forward: PORT} or {goto: STAGE}");
   const Node unused_verdict("next", rule.position());
   spec.treatment =
       read_treatment(keys.verdict != nullptr ? *keys.verdict : unused_verdict, keys.actions, context);
@@ -197,6 +242,7 @@ const Treatment* RuleReader::read_treatment(const Node& verdict, const Node* act
   std::vector<ActionSpec> specs;
   const ActionContext names{.ports = context.ports, .settings = settings_};
   if (actions != nullptr) specs = parse_actions(*actions, &names);
+  if (view.rejects) specs.push_back({&reject_action(), {}});
   if (last_treatment_ != nullptr && last_treatment_->verdict == view.kind &&
       last_treatment_->target == view.target && last_treatment_->actions == specs) {
     return last_treatment_;
@@ -222,6 +268,7 @@ std::deque<Treatment> RuleReader::release_treatments() {
 }
 
 std::string print_verdict(const Treatment& treatment) {
+  if (treatment.rejects()) return std::string(kReject);
   if (treatment.forwards()) {
     const std::string ports = print_port_list(treatment.target);
     return treatment.verdict == Treatment::Kind::Forward ? "{forward: " + ports + '}'
@@ -250,8 +297,8 @@ std::string print_rule(const RuleSpec& rule, const StageType& type) {
   if (rule.priority != kFilePriority) out.append(", priority: ").append(std::to_string(rule.priority));
   if (const std::string match = type.print(rule.match); !match.empty()) out.append(", ").append(match);
   if (!type.needs_verdict(rule.match)) return out + '}';
-  if (!rule.treatment->actions.empty())
-    out.append(", actions: ").append(print_actions(rule.treatment->actions));
+  if (!rule.treatment->listed_actions().empty())
+    out.append(", actions: ").append(print_actions(rule.treatment->listed_actions()));
   return out.append(", verdict: ").append(print_verdict(*rule.treatment)).append("}");
 }
 

@@ -13,7 +13,7 @@
 
 namespace weir {
 
-// `drop`, {forward: PORT} and so on, with no actions. Checks a port's name, but not a stage's.
+// `drop`, {forward: PORT} and so on, with no listed actions. Checks a port's name, but not a stage's.
 Treatment parse_verdict(const Node& verdict, std::span<const std::string> ports);
 
 // One action or a list of them, such as [swap_mac].

@@ -75,7 +75,7 @@ class TreeBuilder {
     const std::string_view tag = view_of(event.data.scalar.tag);
     if (!tag.empty() && !tag.starts_with("tag:yaml.org,2002:")) {
       // YAML would read `! 10.0.0.0/8` as 10.0.0.0/8: the opposite of what was meant.
-      fail("in YAML, ! starts a tag and does not negate; to make an exception, put a rule for it first");
+      fail("in YAML, ! starts a tag and does not negate; write {not: VALUE}");
     }
     if (event.data.scalar.anchor == nullptr) return content(depth);
     std::string anchor(view_of(event.data.scalar.anchor));

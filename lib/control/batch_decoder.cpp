@@ -9,6 +9,7 @@
 #include "weir/base/text.h"
 #include "weir/client/batch.h"
 #include "weir/config/yaml.h"
+#include "weir/pipeline/module.h"
 
 namespace weir::control {
 namespace {
@@ -44,7 +45,9 @@ void prefer_huge_pages(std::vector<Change>& changes) {
 }  // namespace
 
 Treatment make_sent_treatment(uint8_t verdict, std::string_view target, std::string_view actions) {
-  Treatment made{static_cast<Treatment::Kind>(verdict), std::string(target)};
+  const bool rejects = verdict == static_cast<uint8_t>(client::Verdict::Reject);
+  Treatment made{rejects ? Treatment::Kind::Drop : static_cast<Treatment::Kind>(verdict),
+                 std::string(target)};
   if (made.verdict > Treatment::Kind::ForwardToOne)
     throw InputError(fmt::format("the verdict {} is unknown", verdict));
   const bool aims = made.forwards() || made.verdict == Treatment::Kind::Goto;
@@ -52,6 +55,7 @@ Treatment make_sent_treatment(uint8_t verdict, std::string_view target, std::str
     throw InputError(aims ? "forward and goto need a target" : "only forward and goto take a target");
   }
   if (!actions.empty()) made.actions = parse_actions(YamlDocument(actions).root());
+  if (rejects) made.actions.push_back({&reject_action(), {}});
   return made;
 }
 

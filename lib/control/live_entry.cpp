@@ -2,6 +2,7 @@
 #include <algorithm>
 #include "weir/base/duration.h"
 #include "weir/config/rule_text.h"
+#include "weir/control/sent_verdict.h"
 
 namespace weir::control {
 
@@ -24,8 +25,9 @@ void LiveEntry::live_rule(const RuleSpec& live, const StageType& type) {
   const Treatment& treatment = *live.treatment;
   Bytes& encoded = encoded_[&treatment];
   if (encoded.empty() && treatment.target.size() <= wire::kMaxShortText) {
-    encoded = {static_cast<char>(treatment.verdict), static_cast<char>(treatment.target.size())};
-    encoded += treatment.target + (treatment.actions.empty() ? "" : print_actions(treatment.actions));
+    encoded = {static_cast<char>(sent_verdict(treatment)), static_cast<char>(treatment.target.size())};
+    const std::span<const ActionSpec> actions = treatment.listed_actions();
+    encoded += treatment.target + (actions.empty() ? "" : print_actions(actions));
   }
   const std::string text = encoded.empty() ? print_rule(live, type) : "";
   saved.is_text = encoded.empty();

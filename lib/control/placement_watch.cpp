@@ -33,7 +33,8 @@ bool PlacementWatch::is_worth_it(const Change& change) {
   try {
     TermReader reader(change.rule.match);
     Term term;
-    return !reader.next(term) || term.field != Field::SrcIp || term.names_set() || !reader.unread().empty();
+    return !reader.next(term) || term.field != Field::SrcIp || term.names_set() || term.negated ||
+           !reader.unread().empty();
   } catch (const InputError&) {
     return true;  // it is not a flower rule
   }

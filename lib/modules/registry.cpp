@@ -7,6 +7,7 @@ namespace weir {
 Module rewrite_module();
 Module tunnel_module();
 Module police_module();
+Module reject_module();
 Module sets_module();
 Module conntrack_module();
 Module sampling_module();
@@ -17,6 +18,7 @@ extern "C" const bool weir_modules_are_registered = [] {
   register_module(rewrite_module());
   register_module(tunnel_module());
   register_module(police_module());
+  register_module(reject_module());
   register_module(sets_module());
   register_module(conntrack_module());
   register_module(sampling_module());

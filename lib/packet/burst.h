@@ -58,6 +58,10 @@ class CopySink {
  public:
   virtual ~CopySink() = default;
   virtual void send_copies(const Burst& burst, PacketMask packets, PortIndex port) noexcept = 0;
+
+  // Sends frames that weir has made out of `answers.in_port`. Each has the place of the packet that it
+  // answers.
+  virtual void send_answers(const Burst& answers, PacketMask packets) noexcept;
 };
 
 // The packets that one queue gave at once, with their metadata in parallel arrays apart from the buffers.
@@ -125,6 +129,10 @@ struct alignas(64) Burst {
   }
   PacketMask with_verdict(Verdict wanted) const noexcept { return packets_with(verdict, wanted) & all(); }
 };
+
+inline void CopySink::send_answers(const Burst& answers, PacketMask packets) noexcept {
+  send_copies(answers, packets, answers.in_port);
+}
 
 // Burst::find_headroom for frames in plain memory, where `buffer` is the first byte that may be written.
 inline size_t headroom_from_buffer(const Burst& burst, unsigned i) noexcept {

@@ -1,6 +1,7 @@
 #include "weir/packet/kinds.h"
 
 #include "weir/packet/ether.h"
+#include "weir/packet/spans.h"
 
 namespace weir {
 namespace {
@@ -57,6 +58,12 @@ PacketKinds kinds_no_longer_than(FieldValue length) {
   return found;
 }
 
+PacketKinds kinds_meeting_each_field(ByteView match) {
+  PacketKinds found = kinds::kAll;
+  for (const std::vector<Term>& terms : terms_by_field(match)) found &= kinds_meeting(terms);
+  return found;
+}
+
 }  // namespace
 
 PacketKinds kinds_meeting(const Term& term) {
@@ -80,12 +87,21 @@ PacketKinds kinds_meeting(const Term& term) {
   }
 }
 
+PacketKinds kinds_meeting(std::span<const Term> terms) {
+  if (!terms.empty() && terms.front().negated) return kinds_meeting(complement(terms));
+  PacketKinds found = 0;
+  for (const Term& term : terms) found |= kinds_meeting(term);
+  return found;
+}
+
+// Only a match with a negation makes it allocate.
 PacketKinds kinds_meeting(ByteView match) {
   PacketKinds earlier = kinds::kAll;
   PacketKinds current = kinds::kAll;
   unsigned field = kFieldCount;
   Term term;
   for (TermReader reader(match); reader.next(term);) {
+    if (term.negated) return kinds_meeting_each_field(match);
     if (static_cast<unsigned>(term.field) != field) {
       field = static_cast<unsigned>(term.field);
       earlier &= current;

@@ -73,9 +73,10 @@ constexpr PacketKinds of_protocol(unsigned protocol) {
 
 }  // namespace kinds
 
-// Every kind of which some packet may meet the term, or the match. Never too few. The second throws
-// InputError on damaged bytes.
+// Every kind of which some packet may meet a term that is not negated, all the terms of one field, or a
+// match. Never too few. The last throws InputError on damaged bytes.
 PacketKinds kinds_meeting(const Term& term);
+PacketKinds kinds_meeting(std::span<const Term> terms);
 PacketKinds kinds_meeting(ByteView match);
 
 }  // namespace weir

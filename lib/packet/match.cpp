@@ -9,7 +9,6 @@
 namespace weir {
 namespace {
 
-constexpr uint8_t kIpv6Form = 0x80;
 constexpr size_t kLongestTermName = 255;
 
 [[noreturn]] void refuse_term(const Term& term, const char* reason) {
@@ -41,7 +40,9 @@ constexpr size_t kLongestTermName = 255;
   FieldValue mask = kPlainIpFlags;
   if (term.first == 0 && highest != 0) mask = highest == kPlainIpFlags ? 0 : kFlagFirstFragment;
   if (term.first != 0 && term.first < highest && highest == kPlainIpFlags) mask = term.first;
-  term = {term.field, Term::Form::Masked, false, term.first & mask, mask};
+  term.form = Term::Form::Masked;
+  term.first &= mask;
+  term.second = mask;
 }
 
 char* put_value(char* out, FieldValue value, size_t size) {
@@ -77,7 +78,8 @@ void append_term(Bytes& match, const Term& term) {
 
   char head[2 + 2 * sizeof(FieldValue)] = {
       static_cast<char>(term.field),
-      static_cast<char>(static_cast<uint8_t>(form) | (term.ipv6 ? kIpv6Form : 0))};
+      static_cast<char>(static_cast<uint8_t>(form) | (term.ipv6 ? kIpv6Form : 0) |
+                        (term.negated ? kNegatedForm : 0))};
   char* end = head + 2;
   if (form == Term::Form::Name) {
     *end++ = static_cast<char>(term.name.size());
@@ -112,11 +114,15 @@ bool TermReader::next(Term& term) {
   const auto form = static_cast<uint8_t>(head[1]);
   if (static_cast<uint8_t>(head[0]) >= kFieldCount) throw InputError("the match names an unknown field");
   term.field = static_cast<Field>(head[0]);
-  term.form = static_cast<Term::Form>(form & ~kIpv6Form);
+  term.form = static_cast<Term::Form>(form & ~(kIpv6Form | kNegatedForm));
+  term.negated = (form & kNegatedForm) != 0;
   term.ipv6 = (form & kIpv6Form) != 0;
   if (term.form > Term::Form::Name) refuse_term(term, "the value has an unknown form");
   if (term.field < previous_) refuse_term(term, "the fields are out of order");
+  if (term.field == previous_ && previous_negated_ == !term.negated)
+    refuse_term(term, "either all its values are negated, or none");
   previous_ = term.field;
+  previous_negated_ = term.negated;
 
   if (term.form == Term::Form::Name) {
     term.first = term.second = 0;

@@ -1,7 +1,9 @@
 // A flower match: a run of terms, in field order. Terms on one field are alternatives; every field that is
-// named must hold. No terms match every packet. The same bytes are stored and sent on the control socket:
+// named must hold. No terms match every packet. A field's terms may be negated, all or none of them: the
+// field then holds for a packet that has it and meets none of them. The same bytes are stored and sent on the
+// control socket:
 //
-//   field:u8  form:u8 (+0x80 for IPv6)  operands
+//   field:u8  form:u8 (+0x80 for IPv6, +0x40 if negated)  operands
 //
 // Exact has one operand, Masked and Range have two, each big-endian in the field's width rounded up to whole
 // bytes. Name has a length byte and that much text.
@@ -9,6 +11,7 @@
 // In ip_flags, Exact and Range speak of the bits kPlainIpFlags alone.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "weir/base/bytes.h"
@@ -26,6 +29,10 @@ constexpr FieldValue low_bits(unsigned count) {
 
 inline constexpr unsigned kPlainIpFlags = kFlagFragment | kFlagFirstFragment;
 
+// What is added to a term's form byte.
+inline constexpr uint8_t kIpv6Form = 0x80;
+inline constexpr uint8_t kNegatedForm = 0x40;
+
 struct Term {
   enum class Form : uint8_t { Exact, Masked, Range, Name };
 
@@ -35,6 +42,7 @@ struct Term {
   FieldValue first = 0;   // the value, or the range's low end
   FieldValue second = 0;  // the mask, or the range's high end
   std::string_view name;  // of in_port's port, or of a set on src_ip or dst_ip
+  bool negated = false;
 
   // A set holds addresses of both families, and `ipv6` is false. See cls/sets/address_set.h.
   bool names_set() const { return form == Form::Name && field != Field::InPort; }
@@ -49,7 +57,7 @@ struct Term {
     return std::span(info.slices).first(count);
   }
 
-  // Not for a Name.
+  // Not for a Name. They speak of the values that the term names, whether or not it is negated.
   bool holds(FieldValue value) const {
     if (form == Form::Range) return first <= value && value <= second;
     return form == Form::Exact ? value == first : (value & second) == (first & second);
@@ -85,6 +93,7 @@ class TermReader {
 
   ByteView rest_;
   Field previous_ = Field::InPort;
+  std::optional<bool> previous_negated_;
 };
 
 }  // namespace weir

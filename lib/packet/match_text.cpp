@@ -18,6 +18,7 @@ namespace {
   std::vector<std::string_view> choices;
   for (const FieldInfo& info : kFields) choices.push_back(info.name);
   std::string advice = suggest(name, choices);
+  if (name == "not") advice = "; it goes around a field's value, as in dst_port: {not: 22}";
   if (member.value.kind() == Node::Kind::Empty && !name.empty()) {
     if (name[0] >= '0' && name[0] <= '9') advice = "; to give a field several values, write a list as [a, b]";
     if (find_field(name.substr(0, name.find_first_of(": ="))))
@@ -34,9 +35,20 @@ struct FieldParser {
   Bytes& match;
   size_t size_limit;
   const SetNames& sets;
+  bool negated = false;
 
   [[noreturn]] void fail(const Node& at, std::string_view message) const {
     at.fail(fmt::format("{}: {}", field_info(field).name, message));
+  }
+
+  void append_all(const Node& value) {
+    const Node* const excepted = value.kind() == Node::Kind::Map ? value.find("not") : nullptr;
+    negated = excepted != nullptr;
+    if (negated && value.members().size() != 1)
+      fail(value, "`not` stands alone, as in {not: [A, B]} or {not: {set: NAME}}");
+    if (negated && excepted->kind() == Node::Kind::List && excepted->items().empty())
+      fail(*excepted, "the list behind `not` is empty; give a value, or leave the field out");
+    append(negated ? *excepted : value);
   }
 
   void append(const Node& value) const {
@@ -51,7 +63,9 @@ struct FieldParser {
         return;
       case Node::Kind::Map:
         if (const Node* name = value.find("set")) return append_set(value, *name);
-        fail(value, "found a mapping; expected a value or a list of values");
+        if (value.find("not") != nullptr)
+          fail(value, "`not` goes once around all the field's values, as in {not: [A, B]}");
+        fail(value, "found a mapping; expected a value, a list of values or {not: VALUE}");
       case Node::Kind::Empty:
         fail(value, "the value is empty; give one, or leave the field out");
     }
@@ -71,6 +85,8 @@ struct FieldParser {
   }
 
   void append_scalar(const Node& value) const {
+    if (field != Field::InPort && (value.text().starts_with('!') || value.text().starts_with("not ")))
+      fail(value, "write a negation as {not: VALUE}");
     const Term term = parse_term(field, value, possible);
     if (term.form == Term::Form::Name && std::find(ports.begin(), ports.end(), term.name) == ports.end()) {
       const std::vector<std::string_view> choices(ports.begin(), ports.end());
@@ -80,7 +96,8 @@ struct FieldParser {
     append_within_limit(value, term);
   }
 
-  void append_within_limit(const Node& value, const Term& term) const {
+  void append_within_limit(const Node& value, Term term) const {
+    term.negated = negated;
     append_term(match, term);
     if (match.size() > size_limit) {
       fail(value,
@@ -121,7 +138,8 @@ void parse_match(const Node& fields, std::span<const std::string> ports, Bytes& 
     const auto field = static_cast<Field>(index);
     const PacketKinds possible =
         field == Field::IcmpType ? kinds_meeting(ByteView(match).substr(start)) : kinds::kAll;
-    FieldParser{field, ports, possible, match, start + kMaxMatchBytes, sets}.append(written[index]->value);
+    FieldParser{field, ports, possible, match, start + kMaxMatchBytes, sets}.append_all(
+        written[index]->value);
   }
   if (const ByteView terms = ByteView(match).substr(start); !is_satisfiable(terms)) {
     const Conflict conflict = explain_unsatisfiable(terms);
@@ -135,14 +153,16 @@ std::string print_match(ByteView match) {
   Term term;
   for (bool more = reader.next(term); more;) {
     const Field field = term.field;
+    const bool negated = term.negated;
     std::string values = print_term(term);
     bool list = false;
     while ((more = reader.next(term)) && term.field == field) {
       values.append(", ").append(print_term(term));
       list = true;
     }
-    out.append(field_info(field).name).append(list ? ": [" : ": ").append(values);
-    out.append(list ? "]" : "").append(more ? ", " : "");
+    out.append(field_info(field).name).append(negated ? ": {not: " : ": ");
+    out.append(list ? "[" : "").append(values).append(list ? "]" : "");
+    out.append(negated ? "}" : "").append(more ? ", " : "");
   }
   return out + '}';
 }

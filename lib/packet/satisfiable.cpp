@@ -6,6 +6,7 @@
 
 #include "weir/base/error.h"
 #include "weir/packet/kinds.h"
+#include "weir/packet/spans.h"
 
 namespace weir {
 namespace {
@@ -92,12 +93,15 @@ bool is_satisfiable(ByteView match) { return is_sound_five_tuple(match) || kinds
 Conflict explain_unsatisfiable(ByteView match) {
   std::array<PacketKinds, kFieldCount> allowed;
   allowed.fill(kinds::kAll);
-  std::array<bool, kFieldCount> named{};
-  Term term;
-  for (TermReader reader(match); reader.next(term);) {
-    const auto index = static_cast<unsigned>(term.field);
-    allowed[index] = (named[index] ? allowed[index] : 0) | kinds_meeting(term);
-    named[index] = true;
+  for (const std::vector<Term>& terms : terms_by_field(match)) {
+    const Field field = terms.front().field;
+    if (terms.front().negated && complement(terms).empty()) {
+      return {field,
+              fmt::format("no packet can match this {}; `not` leaves it no value, and a packet that lacks "
+                          "the field does not match",
+                          field_info(field).name)};
+    }
+    allowed[static_cast<unsigned>(field)] = kinds_meeting(terms);
   }
 
   // Leaves out each field that the conflict can do without.

@@ -8,7 +8,7 @@
 namespace weir {
 
 // Throws InputError, naming the fields at odds, if the match is damaged or no packet could meet it. It runs
-// for every rule that is added, so it does not allocate.
+// for every rule that is added, so it allocates only for a negation.
 void require_satisfiable(ByteView match);
 
 // The same in two steps, for a caller that knows where each field was written. Both throw InputError if the

@@ -112,6 +112,7 @@ class ActionType {
     Wraps,     // puts a new network header in front, and sets only HeaderOffsets::network
     Unwraps,   // lays bare what the parser has not seen, which may be malformed
     Directs,   // leaves the frame as it is
+    Rejects,   // answers, and leaves the frame as it is; it is written as a verdict (see Treatment::rejects)
     Meters,    // changes only its own state, which each rule has for itself; `explain` leaves it out
     Marks      // means something to the pipeline, and has no Action
   };

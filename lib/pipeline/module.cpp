@@ -9,6 +9,10 @@ struct ModuleRegistry {
   ModuleRegistry() { add_action(mirror_type()); }
 
   void add_action(const ActionType& type) {
+    if (type.effect() == ActionType::Effect::Rejects) {
+      reject = &type;
+      return;
+    }
     const auto place = std::ranges::lower_bound(action_names, type.name());
     actions.insert(actions.begin() + (place - action_names.begin()), &type);
     action_names.insert(place, type.name());
@@ -17,6 +21,7 @@ struct ModuleRegistry {
   std::vector<Module> modules;
   std::vector<const ActionType*> actions;
   std::vector<std::string_view> action_names;
+  const ActionType* reject = nullptr;
 };
 
 ModuleRegistry& module_registry() {
@@ -41,5 +46,10 @@ const ActionType* find_action_type(std::string_view name) {
 }
 
 std::span<const std::string_view> action_type_names() { return module_registry().action_names; }
+
+const ActionType& reject_action() {
+  if (module_registry().reject == nullptr) throw Error("this program lacks the module for `reject`");
+  return *module_registry().reject;
+}
 
 }  // namespace weir

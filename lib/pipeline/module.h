@@ -56,4 +56,7 @@ std::span<const Module> modules();
 const ActionType* find_action_type(std::string_view name);
 std::span<const std::string_view> action_type_names();  // in alphabetical order
 
+// What Treatment::rejects looks for; the two above leave it out. Throws Error if no module has it.
+const ActionType& reject_action();
+
 }  // namespace weir

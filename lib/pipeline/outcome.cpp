@@ -41,7 +41,7 @@ Outcome::Outcome(const Treatment& from, const ActionContext& context, StageKey j
     default:
       throw InputError("the verdict is of an unknown kind");
   }
-  if (from.actions.size() > kMaxActions)
+  if (from.listed_actions().size() > kMaxActions)
     throw InputError(fmt::format("a rule may have at most {} actions", kMaxActions));
   for (const ActionSpec& action : from.actions) {
     const ActionType::Effect effect = action.type->effect();
@@ -70,7 +70,7 @@ void Outcome::add_step(std::unique_ptr<Action> action, ActionType::Effect effect
   }
   actions.push_back({std::move(action), effect, effect == Effect::Unwraps});
   meters = meters || effect == Effect::Meters;
-  if (effect == Effect::Meters || effect == Effect::Directs) return;
+  if (effect == Effect::Meters || effect == Effect::Directs || effect == Effect::Rejects) return;
   rewrites = true;
   leaves_key_stale = effect != Effect::Unwraps;
 }

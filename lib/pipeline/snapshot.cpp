@@ -25,7 +25,7 @@ Routing::Routing(Layout from, std::span<const StageKey> keys, const ActionContex
     : layout(std::move(from)),
       unmatched(layout.unmatched, context, 0),
       malformed(layout.malformed, context, 0) {
-  if (!unmatched.is_final || !malformed.is_final || !layout.unmatched.actions.empty() ||
+  if (!unmatched.is_final || !malformed.is_final || !layout.unmatched.listed_actions().empty() ||
       !layout.malformed.actions.empty()) {
     throw InputError("`default` and `malformed` take drop, pass, tx or forward, and no actions");
   }

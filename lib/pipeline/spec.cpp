@@ -6,8 +6,17 @@
 
 #include "weir/base/error.h"
 #include "weir/base/text.h"
+#include "weir/pipeline/action.h"
 
 namespace weir {
+
+bool Treatment::rejects() const {
+  return !actions.empty() && actions.back().type->effect() == ActionType::Effect::Rejects;
+}
+
+std::span<const ActionSpec> Treatment::listed_actions() const {
+  return std::span(actions).first(actions.size() - (rejects() ? 1 : 0));
+}
 
 void require_valid_name(std::string_view what, std::string_view name) {
   if (name.empty()) throw InputError(fmt::format("a {} needs a name that is not empty", what));

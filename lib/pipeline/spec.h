@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -47,6 +48,11 @@ struct Treatment {
   std::string target;
   std::vector<ActionSpec> actions;
 
+  // The verdict `reject` is Drop behind one more action, which answers. So whatever cannot run an action
+  // knows to leave the packet to a worker.
+  bool rejects() const;
+  std::span<const ActionSpec> listed_actions() const;  // without that one
+
   bool goes_on() const { return verdict == Kind::Next || verdict == Kind::Goto; }
   bool forwards() const { return verdict == Kind::Forward || verdict == Kind::ForwardToOne; }
   bool operator==(const Treatment&) const = default;
@@ -82,7 +88,7 @@ enum class FlowOffload : uint8_t { Off, Local, All };
 enum class CacheMode : uint8_t { Auto, On, Off };
 inline constexpr std::string_view kCacheModeNames[] = {"auto", "on", "off"};
 
-// Everything about a policy but its rules. The two treatments have a final verdict and no actions.
+// Everything about a policy but its rules. The two treatments have a final verdict and list no actions.
 struct Layout {
   std::vector<StageSpec> stages;
   Treatment unmatched{.verdict = Treatment::Kind::Pass};  // `default`

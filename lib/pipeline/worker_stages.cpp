@@ -97,8 +97,9 @@ void Worker::Run::take_default(PacketMask packets) {
   const Outcome& outcome = snapshot_->routing->unmatched;
   burst_->settle_all(packets, outcome.verdict, outcome.port);
   for (const unsigned i : Bits(observer_ != nullptr ? packets : 0)) observer_->unmatched(i);
-  for (BurstHook* hook : acting_.hooks) hook->before_default(packets, !outcome.actions.empty());
-  // These only lead to several ports, and drop nothing.
+  for (BurstHook* hook : acting_.hooks)
+    hook->before_default(packets, !outcome.is_plain && outcome.verdict != Verdict::Drop);
+  // These only answer or lead to several ports, and change no verdict.
   for (const Outcome::Step& step : outcome.actions) step.action->apply(*burst_, packets, acting_);
 
   if (counting_) counter_.count(totals().unmatched, packets);

@@ -137,8 +137,8 @@ class Explanation {
                                kVerdictNames[static_cast<unsigned>(*step.decided)]);
     }
     if (step.decided) return out + "  the rule's program gave the verdict\n";
-    if (!rule.treatment->actions.empty())
-      out += fmt::format("  actions: {}\n", print_actions(rule.treatment->actions));
+    if (!rule.treatment->listed_actions().empty())
+      out += fmt::format("  actions: {}\n", print_actions(rule.treatment->listed_actions()));
     out += fmt::format("  verdict: {}\n", print_verdict(*rule.treatment));
     if (step.monitor) return out + "  the stage only monitors, so the packet goes on unchanged\n";
     const auto polices = [](const ActionSpec& action) {
@@ -161,7 +161,7 @@ class Explanation {
     json.field_or_null("line", rule.origin == Origin::File, rule.line);
     json.field("priority", rule.priority);
     json.array("actions", [&] {
-      for (const ActionSpec& action : rule.treatment->actions) json.value(print_action(action));
+      for (const ActionSpec& action : rule.treatment->listed_actions()) json.value(print_action(action));
     });
     json.field("verdict", print_verdict(*rule.treatment));
   }

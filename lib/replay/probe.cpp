@@ -23,6 +23,10 @@ void require_single_values(ByteView match) {
       throw InputError(fmt::format("{}: the stages work this out, so describe the packet as it arrives",
                                    field_info(term.field).name));
     }
+    if (term.negated) {
+      throw InputError(fmt::format("{}: a packet has one value here, so `not` cannot describe it",
+                                   field_info(term.field).name));
+    }
     // The names of flags and classes come as masks.
     const Syntax syntax = field_info(term.field).syntax;
     const bool named_bits =

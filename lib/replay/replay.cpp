@@ -140,16 +140,10 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
   void unmatched(unsigned packet) noexcept override { decisions_[slots_[packet]] = {}; }
 
   void send_copies(const Burst& burst, PacketMask packets, PortIndex port) noexcept override {
-    try {
-      for (const unsigned i : Bits(packets)) {
-        CapturedFrame copy = frames_[slots_[i]];
-        copy.bytes.assign(reinterpret_cast<const char*>(burst.data[i]), burst.length[i]);
-        copy.wire_length = burst.wire_length(i);
-        copies_[slots_[i]].push_back({port, std::move(copy)});
-      }
-    } catch (...) {
-      failure_ = std::current_exception();
-    }
+    keep_copies(burst, packets, port, copies_);
+  }
+  void send_answers(const Burst& answers, PacketMask packets) noexcept override {
+    keep_copies(answers, packets, answers.in_port, answers_);
   }
 
   ReplayResult finish() {
@@ -160,6 +154,20 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
   }
 
  private:
+  void keep_copies(const Burst& burst, PacketMask packets, PortIndex port,
+                   std::span<std::vector<SentCopy>> by_slot) noexcept {
+    try {
+      for (const unsigned i : Bits(packets)) {
+        CapturedFrame copy = frames_[slots_[i]];
+        copy.bytes.assign(reinterpret_cast<const char*>(burst.data[i]), burst.length[i]);
+        copy.wire_length = burst.wire_length(i);
+        by_slot[slots_[i]].push_back({port, std::move(copy)});
+      }
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+  }
+
   bool is_monitor(size_t stage) const {
     return stage < policy_.layout().stages.size() && policy_.layout().stages[stage].monitor;
   }
@@ -187,6 +195,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
       frames_[slot].bytes.insert(0, kOfflineHeadroom, '\0');
       rehearsals_[slot].clear();
       copies_[slot].clear();
+      answers_[slot].clear();
       append(burst, slot);
     }
     const PacketMask for_host = host_.select(burst);
@@ -218,6 +227,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
       if (trace_) trace_->write(json_line([&](JsonWriter& json) { write_trace(json, slot); }));
       if (files_) {
         for (const SentCopy& copy : copies_[slot]) files_->write(Verdict::Forward, copy.port, copy.frame);
+        for (const SentCopy& answer : answers_[slot]) files_->write(Verdict::Tx, answer.port, answer.frame);
         files_->write(decision.verdict, decision.out_port, frames_[slot]);
       }
       if (packets_ % kPacketsBetweenReports == 0 && options_.progress)
@@ -242,6 +252,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
     if (decision.malformed != Malformed::No)
       json.field("malformed", kMalformedNames[static_cast<unsigned>(decision.malformed)]);
     write_cause(json, decision.cause);
+    if (!answers_[slot].empty()) json.field("answered", true);
     if (!copies_[slot].empty()) {
       json.array("copies", [&] {
         for (const SentCopy& copy : copies_[slot]) json.value(policy_.ports()[copy.port]);
@@ -276,6 +287,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
   CapturedFrame frames_[kMaxBurst];  // while they are in a burst, with headroom before them
   std::vector<Rehearsal> rehearsals_[kMaxBurst];
   std::vector<SentCopy> copies_[kMaxBurst];
+  std::vector<SentCopy> answers_[kMaxBurst];
   const uint32_t longest_memory_ = longest_memory(policy_);
   CaptureClock clock_{longest_memory_};
   uint64_t arrivals_[kMaxBurst] = {};  // for each packet of the burst

@@ -90,7 +90,7 @@ inline constexpr size_t kWideSpanCost = 4;
 // The most tests that the kernel needs for a term of a group's match.
 constexpr size_t drop_tests_for(const Term& term) {
   const size_t words = term.slices().size();
-  return 1 + (term.form == Term::Form::Range && words > 1 ? 4 * words : words);
+  return (term.negated ? 2 : 1) + (term.form == Term::Form::Range && words > 1 ? 4 * words : words);
 }
 
 // So many changed rules, with matches of at most DropLimits::tests_in_match, may wait for the next plan.

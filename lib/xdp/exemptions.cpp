@@ -21,7 +21,7 @@ bool add_pieces(std::vector<Exemption>& out, unsigned kind, FieldValue low, Fiel
 }
 
 bool add_exemptions(std::vector<Exemption>& out, const Term& term) {
-  if (term.form == Term::Form::Name) return false;
+  if (term.form == Term::Form::Name || term.negated) return false;
   const unsigned spare = term.ipv6 ? 0 : 96;
   const FieldValue low = term.first << spare;
   const FieldValue high = term.highest() << spare | low_bits(spare);

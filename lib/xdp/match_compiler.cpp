@@ -9,7 +9,7 @@
 #include "weir/base/text.h"
 #include "weir/packet/ipv6_extensions.h"
 #include "weir/packet/kinds.h"
-#include "weir/packet/match.h"
+#include "weir/packet/spans.h"
 
 namespace weir {
 namespace {
@@ -44,22 +44,25 @@ class MatchCompiler {
       : tests_(tests), ports_(ports), size_(first) {}
 
   Label match(ByteView encoded, Label yes, Label no) {
-    std::vector<Term> terms;
-    TermReader reader(encoded);
-    for (Term next; reader.next(next);) terms.push_back(next);
-    // Terms on one field are alternatives, and every field must hold.
-    while (!terms.empty()) {
-      Label alternatives = no;
-      for (const Field field = terms.back().field; !terms.empty() && terms.back().field == field;
-           terms.pop_back()) {
-        alternatives = term(terms.back(), yes, alternatives);
-      }
-      yes = alternatives;
-    }
+    for (auto fields = terms_by_field(encoded); !fields.empty(); fields.pop_back())
+      yes = field(fields.back(), yes, no);
     return yes;
   }
 
  private:
+  Label any_term(std::span<const Term> terms, Label yes, Label no) {
+    for (size_t i = terms.size(); i-- > 0;) no = term(terms[i], yes, no);
+    return no;
+  }
+
+  Label field(std::span<const Term> terms, Label yes, Label no) {
+    if (!terms.front().negated) return any_term(terms, yes, no);
+    const FieldInfo& info = field_info(terms.front().field);
+    const Label meets_none = any_term(terms, no, yes);  // NOLINT(readability-suspicious-call-argument)
+    return test(info.presence_word, info.presence_bits, info.presence_bits, info.presence_bits, meets_none,
+                no);
+  }
+
   // Takes the slice's bits off the low end of `value`, and puts them where the key has them.
   static uint32_t take(FieldValue& value, KeySlice slice) {
     const uint32_t part = static_cast<uint32_t>(value & low_bits(slice.bits)) << slice.shift;
@@ -130,12 +133,13 @@ class MatchCompiler {
   unsigned size_;
 };
 
-// Marks the values that the match may take in `field`, by their first 16 bits. False if it has no such field.
+// Marks the values that the match may take in `field`, by their first 16 bits. False if it has no such field,
+// or negates it.
 bool mark_screen(std::span<uint8_t> screen, ByteView match, Field field) {
   bool found = false;
   Term term;
   for (TermReader reader(match); reader.next(term);) {
-    if (term.field != field) continue;
+    if (term.field != field || term.negated) continue;
     const unsigned shift = term.bits() - 16 + WEIR_SCREEN_SHIFT;
     const auto first = static_cast<size_t>(term.first >> shift);
     std::fill_n(&screen[first], static_cast<size_t>(term.highest() >> shift) - first + 1, 1);

@@ -161,8 +161,11 @@ TEST(MatchText, ReadsBackWhatItPrints) {
   for (unsigned tried = 0; tried < 20'000;) {
     Bytes match;
     for (unsigned index = 0; index < kFieldCount; ++index) {
+      const bool negated = random() % 4 == 0;
       for (auto count = random() % 8 == 0 ? 1 + random() % 3 : 0; count > 0; --count) {
-        append_term(match, random_term(static_cast<Field>(index), ports, random));
+        Term term = random_term(static_cast<Field>(index), ports, random);
+        term.negated = negated;
+        append_term(match, term);
       }
     }
     if (!is_satisfiable(match)) continue;

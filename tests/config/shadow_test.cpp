@@ -92,6 +92,24 @@ TEST(Shadow, SeesThroughListsMasksAndImpliedFields) {
   EXPECT_FALSE(shadows("in_port: p", "in_port: q"));
 }
 
+TEST(Shadow, SeesThroughNegations) {
+  EXPECT_TRUE(shadows("dst_port: {not: [80, 443]}", "dst_port: 22"));
+  EXPECT_TRUE(shadows("dst_port: {not: 80}", "dst_port: {not: [80, 443]}"));
+  EXPECT_TRUE(shadows("dst_port: 1024-65535", "dst_port: {not: 0-2000}"));
+  EXPECT_TRUE(shadows("src_ip: {not: 10.0.0.0/8}", "src_ip: 2001:db8::1"));
+  EXPECT_TRUE(shadows("ip_proto: {not: tcp}", "ip_proto: udp"));
+  EXPECT_TRUE(shadows("in_port: q", "in_port: {not: p}"));
+  EXPECT_TRUE(shadows("tcp_flags: {not: +syn-ack}", "tcp_flags: {not: +syn-ack}, dst_port: 1"));
+
+  EXPECT_FALSE(shadows("dst_port: {not: 80}", "dst_port: 80"));
+  EXPECT_FALSE(shadows("dst_port: 80", "dst_port: {not: 80}"));
+  EXPECT_FALSE(shadows("dst_port: {not: [80, 443]}", "dst_port: {not: 80}"));
+  EXPECT_FALSE(shadows("dst_port: {not: 80}", "ip_proto: icmp"));
+  EXPECT_FALSE(shadows("src_ip: 0.0.0.0/0", "src_ip: {not: 10.0.0.0/8}"));
+  EXPECT_FALSE(shadows("tcp_flags: {not: +syn-ack}", "tcp_flags: syn"));
+  EXPECT_FALSE(shadows("in_port: {not: [p, q]}", "in_port: p"));
+}
+
 TEST(Shadow, KnowsTheIpFlagsAndLengths) {
   EXPECT_TRUE(shadows("ip_flags: frag", "ip_flags: lastfrag"));
   EXPECT_TRUE(shadows("ip_flags: df", "ip_flags: nofrag/df"));
@@ -111,6 +129,7 @@ TEST(Shadow, NeverClaimsARuleThatWinsSomePacket) {
   const auto random_match = [&] {
     Bytes match;
     for (unsigned index = 1; index < kFieldCount; ++index) {
+      const bool negated = random() % 4 == 0;
       for (auto count = random() % 12 == 0 ? 1 + random() % 2 : 0; count > 0; --count) {
         std::optional<Term> term = frames[random() % frames.size()].term(static_cast<Field>(index));
         if (!term) continue;
@@ -120,6 +139,7 @@ TEST(Shadow, NeverClaimsARuleThatWinsSomePacket) {
         term->second =
             term->form == Term::Form::Masked ? low_bits(term->bits()) & ~noise : term->first | noise;
         if (term->form == Term::Form::Range) term->first &= ~noise;
+        term->negated = negated;
         append_term(match, on_all_bits(*term));
       }
     }

@@ -96,6 +96,26 @@ class SavedState : public testing::Test {
   std::optional<Daemon> daemon_;
 };
 
+TEST_F(SavedState, NegationsAndEveryVerdictNumberComeBack) {
+  const std::string rules[] = {
+      "{name: a, priority: 100, match: {src_ip: {not: {set: bad}}, dst_port: {not: [53, 80]}}, verdict: "
+      "reject}",
+      "{name: b, priority: 100, match: {dst_port: 80}, actions: [{sample: 9}], verdict: reject}",
+      "{name: c, priority: 100, match: {dst_port: 81}, verdict: {forward: {one_of: [wan, lan]}}}"};
+  ctl({"add", "edge", rules[0]});
+  // weirctl sends these two in binary.
+  ctl({"batch", "-"},
+      R"({"op":"add","stage":"edge","rule":{"name":"b","match":{"dst_port":80},"actions":[{"sample":9}],"verdict":"reject"}}
+{"op":"add","stage":"edge","rule":{"name":"c","match":{"dst_port":81},"verdict":{"forward":{"one_of":["wan","lan"]}}}}
+)");
+  for (int round = 0; round < 2; ++round) {
+    crash();
+    for (const std::string& rule : rules)
+      EXPECT_THAT(all_in_force(*daemon_), Contains(testing::EndsWith(rule)));
+    EXPECT_EQ(daemon_->send_udp(9), Verdict::Drop);
+  }
+}
+
 TEST_F(SavedState, EveryKindOfChangeComesBackFromTheJournalAndThenFromItsImage) {
   synced_journal();
   change_everything();

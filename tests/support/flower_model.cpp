@@ -41,7 +41,8 @@ bool ModelMatch::matches(const ModelPacket& packet) const {
     const uint32_t bit = 1U << static_cast<unsigned>(term.field);
     if ((named & ~met & ~bit) != 0) return false;
     named |= bit;
-    if (term_holds(term, packet)) met |= bit;
+    if (term.negated && term_holds(term, packet)) return false;
+    if (term.negated ? packet[term.field].has_value() : term_holds(term, packet)) met |= bit;
   }
   return met == named;
 }
@@ -137,6 +138,18 @@ Term FlowerModel::term_around(Field field, bool ipv6, FieldValue around) {
   return on_all_bits(term);
 }
 
+// Negates some values that the packet does not have. False if it drew none.
+bool FlowerModel::add_negation(ModelMatch& match, Field field, const ModelPacket& packet) {
+  const size_t before = match.terms.size();
+  for (uint64_t draws = chance(60) ? 1 : chance(70) ? 3 : 24; draws > 0; --draws) {
+    const bool ipv6 = is_ip_address(field) && chance(40);
+    Term term = term_around(field, ipv6, value(ipv6 ? 128 : field_info(field).bits));
+    term.negated = true;
+    if (!term_holds(term, packet)) match.terms.push_back(term);
+  }
+  return match.terms.size() != before;
+}
+
 ModelMatch FlowerModel::match_around(const ModelPacket& packet, unsigned field_percent) {
   ModelMatch match;
   const bool five_tuple = chance(50);
@@ -145,6 +158,7 @@ ModelMatch FlowerModel::match_around(const ModelPacket& packet, unsigned field_p
     const bool common =
         is_ip_address(field) || field == Field::IpProto || field == Field::SrcPort || field == Field::DstPort;
     if (!packet[field] || !chance(!five_tuple ? field_percent : common ? 85 : 0)) continue;
+    if (chance(12) && add_negation(match, field, packet)) continue;
     match.terms.push_back(term_around(field, is_ip_address(field) && packet.ipv6, *packet[field]));
     for (uint64_t more = chance(88) ? 0 : chance(90) ? 1 + below(2) : 20; more > 0; --more) {
       const bool ipv6 = is_ip_address(field) && chance(40);

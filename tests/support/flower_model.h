@@ -42,7 +42,7 @@ class FlowerModel {
   // Values come from small pools, so that rules overlap and packets hit them.
   ModelPacket packet(PortIndex in_port = 0);
 
-  // A match that `packet` meets. Each of its fields is named with this chance.
+  // A match that `packet` meets. Each of its fields is named with this chance, and some are negated.
   ModelMatch match_around(const ModelPacket& packet, unsigned field_percent = 35);
 
   uint64_t below(uint64_t limit) { return random_() % limit; }
@@ -51,6 +51,7 @@ class FlowerModel {
  private:
   FieldValue value(unsigned bits);
   Term term_around(Field field, bool ipv6, FieldValue around);
+  bool add_negation(ModelMatch& match, Field field, const ModelPacket& packet);
 
   std::mt19937_64 random_;
 };

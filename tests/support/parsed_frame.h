@@ -40,14 +40,17 @@ class ParsedFrame {
   bool meets(ByteView match) const {
     uint64_t named = 0;
     uint64_t held = 0;
+    uint64_t excluded = 0;
     Term wanted;
     for (TermReader reader(match); reader.next(wanted);) {
       const uint64_t bit = uint64_t{1} << static_cast<unsigned>(wanted.field);
       const std::optional<Term>& found = term(wanted.field);
       named |= bit;
-      if (found && found->ipv6 == wanted.ipv6 && wanted.holds(found->first)) held |= bit;
+      if (found && wanted.negated) held |= bit;
+      if (found && found->ipv6 == wanted.ipv6 && wanted.holds(found->first))
+        (wanted.negated ? excluded : held) |= bit;
     }
-    return malformed_ == Malformed::No && named == held;
+    return malformed_ == Malformed::No && named == held && excluded == 0;
   }
 
  private:

@@ -12,7 +12,7 @@ inline Term on_all_bits(Term term) {
   if (term.field != Field::IpFlags || term.form == Term::Form::Masked) return term;
   const auto differing = static_cast<unsigned>(term.first ^ term.highest());
   const FieldValue mask = low_bits(term.bits()) & ~low_bits(std::bit_width(differing));
-  return {term.field, Term::Form::Masked, false, term.first & mask, mask};
+  return {term.field, Term::Form::Masked, false, term.first & mask, mask, {}, term.negated};
 }
 
 }  // namespace weir::test

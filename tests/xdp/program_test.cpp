@@ -10,6 +10,7 @@
 #include "tests/xdp/samples.h"
 #include "weir/base/error.h"
 #include "weir/packet/field_bits.h"
+#include "weir/packet/satisfiable.h"
 #include "weir/xdp/bpf_options.h"
 #include "weir/xdp/xdp_program.h"
 
@@ -133,6 +134,23 @@ TEST_F(Xdp, AgreesWithUserSpaceOnEachField) {
     }
     EXPECT_GT(hits, 0);
   }
+}
+
+TEST_F(Xdp, AgreesWithUserSpaceOnNegationsOfEachField) {
+  const std::vector<Sample> samples = random_samples(400);
+  size_t hits = 0;
+  for (const Field field : kFieldsWith<trait::kInFrame>) {
+    for (size_t count = 1; count <= 3; ++count) {
+      std::vector<Term> terms;
+      while (terms.size() < count) {
+        terms.push_back(term_near(one_with(field, samples), field, random));
+        terms.back().negated = true;
+      }
+      if (const Bytes match = match_of(terms); is_satisfiable(match))
+        hits += expect_agreement({{match}}, samples);
+    }
+  }
+  EXPECT_GT(hits, 1000);
 }
 
 TEST_F(Xdp, AgreesWithUserSpaceOnFullListsOfRandomMatches) {

@@ -147,8 +147,11 @@ Sample::Sample(Bytes bytes, PortIndex port) : frame(std::move(bytes)) {
 bool Sample::meets(ByteView match) const {
   std::map<Field, bool> holds;
   TermReader reader(match);
-  for (Term term; reader.next(term);)
-    holds[term.field] |= term_holds(term, fields[static_cast<unsigned>(term.field)]);
+  for (Term term; reader.next(term);) {
+    const std::optional<FieldReading>& field = fields[static_cast<unsigned>(term.field)];
+    if (term.negated && (!field || term_holds(term, field))) return false;
+    holds[term.field] |= term.negated || term_holds(term, field);
+  }
   return !malformed &&
          std::all_of(holds.begin(), holds.end(), [](const auto& field) { return field.second; });
 }

@@ -55,6 +55,49 @@ TEST_F(TierCases, AbsentFieldsMatchNothing) {
   EXPECT_EQ(from("c000:207::"), "pass");
 }
 
+TEST_F(TierCases, ANegatedSetIsExactAndFollowsItsChanges) {
+  load(
+      "sets: {good: {addresses: [192.0.2.0/24, '2001:db8::/32']}}\n"
+      "stages: [{name: edge, rules: [{name: r, match: {src_ip: {not: {set: good}}, dst_port: {not: 80}}, "
+      "verdict: drop}]}]");
+  EXPECT_EQ(rig->where("edge", "r"), "XDP");
+  for (const char* source : {"0.0.0.0", "192.0.1.255", "192.0.3.0", "255.255.255.255", "::", "2001:db9::"}) {
+    EXPECT_EQ(from(source), "early") << source;
+    EXPECT_EQ(from(source, 80), "pass") << source;
+  }
+  for (const char* source : {"192.0.2.0", "192.0.2.255", "2001:db8::1"})
+    EXPECT_EQ(from(source), "pass") << source;
+  EXPECT_EQ(send(ethernet(ipv4(icmp(8), {.src = "192.0.3.0"}))), "pass");
+
+  rig->put_set("good", {{0xc0000300, 0xc00003ff}});
+  EXPECT_EQ(from("192.0.3.0"), "pass");
+  rig->settle();
+  EXPECT_EQ(from("192.0.3.0"), "pass");
+  EXPECT_EQ(from("192.0.2.0"), "early");
+}
+
+TEST_F(TierCases, ANewNegatedRuleHoldsAtOnce) {
+  load_rules("{match: {ip_proto: udp}, verdict: drop}");
+  rig->put("edge", "{name: others, priority: 1, match: {src_ip: {not: 192.0.2.1}}, verdict: pass}");
+  EXPECT_EQ(from("198.51.100.9"), "pass");
+  rig->settle();
+  EXPECT_EQ(from("198.51.100.9"), "pass");
+  EXPECT_EQ(from("192.0.2.1"), "early");
+}
+
+TEST_F(TierCases, WhatIsRejectedIsLeftToTheWorkers) {
+  load(
+      "default: reject\nstages: [{name: edge, rules: [{match: {dst_port: 1}, verdict: reject},"
+      "{match: {dst_port: 2}, actions: [{sample: 9}], verdict: reject}, {match: {dst_port: 1-3}, verdict: "
+      "drop}]}]",
+      {.flows = kEagerFlows});
+  for (int round = 0; round < 3; ++round) {
+    for (const uint16_t port : {1, 2, 4}) EXPECT_EQ(from("192.0.2.1", port), "drop") << port;
+    EXPECT_EQ(from("192.0.2.1", 3), "early");
+    rig->learn();
+  }
+}
+
 TEST_F(TierCases, RangesAndTheUsualAttacks) {
   load_rules(R"({match: {dst_port: 1000-2000}, verdict: drop},
                 {match: {ip_proto: udp, src_port: [53, 123], pkt_len: 400-1514}, verdict: drop},

@@ -148,6 +148,7 @@ class RandomPolicy {
               range.last};
     if (model_.chance(40))
       term = {.field = term.field, .form = Term::Form::Name, .name = model_.chance(50) ? "a" : "b"};
+    term.negated = model_.chance(10);
     Bytes encoded;
     append_term(encoded, term);
     return encoded;
@@ -162,8 +163,13 @@ class RandomPolicy {
     while (terms.size() > 1 && model_.chance(65))
       terms.erase(terms.begin() + static_cast<ptrdiff_t>(model_.below(terms.size())));
     for (const Field field : {Field::SrcIp, Field::DstIp}) {
-      if (packet[field] && model_.chance(12))
-        terms.push_back({.field = field, .form = Term::Form::Name, .name = model_.chance(50) ? "a" : "b"});
+      if (!packet[field] || !model_.chance(12)) continue;
+      const auto named = std::ranges::find(terms, field, &Term::field);
+      const bool negated = named != terms.end() ? named->negated : model_.chance(25);
+      terms.push_back({.field = field,
+                       .form = Term::Form::Name,
+                       .name = model_.chance(50) ? "a" : "b",
+                       .negated = negated});
     }
     std::stable_sort(terms.begin(), terms.end(),
                      [](const Term& a, const Term& b) { return a.field < b.field; });

@@ -8,6 +8,7 @@
 #include "weir/base/duration.h"
 #include "weir/base/text.h"
 #include "weir/cls/registry.h"
+#include "weir/control/sent_verdict.h"
 
 namespace weirctl {
 namespace {
@@ -156,14 +157,14 @@ bool ChangeEncoder::is_flower(const Node& stage) const {
 weir::client::Rule ChangeEncoder::read_flower_rule(const Node& rule, std::chrono::milliseconds ttl) {
   const weir::RuleSpec spec = reader_.read(rule, flower_, context_, weir::kRuntimePriority);
   std::string_view actions;
-  if (!spec.treatment->actions.empty()) {
+  if (!spec.treatment->listed_actions().empty()) {
     std::string& text = actions_text_[spec.treatment];
-    if (text.empty()) text = weir::print_actions(spec.treatment->actions);
+    if (text.empty()) text = weir::print_actions(spec.treatment->listed_actions());
     actions = text;
   }
   return {.name = spec.name,
           .match = spec.match,
-          .verdict = static_cast<weir::client::Verdict>(spec.treatment->verdict),
+          .verdict = weir::control::sent_verdict(*spec.treatment),
           .target = spec.treatment->target,
           .actions = actions,
           .priority = spec.priority,

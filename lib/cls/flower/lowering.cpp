@@ -4,6 +4,7 @@
 
 #include "weir/base/text.h"
 #include "weir/cls/flower/five_tuple.h"
+#include "weir/packet/spans.h"
 
 namespace weir::flower {
 namespace {
@@ -12,10 +13,16 @@ using engine::Pattern;
 
 // A rule's longest list is always expanded. Others are while the product stays within this.
 constexpr size_t kPatternBudget = 256;
+// A negated mask gives a pattern for each of its bits, up to this many.
+constexpr int kMostFlippedBits = 4;
+// A longer negated list is searched by halves. A shorter one keeps its masks, which read fewer bits of the
+// key.
+constexpr size_t kMostScannedTerms = 8;
 
 // Whether one pattern says all that the term does.
 bool fits_pattern(const Term& term) {
-  return term.form != Term::Form::Range || field_info(term.field).syntax == Syntax::TransportPort;
+  return !term.negated &&
+         (term.form != Term::Form::Range || field_info(term.field).syntax == Syntax::TransportPort);
 }
 
 unsigned bit_width128(FieldValue value) {
@@ -51,6 +58,16 @@ unsigned bit_width128(FieldValue value) {
   return true;
 }
 
+// The part of a negated field that a pattern can say.
+bool narrow_negated(Pattern& pattern, std::span<const Term> terms) {
+  uint32_t sets = 0;
+  for (const Term& term : terms)
+    sets |= term.form == Term::Form::Name ? static_cast<uint32_t>(term.first) : 0;
+  const FieldInfo& info = field_info(terms.front().field);
+  return pattern.require(info.presence_word, info.presence_bits, info.presence_bits) &&
+         pattern.require(kSetWord, 0, sets);
+}
+
 void append_as_prefixes(std::vector<Term>& terms, const Term& range) {
   for (FieldValue from = range.first;;) {
     unsigned open = 0;
@@ -63,24 +80,52 @@ void append_as_prefixes(std::vector<Term>& terms, const Term& range) {
   }
 }
 
-bool meets(const Term& term, const KeyColumns& keys, unsigned packet) {
+[[gnu::always_inline]] inline FieldValue value_in_key(const Term& term, const KeyColumns& keys,
+                                                      unsigned packet) {
+  FieldValue value = 0;
+  for (const KeySlice& slice : term.slices()) {
+    value = value << slice.bits | (keys.word[slice.word][packet] >> slice.shift & ~0U >> (32 - slice.bits));
+  }
+  return value;
+}
+
+[[gnu::always_inline]] inline bool meets(const Term& term, const KeyColumns& keys, unsigned packet) {
   if (term.form == Term::Form::Name) return (keys.word[kSetWord][packet] & term.first) != 0;
   const FieldInfo& info = field_info(term.field);
   if ((keys.word[info.presence_word][packet] & info.presence_bits) != info.presence_bits) return false;
   if (info.syntax == Syntax::IpAddress && ((keys.word[kWordTag][packet] & tag::kIpv6) != 0) != term.ipv6)
     return false;
-  FieldValue value = 0;
-  for (const KeySlice& slice : term.slices()) {
-    value = value << slice.bits | (keys.word[slice.word][packet] >> slice.shift & ~0U >> (32 - slice.bits));
-  }
+  const FieldValue value = value_in_key(term, keys, packet);
   return term.form == Term::Form::Range ? term.first <= value && value <= term.second
                                         : (value & term.second) == term.first;
+}
+
+// For the terms of a negated field, which the pattern has found to be there.
+bool meets_none(std::span<const Term> terms, const KeyColumns& keys, unsigned packet) {
+  auto term = terms.begin();
+  for (; term != terms.end() && term->form != Term::Form::Range; ++term) {
+    if (meets(*term, keys, packet)) return false;
+  }
+  if (term == terms.end()) return true;
+  const bool ipv6 =
+      field_info(term->field).syntax == Syntax::IpAddress && (keys.word[kWordTag][packet] & tag::kIpv6) != 0;
+  const FieldValue value = value_in_key({.field = term->field, .ipv6 = ipv6}, keys, packet);
+  term = std::partition_point(
+      term, terms.end(), [&](const Term& range) { return range.ipv6 == ipv6 ? range.second < value : ipv6; });
+  return term == terms.end() || term->ipv6 != ipv6 || value < term->first;
 }
 
 }  // namespace
 
 bool passes(const Checks& checks, const KeyColumns& keys, unsigned packet) noexcept {
   for (auto term = checks.begin(); term != checks.end();) {
+    if (term->negated) {
+      const auto end = std::partition_point(term, checks.end(),
+                                            [&](const Term& next) { return next.field == term->field; });
+      if (!meets_none({term, end}, keys, packet)) return false;
+      term = end;
+      continue;
+    }
     bool met = false;
     for (const Field field = term->field; term != checks.end() && term->field == field; ++term) {
       met = met || meets(*term, keys, packet);
@@ -109,7 +154,10 @@ inline bool Lowering::read(TermReader& reader, Term& term) const {
   if (!reader.next(term)) return false;
   if (term.form != Term::Form::Name) return true;
   if (term.names_set()) {
-    term = {.field = term.field, .form = Term::Form::Name, .first = set_bits_.bit_of(term)};
+    term = {.field = term.field,
+            .form = Term::Form::Name,
+            .first = set_bits_.bit_of(term),
+            .negated = term.negated};
     return true;
   }
   const auto port = std::find(ports_.begin(), ports_.end(), term.name);
@@ -117,8 +165,10 @@ inline bool Lowering::read(TermReader& reader, Term& term) const {
     const std::vector<std::string_view> names(ports_.begin(), ports_.end());
     throw InputError("in_port: there is no port " + quote_for_message(term.name) + suggest(term.name, names));
   }
-  term = {term.field, Term::Form::Exact, false, static_cast<FieldValue>(port - ports_.begin()),
-          low_bits(term.bits())};
+  term = {.field = term.field,
+          .first = static_cast<FieldValue>(port - ports_.begin()),
+          .second = low_bits(term.bits()),
+          .negated = term.negated};
   return true;
 }
 
@@ -133,11 +183,47 @@ bool Lowering::as_one_pattern(ByteView match, Pattern& pattern) const {
   return true;
 }
 
+void Lowering::add_negated_group(std::span<const Term> terms) {
+  Group group{terms_.size(), 0, false, false};
+  const Term& first = terms.front();
+  const Syntax syntax = field_info(first.field).syntax;
+  if (syntax == Syntax::TransportPort && std::ranges::all_of(terms, is_span)) {
+    for (const Term& left : complement(terms)) terms_.push_back(left);
+  } else if (terms.size() == 1 && syntax != Syntax::IpAddress && first.form == Term::Form::Masked &&
+             std::popcount(static_cast<uint64_t>(first.second)) <= kMostFlippedBits) {
+    for (const unsigned place : Bits(static_cast<uint64_t>(first.second))) {
+      const FieldValue bit = FieldValue{1} << place;
+      terms_.push_back({first.field, Term::Form::Masked, false, ~first.first & bit, bit});
+    }
+  } else {
+    group.negated = true;
+    std::vector<Term> spans;
+    for (const Term& term : terms) {
+      const bool searched =
+          term.form == Term::Form::Range || (terms.size() > kMostScannedTerms && is_span(term));
+      (searched ? spans : terms_).push_back(term);
+      group.checked |= term.form != Term::Form::Name;
+    }
+    merge_spans(spans);
+    terms_.insert(terms_.end(), spans.begin(), spans.end());
+  }
+  group.end = terms_.size();
+  groups_.push_back(group);
+}
+
 void Lowering::group_terms(ByteView match) {
   terms_.clear();
   groups_.clear();
   TermReader reader(match);
+  negated_.clear();
   for (Term term; read(reader, term);) {
+    if (term.negated) {
+      negated_.push_back(term);
+      if (reader.unread().starts_with(static_cast<char>(term.field))) continue;
+      add_negated_group(negated_);
+      negated_.clear();
+      continue;
+    }
     if (terms_.empty() || terms_.back().field != term.field)
       groups_.push_back({terms_.size(), 0, false, false});
     if (term.form == Term::Form::Range && is_ip_address(field_info(term.field).syntax)) {
@@ -149,10 +235,10 @@ void Lowering::group_terms(ByteView match) {
     groups_.back().checked |= !fits_pattern(terms_.back());
   }
   std::stable_sort(groups_.begin(), groups_.end(),
-                   [](const Group& a, const Group& b) { return a.end - a.begin > b.end - b.begin; });
+                   [](const Group& a, const Group& b) { return a.patterns() > b.patterns(); });
   size_t product = 1;
   for (Group& group : groups_) {
-    const size_t size = group.end - group.begin;
+    const size_t size = group.patterns();
     group.expanded = product == 1 || size == 1 || product * size <= kPatternBudget;
     group.checked |= !group.expanded;
     if (group.expanded) product *= size;
@@ -188,6 +274,11 @@ void Lowering::patterns(ByteView match, engine::PatternSink& sink) {
 void Lowering::expand(size_t group, const Pattern& so_far, engine::PatternSink& sink) const {
   if (group == groups_.size()) return sink.add(so_far);
   if (!groups_[group].expanded) return expand(group + 1, so_far, sink);
+  if (groups_[group].negated) {
+    const auto terms = std::span(terms_).first(groups_[group].end).subspan(groups_[group].begin);
+    if (Pattern pattern = so_far; narrow_negated(pattern, terms)) expand(group + 1, pattern, sink);
+    return;
+  }
   for (size_t i = groups_[group].begin; i < groups_[group].end; ++i) {
     if (Pattern pattern = so_far; narrow(pattern, terms_[i])) expand(group + 1, pattern, sink);
   }

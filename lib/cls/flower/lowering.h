@@ -2,6 +2,10 @@
 //
 // Lists and address ranges multiply out into patterns, as far as a budget allows. What is left over, and
 // ranges on fields other than the ports, become checks that run on each hit.
+//
+// A negated field becomes the list of what is left, where that is short: the other ranges of ports, or a few
+// flipped bits. Otherwise the pattern asks only that the field be there and its sets' bits clear, and a check
+// does the rest.
 #pragma once
 
 #include <span>
@@ -15,7 +19,8 @@
 namespace weir::flower {
 
 // Terms in field order, with port names turned into numbers, and a set's bit in `first`. A packet must meet
-// one term of each field.
+// one term of each field, or none if they are negated. Negated ranges come last in their field, as
+// merge_spans leaves them.
 using Checks = std::vector<Term>;
 
 bool passes(const Checks& checks, const KeyColumns& keys, unsigned packet) noexcept;
@@ -39,17 +44,22 @@ class Lowering {
     size_t end;
     bool expanded;  // into patterns
     bool checked;
+    bool negated = false;
+
+    size_t patterns() const { return negated ? 1 : end - begin; }
   };
 
   bool read(TermReader& reader, Term& term) const;
   bool as_one_pattern(ByteView match, engine::Pattern& pattern) const;
   void group_terms(ByteView match);
+  void add_negated_group(std::span<const Term> terms);
   void expand(size_t group, const engine::Pattern& so_far, engine::PatternSink& sink) const;
 
   std::span<const std::string> ports_;
   const engine::Pattern blank_;  // copying it is several times as fast as zeroing one
   SetBits set_bits_;
   std::vector<Term> terms_;
+  std::vector<Term> negated_;  // of the field that is being read
   std::vector<Group> groups_;
 };
 

@@ -4,18 +4,13 @@
 #include <cmath>
 
 #include "weir/cls/sets/address_set.h"
+#include "weir/packet/spans.h"
 
 namespace weir::tier {
 namespace {
 
 bool is_key_field(Field field) {
   return field == Field::SrcIp || field == Field::DstIp || field == Field::SrcPort || field == Field::DstPort;
-}
-
-bool is_span(const Term& term) {
-  if (term.form != Term::Form::Masked) return true;
-  const FieldValue open = low_bits(term.bits()) & ~term.second;
-  return (open & (open + 1)) == 0;
 }
 
 // About what share of all values the terms take in.
@@ -27,7 +22,7 @@ double breadth(std::span<const Term> terms) {
                               : std::ldexp(static_cast<double>(term.highest() - term.first) + 1,
                                            -static_cast<int>(term.bits()));
   }
-  return share;
+  return terms.front().negated ? 1 - std::min(share, 0.5) : share;
 }
 
 }  // namespace
@@ -43,7 +38,7 @@ void Grouping::read(ByteView match) {
     FieldTerms& field = fields_.back();
     field.terms = {field.terms.data(), field.terms.size() + 1};
     field.has_set = field.has_set || term.names_set();
-    field.can_be_key = field.can_be_key && is_span(term);
+    field.can_be_key = field.can_be_key && (term.names_set() || is_span(term));
   }
 }
 
@@ -111,7 +106,8 @@ Fit Grouping::add(const FieldTerms* key, DropRank rank, bool may_open_group) {
 }
 
 size_t Grouping::span_cost(const FieldTerms& key) {
-  size_t cost = 0;
+  // In each family, a negation leaves at most one span more than it names.
+  size_t cost = key.terms.front().negated ? 1 + kWideSpanCost : 0;
   for (const Term& term : key.terms) {
     if (!term.names_set()) {
       cost += term.ipv6 ? kWideSpanCost : 1;
@@ -128,11 +124,24 @@ size_t Grouping::span_cost(const FieldTerms& key) {
   return cost;
 }
 
+sets::Addresses Grouping::left_by_negation(const FieldTerms& key, DropRank rank) {
+  sets::Addresses left;
+  for (const Term& span : complement(key.terms)) left.append({span.first, span.highest(), span.ipv6});
+  for (const Term& term : key.terms) {
+    if (!term.names_set()) continue;
+    set_ranks.emplace(term.name, rank);
+    if (const auto set = sets_.find(term.name); set != sets_.end())
+      left = sets::subtract(left, set->second->contents());
+  }
+  return left;
+}
+
 void Grouping::add_spans(DropGroup& group, const FieldTerms& key, DropRank rank) {
   const auto add_span = [&](const sets::AnyRange& range) {
     if (range.ipv6) return group.wide.push_back({range.first, range.last, rank});
     group.narrow.push_back({static_cast<uint32_t>(range.first), static_cast<uint32_t>(range.last), rank});
   };
+  if (key.terms.front().negated) return left_by_negation(key, rank).view().for_each(add_span);
   for (const Term& term : key.terms) {
     if (!term.names_set()) {
       add_span({term.first, term.highest(), term.ipv6});

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "weir/cls/sets/catalog.h"
+#include "weir/cls/sets/ranges.h"
 #include "weir/xdp/early_drop.h"
 
 namespace weir::tier {
@@ -45,6 +46,7 @@ class Grouping {
   void encode(Keep keep);
   Fit add(const FieldTerms* key, DropRank rank, bool may_open_group);
   size_t span_cost(const FieldTerms& key);
+  sets::Addresses left_by_negation(const FieldTerms& key, DropRank rank);
   void add_spans(DropGroup& group, const FieldTerms& key, DropRank rank);
 
   std::vector<DropGroup>& groups_;

@@ -172,7 +172,7 @@ std::vector<std::string> host_overlaps(const HostSpec& host, std::string_view se
   for (const Bytes& match : host.matches) {
     Term term;
     for (TermReader reader(match); lines.size() < kMostShown && reader.next(term);) {
-      if (field_info(term.field).syntax != Syntax::IpAddress) continue;
+      if (field_info(term.field).syntax != Syntax::IpAddress || term.negated) continue;
       const sets::AnyRange named{term.first, term.highest(), term.ipv6};
       std::optional<sets::AnyRange> shared;
       addresses.within(sets::Addresses::of({&named, 1})).view().for_each([&](const sets::AnyRange& range) {

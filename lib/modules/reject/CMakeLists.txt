@@ -1,0 +1,1 @@
+weir_library(reject PUBLIC weir_config weir_telemetry)

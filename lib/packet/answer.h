@@ -1,0 +1,34 @@
+// Turns a parsed IP packet into an answer to its sender, in place. The answer comes from the addresses that
+// the packet was sent to, and keeps its VLAN tags. The key and the offsets behind `network` are stale
+// afterwards.
+#pragma once
+
+#include "weir/packet/burst.h"
+
+namespace weir {
+
+inline constexpr uint32_t kLeastIpv6Mtu = 1280;
+
+// Whether the packet may be answered at all (RFC 1812 4.3.2.7, RFC 4443 2.4): it is IP from one host to one
+// host, and is no later fragment, ICMP error or redirect.
+bool may_answer(Burst& burst, unsigned i) noexcept;
+
+// Whether its IPv4 header's checksum is wrong, or that of TCP, UDP or ICMP where all that it covers is there.
+bool has_bad_checksum(Burst& burst, unsigned i) noexcept;
+
+struct IcmpError {
+  uint8_t type = 0;
+  uint8_t code = 0;
+  uint32_t rest = 0;  // the header's second word, such as an MTU
+};
+
+// What answer_with_icmp puts in front of the quote, and so needs as headroom.
+constexpr uint32_t icmp_error_headers(bool ipv6) { return (ipv6 ? 40 : 20) + 8; }
+
+// Quotes as much as fits in 576 bytes of IPv4, or 1,280 of IPv6.
+void answer_with_icmp(Burst& burst, unsigned i, IcmpError error) noexcept;
+
+// For a TCP segment that is no reset itself: the reset of RFC 9293 3.10.7.1.
+void answer_with_reset(Burst& burst, unsigned i) noexcept;
+
+}  // namespace weir

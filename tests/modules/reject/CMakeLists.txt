@@ -1,0 +1,1 @@
+weir_test(reject unit weir_module_rig)
