@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "weir/base/text.h"
 #include "weir/cls/registry.h"
@@ -11,6 +12,7 @@
 #include "weir/config/lockout.h"
 #include "weir/config/odd_masks.h"
 #include "weir/config/port_text.h"
+#include "weir/config/rule_end.h"
 #include "weir/config/rule_text.h"
 #include "weir/config/section.h"
 #include "weir/config/stage_type_text.h"
@@ -62,6 +64,7 @@ class ConfigLoader {
   explicit ConfigLoader(const std::filesystem::path& file) {
     config_.file = file;
     config_.storage = std::make_unique<RuleStorage>();
+    reader_.allow_until();
   }
 
   // Goes on past a bad rule, so that one run shows several mistakes.
@@ -217,6 +220,7 @@ class ConfigLoader {
         rule.sequence = (rules.size() + 1) * kSequenceGap;
         const auto [earlier, is_new] = lines_by_name.emplace(rule.name, rule.line);
         if (!is_new) refuse_duplicate(node, earlier->second);
+        if (rule.expires != Deadline() && !note_timed(stage, rule, *node.find("until"))) continue;
         rules.push_back(rule);
         config_.columns[stage].push_back(node.position().column);
         if (const Node* match = is_flower ? node.find("match") : nullptr) warn_of_odd_masks(*match, config_);
@@ -224,6 +228,18 @@ class ConfigLoader {
         note(error.position().line != 0 ? error : InputError(error.what(), node.position()));
       }
     }
+  }
+
+  // False if the rule has ended.
+  bool note_timed(size_t stage, const RuleSpec& rule, const Node& until) {
+    config_.extras.edit<TimedRules>().text +=
+        fmt::format("{} {} {}\n", stage, print_rule(rule, *config_.layout.stages[stage].type), until.text());
+    if (rule.expires > std::chrono::steady_clock::now()) return true;
+    if (!std::exchange(has_ended_rules_, true)) {
+      config_.warnings.push_back(config_.warning(
+          until.position(), "this time has passed; the rule is left out, as is any other that has ended"));
+    }
+    return false;
   }
 
   void require_stage(const Node& name) const {
@@ -255,6 +271,7 @@ class ConfigLoader {
   RuleReader reader_;
   std::string mistakes_;
   size_t mistake_count_ = 0;
+  bool has_ended_rules_ = false;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "weir/base/text.h"
 #include "weir/config/file_section.h"
 #include "weir/config/port_text.h"
+#include "weir/config/rule_end.h"
 #include "weir/config/rule_text.h"
 #include "weir/packet/match_text.h"
 
@@ -67,6 +68,7 @@ void ConfigPrinter::rule(const RuleSpec& rule, std::string_view comment) {
   if (!has_rules_) out_ += "    rules:\n";
   has_rules_ = true;
   out_.append("      - ").append(print_rule(rule, *type_));
+  if (rule.expires != Deadline()) out_.insert(out_.size() - 1, ", until: " + print_until(rule.expires));
   if (!comment.empty())
     out_.append("  # ").append(printable(comment.substr(0, comment.find_first_of("\r\n"))));
   out_ += '\n';

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "weir/base/text.h"
+#include "weir/config/rule_end.h"
 #include "weir/config/section.h"
 #include "weir/pipeline/module.h"
 #include "weir/pipeline/outputs.h"
@@ -135,6 +136,7 @@ struct CommonKeys {
   const Node* priority = nullptr;
   const Node* actions = nullptr;
   const Node* verdict = nullptr;
+  const Node* until = nullptr;
 };
 
 CommonKeys find_common_keys(const Node& rule, std::span<const std::string_view> type_keys) {
@@ -153,9 +155,10 @@ CommonKeys find_common_keys(const Node& rule, std::span<const std::string_view> 
     } else if (key == "actions") {
       found.actions = &member.value;
     } else if (std::find(type_keys.begin(), type_keys.end(), key) == type_keys.end()) {
-      std::vector<std::string_view> keys = {"name", "priority", "actions", "verdict"};
+      std::vector<std::string_view> keys = {"name", "priority", "actions", "verdict", "until"};
       keys.insert(keys.end(), type_keys.begin(), type_keys.end());
-      refuse_unknown_key(member, "a rule", keys);
+      if (key != "until") refuse_unknown_key(member, "a rule", keys);
+      found.until = &member.value;
     }
     if (member.value.kind() == Node::Kind::Empty) refuse_empty_key(member);
     // YamlDocument has checked this, but JSON readers do not.
@@ -219,6 +222,10 @@ RuleSpec RuleReader::read(const Node& rule, const StageType& type, const RuleCon
   RuleSpec spec;
   if (keys.name != nullptr) spec.name = parse_name(*keys.name, "rule");
   spec.priority = keys.priority != nullptr ? parse_priority(*keys.priority) : default_priority;
+  if (keys.until != nullptr) {
+    if (!allows_until_) keys.until->fail("`until` is for rule files; give a run-time rule a ttl");
+    spec.expires = parse_until(*keys.until);
+  }
   spec.line = rule.position().line;
   match_.clear();
   type.parse(rule, context, match_);

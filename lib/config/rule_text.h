@@ -32,6 +32,9 @@ class RuleReader {
   // From now on, actions may name only what these settings declare. They must outlast the reading.
   void know_settings(const TypeMap& settings) { settings_ = &settings; }
 
+  // From now on, a rule may have `until`, which sets `expires`.
+  void allow_until() { allows_until_ = true; }
+
   // Hands over every treatment read so far, at unchanged addresses.
   std::deque<Treatment> release_treatments();
 
@@ -39,6 +42,7 @@ class RuleReader {
   const Treatment* read_treatment(const Node& verdict, const Node* actions, const RuleContext& context);
 
   const TypeMap* settings_ = nullptr;
+  bool allows_until_ = false;
   Bytes match_;
   std::string made_name_;
   Bytes treatment_key_;

@@ -24,6 +24,11 @@ const StageSpec* stage_named(const Layout& layout, std::string_view name) {
 // A run-time rule that replaced a file's rule has that rule's place.
 bool has_file_place(const RuleSpec& rule) { return rule.sequence < kFirstRuntimeSequence; }
 
+// One `until` never gives quite the same deadline twice.
+bool end_together(const RuleSpec& left, const RuleSpec& right) {
+  return std::chrono::abs(left.expires - right.expires) < std::chrono::milliseconds(500);
+}
+
 }  // namespace
 
 ReloadPlan::ReloadPlan(const Policy& policy, const Config& target) : policy_(policy), target_(target) {
@@ -88,7 +93,8 @@ void ReloadPlan::plan_rule(const StageSpec& stage, const RuleSpec& wanted, const
     return plan_unwanted_rule(stage, *live);
 
   const bool same = live->match == wanted.match && *live->treatment == *wanted.treatment &&
-                    live->priority == wanted.priority && live->origin == wanted.origin;
+                    live->priority == wanted.priority && live->origin == wanted.origin &&
+                    end_together(*live, wanted);
   if (live->origin == Origin::Runtime) {
     differences_.push_back({Difference::Kind::Adopted, &stage, wanted});
   } else if (!same || moved) {

@@ -194,9 +194,9 @@ void Draft::put(const RuleSpec& rule, RuleRecord* old, uint32_t hash, StageEdits
   if (rule.sequence >= (uint64_t{1} << kSequenceBits) - 1)
     throw InputError("the sequence number is too large");
   if (rule.match.size() > UINT32_MAX) throw InputError("the match is too large");
-  // A roll-back brings timed rules back over a file's, and they alone come with a sequence.
-  if (rule.expires != Deadline() && old != nullptr && old->origin == Origin::File && rule.sequence == 0)
-      [[unlikely]] {
+  // A reload or a roll-back may put a timed rule over a file's, and they alone come with a sequence.
+  if (rule.expires != Deadline() && old != nullptr && old->origin == Origin::File &&
+      old->expires == Deadline() && rule.sequence == 0) [[unlikely]] {
     throw InputError(
         fmt::format("the rule {} is from the rule file, and would be gone when the ttl ends; add "
                     "yours under another name, since run-time rules win by priority",

@@ -8,6 +8,7 @@
 #include "tests/control/failing_new.h"
 #include "tests/support/paths.h"
 #include "weir/client/wire.h"
+#include "weir/config/rule_end.h"
 #include "weir/config/yaml.h"
 #include "weir/control/state/saved.h"
 
@@ -359,6 +360,44 @@ TEST_F(SavedState, AShorterBanOverAnExemptionComesBackWithTheLongerOne) {
     crash();
     EXPECT_EQ(all_in_force(*daemon_), before);
   }
+}
+
+TEST_F(SavedState, TimedRulesAndBansKeepTheirEndThroughAListing) {
+  daemon_->put("edge", "{name: brief, match: {dst_port: 7}, verdict: drop}", 1500ms);
+  daemon_->put("inner", "{name: long, verdict: next}", 1h);
+  edit("add", "192.0.2.1", "3600000");
+  const std::string listing = daemon_->ask("rules");
+  daemon_->apply(listing);
+  EXPECT_THAT(daemon_->apply(listing), Not(HasSubstr("changed  ")));
+  ctl({"del", "edge", "dns"});
+  ASSERT_TRUE(eventually([&] { return daemon_->send_udp(7) != Verdict::Drop; }));
+  const std::vector<std::string> after = all_in_force(*daemon_);
+  EXPECT_THAT(after, testing::IsSupersetOf({"inner file {name: long, priority: 100, verdict: next} timed",
+                                            "bad add 192.0.2.1 timed"}));
+  crash();
+  EXPECT_EQ(all_in_force(*daemon_), after);
+
+  daemon_->apply(listing);
+  EXPECT_THAT(daemon_->rule_names(), Not(Contains("edge/brief")));
+  EXPECT_THAT(daemon_->ask("rules"), testing::ContainsRegex("name: long.*expires in (59m|1h)"));
+  ctl({"add", "inner", "{name: long, verdict: next}", "--replace", "--ttl", "2h"});
+}
+
+TEST(Until, TakesATimeWithItsZone) {
+  const auto load = [](std::string_view time) {
+    return parse_config(
+        with_ports(fmt::format("stages: [{{name: s, rules: [{{verdict: drop, until: '{}'}}]}}]", time)), "f");
+  };
+  const Deadline end = std::chrono::steady_clock::now() + 48h;
+  const std::string utc = print_until(end);
+  EXPECT_EQ(print_until(load(utc).rules.at(0).at(0).expires), utc);
+  EXPECT_NEAR((end - load(utc.substr(0, 19) + "+02:00").rules.at(0).at(0).expires) / 1s, 7200, 2);
+  EXPECT_THAT(load("2001-02-03T04:05:06Z").rules.at(0), IsEmpty());
+  EXPECT_THAT(load("2001-02-03T04:05:06Z").warnings, Contains(HasSubstr("has passed")));
+  for (const char* bad :
+       {"1h", "2031-05-17", "2031-05-17T14:30:00", "2031-02-30T14:30:00Z", "31-05-17T14:30:00Z"})
+    EXPECT_THAT(failure_of([&] { load(bad); }), HasSubstr("expected a time with its zone")) << bad;
+  EXPECT_THAT(failure_of([&] { load("9999-01-01T00:00:00Z"); }), HasSubstr("over 3650 days"));
 }
 
 TEST_F(SavedState, AFullDiskIsReportedLosesNothingSavedAndIsCaughtUpWith) {
