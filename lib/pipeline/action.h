@@ -117,9 +117,19 @@ class ActionType {
     Marks      // means something to the pipeline, and has no Action
   };
 
+  // Whether XDP's flow table may take the action's place. It must then give all the packets of a flow the
+  // same addresses, tags, TOS, TTL and ports, and do nothing else that a packet of an established flow could
+  // show.
+  enum class Offloadable : uint8_t {
+    No,
+    UnlessTracked,  // a tracker would take the changed packet for another connection's
+    Yes
+  };
+
   virtual ~ActionType() = default;
   virtual std::string_view name() const = 0;
   virtual Effect effect() const { return Effect::Rewrites; }
+  virtual Offloadable offloadable(ByteView /*argument*/) const { return Offloadable::No; }
   virtual bool needs_connections() const { return false; }
   // N if it offers one in N of its packets to captures, and otherwise 0.
   virtual uint32_t sample_rate(ByteView /*argument*/) const { return 0; }

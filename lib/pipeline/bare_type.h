@@ -8,9 +8,10 @@ namespace weir {
 template <class Made>
 class BareActionType : public ActionType {
  public:
-  explicit BareActionType(std::string_view name) : name_(name) {}
+  BareActionType(std::string_view name, Offloadable offloadable) : name_(name), offloadable_(offloadable) {}
 
   std::string_view name() const override { return name_; }
+  Offloadable offloadable(ByteView /*argument*/) const override { return offloadable_; }
   Bytes parse(const Node& argument) const override {
     if (argument.kind() != Node::Kind::Empty)
       argument.fail(std::string(name_) + " takes no argument; write it alone");
@@ -23,6 +24,7 @@ class BareActionType : public ActionType {
 
  private:
   std::string_view name_;
+  Offloadable offloadable_;
 };
 
 }  // namespace weir

@@ -121,7 +121,7 @@ const ActionType& dnat_type() {
 }
 
 const ActionType& ct_commit_type() {
-  static const CommitType type("ct_commit");
+  static const CommitType type("ct_commit", ActionType::Offloadable::Yes);
   return type;
 }
 

@@ -1,8 +1,8 @@
 #include "weir/modules/rewrite/dec_ttl.h"
 
-#include "weir/pipeline/bare_type.h"
 #include "weir/packet/ether.h"
 #include "weir/packet/header_editor.h"
+#include "weir/pipeline/bare_type.h"
 
 namespace weir {
 namespace {
@@ -29,7 +29,7 @@ class DecTtl final : public Action {
 }  // namespace
 
 const ActionType& dec_ttl_type() {
-  static const BareActionType<DecTtl> type("dec_ttl");
+  static const BareActionType<DecTtl> type("dec_ttl", ActionType::Offloadable::Yes);
   return type;
 }
 

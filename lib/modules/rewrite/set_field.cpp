@@ -70,6 +70,16 @@ class SetFieldType : public ActionType {
  public:
   std::string_view name() const override { return "set"; }
 
+  Offloadable offloadable(ByteView argument) const override {
+    Offloadable least = Offloadable::Yes;
+    Term term;
+    for (TermReader reader(argument); reader.next(term);) {
+      if (!field_info(term.field).has(trait::kSetInXdp)) return Offloadable::No;
+      if (field_info(term.field).has(trait::kInTuple)) least = Offloadable::UnlessTracked;
+    }
+    return least;
+  }
+
   Bytes parse(const Node& argument) const override {
     if (argument.kind() != Node::Kind::Map || argument.members().empty())
       argument.fail("set needs fields and their values, as in {set: {dst_ip: 192.0.2.1, dst_port: 8080}}");

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "weir/pipeline/bare_type.h"
 #include "weir/packet/ether.h"
+#include "weir/pipeline/bare_type.h"
 
 namespace weir {
 namespace {
@@ -35,7 +35,7 @@ class SwapMac final : public Action {
 }  // namespace
 
 const ActionType& swap_mac_type() {
-  static const BareActionType<SwapMac> type("swap_mac");
+  static const BareActionType<SwapMac> type("swap_mac", ActionType::Offloadable::Yes);
   return type;
 }
 

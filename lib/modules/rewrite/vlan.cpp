@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "weir/base/text.h"
+#include "weir/packet/full_burst.h"
+#include "weir/packet/lanes.h"
 #include "weir/pipeline/argument.h"
 #include "weir/pipeline/bare_type.h"
-#include "weir/packet/full_burst.h"
-#include "weir/base/text.h"
-#include "weir/packet/lanes.h"
 
 namespace weir {
 namespace {
@@ -106,6 +106,7 @@ uint16_t parse_tag_protocol(const Node& node) {
 class PushVlanType final : public ActionType {
  public:
   std::string_view name() const override { return "push_vlan"; }
+  Offloadable offloadable(ByteView /*argument*/) const override { return Offloadable::Yes; }
 
   Bytes parse(const Node& argument) const override {
     const bool is_long = argument.kind() == Node::Kind::Map;
@@ -144,7 +145,7 @@ const ActionType& push_vlan_type() {
 }
 
 const ActionType& pop_vlan_type() {
-  static const BareActionType<PopVlan> type("pop_vlan");
+  static const BareActionType<PopVlan> type("pop_vlan", ActionType::Offloadable::Yes);
   return type;
 }
 

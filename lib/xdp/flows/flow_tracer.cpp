@@ -20,25 +20,14 @@ constexpr size_t kMostVisits = 64;
 
 KeyMask bits_read_by(const RuleTable& table) { return table.classifier->key_use().value_or(KeyUse()).bits; }
 
-// Whether it gives all the packets of a key the same headers, and does nothing else.
-bool is_repeatable(const ActionSpec& action, bool tracking) {
-  constexpr std::string_view kRepeatable[] = {"ct_commit", "dec_ttl",   "mark",
-                                              "pop_vlan",  "push_vlan", "swap_mac"};
-  const std::string_view name = action.type->name();
-  if (name != "set") return std::ranges::count(kRepeatable, name) != 0;
-  TermReader reader(action.argument);
-  for (Term term; reader.next(term);) {
-    const FieldInfo& info = field_info(term.field);
-    if (!info.has(trait::kSetInXdp) || (tracking && info.has(trait::kInTuple))) return false;
-  }
-  return true;
-}
-
 bool is_repeatable(const Treatment& treatment, const Policy& policy) {
   const bool copies = treatment.verdict == Treatment::Kind::Forward &&
                       treatment.target.find(kPortSeparator) != std::string::npos;
   return !copies && std::ranges::all_of(treatment.actions, [&](const ActionSpec& action) {
-    return is_repeatable(action, policy.part<conntrack::Tracking>().connections() != nullptr);
+    const ActionType::Offloadable offloadable = action.type->offloadable(action.argument);
+    return offloadable == ActionType::Offloadable::Yes ||
+           (offloadable == ActionType::Offloadable::UnlessTracked &&
+            policy.part<conntrack::Tracking>().connections() == nullptr);
   });
 }
 
