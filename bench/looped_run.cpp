@@ -8,8 +8,8 @@
 #include <fstream>
 #include <thread>
 
-#include "bench/pipeline/clash_workload.h"
 #include "bench/measure.h"
+#include "bench/pipeline/clash_workload.h"
 #include "weir/client/client.h"
 
 namespace weir::bench {

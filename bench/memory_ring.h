@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "bench/pipeline/clash_workload.h"
 #include "bench/measure.h"
+#include "bench/pipeline/clash_workload.h"
 #include "weir/base/zeroed_block.h"
 #include "weir/packet/packet_io.h"
 

@@ -197,7 +197,7 @@ int run_live(int argc, char** argv) {
                  .supervisor = &supervisor,
                  .monitors = monitors.mailbox()});
   std::optional<tier::Tier> tier;
-  if (EarlyDropper* kernel = ports.early_dropper())
+  if (KernelPlans* kernel = ports.kernel_plans())
     tier.emplace(policy, *kernel,
                  tier::TierOptions{.samples = &policy.part<Sampler>(), .leave_in_force = true});
   std::optional<flows::FlowTable> flow_table;

@@ -12,8 +12,8 @@
 #include "bench/options.h"
 #include "bench/served_policy.h"
 #include "bench/updates/updates_process.h"
-#include "weir/packet/address_text.h"
 #include "weir/modules/sets/lists/list_reader.h"
+#include "weir/packet/address_text.h"
 
 namespace weir::bench {
 namespace {

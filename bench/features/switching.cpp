@@ -9,8 +9,8 @@
 #include "bench/looped_run.h"
 #include "bench/memory_ring.h"
 #include "bench/options.h"
-#include "weir/pipeline/worker.h"
 #include "weir/config/install.h"
+#include "weir/pipeline/worker.h"
 
 namespace weir::bench {
 namespace {

@@ -68,7 +68,7 @@ class EarlyDropRig {
  private:
   Config config_;
   HostFilter host_{{}, {"wan"}};
-  DropMaps maps_{{"wan"}, {QueueSet(1)}};
+  PlanMaps maps_{{"wan"}, {QueueSet(1)}};
   XdpProgram program_{host_, maps_, {}, &flow_maps};
   tier::Tier tier_{policy, maps_, {.samples = &policy.part<Sampler>()}};
   flows::FlowTable flows_{policy, flow_maps, tier_};

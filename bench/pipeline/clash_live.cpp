@@ -4,10 +4,10 @@
 
 #include <thread>
 
-#include "bench/pipeline/clash_link.h"
 #include "bench/measure.h"
-#include "bench/updates/updates_process.h"
+#include "bench/pipeline/clash_link.h"
 #include "bench/pipeline/veth_peer.h"
+#include "bench/updates/updates_process.h"
 #include "weir/base/error.h"
 
 namespace weir::bench {

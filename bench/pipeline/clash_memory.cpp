@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <random>
 
-#include "bench/pipeline/clash_workload.h"
 #include "bench/measure.h"
 #include "bench/memory_ring.h"
-#include "weir/pipeline/worker.h"
+#include "bench/pipeline/clash_workload.h"
 #include "weir/config/install.h"
+#include "weir/pipeline/worker.h"
 
 namespace weir::bench {
 namespace {

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 #include <sched.h>
 
-#include "bench/pipeline/clash_link.h"
 #include "bench/ovs_daemons.h"
+#include "bench/pipeline/clash_link.h"
 #include "bench/pipeline/veth_peer.h"
 #include "weir/base/error.h"
 #include "weir/packet/address_text.h"

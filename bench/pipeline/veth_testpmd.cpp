@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "bench/measure.h"
-#include "bench/updates/updates_process.h"
 #include "bench/pipeline/veth_peer.h"
+#include "bench/updates/updates_process.h"
 #include "weir/base/error.h"
 
 namespace weir::bench {

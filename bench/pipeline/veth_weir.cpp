@@ -5,10 +5,10 @@
 #include <optional>
 #include <thread>
 
-#include "bench/pipeline/clash_link.h"
 #include "bench/measure.h"
-#include "bench/updates/updates_process.h"
+#include "bench/pipeline/clash_link.h"
 #include "bench/pipeline/veth_peer.h"
+#include "bench/updates/updates_process.h"
 #include "weir/client/client.h"
 #include "weir/packet/address_text.h"
 

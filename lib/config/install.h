@@ -1,7 +1,7 @@
 #pragma once
 
-#include "weir/pipeline/policy.h"
 #include "weir/config/config.h"
+#include "weir/pipeline/policy.h"
 
 namespace weir {
 

@@ -4,9 +4,9 @@
 #include <memory_resource>
 #include <optional>
 
+#include "weir/config/rule_text.h"
 #include "weir/control/request.h"
 #include "weir/pipeline/policy.h"
-#include "weir/config/rule_text.h"
 
 namespace weir::control {
 

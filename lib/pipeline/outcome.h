@@ -5,8 +5,8 @@
 #include <span>
 #include <unordered_map>
 
-#include "weir/pipeline/action.h"
 #include "weir/base/counter.h"
+#include "weir/pipeline/action.h"
 #include "weir/pipeline/spec.h"
 
 namespace weir {

@@ -13,7 +13,7 @@ struct rte_mempool;
 
 namespace weir {
 
-class DropMaps;
+class PlanMaps;
 class FlowMaps;
 class HostFilter;
 class TcTracker;
@@ -93,7 +93,7 @@ struct PortContext {
   Warn warn;
   // For a port with XDP.
   const HostFilter* host = nullptr;
-  const DropMaps* drops = nullptr;
+  const PlanMaps* plans = nullptr;
   FlowMaps* flows = nullptr;
   TcTracker* tracker = nullptr;
 };

@@ -144,7 +144,7 @@ class Ports::State {
     return std::any_of(ports_.begin(), ports_.end(), [](const auto& port) { return port->outlives(); });
   }
 
-  EarlyDropper* early_dropper() { return drops_ ? &*drops_ : nullptr; }
+  KernelPlans* kernel_plans() { return drops_ ? &*drops_ : nullptr; }
   FlowMaps* flow_maps() { return flows_ ? &*flows_ : nullptr; }
   TcTracker* host_tracker() { return tracker_ ? &*tracker_ : nullptr; }
 
@@ -338,7 +338,7 @@ class Ports::State {
   const LinkEvents link_events_;
   std::optional<Pools> pools_;
   std::optional<HostFilter> host_;    // if any port has XDP
-  std::optional<DropMaps> drops_;     // likewise
+  std::optional<PlanMaps> drops_;     // likewise
   std::optional<FlowMaps> flows_;     // likewise
   std::optional<TcTracker> tracker_;  // likewise
   std::vector<PortSpec> specs_;
@@ -382,7 +382,7 @@ PortsReport Ports::report() const { return state_->report(); }
 
 std::function<void()> Ports::prepare_host(const HostSpec& host) { return state_->prepare_host(host); }
 
-EarlyDropper* Ports::early_dropper() { return state_->early_dropper(); }
+KernelPlans* Ports::kernel_plans() { return state_->kernel_plans(); }
 
 FlowMaps* Ports::flow_maps() { return state_->flow_maps(); }
 

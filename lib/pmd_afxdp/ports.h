@@ -9,7 +9,7 @@
 #include "weir/packet/port_report.h"
 #include "weir/packet/run_spec.h"
 #include "weir/pmd_afxdp/preflight.h"
-#include "weir/xdp/early_drop.h"
+#include "weir/xdp/plan.h"
 
 namespace weir {
 
@@ -29,7 +29,7 @@ class Ports {
   Ports& operator=(const Ports&) = delete;
 
   unsigned workers() const;
-  EarlyDropper* early_dropper();           // null if no port has XDP
+  KernelPlans* kernel_plans();             // null if no port has XDP
   FlowMaps* flow_maps();                   // likewise
   conntrack::HostTracker* host_tracker();  // likewise
 

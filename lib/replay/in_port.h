@@ -3,9 +3,9 @@
 #include <span>
 #include <string>
 
-#include "weir/packet/burst.h"
 #include "weir/config/config.h"
 #include "weir/config/section.h"
+#include "weir/packet/burst.h"
 
 namespace weir {
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 
-#include "weir/pipeline/policy.h"
 #include "weir/config/config.h"
+#include "weir/pipeline/policy.h"
 
 namespace weir {
 

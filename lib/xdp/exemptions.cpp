@@ -1,6 +1,6 @@
 #include "weir/xdp/exemptions.h"
 
-#include "weir/xdp/bpf/drop_format.h"
+#include "weir/xdp/bpf/plan_format.h"
 
 namespace weir {
 namespace {

@@ -1,4 +1,4 @@
-// Which bits of the Bloom filter in bpf/drop_format.h cover a changed rule's packets.
+// Which bits of the Bloom filter in bpf/plan_format.h cover a changed rule's packets.
 #pragma once
 
 #include <vector>

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "weir/xdp/bpf/flow_format.h"
-#include "weir/xdp/early_drop.h"
 #include "weir/xdp/mapped_array.h"
+#include "weir/xdp/plan.h"
 
 struct ring_buffer;
 

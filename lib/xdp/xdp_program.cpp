@@ -54,7 +54,7 @@ std::function<void()> HostFilter::prepare(const HostSpec& host) {
   };
 }
 
-XdpProgram::XdpProgram(const HostFilter& host, const DropMaps& drops, const weir_settings& settings,
+XdpProgram::XdpProgram(const HostFilter& host, const PlanMaps& drops, const weir_settings& settings,
                        const FlowMaps* flows, const TcTracker* tracker)
     : object_(xdp_object(), "XDP program") {
   object_.set_constants(".rodata.settings", &settings, sizeof settings);

@@ -14,8 +14,8 @@
 #include "weir/packet/run_spec.h"
 #include "weir/xdp/bpf/settings.h"
 #include "weir/xdp/bpf_object.h"
-#include "weir/xdp/drop_maps.h"
 #include "weir/xdp/flow_maps.h"
+#include "weir/xdp/plan_maps.h"
 #include "weir/xdp/tc_tracker.h"
 
 namespace weir {
@@ -42,7 +42,7 @@ class XdpProgram {
  public:
   // Loads it, and attaches nothing. Without `flows` its flow table stays empty, and without `tracker`
   // it knows no connections.
-  XdpProgram(const HostFilter& host, const DropMaps& drops, const weir_settings& settings,
+  XdpProgram(const HostFilter& host, const PlanMaps& drops, const weir_settings& settings,
              const FlowMaps* flows = nullptr, const TcTracker* tracker = nullptr);
 
   // What becomes of the packets of these queues while they have no socket. With `Hold`, the same goes while

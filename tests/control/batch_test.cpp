@@ -2,8 +2,8 @@
 #include <future>
 
 #include "tests/control/daemon.h"
-#include "weir/control/expiry.h"
 #include "weir/config/install.h"
+#include "weir/control/expiry.h"
 
 namespace weir::test {
 namespace {

@@ -2,11 +2,11 @@
 
 #include "tests/modules/rig/rig.h"
 #include "tests/support/flower_model.h"
+#include "weir/config/rule_text.h"
+#include "weir/config/yaml.h"
 #include "weir/packet/match_text.h"
 #include "weir/pipeline/cache_governor.h"
 #include "weir/replay/counters.h"
-#include "weir/config/rule_text.h"
-#include "weir/config/yaml.h"
 
 namespace weir::test {
 namespace {

@@ -4,10 +4,10 @@
 
 #include "tests/support/paths.h"
 #include "tests/support/process.h"
-#include "weir/packet/parser.h"
-#include "weir/packet/value_names.h"
 #include "weir/config/install.h"
 #include "weir/config/shadow.h"
+#include "weir/packet/parser.h"
+#include "weir/packet/value_names.h"
 
 namespace weir::test {
 namespace {

@@ -23,7 +23,7 @@ class Flows : public TierTest {
              const flows::FlowOptions& options = kEagerFlows) {
     // The plan gets no room, or it would take what is passed ahead of the flow table.
     rig.emplace(
-        TierRigOptions{.tier = {.limits = DropLimits{.queue_classes = 0}, .rest = 0}, .flows = options});
+        TierRigOptions{.tier = {.limits = PlanLimits{.queue_classes = 0}, .rest = 0}, .flows = options});
     load(rules, more);
   }
   void load(const std::string& rules, const std::string& more = "flow_offload: all") {

@@ -85,7 +85,7 @@ class Xdp : public testing::Test {
 
   std::mt19937 random{7};
   std::optional<HostFilter> host;
-  std::optional<DropMaps> drops;
+  std::optional<PlanMaps> drops;
   std::optional<XdpProgram> program;
 };
 

@@ -344,7 +344,7 @@ TEST_F(TierCases, WhatDoesNotFitStaysInUserSpace) {
   load_rules(R"({name: a, match: {src_ip: 192.0.2.1}, verdict: drop},
                 {name: b, match: {src_ip: [192.0.2.2, 192.0.2.3, 192.0.2.4]}, verdict: drop},
                 {name: c, match: {src_ip: 192.0.2.0/24}, verdict: drop})",
-             {.tier = {.limits = DropLimits{.tests_in_match = 1, .spans = 2}}});
+             {.tier = {.limits = PlanLimits{.tests_in_match = 1, .spans = 2}}});
   EXPECT_EQ(from("192.0.2.1"), "early");
   EXPECT_EQ(from("192.0.2.2"), "drop");
   EXPECT_EQ(rig->where("edge", "b"), "the kernel's tables are full");

@@ -206,7 +206,7 @@ class RandomPolicy {
       treatment_of("actions: [{police: {pps: 2, per: source, sources: 4096}}, {sample: 1}], verdict: next")};
 };
 
-void expect_agreement_under_changes(unsigned first_seed, const std::optional<DropLimits>& limits) {
+void expect_agreement_under_changes(unsigned first_seed, const std::optional<PlanLimits>& limits) {
   size_t early = 0;
   uint64_t passed_early = 0;
   size_t early_before_replanning = 0;
@@ -243,7 +243,7 @@ TEST_F(TierRandom, StandsInForTheWorkersWithoutALeak) {
   for (unsigned seed = 31; seed < 37; ++seed) {
     SCOPED_TRACE(seed);
     const auto limits =
-        seed == 31 ? std::optional(DropLimits{.groups = 5, .tests = 14, .slots = 6}) : std::nullopt;
+        seed == 31 ? std::optional(PlanLimits{.groups = 5, .tests = 14, .slots = 6}) : std::nullopt;
     TierRig rig({.tier = {.limits = limits, .rest = 0, .pause_after_waiting = seed % 3 == 0 ? 1000U : 0U}});
     RandomPolicy random(rig, seed);
     random.make_firewall();
@@ -291,7 +291,7 @@ TEST_F(TierRandom, TheFlowTableAgreesOnVerdictsFramesAndCounters) {
 TEST_F(TierRandom, AgreesWithUserSpaceWithTinyMaps) {
   expect_agreement_under_changes(
       11,
-      DropLimits{.groups = 5, .queue_classes = 3, .tests_in_match = 8, .tests = 14, .slots = 6, .spans = 24});
+      PlanLimits{.groups = 5, .queue_classes = 3, .tests_in_match = 8, .tests = 14, .slots = 6, .spans = 24});
 }
 
 Bytes datagram_from_value(FieldValue address, bool ipv6) {

@@ -81,7 +81,7 @@ class TierRig {
   std::string judge(Worker& worker, const Bytes& frame, PortIndex port);
   xdp_action run_program(Bytes& frame, PortIndex port) const;
 
-  DropMaps maps_;
+  PlanMaps maps_;
   std::deque<XdpProgram> programs_;
   tier::Tier tier_;
   std::optional<flows::FlowTable> flows_;

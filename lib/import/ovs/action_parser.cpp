@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "weir/import/ovs/bridge.h"
 #include "weir/packet/burst.h"
 #include "weir/packet/ether.h"
-#include "weir/import/ovs/bridge.h"
 
 namespace weir::ovs {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "weir/packet/match.h"
 #include "weir/import/ovs/words.h"
+#include "weir/packet/match.h"
 
 namespace weir::ovs {
 

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 #include <netinet/in.h>
 
-#include "weir/packet/ether.h"
 #include "weir/import/ovs/bridge.h"
+#include "weir/packet/ether.h"
 
 namespace weir::ovs {
 namespace {

@@ -2,8 +2,8 @@
 #include <netinet/in.h>
 
 #include "weir/base/text.h"
-#include "weir/packet/ether.h"
 #include "weir/import/ovs/translation.h"
+#include "weir/packet/ether.h"
 
 namespace weir::ovs {
 namespace {

@@ -1,8 +1,8 @@
 // The words of one tc command, read as tc reads them. Every failure is an InputError at the word last taken.
 #pragma once
 
-#include "weir/packet/match.h"
 #include "weir/import/tc/script.h"
+#include "weir/packet/match.h"
 
 namespace weir::tc {
 

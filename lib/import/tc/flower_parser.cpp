@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "weir/packet/address_text.h"
 #include "weir/import/tc/filter.h"
+#include "weir/packet/address_text.h"
 
 namespace weir::tc {
 namespace {

@@ -1,9 +1,9 @@
 // A service as the packet path sees it.
 #pragma once
 
+#include "weir/base/token_bucket.h"
 #include "weir/modules/balancer/flows.h"
 #include "weir/modules/balancer/maglev.h"
-#include "weir/base/token_bucket.h"
 #include "weir/modules/tunnel/tunnel_wrapper.h"
 
 namespace weir::balance {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "weir/pipeline/argument.h"
-#include "weir/modules/police/policer.h"
 #include "weir/base/text.h"
+#include "weir/modules/police/policer.h"
+#include "weir/pipeline/argument.h"
 
 namespace weir {
 namespace {

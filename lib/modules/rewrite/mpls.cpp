@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "weir/pipeline/argument.h"
-#include "weir/packet/link_header.h"
 #include "weir/packet/ether.h"
 #include "weir/packet/header_editor.h"
+#include "weir/packet/link_header.h"
 #include "weir/packet/term_text.h"
+#include "weir/pipeline/argument.h"
 
 namespace weir {
 namespace {

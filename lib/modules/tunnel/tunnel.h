@@ -1,8 +1,8 @@
 // Tunnels: what describes one, and the actions that push and pop its headers.
 #pragma once
 
-#include "weir/pipeline/action.h"
 #include "weir/packet/header_editor.h"
+#include "weir/pipeline/action.h"
 
 namespace weir {
 

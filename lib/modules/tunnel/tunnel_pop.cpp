@@ -1,7 +1,7 @@
-#include "weir/packet/link_header.h"
-#include "weir/modules/tunnel/tunnel_reader.h"
 #include "weir/base/text.h"
+#include "weir/modules/tunnel/tunnel_reader.h"
 #include "weir/packet/ether.h"
+#include "weir/packet/link_header.h"
 #include "weir/packet/parser.h"
 
 namespace weir {

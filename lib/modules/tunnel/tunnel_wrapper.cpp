@@ -2,8 +2,8 @@
 
 #include <netinet/in.h>
 
-#include "weir/packet/link_header.h"
 #include "weir/packet/ether.h"
+#include "weir/packet/link_header.h"
 
 namespace weir {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "weir/modules/tunnel/tunnel.h"
 #include "weir/base/simd.h"
+#include "weir/modules/tunnel/tunnel.h"
 
 namespace weir {
 

@@ -1,8 +1,8 @@
 // Wraps a full burst in the usual kind of tunnel. What varies in the outer headers is worked out for eight
 // packets at a time, which leaves each packet a few stores.
-#include "weir/packet/full_burst.h"
 #include "weir/modules/tunnel/tunnel_wrapper.h"
 #include "weir/packet/ether.h"
+#include "weir/packet/full_burst.h"
 #include "weir/packet/lanes.h"
 
 namespace weir {

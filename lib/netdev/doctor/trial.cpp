@@ -24,7 +24,7 @@ constexpr size_t kLongestTrialReport = 600;
 unsigned load_program() {
   const std::vector<std::string> ports = {"trial"};
   const HostFilter host({}, ports);
-  const DropMaps drops(ports, {QueueSet()});
+  const PlanMaps drops(ports, {QueueSet()});
   TcTracker().start(1);
   return XdpProgram(host, drops, {.in_bond = 1, .leaves_checksums = 1}).verified_instructions();
 }

@@ -1,7 +1,7 @@
 // Whether a packet is touched by a change of rules that the plan in force does not have yet.
 #pragma once
 
-#include "drop_lookup.h"
+#include "plan_lookup.h"
 
 // A packet reads it once, so that side, limit and exemptions belong together.
 static __always_inline __u64 read_switch(void) { return *(const volatile __u64*)&control.the_switch; }

@@ -1,7 +1,7 @@
 // Counts and samples the packets that a plan decides.
 #pragma once
 
-#include "drop_lookup.h"
+#include "plan_lookup.h"
 
 // Shared by all ports.
 struct {

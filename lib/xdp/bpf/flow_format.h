@@ -1,7 +1,7 @@
 // How the flow table lies in a BPF map. User space writes it through mmap.
 #pragma once
 
-#include "drop_format.h"
+#include "plan_format.h"
 
 #define WEIR_FLOW_BUCKETS 2048
 #define WEIR_FLOW_WAYS 8

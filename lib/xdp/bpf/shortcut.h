@@ -2,7 +2,7 @@
 // registers and makes no call of its own, which halves the cost. Where it is unsure, the long way decides.
 #pragma once
 
-#include "drop.h"
+#include "decide.h"
 
 enum shortcut { SHORTCUT_UNSURE, SHORTCUT_DROPPED, SHORTCUT_TO_SOCKET };
 

@@ -21,10 +21,10 @@ constexpr size_t kEntriesPerRound = 512;
 
 }  // namespace
 
-FlowTable::FlowTable(Policy& policy, FlowMaps& maps, Offload& early_drop, const FlowOptions& options)
+FlowTable::FlowTable(Policy& policy, FlowMaps& maps, Offload& tier, const FlowOptions& options)
     : policy_(policy),
       maps_(maps),
-      early_drop_(early_drop),
+      tier_(tier),
       options_(options),
       tracer_(policy, maps),
       counters_(maps),
@@ -36,7 +36,7 @@ FlowTable::FlowTable(Policy& policy, FlowMaps& maps, Offload& early_drop, const 
 FlowTable::~FlowTable() {
   maps_.void_all();
   maps_.sample(0);
-  policy_.offload_to(&early_drop_);
+  policy_.offload_to(&tier_);
 }
 
 bool FlowTable::is_active() const {
@@ -50,7 +50,7 @@ void FlowTable::void_entries() noexcept {
 }
 
 std::chrono::milliseconds FlowTable::maintain() noexcept {
-  const std::chrono::milliseconds pause = early_drop_.maintain();
+  const std::chrono::milliseconds pause = tier_.maintain();
   const Clock::time_point now = Clock::now();
   if (now >= next_round_) {
     next_round_ = now + options_.round;

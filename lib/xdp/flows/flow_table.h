@@ -29,11 +29,11 @@ struct FlowOptions {
   std::chrono::milliseconds lease{1000};
 };
 
-// It takes the place of `early_drop` as the policy's offload, and passes everything on to it. Belongs to the
+// It takes the place of `tier` as the policy's offload, and passes everything on to it. Belongs to the
 // policy's writer, and must go before the things that it is given.
 class FlowTable final : public Offload {
  public:
-  FlowTable(Policy& policy, FlowMaps& maps, Offload& early_drop, const FlowOptions& options = {});
+  FlowTable(Policy& policy, FlowMaps& maps, Offload& tier, const FlowOptions& options = {});
   ~FlowTable() override;
   FlowTable(const FlowTable&) = delete;
   FlowTable& operator=(const FlowTable&) = delete;
@@ -45,15 +45,15 @@ class FlowTable final : public Offload {
   void connections_flushed() noexcept override;
   void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept override;
   void stage_left(const RuleTable& table) noexcept override;
-  void committed() noexcept override { early_drop_.committed(); }
+  void committed() noexcept override { tier_.committed(); }
   std::chrono::milliseconds maintain() noexcept override;
 
   Traffic rule_traffic(const RuleTable& table, RuleId id) const override;
   Traffic stage_traffic(const RuleTable& table) const override;
   void add_totals(PolicyTotals& totals) const override;
-  Placement placement(size_t stage, RuleId id) const override { return early_drop_.placement(stage, id); }
-  void forecast(const PlacementVisitor& visit) const override { early_drop_.forecast(visit); }
-  bool is_settled() const override { return early_drop_.is_settled(); }
+  Placement placement(size_t stage, RuleId id) const override { return tier_.placement(stage, id); }
+  void forecast(const PlacementVisitor& visit) const override { tier_.forecast(visit); }
+  bool is_settled() const override { return tier_.is_settled(); }
   std::optional<FlowReport> flow_report() const override;
 
  private:
@@ -80,7 +80,7 @@ class FlowTable final : public Offload {
 
   Policy& policy_;
   FlowMaps& maps_;
-  Offload& early_drop_;
+  Offload& tier_;
   const FlowOptions options_;
   FlowTracer tracer_;
   FlowCounters counters_;

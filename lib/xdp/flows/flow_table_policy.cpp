@@ -5,49 +5,49 @@ namespace weir::flows {
 
 void FlowTable::layout_will_change() noexcept {
   void_entries();
-  early_drop_.layout_will_change();
+  tier_.layout_will_change();
 }
 
 void FlowTable::rules_will_change(const RuleTable& table, const StageUpdate& update) noexcept {
   if (!update.added.empty() || !update.removed.empty()) void_entries();
-  early_drop_.rules_will_change(table, update);
+  tier_.rules_will_change(table, update);
 }
 
 void FlowTable::sets_will_change(const sets::Catalog& before, const sets::Catalog& after) noexcept {
   if (before != after) void_entries();
-  early_drop_.sets_will_change(before, after);
+  tier_.sets_will_change(before, after);
 }
 
 void FlowTable::tap_will_open() noexcept {
   void_entries();
-  early_drop_.tap_will_open();
+  tier_.tap_will_open();
 }
 
 void FlowTable::connections_flushed() noexcept {
   void_entries();
-  early_drop_.connections_flushed();
+  tier_.connections_flushed();
 }
 
 void FlowTable::rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept {
   counters_.rules_left(table, ids);
-  early_drop_.rules_left(table, ids);
+  tier_.rules_left(table, ids);
 }
 
 void FlowTable::stage_left(const RuleTable& table) noexcept {
   counters_.stage_left(table);
-  early_drop_.stage_left(table);
+  tier_.stage_left(table);
 }
 
 Traffic FlowTable::rule_traffic(const RuleTable& table, RuleId id) const {
-  return early_drop_.rule_traffic(table, id) += counters_.rule_traffic(table, id);
+  return tier_.rule_traffic(table, id) += counters_.rule_traffic(table, id);
 }
 
 Traffic FlowTable::stage_traffic(const RuleTable& table) const {
-  return early_drop_.stage_traffic(table) += counters_.stage_traffic(table);
+  return tier_.stage_traffic(table) += counters_.stage_traffic(table);
 }
 
 void FlowTable::add_totals(PolicyTotals& totals) const {
-  early_drop_.add_totals(totals);
+  tier_.add_totals(totals);
   counters_.add_totals(totals);
 }
 

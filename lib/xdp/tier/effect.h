@@ -2,7 +2,7 @@
 #pragma once
 
 #include "weir/pipeline/spec.h"
-#include "weir/xdp/early_drop.h"
+#include "weir/xdp/plan.h"
 
 namespace weir::tier {
 

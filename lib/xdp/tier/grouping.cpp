@@ -49,14 +49,14 @@ void Grouping::encode(Keep keep) {
   for (const FieldTerms& field : fields_) {
     if (!keep(field)) continue;
     for (const Term& term : field.terms) {
-      shared_tests_ += term.names_set() ? limits_.tests_in_match + 1 : drop_tests_for(term);
+      shared_tests_ += term.names_set() ? limits_.tests_in_match + 1 : xdp_tests_for(term);
       if (shared_tests_ > limits_.tests_in_match) return;
       append_term(shared_, term);
     }
   }
 }
 
-Fit Grouping::add_exact(DropRank rank) {
+Fit Grouping::add_exact(PlanRank rank) {
   Fit best = Fit::TooComplex;
   for (const bool may_open_group : {false, true}) {
     for (const FieldTerms& key : fields_) {
@@ -72,7 +72,7 @@ Fit Grouping::add_exact(DropRank rank) {
   return fit == Fit::Exact ? fit : std::max(best, fit);
 }
 
-bool Grouping::add_wider(DropRank rank) {
+bool Grouping::add_wider(PlanRank rank) {
   const FieldTerms* narrowest = nullptr;
   for (const FieldTerms& key : fields_) {
     if (key.can_be_key && (narrowest == nullptr || breadth(key.terms) < breadth(narrowest->terms)))
@@ -84,14 +84,14 @@ bool Grouping::add_wider(DropRank rank) {
   return !shared_.empty() && add(nullptr, rank, true) == Fit::Exact;
 }
 
-Fit Grouping::add(const FieldTerms* key, DropRank rank, bool may_open_group) {
+Fit Grouping::add(const FieldTerms* key, PlanRank rank, bool may_open_group) {
   if (shared_tests_ > limits_.tests_in_match) return Fit::TooComplex;
   const size_t spans = key != nullptr ? span_cost(*key) : 0;
   if (spans_ + spans > limits_.spans) return Fit::Full;
   const std::optional<Field> field = key != nullptr ? std::optional(key->field) : std::nullopt;
   auto group =
       std::find_if(groups_.begin() + static_cast<ptrdiff_t>(first_of_stage_), groups_.end(),
-                   [&](const DropGroup& known) { return known.key == field && known.match == shared_; });
+                   [&](const PlanGroup& known) { return known.key == field && known.match == shared_; });
   if (group == groups_.end()) {
     // A third is kept for groups of a key alone, which can take in any number of wider entries.
     const size_t most = shared_.empty() ? limits_.groups + spare_groups_ : limits_.groups * 2 / 3;
@@ -124,7 +124,7 @@ size_t Grouping::span_cost(const FieldTerms& key) {
   return cost;
 }
 
-sets::Addresses Grouping::left_by_negation(const FieldTerms& key, DropRank rank) {
+sets::Addresses Grouping::left_by_negation(const FieldTerms& key, PlanRank rank) {
   sets::Addresses left;
   for (const Term& span : complement(key.terms)) left.append({span.first, span.highest(), span.ipv6});
   for (const Term& term : key.terms) {
@@ -136,7 +136,7 @@ sets::Addresses Grouping::left_by_negation(const FieldTerms& key, DropRank rank)
   return left;
 }
 
-void Grouping::add_spans(DropGroup& group, const FieldTerms& key, DropRank rank) {
+void Grouping::add_spans(PlanGroup& group, const FieldTerms& key, PlanRank rank) {
   const auto add_span = [&](const sets::AnyRange& range) {
     if (range.ipv6) return group.wide.push_back({range.first, range.last, rank});
     group.narrow.push_back({static_cast<uint32_t>(range.first), static_cast<uint32_t>(range.last), rank});

@@ -1,11 +1,11 @@
-// Sorts matches into the groups of a drop plan, within its limits.
+// Sorts matches into the groups of a plan, within its limits.
 #pragma once
 
 #include <map>
 
 #include "weir/cls/sets/catalog.h"
 #include "weir/cls/sets/ranges.h"
-#include "weir/xdp/early_drop.h"
+#include "weir/xdp/plan.h"
 
 namespace weir::tier {
 
@@ -13,7 +13,7 @@ enum class Fit : uint8_t { Exact, TooComplex, TooManyShapes, Full };
 
 class Grouping {
  public:
-  Grouping(std::vector<DropGroup>& groups, const DropLimits& limits, const sets::Catalog& sets)
+  Grouping(std::vector<PlanGroup>& groups, const PlanLimits& limits, const sets::Catalog& sets)
       : groups_(groups), limits_(limits), sets_(sets) {}
 
   // Later entries share no group with earlier ones. `default` always gets the one group that it needs.
@@ -26,13 +26,13 @@ class Grouping {
   void read(ByteView match);
 
   // Adds an entry that exactly the match's packets meet. If it cannot, it adds nothing and says why.
-  Fit add_exact(DropRank rank);
+  Fit add_exact(PlanRank rank);
 
   // Adds one that more packets may meet, or returns false.
-  bool add_wider(DropRank rank);
+  bool add_wider(PlanRank rank);
 
   // By name, the first rank that depends on a set's contents.
-  std::map<std::string, DropRank, std::less<>> set_ranks;
+  std::map<std::string, PlanRank, std::less<>> set_ranks;
 
  private:
   struct FieldTerms {
@@ -44,13 +44,13 @@ class Grouping {
 
   template <class Keep>
   void encode(Keep keep);
-  Fit add(const FieldTerms* key, DropRank rank, bool may_open_group);
+  Fit add(const FieldTerms* key, PlanRank rank, bool may_open_group);
   size_t span_cost(const FieldTerms& key);
-  sets::Addresses left_by_negation(const FieldTerms& key, DropRank rank);
-  void add_spans(DropGroup& group, const FieldTerms& key, DropRank rank);
+  sets::Addresses left_by_negation(const FieldTerms& key, PlanRank rank);
+  void add_spans(PlanGroup& group, const FieldTerms& key, PlanRank rank);
 
-  std::vector<DropGroup>& groups_;
-  const DropLimits limits_;
+  std::vector<PlanGroup>& groups_;
+  const PlanLimits limits_;
   const sets::Catalog& sets_;
   size_t first_of_stage_ = 0;
   size_t spare_groups_ = 0;

@@ -82,7 +82,7 @@ Placement place_rule(const Policy& policy, const RuleMapping* mapping, size_t st
   return placement;
 }
 
-void forecast(const Policy& policy, const std::vector<QueueSet>& queues, const DropLimits& limits,
+void forecast(const Policy& policy, const std::vector<QueueSet>& queues, const PlanLimits& limits,
               const Offload::PlacementVisitor& visit) {
   PolicyCopier copier(policy);
   while (!copier.advance()) continue;

@@ -13,7 +13,7 @@ Placement place_rule(const Policy& policy, const RuleMapping* mapping, size_t st
 
 // Visits every rule, and `default`, with the placement that it has once XDP has caught up. It needs no
 // kernel.
-void forecast(const Policy& policy, const std::vector<QueueSet>& queues, const DropLimits& limits,
+void forecast(const Policy& policy, const std::vector<QueueSet>& queues, const PlanLimits& limits,
               const Offload::PlacementVisitor& visit);
 
 }  // namespace weir::tier

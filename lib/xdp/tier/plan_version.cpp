@@ -23,7 +23,7 @@ PlanVersion::PlanVersion(const Policy& policy, const PolicyCopy& copy, unsigned 
   stages_.push_back({.left = {false}});
 }
 
-void PlanVersion::fill(RuleMapping mapping, std::unique_ptr<LoadedDrops> loaded) {
+void PlanVersion::fill(RuleMapping mapping, std::unique_ptr<LoadedPlan> loaded) {
   mapping_ = std::move(mapping);
   loaded_ = std::move(loaded);
   valid_end_ = mapping_.end();
@@ -37,7 +37,7 @@ Enforcement PlanVersion::enforcement() const {
           !pending_.empty()};
 }
 
-void PlanVersion::invalidate(DropRank from) noexcept {
+void PlanVersion::invalidate(PlanRank from) noexcept {
   if (from < valid_end_) loaded_->invalidate(valid_end_ = from);
 }
 
@@ -53,7 +53,7 @@ void PlanVersion::add_pending(const PendingChange& change) noexcept {
 void PlanVersion::load_pending(const PendingChange& change) noexcept {
   const auto set = mapping_.set_ranks.find(change.set);
   if (!change.set.empty() && set == mapping_.set_ranks.end()) return;
-  const DropRank from = change.set.empty() ? mapping_.rank_at(change.position) : set->second;
+  const PlanRank from = change.set.empty() ? mapping_.rank_at(change.position) : set->second;
   try {
     loaded_->add_pending(change.match, from, change.tightens);
   } catch (const std::exception&) {
@@ -210,7 +210,7 @@ void PlanVersion::set_rates(const EarlySamples& samples) {
   }
 }
 
-bool PlanVersion::offer(const DropSample& sample, EarlySamples& samples) const {
+bool PlanVersion::offer(const PlanSample& sample, EarlySamples& samples) const {
   if (std::max(sample.slot, sample.monitor.value_or(0)) >= mapping_.slots.size()) return false;
   const Slot& slot = mapping_.slots[sample.slot];
   const std::optional<std::string_view> name = rule_name(slot);

@@ -36,11 +36,11 @@ class PlanVersion {
 
   // It decides nothing until `fill`. The copy must have just begun.
   PlanVersion(const Policy& policy, const PolicyCopy& copy, unsigned side);
-  void fill(RuleMapping mapping, std::unique_ptr<LoadedDrops> loaded);
+  void fill(RuleMapping mapping, std::unique_ptr<LoadedPlan> loaded);
 
   unsigned side() const { return side_; }
   Enforcement enforcement() const;
-  DropRank valid_end() const { return valid_end_; }  // entries from this rank on are stale
+  PlanRank valid_end() const { return valid_end_; }  // entries from this rank on are stale
   bool is_void() const { return stale_from_ == RulePosition(); }
   bool is_sampling() const { return sampling_; }
 
@@ -74,7 +74,7 @@ class PlanVersion {
 
   void set_rates(const EarlySamples& samples);
   // False if its rule has left.
-  bool offer(const DropSample& sample, EarlySamples& samples) const;
+  bool offer(const PlanSample& sample, EarlySamples& samples) const;
 
  private:
   struct Stage {
@@ -85,7 +85,7 @@ class PlanVersion {
   Traffic sum_groups(size_t queue_class, size_t from_stage, bool passed) const;
   std::optional<std::string_view> rule_name(const Slot& slot) const;
   void load_pending(const PendingChange& change) noexcept;
-  void invalidate(DropRank from) noexcept;
+  void invalidate(PlanRank from) noexcept;
 
   const unsigned side_;
   const bool beside_workers_;  // otherwise it only stands in for them
@@ -95,8 +95,8 @@ class PlanVersion {
   std::set<std::string> stale_sets_;  // until it is filled
   std::vector<PendingChange> pending_;
   RuleMapping mapping_;
-  std::unique_ptr<LoadedDrops> loaded_;  // null until it is filled
-  DropRank valid_end_ = 0;
+  std::unique_ptr<LoadedPlan> loaded_;  // null until it is filled
+  PlanRank valid_end_ = 0;
   bool sampling_ = false;
   bool diverting_ = false;
 };

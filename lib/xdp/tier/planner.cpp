@@ -14,7 +14,7 @@ bool is_empty_or_has(const List& list, const Item& item) {
 
 class Planner {
  public:
-  Planner(PolicyCopy& policy, const DropLimits& limits)
+  Planner(PolicyCopy& policy, const PlanLimits& limits)
       : policy_(policy), limits_(limits), grouping_(plan_.groups, limits, policy.sets) {
     // `default` is one more stage, with one rule that meets every packet.
     StageCopy& last = policy_.stages.emplace_back(StageCopy{.id_limit = 1});
@@ -99,7 +99,7 @@ class Planner {
     grouping_.begin_stage(index + 1 == policy_.stages.size());
     const Ending ending = add_rules(index);
     mapping_.stage_of_group.resize(plan_.groups.size(), index);
-    for (DropGroup& group : std::span(plan_.groups).subspan(first_group)) {
+    for (PlanGroup& group : std::span(plan_.groups).subspan(first_group)) {
       // Tracking may change the destination, and never the source.
       group.tracked = index >= policy_.first_tracked_stage &&
                       (!group.match.empty() || group.key.value_or(Field::SrcIp) != Field::SrcIp);
@@ -166,7 +166,7 @@ class Planner {
            slot.position.stage == last.position.stage;
   }
 
-  DropRank rank_for(const Slot& slot) const {
+  PlanRank rank_for(const Slot& slot) const {
     const auto number = static_cast<uint32_t>(mapping_.slots.size() - (can_share_last_slot(slot) ? 1 : 0));
     return rank_of_slot(number) + (slot.effect.action == XdpAction::Drop ? 1 : 0);
   }
@@ -238,8 +238,8 @@ class Planner {
   }
 
   PolicyCopy& policy_;
-  const DropLimits limits_;
-  DropPlan plan_;
+  const PlanLimits limits_;
+  XdpPlan plan_;
   RuleMapping mapping_;
   Grouping grouping_;
   std::vector<Path> paths_;  // by queue class
@@ -249,12 +249,12 @@ class Planner {
 
 }  // namespace
 
-DropRank RuleMapping::rank_at(RulePosition position) const {
+PlanRank RuleMapping::rank_at(RulePosition position) const {
   const auto later = std::ranges::lower_bound(slots, position, {}, &Slot::position);
   return rank_of_slot(static_cast<uint32_t>(later - slots.begin()));
 }
 
-Planned make_plan(PolicyCopy policy, const std::vector<QueueSet>& queues, const DropLimits& limits) {
+Planned make_plan(PolicyCopy policy, const std::vector<QueueSet>& queues, const PlanLimits& limits) {
   return Planner(policy, limits).run(queues);
 }
 

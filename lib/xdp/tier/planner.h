@@ -5,7 +5,7 @@
 
 #include <map>
 
-#include "weir/xdp/early_drop.h"
+#include "weir/xdp/plan.h"
 #include "weir/xdp/tier/policy_copy.h"
 
 namespace weir::tier {
@@ -58,20 +58,20 @@ struct RuleMapping {
   std::vector<Stage> stages;
   std::vector<Slot> slots;  // in order
   std::vector<size_t> stage_of_group;
-  std::map<std::string, DropRank, std::less<>> set_ranks;
-  DropRank deciding_end = 0;  // behind the last entry that XDP can apply beside the workers
+  std::map<std::string, PlanRank, std::less<>> set_ranks;
+  PlanRank deciding_end = 0;  // behind the last entry that XDP can apply beside the workers
 
-  DropRank end() const { return rank_of_slot(static_cast<uint32_t>(slots.size())); }
+  PlanRank end() const { return rank_of_slot(static_cast<uint32_t>(slots.size())); }
   // The entries below this rank come before that position.
-  DropRank rank_at(RulePosition position) const;
+  PlanRank rank_at(RulePosition position) const;
 };
 
 struct Planned {
-  DropPlan plan;
+  XdpPlan plan;
   RuleMapping mapping;
 };
 
 // `queues` is by port. Any thread may call it.
-Planned make_plan(PolicyCopy policy, const std::vector<QueueSet>& queues, const DropLimits& limits);
+Planned make_plan(PolicyCopy policy, const std::vector<QueueSet>& queues, const PlanLimits& limits);
 
 }  // namespace weir::tier

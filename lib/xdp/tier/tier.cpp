@@ -28,7 +28,7 @@ bool is_ready(const std::future<Result>& future) {
 
 }  // namespace
 
-Tier::Tier(Policy& policy, EarlyDropper& kernel, const TierOptions& options)
+Tier::Tier(Policy& policy, KernelPlans& kernel, const TierOptions& options)
     : policy_(policy), kernel_(kernel), options_(options) {
   policy_.offload_to(this);
 }
@@ -178,7 +178,7 @@ void Tier::pass_samples_on(bool all) {
     enforce();
   }
   uint64_t nameless = 0;
-  const uint64_t lost = kernel_.take_samples(all, [&](const DropSample& sample) {
+  const uint64_t lost = kernel_.take_samples(all, [&](const PlanSample& sample) {
     const PlanVersion* const version =
         current_ && current_->side() == sample.side ? current_.get() : previous_.get();
     if (version == nullptr || !version->offer(sample, *samples)) ++nameless;

@@ -17,7 +17,7 @@ namespace weir::tier {
 
 struct TierOptions {
   EarlySamples* samples = nullptr;
-  std::optional<DropLimits> limits;  // lower than the kernel's
+  std::optional<PlanLimits> limits;  // lower than the kernel's
   // While changes keep coming, planning rests this many times as long as it worked.
   unsigned rest = 19;
   // A commit that has waited for a plan is followed by this many times as long in which none does.
@@ -28,7 +28,7 @@ struct TierOptions {
 // Belongs to the policy's writer, and must go before the policy and `kernel` do.
 class Tier final : public Offload {
  public:
-  Tier(Policy& policy, EarlyDropper& kernel, const TierOptions& options = {});
+  Tier(Policy& policy, KernelPlans& kernel, const TierOptions& options = {});
   ~Tier() override;
   Tier(const Tier&) = delete;
   Tier& operator=(const Tier&) = delete;
@@ -56,7 +56,7 @@ class Tier final : public Offload {
   using Clock = std::chrono::steady_clock;
   struct Built {
     RuleMapping mapping;
-    std::unique_ptr<LoadedDrops> loaded;
+    std::unique_ptr<LoadedPlan> loaded;
     std::chrono::nanoseconds work;
   };
 
@@ -85,10 +85,10 @@ class Tier final : public Offload {
   void adopt(Built built);
   void retire_previous(bool wait);
   void pass_samples_on(bool all = false);
-  DropLimits limits() const { return options_.limits.value_or(kernel_.limits()); }
+  PlanLimits limits() const { return options_.limits.value_or(kernel_.limits()); }
 
   Policy& policy_;
-  EarlyDropper& kernel_;
+  KernelPlans& kernel_;
   const TierOptions options_;
   RetiredCounters retired_;
 

@@ -10,9 +10,9 @@ namespace {
 bool can_be_pending(ByteView match) {
   size_t tests = 0;
   Term term;
-  for (TermReader reader(match); reader.next(term) && tests <= DropLimits().tests_in_match;)
-    tests += term.names_set() ? DropLimits().tests_in_match + 1 : drop_tests_for(term);
-  return tests <= DropLimits().tests_in_match;
+  for (TermReader reader(match); reader.next(term) && tests <= PlanLimits().tests_in_match;)
+    tests += term.names_set() ? PlanLimits().tests_in_match + 1 : xdp_tests_for(term);
+  return tests <= PlanLimits().tests_in_match;
 }
 
 Bytes match_address(Field field, const sets::AnyRange& range) {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "weir/pipeline/worker.h"
 #include "weir/config/rule_text.h"
+#include "weir/pipeline/worker.h"
 
 namespace weir::test {
 

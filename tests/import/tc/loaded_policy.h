@@ -1,8 +1,8 @@
 #pragma once
 
-#include "weir/pipeline/worker.h"
 #include "weir/config/install.h"
 #include "weir/import/tc/import_tc.h"
+#include "weir/pipeline/worker.h"
 
 namespace weir::test {
 

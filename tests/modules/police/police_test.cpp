@@ -7,8 +7,8 @@
 
 #include "tests/modules/rig/rig.h"
 #include "tests/support/input_error.h"
-#include "weir/replay/counters.h"
 #include "weir/config/rule_text.h"
+#include "weir/replay/counters.h"
 
 namespace weir::test {
 namespace {

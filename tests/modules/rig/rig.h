@@ -4,9 +4,9 @@
 
 #include "tests/support/frames.h"
 #include "tests/support/process.h"
+#include "weir/config/install.h"
 #include "weir/pipeline/worker.h"
 #include "weir/replay/capture.h"
-#include "weir/config/install.h"
 
 namespace weir::test {
 

@@ -3,8 +3,8 @@
 
 #include <sys/socket.h>
 
-#include "weir/modules/balancer/spec.h"
 #include "weir/base/bytes.h"
+#include "weir/modules/balancer/spec.h"
 #include "weir/netdev/netlink.h"
 
 namespace weir::balance {

@@ -1,4 +1,4 @@
-#include "weir/xdp/drop_image.h"
+#include "weir/xdp/plan_image.h"
 
 #include <algorithm>
 #include <bit>
@@ -10,10 +10,10 @@
 namespace weir {
 namespace {
 
-static_assert(DropLimits().groups + 1 < WEIR_MAX_GROUPS &&
-              DropLimits().queue_classes < WEIR_MAX_QUEUE_CLASSES &&
-              DropLimits().tests_in_match <= WEIR_MAX_MATCH_TESTS && kMostPending == WEIR_MAX_PENDING &&
-              kFirstPendingTest + kMostPending * DropLimits().tests_in_match <= WEIR_MAX_PLAN_TESTS);
+static_assert(PlanLimits().groups + 1 < WEIR_MAX_GROUPS &&
+              PlanLimits().queue_classes < WEIR_MAX_QUEUE_CLASSES &&
+              PlanLimits().tests_in_match <= WEIR_MAX_MATCH_TESTS && kMostPending == WEIR_MAX_PENDING &&
+              kFirstPendingTest + kMostPending * PlanLimits().tests_in_match <= WEIR_MAX_PLAN_TESTS);
 static_assert(int(XdpAction::Drop) == WEIR_DROP && int(XdpAction::Pass) == WEIR_PASS &&
               int(XdpAction::GoOn) == WEIR_GO_ON && int(XdpAction::Send) == WEIR_SEND &&
               int(XdpTracking::Host) == WEIR_TRACKS_HOST &&
@@ -30,7 +30,7 @@ size_t whole_lines(size_t bytes) { return (bytes + 63) / 64 * 64; }
 template <class Value>
 struct RankStep {
   Value start;
-  DropRank rank;
+  PlanRank rank;
 };
 
 template <class Value>
@@ -89,7 +89,7 @@ class RankTableWriter {
  public:
   using Value = typename Format::Value;
 
-  RankTableWriter(DropImage& image, unsigned key_bits)
+  RankTableWriter(PlanImage& image, unsigned key_bits)
       : out_(image.tables), out_at_(image.tables_at), key_bits_(key_bits) {}
 
   weir_table write(std::vector<RankedSpan<Value>> spans) {
@@ -176,13 +176,13 @@ weir_key key_number(std::optional<Field> key) {
   return key == Field::SrcPort ? WEIR_KEY_SRC_PORT : WEIR_KEY_DST_PORT;
 }
 
-void write_groups(DropImage& image, std::vector<DropGroup>& groups, std::span<const std::string> ports) {
+void write_groups(PlanImage& image, std::vector<PlanGroup>& groups, std::span<const std::string> ports) {
   std::vector<ByteView> matches;
-  for (const DropGroup& group : groups) matches.emplace_back(group.match);
+  for (const PlanGroup& group : groups) matches.emplace_back(group.match);
   const std::vector<uint32_t> starts = compile_matches(matches, ports, image.head->tests);
   for (weir_group& unused : image.head->groups) unused.first = kNoRank;
   for (size_t i = 0; i < groups.size(); ++i) {
-    DropGroup& group = groups[i];
+    PlanGroup& group = groups[i];
     weir_group& out = image.head->groups[i] = {group.first, starts[i], key_number(group.key), group.tracked};
     if (!group.key) continue;
     out.narrow =
@@ -207,8 +207,8 @@ weir_list list_of_class(const weir_plan& head, uint32_t queue_class) {
 
 }  // namespace
 
-DropImage make_drop_image(DropPlan plan, std::span<const std::string> ports, unsigned cpus) {
-  DropImage image{std::make_unique<weir_plan>()};
+PlanImage make_plan_image(XdpPlan plan, std::span<const std::string> ports, unsigned cpus) {
+  PlanImage image{std::make_unique<weir_plan>()};
   weir_plan& head = *image.head;
   head.slots_offset = weir_cell(plan.queue_classes.size() + 1, 0, 0) * sizeof(weir_traffic);
   head.bytes_per_cpu = whole_lines(head.slots_offset + plan.rules.size() * sizeof(weir_traffic));

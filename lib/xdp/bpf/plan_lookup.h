@@ -1,8 +1,8 @@
-// Finds the rank of a parsed frame in a drop plan. The global functions are verified once each.
+// Finds the rank of a parsed frame in a plan. The global functions are verified once each.
 #pragma once
 
-#include "drop_format.h"
 #include "parse.h"
+#include "plan_format.h"
 
 // The only variable, so that the loader can give all ports one map for it.
 struct weir_control control;

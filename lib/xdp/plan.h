@@ -1,4 +1,4 @@
-// Between the two halves of the XDP tier: tier/ plans what the kernel may decide, and DropMaps has it do so.
+// Between the two halves of the XDP tier: tier/ plans what the kernel may decide, and PlanMaps has it do so.
 #pragma once
 
 #include <bitset>
@@ -18,9 +18,9 @@ namespace weir {
 // Of the entries that a packet meets, the one with the lowest rank applies. It leads to a slot, which has the
 // rule's action and counters. The rank of a drop is one higher than this, so that a list needs no more to
 // drop.
-using DropRank = uint32_t;
-inline constexpr DropRank kNoRank = UINT32_MAX;
-constexpr DropRank rank_of_slot(uint32_t slot) { return 2 * slot; }
+using PlanRank = uint32_t;
+inline constexpr PlanRank kNoRank = UINT32_MAX;
+constexpr PlanRank rank_of_slot(uint32_t slot) { return 2 * slot; }
 
 enum class XdpAction : uint8_t {
   Unknown,  // only a worker could tell
@@ -43,14 +43,14 @@ template <class Value>
 struct RankedSpan {
   Value low;
   Value high;
-  DropRank rank;
+  PlanRank rank;
 };
 
 // Entries that differ only in their key field.
-struct DropGroup {
+struct PlanGroup {
   Bytes match;               // what they share; it names no set
   std::optional<Field> key;  // an address or a port; without one, the group is a single entry
-  DropRank first = kNoRank;  // the lowest rank in it
+  PlanRank first = kNoRank;  // the lowest rank in it
   bool tracked = false;      // it needs the packet's connection
   // The values of the key. They may overlap.
   std::vector<RankedSpan<uint32_t>> narrow;
@@ -66,8 +66,8 @@ struct QueueClass {
   uint64_t groups = 0;  // a bit for each that applies
 };
 
-struct DropPlan {
-  std::vector<DropGroup> groups;  // in order of `first`
+struct XdpPlan {
+  std::vector<PlanGroup> groups;  // in order of `first`
   std::vector<QueueClass> queue_classes;
   std::vector<PlannedRule> rules;  // by slot
   XdpTracking tracking = XdpTracking::None;
@@ -77,7 +77,7 @@ struct DropPlan {
 };
 
 // What a plan may hold. Groups and tests cost time for every packet, and the others memory.
-struct DropLimits {
+struct PlanLimits {
   size_t groups = 48;
   size_t queue_classes = 255;
   size_t tests_in_match = 96;
@@ -88,18 +88,18 @@ struct DropLimits {
 inline constexpr size_t kWideSpanCost = 4;
 
 // The most tests that the kernel needs for a term of a group's match.
-constexpr size_t drop_tests_for(const Term& term) {
+constexpr size_t xdp_tests_for(const Term& term) {
   const size_t words = term.slices().size();
   return (term.negated ? 2 : 1) + (term.form == Term::Form::Range && words > 1 ? 4 * words : words);
 }
 
-// So many changed rules, with matches of at most DropLimits::tests_in_match, may wait for the next plan.
+// So many changed rules, with matches of at most PlanLimits::tests_in_match, may wait for the next plan.
 inline constexpr size_t kMostPending = 32;
 
 // A plan as the kernel holds it. Any thread may read its counters.
-class LoadedDrops {
+class LoadedPlan {
  public:
-  virtual ~LoadedDrops() = default;
+  virtual ~LoadedPlan() = default;
   virtual Traffic counted_by(uint32_t slot) const noexcept = 0;
   virtual Traffic decided_in(size_t queue_class, size_t group, bool passed) const noexcept = 0;
   virtual void sample(uint32_t slot, uint32_t one_in) noexcept = 0;  // 0 for never, as at first
@@ -108,13 +108,13 @@ class LoadedDrops {
 
   // The entries from this rank on decide nothing any more. While no worker is there, their packets are
   // dropped.
-  virtual void invalidate(DropRank from) noexcept = 0;
+  virtual void invalidate(PlanRank from) noexcept = 0;
   // The same for the packets that meet `match` alone, which names no set and no note. They are dropped only
   // if the change `tightens`.
-  virtual void add_pending(ByteView match, DropRank from, bool tightens) = 0;
+  virtual void add_pending(ByteView match, PlanRank from, bool tightens) = 0;
 };
 
-struct DropSample {
+struct PlanSample {
   unsigned side = 0;
   uint32_t slot = 0;
   std::optional<uint32_t> monitor;  // the slot of the last monitoring rule that it met
@@ -126,23 +126,23 @@ struct DropSample {
 
 struct Enforcement {
   unsigned side = 0;
-  DropRank limit = 0;  // beside the workers, only the entries below this rank apply
+  PlanRank limit = 0;  // beside the workers, only the entries below this rank apply
   bool sampling = false;
   bool has_pending = false;
 };
 
 // The kernel's side. It has room for two plans, on sides 0 and 1, so that one is made while the other is in
 // force. load and unload are slow, and may run on a second thread; the rest is for the policy's writer.
-class EarlyDropper {
+class KernelPlans {
  public:
-  virtual ~EarlyDropper() = default;
+  virtual ~KernelPlans() = default;
 
-  virtual DropLimits limits() const = 0;
+  virtual PlanLimits limits() const = 0;
   // By port, the queues whose packets would otherwise reach a worker.
   virtual const std::vector<QueueSet>& queues() const = 0;
 
   // Throws if the kernel has no room.
-  virtual std::unique_ptr<LoadedDrops> load(unsigned side, DropPlan plan) = 0;
+  virtual std::unique_ptr<LoadedPlan> load(unsigned side, XdpPlan plan) = 0;
   // Returns once no packet uses that side, so its counters are final.
   virtual void unload(unsigned side) = 0;
 
@@ -155,7 +155,7 @@ class EarlyDropper {
   virtual void forget_exemptions(unsigned side) noexcept = 0;  // not of the side in force
 
   // Visits some or all of the samples that wait, and returns how many were lost since the last call.
-  virtual uint64_t take_samples(bool all, const std::function<void(const DropSample&)>& visit) = 0;
+  virtual uint64_t take_samples(bool all, const std::function<void(const PlanSample&)>& visit) = 0;
 };
 
 }  // namespace weir

@@ -1,4 +1,4 @@
-#include "weir/xdp/drop_maps.h"
+#include "weir/xdp/plan_maps.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -8,10 +8,10 @@
 #include <cstring>
 
 #include "weir/base/error.h"
-#include "weir/xdp/drop_image.h"
 #include "weir/xdp/exemptions.h"
 #include "weir/xdp/kernel_clock.h"
 #include "weir/xdp/match_compiler.h"
+#include "weir/xdp/plan_image.h"
 
 namespace weir {
 namespace {
@@ -28,10 +28,10 @@ unsigned possible_cpus() {
   return cpus;
 }
 
-class MappedDrops final : public LoadedDrops {
+class MappedPlan final : public LoadedPlan {
  public:
   // No packet may be using `first`.
-  MappedDrops(const DropImage& image, weir_page& first, std::span<const std::string> ports)
+  MappedPlan(const PlanImage& image, weir_page& first, std::span<const std::string> ports)
       : first_(first),
         ports_(ports),
         pages_("weir_plan", WEIR_PAGE_BYTES, std::max<size_t>(1, (image.size - 1) / WEIR_PAGE_BYTES),
@@ -54,15 +54,15 @@ class MappedDrops final : public LoadedDrops {
   void divert(uint32_t slot, bool to_workers) noexcept override {
     __atomic_store_n(&rule(slot).action, to_workers ? WEIR_UNKNOWN : WEIR_GO_ON, __ATOMIC_RELAXED);
   }
-  void invalidate(DropRank from) noexcept override {
+  void invalidate(PlanRank from) noexcept override {
     __atomic_store_n(&first_.plan.valid_end, from, __ATOMIC_SEQ_CST);
   }
-  void add_pending(ByteView match, DropRank from, bool tightens) override {
+  void add_pending(ByteView match, PlanRank from, bool tightens) override {
     weir_plan& plan = first_.plan;
     const uint32_t count = plan.pending_count;
     if (count == kMostPending) throw Error("too many changes wait for the next plan");
-    const size_t first = kFirstPendingTest + count * DropLimits().tests_in_match;
-    const std::span tests(plan.tests, first + DropLimits().tests_in_match);
+    const size_t first = kFirstPendingTest + count * PlanLimits().tests_in_match;
+    const std::span tests(plan.tests, first + PlanLimits().tests_in_match);
     plan.pending[count] = {compile_matches({&match, 1}, ports_, tests, first)[0], from, tightens ? 1U : 0U};
     __atomic_store_n(&plan.pending_count, count + 1, __ATOMIC_SEQ_CST);
   }
@@ -102,9 +102,9 @@ UniqueFd make_plan_slots() {
 
 }  // namespace
 
-void DropMaps::FreeRing::operator()(ring_buffer* ring) const { ring_buffer__free(ring); }
+void PlanMaps::FreeRing::operator()(ring_buffer* ring) const { ring_buffer__free(ring); }
 
-DropMaps::DropMaps(std::vector<std::string> ports, std::vector<QueueSet> queues)
+PlanMaps::PlanMaps(std::vector<std::string> ports, std::vector<QueueSet> queues)
     : ports_(std::move(ports)),
       queues_(std::move(queues)),
       control_("weir_control", sizeof(weir_control), 1),
@@ -117,38 +117,37 @@ DropMaps::DropMaps(std::vector<std::string> ports, std::vector<QueueSet> queues)
   control().lease_end = UINT64_MAX;
 }
 
-std::array<std::pair<const char*, int>, 3> DropMaps::named() const {
+std::array<std::pair<const char*, int>, 3> PlanMaps::named() const {
   return {{{".bss", control_.fd()}, {"weir_plans", plans_.get()}, {"weir_samples", samples_.get()}}};
 }
 
-weir_control& DropMaps::control() const { return *reinterpret_cast<weir_control*>(control_.data()); }
+weir_control& PlanMaps::control() const { return *reinterpret_cast<weir_control*>(control_.data()); }
 
-DropLimits DropMaps::limits() const {
-  DropLimits limits;
+PlanLimits PlanMaps::limits() const {
+  PlanLimits limits;
   limits.slots = std::min(limits.slots, kMostCounterBytes / sizeof(weir_traffic) / possible_cpus());
   return limits;
 }
 
-std::unique_ptr<LoadedDrops> DropMaps::load(unsigned side, DropPlan plan) {
-  auto drops = std::make_unique<MappedDrops>(make_drop_image(std::move(plan), ports_, possible_cpus()),
+std::unique_ptr<LoadedPlan> PlanMaps::load(unsigned side, XdpPlan plan) {
+  auto loaded = std::make_unique<MappedPlan>(make_plan_image(std::move(plan), ports_, possible_cpus()),
                                              control().first_pages[side], ports_);
-  const int fd = drops->fd();
-  if (bpf_map_update_elem(plans_.get(), &side, &fd, BPF_ANY) != 0) throw_errno("cannot load the drop tables");
-  return drops;
+  const int fd = loaded->fd();
+  if (bpf_map_update_elem(plans_.get(), &side, &fd, BPF_ANY) != 0) throw_errno("cannot load the plan");
+  return loaded;
 }
 
 // The kernel returns from a change to a map of maps only when no program still reads the old one.
-void DropMaps::unload(unsigned side) {
-  if (bpf_map_delete_elem(plans_.get(), &side) != 0 && errno != ENOENT)
-    throw_errno("cannot unload the drop tables");
+void PlanMaps::unload(unsigned side) {
+  if (bpf_map_delete_elem(plans_.get(), &side) != 0 && errno != ENOENT) throw_errno("cannot unload the plan");
 }
 
-void DropMaps::enforce(std::optional<Enforcement> plan) noexcept {
+void PlanMaps::enforce(std::optional<Enforcement> plan) noexcept {
   in_force_ = plan;
   store_switch();
 }
 
-void DropMaps::store_switch() noexcept {
+void PlanMaps::store_switch() noexcept {
   uint64_t value = WEIR_SWITCH_NO_PLAN;
   if (in_force_) {
     value = in_force_->limit | uint64_t{in_force_->side} << WEIR_SWITCH_SIDE_SHIFT |
@@ -159,13 +158,13 @@ void DropMaps::store_switch() noexcept {
   __atomic_store_n(&control().the_switch, value, __ATOMIC_SEQ_CST);
 }
 
-void DropMaps::renew_lease(std::chrono::nanoseconds time) noexcept {
+void PlanMaps::renew_lease(std::chrono::nanoseconds time) noexcept {
   const std::chrono::nanoseconds end =
       std::chrono::steady_clock::now().time_since_epoch() - clock_lag_ + time;
   __atomic_store_n(&control().lease_end, end.count(), __ATOMIC_RELAXED);
 }
 
-bool DropMaps::exempt(unsigned sides, ByteView match) noexcept {
+bool PlanMaps::exempt(unsigned sides, ByteView match) noexcept {
   std::vector<Exemption> exemptions;
   try {
     exemptions = find_exemptions(match);
@@ -185,14 +184,14 @@ bool DropMaps::exempt(unsigned sides, ByteView match) noexcept {
   return !exemptions.empty();
 }
 
-void DropMaps::forget_exemptions(unsigned side) noexcept {
+void PlanMaps::forget_exemptions(unsigned side) noexcept {
   exemption_counts_[side] = 0;
   if (std::exchange(exemption_kinds_[side], 0) != 0)
     std::memset(control().exemptions[side], 0, sizeof control().exemptions[side]);
 }
 
-int DropMaps::on_sample(void* self, void* data, size_t /*size*/) {
-  DropMaps& maps = *static_cast<DropMaps*>(self);
+int PlanMaps::on_sample(void* self, void* data, size_t /*size*/) {
+  PlanMaps& maps = *static_cast<PlanMaps*>(self);
   const auto& sample = *static_cast<const weir_sample*>(data);
   try {
     (*maps.visit_)({sample.side, sample.slot,
@@ -205,7 +204,7 @@ int DropMaps::on_sample(void* self, void* data, size_t /*size*/) {
   return --maps.samples_left_ == 0 ? -EAGAIN : 0;
 }
 
-uint64_t DropMaps::take_samples(bool all, const std::function<void(const DropSample&)>& visit) {
+uint64_t PlanMaps::take_samples(bool all, const std::function<void(const PlanSample&)>& visit) {
   visit_ = &visit;
   samples_left_ = all ? WEIR_SAMPLE_RING_BYTES / WEIR_SHORT_SAMPLE : kSamplesAtOnce;
   ring_buffer__consume(ring_.get());

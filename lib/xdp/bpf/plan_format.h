@@ -1,4 +1,4 @@
-// How a drop plan (early_drop.h) lies in BPF maps. User space writes both maps through mmap.
+// How a plan (plan.h) lies in BPF maps. User space writes both maps through mmap.
 #pragma once
 
 #include "shared.h"

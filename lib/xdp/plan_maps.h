@@ -6,27 +6,27 @@
 #include <string>
 
 #include "weir/base/unique_fd.h"
-#include "weir/xdp/early_drop.h"
 #include "weir/xdp/mapped_array.h"
+#include "weir/xdp/plan.h"
 
 struct ring_buffer;
 struct weir_control;
 
 namespace weir {
 
-class DropMaps final : public EarlyDropper {
+class PlanMaps final : public KernelPlans {
  public:
   // Both are by port. It starts with nothing in force.
-  DropMaps(std::vector<std::string> ports, std::vector<QueueSet> queues);
+  PlanMaps(std::vector<std::string> ports, std::vector<QueueSet> queues);
 
-  DropLimits limits() const override;
+  PlanLimits limits() const override;
   const std::vector<QueueSet>& queues() const override { return queues_; }
-  std::unique_ptr<LoadedDrops> load(unsigned side, DropPlan plan) override;
+  std::unique_ptr<LoadedPlan> load(unsigned side, XdpPlan plan) override;
   void unload(unsigned side) override;
   void enforce(std::optional<Enforcement> plan) noexcept override;
   bool exempt(unsigned sides, ByteView match) noexcept override;
   void forget_exemptions(unsigned side) noexcept override;
-  uint64_t take_samples(bool all, const std::function<void(const DropSample&)>& visit) override;
+  uint64_t take_samples(bool all, const std::function<void(const PlanSample&)>& visit) override;
 
   // Once this time has passed without another call, the program takes the daemon for hung. For any thread.
   void renew_lease(std::chrono::nanoseconds time) noexcept;
@@ -55,7 +55,7 @@ class DropMaps final : public EarlyDropper {
   std::array<uint8_t, 2> exemption_kinds_{};
   std::array<size_t, 2> exemption_counts_{};
 
-  const std::function<void(const DropSample&)>* visit_ = nullptr;
+  const std::function<void(const PlanSample&)>* visit_ = nullptr;
   size_t samples_left_ = 0;
 };
 
