@@ -13,7 +13,7 @@ namespace {
 std::shared_ptr<XdpProgram> load_program(const NicPlan& plan, const PortContext& context, bool in_bond) {
   const weir_settings settings{
       .port = context.index, .in_bond = in_bond, .leaves_checksums = plan.leaves_checksums};
-  return std::make_shared<XdpProgram>(*context.host, *context.drops, settings, context.flows,
+  return std::make_shared<XdpProgram>(*context.host, *context.plans, settings, context.flows,
                                       context.tracker);
 }
 

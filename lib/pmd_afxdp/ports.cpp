@@ -144,13 +144,13 @@ class Ports::State {
     return std::any_of(ports_.begin(), ports_.end(), [](const auto& port) { return port->outlives(); });
   }
 
-  KernelPlans* kernel_plans() { return drops_ ? &*drops_ : nullptr; }
+  KernelPlans* kernel_plans() { return plans_ ? &*plans_ : nullptr; }
   FlowMaps* flow_maps() { return flows_ ? &*flows_ : nullptr; }
   TcTracker* host_tracker() { return tracker_ ? &*tracker_ : nullptr; }
 
  private:
   void set_lease(bool serving) {
-    if (drops_) drops_->renew_lease(serving ? kLease : -kLease);
+    if (plans_) plans_->renew_lease(serving ? kLease : -kLease);
   }
 
   // A thread of its own, since the watcher may wait long for the kernel's lock on interfaces.
@@ -180,7 +180,7 @@ class Ports::State {
                           port.spec.promiscuous.value_or(checked.size() > 1), lcores, warn_};
       if (port.is_xdp() && !host_) {
         host_.emplace(host, names);
-        drops_.emplace(names, filtered);
+        plans_.emplace(names, filtered);
         set_lease(false);
         tracker_.emplace();
         flows_.emplace(bound);
@@ -190,7 +190,7 @@ class Ports::State {
         continue;
       }
       context.host = &*host_;
-      context.drops = &*drops_;
+      context.plans = &*plans_;
       context.flows = &*flows_;
       context.tracker = &*tracker_;
       ports_.push_back(make_xdp_port(std::move(port), context));
@@ -338,7 +338,7 @@ class Ports::State {
   const LinkEvents link_events_;
   std::optional<Pools> pools_;
   std::optional<HostFilter> host_;    // if any port has XDP
-  std::optional<PlanMaps> drops_;     // likewise
+  std::optional<PlanMaps> plans_;     // likewise
   std::optional<FlowMaps> flows_;     // likewise
   std::optional<TcTracker> tracker_;  // likewise
   std::vector<PortSpec> specs_;

@@ -54,12 +54,12 @@ std::function<void()> HostFilter::prepare(const HostSpec& host) {
   };
 }
 
-XdpProgram::XdpProgram(const HostFilter& host, const PlanMaps& drops, const weir_settings& settings,
+XdpProgram::XdpProgram(const HostFilter& host, const PlanMaps& plans, const weir_settings& settings,
                        const FlowMaps* flows, const TcTracker* tracker)
     : object_(xdp_object(), "XDP program") {
   object_.set_constants(".rodata.settings", &settings, sizeof settings);
   object_.share(kHostMapName, host.fd());
-  for (const auto& [name, map] : drops.named()) object_.share(name, map);
+  for (const auto& [name, map] : plans.named()) object_.share(name, map);
   if (flows != nullptr) {
     for (const auto& [name, map] : flows->named()) object_.share(name, map);
   }

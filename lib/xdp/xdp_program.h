@@ -42,7 +42,7 @@ class XdpProgram {
  public:
   // Loads it, and attaches nothing. Without `flows` its flow table stays empty, and without `tracker`
   // it knows no connections.
-  XdpProgram(const HostFilter& host, const PlanMaps& drops, const weir_settings& settings,
+  XdpProgram(const HostFilter& host, const PlanMaps& plans, const weir_settings& settings,
              const FlowMaps* flows = nullptr, const TcTracker* tracker = nullptr);
 
   // What becomes of the packets of these queues while they have no socket. With `Hold`, the same goes while
