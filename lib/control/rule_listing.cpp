@@ -46,7 +46,9 @@ void write_listed_rule(JsonWriter& json, const Policy& policy, size_t index, con
 
 std::string rule_comment(const RuleSpec& rule, const std::optional<Placement>& placement) {
   std::string comment = rule.origin == Origin::Runtime ? "run time" : "";
-  if (rule.expires != Deadline()) comment = "run time, expires in " + print_duration(time_left(rule.expires));
+  if (rule.expires != Deadline())
+    comment.append(comment.empty() ? "" : ", ")
+        .append("expires in " + print_duration(time_left(rule.expires)));
   if (placement) comment.append(comment.empty() ? "" : "; ").append(placement_text(*placement));
   return comment;
 }
