@@ -23,8 +23,11 @@ stages:
     type: flower
     mode: monitor
 
-  # There is no limit on SYNs: a flood would use it up and lock real clients out. The kernel's SYN cookies
-  # tell the two apart.
+  # For rules with `police`, under attack. There is no limit on SYNs: a flood would use it up and lock real
+  # clients out. The kernel's SYN cookies tell the two apart.
+  - name: limits
+    type: flower
+
   - name: services
     type: flower
     rules:
@@ -35,6 +38,7 @@ stages:
       - {name: known, match: {ct_state: [established, related]}, verdict: pass}
       - {name: invalid, match: {ct_state: invalid}, verdict: drop}
       - {name: web, match: {ip_proto: tcp, dst_port: [http, https]}, verdict: pass}
+      - {name: reflected, match: {ip_proto: udp, src_port: [0-1023, ssdp, memcached], dst_port: https}, verdict: drop}
       - {name: quic, match: {ip_proto: udp, dst_port: https}, verdict: pass}
       # These answer multicasts and broadcasts, which make no connection.
       - {name: dhcp, match: {ip_proto: udp, src_port: bootps, dst_port: bootpc}, verdict: pass}

@@ -85,11 +85,6 @@ std::optional<std::filesystem::path> find_pin(unsigned interface_index) {
 
 std::vector<std::filesystem::path> all_pins() { return files_named(pin_directories(), kPinPrefix); }
 
-std::string command_to_mount_pins() {
-  return fmt::format("mkdir -p {0} && mount -t bpf -o mode=700 bpf {0}",
-                     shell_word((run_directory() / "bpf").native()));
-}
-
 std::vector<unsigned> interfaces_with_files() {
   std::set<unsigned> indices;
   const auto collect = [&](const std::vector<std::filesystem::path>& folders, const std::string& prefix) {

@@ -22,9 +22,6 @@ std::optional<std::filesystem::path> find_pin(unsigned interface_index);
 // The pins of every namespace.
 std::vector<std::filesystem::path> all_pins();
 
-// Gives pin_directories() an entry, also for a weir under `ip netns exec`.
-std::string command_to_mount_pins();
-
 // Those of this namespace that have a record or a pin, in rising order. They need not exist any more.
 std::vector<unsigned> interfaces_with_files();
 

@@ -73,7 +73,7 @@ TEST(WireVersion1, IsWhatTheDaemonReadsAndAnswers) {
                 "format is 'xtext'; expected text or json");
   const std::string rules = daemon.ask("rules");
   EXPECT_THAT(rules, HasSubstr("{name: b, priority: 5, match: {src_ip: 192.0.2.0/24}, actions: [swap_mac], "
-                               "verdict: {forward: lan}}"));
+                               "verdict: {forward: lan}, until: "));
   EXPECT_THAT(rules,
               HasSubstr("{name: a, priority: 100, match: {ip_proto: udp, dst_port: 7}, verdict: drop}"));
   // A replacement keeps its place, so `web` comes before `a`.

@@ -28,7 +28,7 @@ TEST(UnderAttack, TheGuidesCommandsWork) {
   std::atomic<bool> done = false;
   std::thread traffic([&] {
     for (unsigned n = 0; !done; ++n) {
-      daemon.send_udp(n % 2 == 0 ? 80 : 9);
+      daemon.send_udp(n % 2 == 0 ? 443 : 9);
       if (n % 64 == 0) std::this_thread::sleep_for(100us);
     }
   });
@@ -39,7 +39,7 @@ TEST(UnderAttack, TheGuidesCommandsWork) {
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, HasSubstr("passes it to the kernel before any stage"));
   EXPECT_THAT(daemon.rule_names(), testing::IsSupersetOf({"junk/flood", "limits/quic"}));
-  EXPECT_EQ(daemon.send_udp(80), Verdict::Drop);  // its source has been banned
+  EXPECT_EQ(daemon.send_udp(443), Verdict::Drop);  // its source has been banned
 }
 
 TEST(UnderAttack, AReloadEnforcesAMonitoredStageWithItsCountersAndLimits) {
@@ -102,6 +102,7 @@ TEST_F(FastNetMon, ABanMayEndByItself) {
   };
   ASSERT_EQ(notify("203.0.113.99 incoming 1 ban", "WEIR_BAN_TTL=1h").status, 0);
   EXPECT_TRUE(is_banned());
+  ASSERT_EQ(notify("203.0.113.99 incoming 1 unban").status, 0);
   ASSERT_EQ(notify("203.0.113.99 incoming 1 ban", "WEIR_BAN_TTL=1ms").status, 0);
   EXPECT_TRUE(eventually([&] { return !is_banned(); }));
 }

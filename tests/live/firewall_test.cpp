@@ -317,7 +317,7 @@ TEST_F(Firewall, AScanOfTheExampleFindsOnlyWhatItOffers) {
   const Wire inside(middle->space, "wan");
   std::set<std::string> found;
   const auto collect = [&] {
-    inject(udp(9, 443, "last"));
+    inject(udp(1024, 443, "last"));
     for (auto frame = inside.receive(); frame && !frame->ends_with("last"); frame = inside.receive()) {
       const auto* bytes = reinterpret_cast<const uint8_t*>(frame->data());
       if (load_be16(bytes + 12) == 0x0800)

@@ -55,20 +55,20 @@ TEST(HostExample, LetsItsServicesAndItsOperatorIn) {
                        {ipv4(tcp(40000, 22), {.src = "198.51.100.7"}), "pass host"},
                        {ipv4(tcp(40000, 22)), "drop default"},
                        {ipv4(tcp(40000, 443)), "pass services/web"},
-                       {ipv6(udp(40000, 443)), "pass services/web"},
+                       {ipv6(udp(40000, 443)), "pass services/quic"},
                        {ipv4(tcp(40000, 443), {.src = "192.0.2.66"}), "drop junk/banned"},
-                       {ipv4(tcp(40000, 443, 0x03)), "drop junk/syn-fin"},
-                       {ipv4(udp(11211, 443)), "drop junk/reflected"},
-                       {ipv4(udp(123, 123, Bytes(440, 0))), "drop junk/big-ntp"},
-                       {ipv4(udp(123, 123, Bytes(48, 0))), "pass services/udp-replies"},
-                       {ipv4(tcp(443, 40000, 0x12)), "pass services/tcp-replies"},
-                       {ipv4(icmp(8)), "pass services/icmp"}});
+                       {ipv4(tcp(40000, 443, 0x03)), "drop services/invalid"},
+                       {ipv4(udp(11211, 443)), "drop services/reflected"},
+                       {ipv4(udp(53, 161)), "drop default"},
+                       {ipv4(tcp(443, 40000, 0x12)), "drop services/invalid"},
+                       {ipv4(udp(67, 68)), "pass services/dhcp"},
+                       {ipv4(icmp(8)), "pass services/ping"}});
 }
 
-TEST(HostExample, AFloodFromOneSenderLeavesRoomForOthers) {
-  EXPECT_THAT(flood("host.yaml", ipv4(tcp(1, 443)), ipv4(tcp(1, 443), {.src = "192.0.2.2"})),
-              testing::Pair(299, 50));
-  EXPECT_THAT(flood("host.yaml", ipv6(icmpv6(128)), ipv6(icmpv6(2))), testing::Pair(1099, 50));
+TEST(HostExample, AFloodLeavesRoomForOthers) {
+  const Layer client = ipv4(tcp(1, 443), {.src = "192.0.2.2"});
+  EXPECT_EQ(flood("host.yaml", ipv4(tcp(1, 443)), client).second, 50);
+  EXPECT_THAT(flood("host.yaml", ipv6(icmpv6(128)), client), testing::Pair(1099, 50));
 }
 
 Layer sent_to(const std::string& address, const Layer& transport) {

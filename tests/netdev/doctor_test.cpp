@@ -73,8 +73,6 @@ TEST(Doctor, JudgesTheHost) {
     {[](Patient& p) { p.host.missing_modules = {"cls_u32"}; }, "fail pass: apt install linux-image-amd64"},
     {[](Patient& p) { p.host.missing_group = "ops"; }, "fail group: groupadd --system ops"},
     {[](Patient& p) { p.host.place_for_pins = false; }, ""},
-    {[](Patient& p) { p.host.place_for_pins = false; p.intent.run.on_exit = OnExit::Keep; },
-     "fail pins: mkdir -p /run/weir/bpf && mount -t bpf -o mode=700 bpf /run/weir/bpf"},
     {[](Patient& p) { p.host.hugetlbfs = false; },
      "fail huge-pages: mkdir -p /dev/hugepages && mount -t hugetlbfs none /dev/hugepages"},
     {[](Patient& p) { p.host.isolated = {1, 4}; },

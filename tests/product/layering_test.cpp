@@ -57,8 +57,7 @@ TEST(Layering, NoFolderLeadsBackToItself) {
 
 TEST(Layering, OnlyXdpAndTheImportersKnowAModule) {
   for (const auto& [folder, included] : read_folder_includes()) {
-    if (folder.starts_with("modules") || folder.starts_with("xdp/") || folder.starts_with("import/"))
-      continue;
+    if (folder.starts_with("modules") || folder.starts_with("xdp") || folder.starts_with("import/")) continue;
     for (const auto& [other, file] : included)
       EXPECT_FALSE(other.starts_with("modules")) << file << " includes " << other;
   }

@@ -68,7 +68,7 @@ TEST_F(Released, TheJournalOpensWholeAndSoDoesItsRewrite) {
   ASSERT_EQ(state::read_state(released("journal"), 0ms).flaw, state::SavedState::Flaw::None);
   EXPECT_THAT(daemon_->log(), ElementsAre(HasSubstr("1 change expired meanwhile")));
   for (int round = 0; round < 2; ++round, start()) {
-    EXPECT_EQ(std::regex_replace(daemon_->ask("rules"), std::regex(" in 3649d2[23]h"), ""),
+    EXPECT_EQ(std::regex_replace(daemon_->ask("rules"), std::regex(", until: [^}]*| in [0-9]+d[0-9hm]*"), ""),
               released("restored.yaml"));
     EXPECT_THAT(
         daemon_->ask("sets", {{"name", "bad"}}),
