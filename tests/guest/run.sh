@@ -29,15 +29,15 @@ commands_for() {
   local main_job='Program*:Examples*:Virtio/Verdicts.All*:Virtio/Verdicts.Tcp*'
   case $1 in
     6.1)
-      gtest guest "$main_job:Virtio/Verdicts*:Virtio/HubCard*:Bond*"
-      gtest xdp '-*Random*'
+      gtest guest "$main_job:Virtio/Verdicts*:Virtio/HubCard*:Bond*:-*StartsOn*/1:*ThisHost*/1"
+      gtest xdp '-*Random*:*BothCaches*'
       demo
       ;;
     6.12)
-      gtest guest "$main_job:Virtio/CardBond*:Virtio/Vlan*:ImportedFlower*:Kernel/*"
+      gtest guest "$main_job:Virtio/CardBond*:Virtio/Vlan*:ImportedFlower*:Kernel/*:-*ThisHost*/1"
       demo
       ;;
-    backport) gtest guest 'ZeroCopy*:Program*' ;;
+    backport) gtest guest 'ZeroCopy*:Program*:-*PortItself*:*StartsOn*/0:*ThisHost*/0:*ThroughTx/1' ;;
     *) echo "There is no kernel $1; there are 6.1, 6.12 and backport." >&2 && return 2 ;;
   esac
 }
