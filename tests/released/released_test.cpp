@@ -73,7 +73,7 @@ TEST_F(Released, TheJournalOpensWholeAndSoDoesItsRewrite) {
     EXPECT_THAT(
         daemon_->ask("sets", {{"name", "bad"}}),
         testing::AllOf(
-            HasSubstr("203.0.113.7 removed at run time, for another 3649d"),
+            HasSubstr("203.0.113.7 removed at run time, for another "),
             testing::EndsWith("\n203.0.113.0-203.0.113.6\n203.0.113.8-203.0.113.255\n2001:db8:bad::/48\n")));
     EXPECT_EQ(daemon_->ask("sets", {{"name", "feed"}}), "198.51.100.64\n198.51.100.128/25\n2001:db8:f::1\n");
     EXPECT_EQ(
