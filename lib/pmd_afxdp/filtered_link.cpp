@@ -64,6 +64,12 @@ void FilteredLink::confirm_start() {
   started_ = true;
   set_on_exit(on_exit_);
   link_.forget_replaced();
+  set_busy(false);  // an earlier weir may have been killed under load
+}
+
+void FilteredLink::set_busy(bool busy) {
+  if (busy && !generic_) return settings_.defer_interrupts();
+  restore_settings(nic().link.index, *checked_.claim, false, warn_);
 }
 
 // A link keeps the hook that it was made with.

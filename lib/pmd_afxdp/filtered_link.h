@@ -22,6 +22,7 @@ class FilteredLink {
   // As Port's.
   void set_on_exit(OnExit choice);
   void confirm_start();
+  void set_busy(bool busy);
   bool is_kept() const { return link_.is_kept(); }
 
   const PortSpec& spec() const { return checked_.spec; }

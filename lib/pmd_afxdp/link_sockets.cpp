@@ -34,7 +34,6 @@ std::vector<QueueAddress> LinkSockets::open(std::span<rte_mempool* const> pools)
     }
   }
   check_sockets();
-  if (!link_.is_generic()) link_.settings().defer_interrupts();
   return addresses;
 }
 

@@ -79,6 +79,9 @@ class Port {
   // For the thread that calls refresh(). `link` and `queue` are one of the addresses of start().
   virtual void set_hung(unsigned /*link*/, uint16_t /*queue*/, bool /*hung*/) {}
 
+  // Likewise. Deferred interrupts speed up busy workers, and delay what XDP passes to the host.
+  virtual void set_busy(bool /*busy*/) {}
+
   const PortPaths& paths() const { return paths_; }
 
  protected:

@@ -13,6 +13,7 @@
 #include "weir/base/error.h"
 #include "weir/netdev/link_events.h"
 #include "weir/pmd_afxdp/eal_arguments.h"
+#include "weir/pmd_afxdp/load_watch.h"
 #include "weir/pmd_afxdp/pools.h"
 #include "weir/pmd_afxdp/queue_watch.h"
 #include "weir/pmd_afxdp/worker_queues.h"
@@ -271,6 +272,7 @@ class Ports::State {
       if (Clock::now() >= next_look) {
         next_look = Clock::now() + kLookPeriod;
         if (!stopping_) look_at_workers();
+        if (!stopping_) look_at_load();
         if (stopping_ && ++looks_while_stopping > WorkerWatch::kLooksUntilHung) abandon_workers();
       }
       const auto left = std::chrono::ceil<std::chrono::milliseconds>(next_look - Clock::now());
@@ -293,6 +295,20 @@ class Ports::State {
       }
     } catch (const Error& error) {
       warn_(error.what());
+    }
+  }
+
+  void look_at_load() {
+    std::vector<uint64_t> received(ports_.size());
+    for (size_t i = 0; i < queues_.size(); ++i)
+      received[owners_[plan_.queues[i].link].port] += queues_[i].report().rx.packets;
+    loads_.resize(ports_.size());
+    for (size_t port = 0; port < ports_.size(); ++port) {
+      try {
+        if (const std::optional<bool> busy = loads_[port].look(received[port])) ports_[port]->set_busy(*busy);
+      } catch (const Error& error) {
+        warn_(error.what());
+      }
     }
   }
 
@@ -351,6 +367,7 @@ class Ports::State {
   std::deque<WorkerQueues> workers_;
   std::optional<WorkerWatch> watch_;
   std::optional<QueueWatch> queue_watch_;
+  std::vector<LoadWatch> loads_;  // by port
   std::atomic<bool> stopping_ = false;
   std::atomic<Idle> idle_ = Idle::Spin;
   bool warned_of_host_ = false;

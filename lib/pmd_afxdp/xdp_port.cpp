@@ -125,6 +125,13 @@ class XdpPort final : public Port {
     links_[link].filter().program()->set_hung(queue, hung);
   }
 
+  void set_busy(bool busy) override {
+    const std::lock_guard lock(mutex_);
+    for (PortLink& link : links_) {
+      if (!link.is_late() && !link.is_gone()) link.filter().set_busy(busy);
+    }
+  }
+
   bool close() override {
     closed_ = true;
     for (PortLink& link : links_) link.close();

@@ -71,6 +71,16 @@ stages: [{{name: edge, rules: [{{name: listed, match: {{src_ip: {{set: bad}}}}, 
                        kinds.contains(kListed) ? " listed" : "");
   }
 
+  bool defers_interrupts() { return settings().ends_with("2\n200000\n"); }
+
+  // For rules that leave listed sources to the workers.
+  void make_busy() {
+    ASSERT_TRUE(eventually([&] {
+      for (int i = 0; i < 5000; ++i) send(kListed);
+      return defers_interrupts();
+    }));
+  }
+
   // Until the kernel has closed its sockets, a dead weir still takes packets.
   void stop(int signal) {
     daemon->stop(signal);
@@ -247,7 +257,8 @@ TEST_F(Restart, CleanupAndASecondWeirLeaveARunningOneAlone) {
 TEST_F(Restart, CleanupTakesOnlyWhatIsWeirs) {
   const UniqueFd other = attach_other_program("lan");
   middle->space.run("ip tuntap add weirpass7 mode tap");
-  start(rules("keep"));
+  start(rules("keep") + "early_drop: false\n");
+  make_busy();
   daemon->stop(SIGKILL);
   ASSERT_EQ(
       Process(middle->space, {"sh", "-c", "echo 77 > /sys/class/net/wan/gro_flush_timeout"}).wait().status,
@@ -260,8 +271,20 @@ TEST_F(Restart, CleanupTakesOnlyWhatIsWeirs) {
   EXPECT_NE(xdp_program_id("lan"), 0);
 }
 
+TEST_F(Restart, InterruptsAreDeferredOnlyWhileTheWorkersAreBusy) {
+  start(rules("hold") + "early_drop: false\n");
+  EXPECT_FALSE(defers_interrupts());
+  make_busy();
+  EXPECT_TRUE(eventually([&] { return !defers_interrupts(); }));
+  make_busy();
+  stop(SIGKILL);
+  start(rules("hold"));
+  EXPECT_FALSE(defers_interrupts());
+}
+
 TEST_F(Restart, ARecordOfVersionOneIsStillUndone) {
-  start(rules("open"));
+  start(rules("open") + "early_drop: false\n");
+  make_busy();
   stop(SIGKILL);
   for (const auto& file : std::filesystem::directory_iterator(middle->space.run_directory())) {
     if (file.is_regular_file())

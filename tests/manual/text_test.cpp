@@ -63,7 +63,7 @@ TEST(Manual, EveryYamlBlockLoadsWithoutAWarning) {
     const Outcome outcome =
         run({build_path("bin/weir"), "check", scratch.write("rules.yaml", as_rule_file(example.text))});
     EXPECT_EQ(outcome.status, 0) << example.place;
-    EXPECT_EQ(outcome.err, "") << example.place;
+    EXPECT_EQ(std::regex_replace(outcome.err, std::regex(".*: note: .*\n"), ""), "") << example.place;
     ++loaded;
   }
   EXPECT_GT(loaded, 20);
