@@ -62,6 +62,7 @@ struct Beside {
   std::string_view label;
   std::function<double(HostRig&, const std::stop_token&)> run;
   std::optional<double> least_for_weir;
+  double turn_factor = 1;  // how many times as long its turns are
 };
 
 // Every side with one list, taking turns.
@@ -80,7 +81,8 @@ class HostContest {
     for (unsigned round = 0; round < options_.rounds; ++round) {
       for (size_t turn = 0; turn < sides_.size(); ++turn) {
         const size_t side = round % 2 == 0 ? turn : sides_.size() - 1 - turn;
-        const auto [rate, rate_beside] = take_turn(rigs_[side], load, beside, options_.seconds);
+        const auto [rate, rate_beside] = take_turn(
+            rigs_[side], load, beside, options_.seconds * (beside != nullptr ? beside->turn_factor : 1));
         rates[side].push_back(rate);
         rates_beside[side].push_back(rate_beside);
       }
@@ -143,9 +145,10 @@ void measure_host(const HostOptions& options, Figures& figures) {
   if (!is_chosen(options.parts, "bans") && !is_chosen(options.parts, "flood")) return;
   HostContest contest(options, options.prefixes, figures);
   if (is_chosen(options.parts, "bans")) {
+    // weir renews its tables every few seconds, and at the start of each turn after having been stopped.
     const Beside bans{"bans", "bans/s",
                       [](HostRig& rig, const std::stop_token& stop) { return rig.ban(stop, kBansPerSecond); },
-                      0.95 * kBansPerSecond};
+                      0.95 * kBansPerSecond, 4};
     figures.begin(fmt::format("{} prefixes and {} bans a second", options.prefixes, kBansPerSecond),
                   kHostRules);
     measure_loads(contest, &bans);
@@ -172,7 +175,7 @@ void require_sound_options(const HostOptions& options) {
           fmt::format("--prefixes takes {} to {}", BlockList::kLeast, BlockList::kMost));
   require(options.flood_rate >= 1000 && options.flood_rate <= 2e6, "--flood takes 1000 to 2000000");
   require(options.rounds >= 1 && options.rounds <= 100, "--rounds takes 1 to 100");
-  require(options.seconds >= 0.1 && options.seconds <= 10, "--seconds takes 0.1 to 10");
+  require(options.seconds >= 0.1 && options.seconds <= 3, "--seconds takes 0.1 to 3");
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ class Firewall : public Lab {
 
   // Until the kernel has closed its sockets, a dead weir still takes packets.
   Outcome stop(int signal) {
-    const Outcome outcome = daemon->stop(signal);
+    Outcome outcome = daemon->stop(signal);
     EXPECT_TRUE(eventually([&] { return settings().find("weirpass") == std::string::npos; }));
     return outcome;
   }

@@ -54,7 +54,7 @@ class PlanVersion {
 
   // Whether a change of the rule there could matter to an entry that is not stale yet.
   bool reaches(RulePosition position) const { return position < stale_from_; }
-  size_t room_for_pending() const { return kMostPending - pending_.size(); }
+  size_t pending_count() const { return pending_.size(); }
   void add_pending(const PendingChange& change) noexcept;
   bool may_depend_on_set(std::string_view name) const;
   void mark_stale(RulePosition from) noexcept;

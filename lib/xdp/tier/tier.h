@@ -68,7 +68,7 @@ class Tier final : public Offload {
   }
   void note_change() noexcept { outdated_ = changed_ = true; }
   unsigned sides_reaching(RulePosition position) const noexcept;
-  bool add_pending(unsigned sides, std::span<const PendingChange> changes) noexcept;
+  bool add_pending(unsigned sides, std::span<const PendingChange> changes, size_t most) noexcept;
   bool cover_rule(unsigned sides, ByteView match, RulePosition position, bool tightens) noexcept;
   bool cover_difference(const std::string& name, const sets::AddressSet& before,
                         const sets::AddressSet& after);

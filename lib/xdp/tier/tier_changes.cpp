@@ -6,6 +6,14 @@
 namespace weir::tier {
 namespace {
 
+// Each pending change costs every packet a test, so a stream of bans gets only these before its exemptions.
+constexpr size_t kPendingForBans = 4;
+
+bool starts_with_source(ByteView match) {
+  Term term;
+  return TermReader(match).next(term) && term.field == Field::SrcIp;
+}
+
 // Whether the program can test the match as it is.
 bool can_be_pending(ByteView match) {
   size_t tests = 0;
@@ -44,13 +52,13 @@ void Tier::layout_will_change() noexcept {
   uncovered_.layout = true;
 }
 
-// Returns whether all of the sides had room.
-bool Tier::add_pending(unsigned sides, std::span<const PendingChange> changes) noexcept {
+// Returns whether all of the sides had room, within the first `most`.
+bool Tier::add_pending(unsigned sides, std::span<const PendingChange> changes, size_t most) noexcept {
   const auto is_meant = [&](const PlanVersion* version) {
     return version != nullptr && (sides >> version->side() & 1) != 0;
   };
   for (const PlanVersion* version : {current_.get(), next_.get()}) {
-    if (is_meant(version) && version->room_for_pending() < changes.size()) return false;
+    if (is_meant(version) && version->pending_count() + changes.size() > most) return false;
   }
   for (PlanVersion* version : {current_.get(), next_.get()}) {
     for (const PendingChange& change : is_meant(version) ? changes : changes.first(0))
@@ -62,11 +70,13 @@ bool Tier::add_pending(unsigned sides, std::span<const PendingChange> changes) n
 
 bool Tier::cover_rule(unsigned sides, ByteView match, RulePosition position, bool tightens) noexcept {
   try {
-    if (can_be_pending(match) && add_pending(sides, {{{Bytes(match), position, "", tightens}}})) return true;
+    if (!can_be_pending(match)) return kernel_.exempt(sides, match);
+    const PendingChange changes[] = {{Bytes(match), position, "", tightens}};
+    return add_pending(sides, changes, starts_with_source(match) ? kPendingForBans : kMostPending) ||
+           kernel_.exempt(sides, match) || add_pending(sides, changes, kMostPending);
   } catch (const std::exception&) {
     return false;
   }
-  return kernel_.exempt(sides, match);
 }
 
 void Tier::rules_will_change(const RuleTable& table, const StageUpdate& update) noexcept {
@@ -112,9 +122,9 @@ bool Tier::cover_difference(const std::string& name, const sets::AddressSet& bef
         changes.push_back({.match = match_address(field, range), .set = name});
     });
   }
-  return add_pending(sides, changes) || std::ranges::all_of(changes, [&](const PendingChange& change) {
-           return kernel_.exempt(sides, change.match);
-         });
+  const auto exempt = [&](const PendingChange& change) { return kernel_.exempt(sides, change.match); };
+  return add_pending(sides, changes, kPendingForBans) || std::ranges::all_of(changes, exempt) ||
+         add_pending(sides, changes, kMostPending);
 }
 
 void Tier::sets_will_change(const sets::Catalog& before, const sets::Catalog& after) noexcept {
