@@ -114,6 +114,33 @@ class ColumnHash {
   // The same for as many keys as there are `hashes`.
   void of_many(std::span<const Column> columns, std::span<uint32_t> hashes) const noexcept;
 
+  // The same for 64 keys, whose word i lies in columns[i].
+  WEIR_AVX512_INLINE void of_64(unsigned words, const uint32_t* const* columns, const uint32_t* masks,
+                                __m512i (&hashes)[4]) const noexcept {
+    __m512i second[4];
+#pragma GCC unroll 4
+    for (unsigned part = 0; part < 4; ++part) {
+      hashes[part] = _mm512_set1_epi32(static_cast<int>(start_));
+      second[part] = _mm512_setzero_si512();
+    }
+    for (unsigned place = 0; place < words; ++place) {
+      const __m512i mask = _mm512_set1_epi32(static_cast<int>(masks[place]));
+      const __m512i factors[] = {_mm512_set1_epi32(static_cast<int>((*factors_)[place][0])),
+                                 _mm512_set1_epi32(static_cast<int>((*factors_)[place][1]))};
+#pragma GCC unroll 4
+      for (unsigned part = 0; part < 4; ++part) {
+        const __m512i word = _mm512_loadu_si512(columns[place] + 16 * part) & mask;
+        hashes[part] = _mm512_add_epi32(hashes[part], _mm512_madd_epi16(word, factors[0]));
+        second[part] = _mm512_add_epi32(second[part], _mm512_madd_epi16(word, factors[1]));
+      }
+    }
+#pragma GCC unroll 4
+    for (unsigned part = 0; part < 4; ++part) {
+      hashes[part] = _mm512_mullo_epi32(hashes[part] ^ _mm512_maskz_rol_epi32(0xffff, second[part], 16),
+                                        _mm512_set1_epi32(static_cast<int>(multiplier_)));
+    }
+  }
+
   // The same for eight keys. A caller makes it outside its loop, so that the secrets stay in registers.
   template <unsigned MostWords>
   class Avx2 {

@@ -7,11 +7,16 @@ namespace weir {
 
 Simd best_simd() {
   static const Simd best = [] {
-    const char* const chosen = std::getenv("WEIR_SIMD");
-    if (chosen != nullptr && std::string_view(chosen) == "scalar") return Simd::Scalar;
-    const bool capable =
+    const char* const variable = std::getenv("WEIR_SIMD");
+    const std::string_view ceiling = variable != nullptr ? variable : "";
+    const bool avx2 =
         __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
-    return capable ? Simd::Avx2 : Simd::Scalar;
+    if (!avx2 || ceiling == "scalar") return Simd::Scalar;
+    // VBMI2 came with Ice Lake. Older processors slow the whole core down when they use 512 bits.
+    const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+                        __builtin_cpu_supports("avx512vbmi2");
+    return avx512 && ceiling != "avx2" ? Simd::Avx512 : Simd::Avx2;
   }();
   return best;
 }

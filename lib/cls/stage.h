@@ -54,6 +54,21 @@ struct KeyUse {
   size_t probes = 0;  // of hash tables and sets, for one packet
 };
 
+// The most work that one packet can cost a stage, in the steps of cls/engine/steps.h.
+struct LookupBound {
+  static constexpr size_t kHighSteps = 128;
+  static constexpr size_t kMostNamed = 5;
+
+  size_t steps = 0;
+  size_t tables = 0;
+  size_t vector_bits = 0;
+  size_t checks = 0;
+  // If the bound is high: the rules that cost most of it, and what they have in common.
+  size_t costly_count = 0;
+  std::vector<RuleId> costly;  // the first few
+  std::string_view reason;
+};
+
 // Any number of workers use it at once. It must not lock, allocate, throw or log.
 class Classifier {
  public:
@@ -118,6 +133,9 @@ class Stage {
 
   // They last until the rule is forgotten.
   virtual std::vector<RuleMap*> maps(RuleId /*id*/) { return {}; }
+
+  // Of the committed rules. Nothing if the stage cannot tell.
+  virtual std::optional<LookupBound> bound() const { return std::nullopt; }
 
   // Bytes that only wait for reclaim.
   virtual size_t retired_bytes() const noexcept { return 0; }

@@ -45,7 +45,7 @@ uint32_t flow_hash(const Burst& burst, unsigned i) noexcept {
 
 void flow_hashes(const Burst& burst, PacketMask packets, uint32_t (&hashes)[kMaxBurst]) noexcept {
   constexpr int kFewestForAColumn = 8;
-  if (std::popcount(packets) >= kFewestForAColumn && best_simd() == Simd::Avx2) {
+  if (std::popcount(packets) >= kFewestForAColumn && has_avx2()) {
     uint32_t families[kMaxBurst];
     for (unsigned i = 0; i < kMaxBurst; ++i)
       families[i] = burst.key.word[kWordTag][i] & (tag::kIp | tag::kIpv6);

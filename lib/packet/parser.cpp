@@ -216,7 +216,7 @@ PacketMask parse_each(Burst& burst, PacketMask packets, Malformed* causes) {
 }  // namespace
 
 PacketMask parse_burst(Burst& burst, PacketMask packets, WordSet wanted, Malformed* causes) noexcept {
-  if (best_simd() == Simd::Avx2) packets &= ~parse_plain_avx2(burst, packets, wanted);
+  if (has_avx2()) packets &= ~parse_plain_avx2(burst, packets, wanted);
   return (wanted & kRareWords) != 0 ? parse_each<true>(burst, packets, causes)
                                     : parse_each<false>(burst, packets, causes);
 }

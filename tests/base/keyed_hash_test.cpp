@@ -62,7 +62,7 @@ TEST_F(Hashes, ColumnsGiveWhatOneKeyDoes) {
         return columns[place].words[key] & columns[place].mask;
       }));
     }
-    if (best_simd() != Simd::Avx2) continue;
+    if (!has_avx2()) continue;
     uint32_t eight[8];
     hash_eight(hash, columns, eight);
     EXPECT_TRUE(std::equal(eight, eight + 8, many.begin()));

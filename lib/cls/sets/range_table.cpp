@@ -155,7 +155,7 @@ template <class Address>
 inline PacketMask FamilyTable<Address>::filter(const Address* addresses, PacketMask packets) const noexcept {
   const unsigned count = std::bit_width(packets);
   if constexpr (std::is_same_v<Address, uint32_t>) {
-    if (count == kMaxBurst && simd_ == Simd::Avx2)
+    if (count == kMaxBurst && simd_ >= Simd::Avx2)
       return filter_avx2(filter_, addresses, shared_bits_, filter_shift_, span_) & packets;
   }
   // A separate, short loop lets far more cache misses overlap than the loop with the test would.

@@ -70,7 +70,7 @@ class PushVlan final : public Action {
 
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
     const uint32_t tag = bytes_;
-    if (packets == ~PacketMask{0} && best_simd() == Simd::Avx2 && tag_full_burst(burst, tag)) return;
+    if (packets == ~PacketMask{0} && has_avx2() && tag_full_burst(burst, tag)) return;
     for (const unsigned i : Bits(packets)) {
       if (burst.offsets[i].network >= kUntaggedSize + 2 * kTagSize) {
         run.drops.add(i, DropCause::ThirdVlan);

@@ -174,8 +174,8 @@ DropCause TunnelWrapper::wrap(Burst& burst, unsigned i, uint32_t hash) const noe
 
 void TunnelWrapper::wrap_all(Burst& burst, PacketMask packets, const uint32_t* hashes,
                              Drops& drops) const noexcept {
-  if (packets == ~PacketMask{0} && (shape_.options & ~TunnelSpec::kInheritTos) == kBothMacs &&
-      best_simd() == Simd::Avx2 && wrap_full_burst(burst, hashes))
+  if (packets == ~PacketMask{0} && (shape_.options & ~TunnelSpec::kInheritTos) == kBothMacs && has_avx2() &&
+      wrap_full_burst(burst, hashes))
     return;
   with_shape([&](Shape shape) __attribute__((always_inline)) {
     for (const unsigned i : Bits(packets)) {
