@@ -111,6 +111,7 @@ class ConfigLoader {
       config_.layout.flow_cache = static_cast<CacheMode>(parse_choice(*cache, "flow_cache", kCacheModeNames));
     if (const Node* on_exit = file.find("on_exit")) read_on_exit(*on_exit);
     if (const Node* stages = file.find("stages")) read_stages(stages->items());
+    check_module_sections(file);
     const Node* unmatched = file.find("default");
     if (unmatched != nullptr) config_.layout.unmatched = final_verdict(*unmatched, "default");
     if (const auto risk = find_lockout(config_, unmatched != nullptr ? unmatched->position() : Position()))
@@ -144,6 +145,15 @@ class ConfigLoader {
     }
     for (const auto& [name, set] : config_.sets) set_names_.push_back(name);
     reader_.know_settings(config_.layout.settings);
+  }
+
+  void check_module_sections(const Section& file) {
+    for (const Module& module : modules()) {
+      for (const FileSection* section : module.sections) {
+        const Node* const value = file.find(section->key);
+        if (value != nullptr && section->check != nullptr) section->check(*value, config_);
+      }
+    }
   }
 
   Treatment final_verdict(const Node& node, std::string_view key) const {

@@ -27,6 +27,9 @@ struct FileSection {
 
   // For the report on a reload. Null if the module's DaemonPart tells.
   bool (*differs)(const Layout& now, const Layout& next) = nullptr;
+
+  // Once the stages have been read, for a section that names some. Throws as `read` does.
+  void (*check)(const Node& value, Config& config) = nullptr;
 };
 
 }  // namespace weir

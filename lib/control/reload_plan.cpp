@@ -42,6 +42,7 @@ ReloadPlan::ReloadPlan(const Policy& policy, const Config& target) : policy_(pol
     if (next != nullptr && next->type == stage.type) continue;
     // The new layout takes these rules away by itself.
     policy.for_each_rule(live, [&](const RuleInfo& rule) {
+      if (rule.spec.origin == Origin::Module) return;
       const bool from_file = rule.spec.origin == Origin::File;
       differences_.push_back(
           {from_file ? Difference::Kind::Removed : Difference::Kind::Orphaned, &stage, rule.spec});
@@ -153,7 +154,7 @@ Config take_snapshot(const Policy& policy, const Config& settings, const ReloadP
   for (const StageSpec& stage : snapshot.layout.stages) {
     std::vector<RuleSpec>& rules = snapshot.rules.emplace_back();
     policy.for_each_rule(snapshot.rules.size() - 1, [&](const RuleInfo& live) {
-      if (live.spec.origin == Origin::Runtime && !displaced.contains({stage.name, live.spec.name})) return;
+      if (live.spec.origin != Origin::File && !displaced.contains({stage.name, live.spec.name})) return;
       RuleSpec& rule = rules.emplace_back(live.spec);
       rule.name = copy_into(storage.bytes, rule.name);
       rule.match = copy_into(storage.bytes, rule.match);

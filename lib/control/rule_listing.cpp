@@ -36,7 +36,8 @@ void write_listed_rule(JsonWriter& json, const Policy& policy, size_t index, con
   json.field("stage", stage.name);
   json.field("name", spec.name);
   json.field("priority", spec.priority);
-  json.field("origin", spec.origin == Origin::File ? "file" : "runtime");
+  constexpr std::string_view kOrigins[] = {"file", "runtime", "automatic"};
+  json.field("origin", kOrigins[static_cast<unsigned>(spec.origin)]);
   json.field_or_null("line", spec.line != 0, spec.line);
   json.field("ttl_ms",
              spec.expires != Deadline() ? std::optional(time_left(spec.expires).count()) : std::nullopt);
@@ -45,7 +46,8 @@ void write_listed_rule(JsonWriter& json, const Policy& policy, size_t index, con
 }
 
 std::string rule_comment(const RuleSpec& rule, const std::optional<Placement>& placement) {
-  std::string comment = rule.origin == Origin::Runtime ? "run time" : "";
+  constexpr std::string_view kOrigins[] = {"", "run time", "automatic"};
+  std::string comment(kOrigins[static_cast<unsigned>(rule.origin)]);
   if (rule.expires != Deadline())
     comment.append(comment.empty() ? "" : ", ")
         .append("expires in " + print_duration(time_left(rule.expires)));
@@ -66,7 +68,11 @@ void list_rules_yaml(const Policy& policy, const Config& settings, const DaemonP
   for (size_t stage = 0; stage < policy.layout().stages.size(); ++stage) {
     printer.stage(policy.layout().stages[stage]);
     policy.for_each_rule(stage, [&](const RuleInfo& rule) {
-      printer.rule(rule.spec, rule_comment(rule.spec, placement_of(policy, stage, rule.id)));
+      // A listing may be applied, which must not make a module's rule permanent.
+      RuleSpec listed = rule.spec;
+      if (listed.origin == Origin::Module)
+        listed.expires = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+      printer.rule(listed, rule_comment(rule.spec, placement_of(policy, stage, rule.id)));
       reply.output_if_long(text);
     });
   }

@@ -47,6 +47,9 @@ class PolicyPart {
   };
   virtual void explain(const Notes& /*notes*/) {}
 
+  // For `replay`: the date of its first packet, at which its clock starts.
+  virtual void replay_starts(std::chrono::sys_time<std::chrono::milliseconds> /*date*/) {}
+
   // For `replay`: how long a packet may affect later ones, and forgetting what has timed out.
   virtual std::chrono::seconds longest_memory() const { return {}; }
   virtual void expire() {}

@@ -58,7 +58,8 @@ struct Treatment {
   bool operator==(const Treatment&) const = default;
 };
 
-enum class Origin : uint8_t { File, Runtime };
+// A module adds and deletes its rules by itself. They are not saved, and no reload asks about them.
+enum class Origin : uint8_t { File, Runtime, Module };
 
 using Deadline = std::chrono::steady_clock::time_point;
 

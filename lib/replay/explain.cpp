@@ -127,9 +127,10 @@ class Explanation {
       return fmt::format("stage {}: skipped, as it is for other ports or queues\n", stage.name);
     if (!step.rule) return fmt::format("stage {}: no rule matches\n", stage.name);
     const RuleSpec& rule = *step.rule;
-    std::string out = fmt::format(
-        "stage {}: rule {} ({})\n", stage.name, rule.name,
-        rule.origin == Origin::File ? fmt::format("{}:{}", rule_file_, rule.line) : "added at run time");
+    std::string out = fmt::format("stage {}: rule {} ({})\n", stage.name, rule.name,
+                                  rule.origin == Origin::File ? fmt::format("{}:{}", rule_file_, rule.line)
+                                  : rule.origin == Origin::Runtime ? "added at run time"
+                                                                   : "added automatically");
     if (const std::string match = stage.type->print(rule.match); !match.empty())
       out += fmt::format("  {}\n", match);
     if (step.decided && step.monitor) {

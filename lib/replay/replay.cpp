@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <utility>
 
 #include "weir/base/json.h"
 #include "weir/base/text.h"
@@ -206,10 +207,19 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
         result_.host += {1, frames_[slot].wire_length};
         frames_[slot].bytes.erase(0, kOfflineHeadroom);
       } else {
+        if (!std::exchange(has_started_, true)) tell_date(frames_[slot]);
         arrivals_[burst.size] = clock_.advance_to(frames_[slot]);
         append(burst, slot);
       }
     }
+  }
+
+  void tell_date(const CapturedFrame& frame) {
+    constexpr uint64_t kLatest = uint64_t{1} << 37;  // a damaged capture may claim any time
+    const std::chrono::milliseconds date(std::min(frame.seconds, kLatest) * 1000 +
+                                         frame.nanoseconds / 1'000'000);
+    for (const auto& part : policy_.parts())
+      part->replay_starts(std::chrono::sys_time<std::chrono::milliseconds>(date));
   }
 
   void append(Burst& burst, unsigned slot) {
@@ -294,6 +304,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
   Decision decisions_[kMaxBurst];
   unsigned slots_[kMaxBurst] = {};  // for each packet of the burst, its place in the batch
 
+  bool has_started_ = false;
   uint64_t packets_ = 0;
   ReplayResult result_;
   std::exception_ptr failure_;
