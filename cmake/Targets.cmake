@@ -26,7 +26,8 @@ function(weir_xdp_object clang output)
     set(source ${ARGN})
   endif()
   set(folder ${PROJECT_SOURCE_DIR}/lib/xdp/bpf)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/* ${PROJECT_SOURCE_DIR}/lib/modules/conntrack/host_format.h)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/* ${PROJECT_SOURCE_DIR}/lib/modules/conntrack/host_format.h
+       ${PROJECT_SOURCE_DIR}/lib/modules/sampling/stream_picker.h)
   list(TRANSFORM BPF_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
   add_custom_command(
     OUTPUT ${output}

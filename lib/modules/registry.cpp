@@ -11,6 +11,7 @@ Module reject_module();
 Module sets_module();
 Module conntrack_module();
 Module sampling_module();
+Module sample_stream_module();
 Module balancer_module();
 
 // Their sections are read, and their hooks called, in this order. Linking weir_modules asks for this symbol.
@@ -22,6 +23,7 @@ extern "C" const bool weir_modules_are_registered = [] {
   register_module(sets_module());
   register_module(conntrack_module());
   register_module(sampling_module());
+  register_module(sample_stream_module());
   register_module(balancer_module());
   return true;
 }();

@@ -271,10 +271,7 @@ Retirement::Part Draft::prepare(StageEdits& edits) {
   added.reserve(edits.journal.size());
   for (const Step& step : edits.journal) {
     if (!step.stage_must_know) continue;
-    if (step.old != nullptr && !step.keeps_id()) {
-      part.ids.push_back(step.old->id);
-      if (state_.snapshot->keeps_rule_names) edits.table->keep_name(*step.old);
-    }
+    if (step.gives_up_id()) part.ids.push_back(step.old->id);
     if (step.old != nullptr && !step.old->unseen_by_stage) removed.emplace_back() = step.old->for_stage();
     if (step.record != nullptr && !step.record->superseded) added.emplace_back() = step.record->for_stage();
   }
@@ -313,6 +310,13 @@ void Draft::publish() {
   for (const auto& part : state_.parts) part->commit();
   if (new_sets_) state_.sets.swap(*new_sets_);
   retirement.bytes += replaced_set_bytes_;
+  for (const StageEdits& edits : edits_) {
+    for (const Step& step : edits.journal) {
+      if (!step.gives_up_id()) continue;
+      edits.table->keep(*step.old);
+      retirement.bytes += sizeof(RuleRecord) + step.old->name_size + step.old->match_size;
+    }
+  }
   for (Retirement::Part& part : retirement.parts) {
     std::swap(part.classifier, part.table->classifier);
     if (offload != nullptr) offload->rules_left(*part.table, part.ids);
@@ -352,7 +356,7 @@ void Draft::publish() {
     edits.table->next_sequence = edits.next_sequence;
     for (const Step& step : edits.journal) {
       if (step.record != nullptr) step.record->unseen_by_stage = false;
-      edits.table->memory().release(step.old);
+      if (step.keeps_id()) edits.table->memory().release(step.old);
     }
   }
   edits_.clear();

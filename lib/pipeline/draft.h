@@ -41,6 +41,7 @@ class Draft {
     bool stage_must_know;
 
     bool keeps_id() const { return old != nullptr && record != nullptr && old->id == record->id; }
+    bool gives_up_id() const { return old != nullptr && !keeps_id(); }
   };
   struct StageEdits {
     RuleTable* table;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace weir {
 
@@ -18,6 +19,7 @@ RuleTable::~RuleTable() {
   for (const RuleId id : free_ids_) outcomes_[id] = nullptr;
   for (RuleId id = 0; id < id_limit_; ++id) {
     memory_.release(records_[id]);
+    memory_.release(left_[id]);
     if (outcomes_[id] != nullptr) pool_.release(outcomes_[id]);
   }
 }
@@ -70,8 +72,7 @@ std::optional<Traffic> RuleTable::policed(RuleId id) const {
 
 std::string_view RuleTable::name_of(RuleId id) const {
   if (const RuleRecord* const found = record(id)) return found->name();
-  const auto kept = kept_names_.find(id);
-  return kept != kept_names_.end() ? std::string_view(kept->second) : std::string_view();
+  return id < id_limit_ && left_[id] != nullptr ? left_[id]->name() : std::string_view();
 }
 
 RuleId RuleTable::prefetch_id(uint32_t hash) const {
@@ -99,6 +100,7 @@ void RuleTable::enrol(RuleRecord& record, Outcome* outcome) {
       free_ids_.reserve(size_t{id_limit_} * 2 + 256);
       for (unsigned worker = 0; worker < workers_; ++worker) counters_[worker].by_rule.cover(id_limit_);
       outcomes_.cover(id_limit_);
+      left_.cover(id_limit_);
       records_.cover(id_limit_);
     }
     free_ids_.push_back(id_limit_++);
@@ -118,12 +120,13 @@ void RuleTable::enrol(RuleRecord& record, Outcome* outcome) {
 
 void RuleTable::prefetch_dismissal(RuleId id) const {
   weir::prefetch(&outcomes_[id]);
+  weir::prefetch(&left_[id]);
   for (unsigned worker = 0; worker < workers_; ++worker) weir::prefetch(&counters_[worker].by_rule[id]);
 }
 
 void RuleTable::dismiss(RuleId id) noexcept {
   stage_->forget(id);
-  if (!kept_names_.empty()) kept_names_.erase(id);
+  memory_.release(std::exchange(left_[id], nullptr));
   pool_.release(outcomes_[id]);
   for (unsigned worker = 0; worker < workers_; ++worker) {
     // Writing would take the line from the worker's cache, so look first.

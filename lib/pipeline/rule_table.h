@@ -32,8 +32,8 @@ class RuleTable final : public StageRules {
   Traffic entered() const;
   std::optional<Traffic> policed(RuleId id) const;  // nothing if the rule has no `police`
 
-  // Samples may still name a rule that has left, until its id is dismissed.
-  void keep_name(const RuleRecord& leaving) { kept_names_[leaving.id] = leaving.name(); }
+  // Takes over the record of a rule that has left, since samples may name it until its id is dismissed.
+  void keep(RuleRecord& left) noexcept { left_[left.id] = &left; }
   std::string_view name_of(RuleId id) const;
 
   // Three steps towards the rule with this name hash; each wants the one before to have had time.
@@ -70,9 +70,9 @@ class RuleTable final : public StageRules {
   std::unique_ptr<StageCounters[]> counters_;
   alignas(64) SegmentedArray<Outcome*> outcomes_;
   alignas(64) SegmentedArray<RuleRecord*> records_;
+  SegmentedArray<RuleRecord*> left_;
   RecordPool memory_;
   NameIndex names_;
-  std::unordered_map<RuleId, std::string> kept_names_;
   std::vector<RuleId> free_ids_;  // always has room for every id
   RuleId id_limit_ = 0;
   size_t size_ = 0;

@@ -53,8 +53,6 @@ struct Snapshot {
   WordSet words_read = 0;
   std::vector<CacheChain> chains;
   std::vector<std::shared_ptr<HookPlan>> hooks;
-  bool keeps_rule_names =
-      false;  // a hook records rules by id, and the writer names them even if they have gone
 };
 
 }  // namespace weir

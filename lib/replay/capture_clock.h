@@ -24,6 +24,7 @@ class CaptureClock {
     latest_ = std::max(before, stamp);
     return now_ += static_cast<uint64_t>(std::min(*latest_ - before, Stamp{longest_pause_} * kSecond));
   }
+  uint64_t now() const { return now_; }
 
  private:
   using Stamp = unsigned __int128;

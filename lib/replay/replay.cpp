@@ -103,6 +103,8 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
         read_batch();
         fill(burst);
       } while (batch_size_ > 0 && burst.size == 0);
+      for (const auto& part : policy_.parts())
+        part->replay_reached(std::chrono::nanoseconds(burst.size != 0 ? arrivals_[0] : clock_.now()));
     } catch (...) {
       failure_ = std::current_exception();
     }

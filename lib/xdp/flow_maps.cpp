@@ -104,7 +104,7 @@ std::optional<FlowSlot> FlowMaps::free_slot(uint64_t flow_hash) const {
 
 void FlowMaps::install(FlowSlot slot, FlowKey key, const FlowDecision& decision) noexcept {
   weir_flow_narrow(&key, parts_);
-  table().flows[slot] = {.key = key, .state = state(), .decision = decision};
+  table().flows[slot] = {.key = key, .state = state(), .decision = decision, .slot = slot};
   taken_[slot] = true;
   __atomic_store_n(&table().marks[slot], weir_flow_mark(hash(key), state()), __ATOMIC_RELEASE);
   if (!std::exchange(in_force_, true)) __atomic_store_n(&table().state, state(), __ATOMIC_RELEASE);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bitset>
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "weir/base/counter.h"
+#include "weir/modules/sampling/stream_picker.h"
 #include "weir/packet/burst.h"
 #include "weir/packet/match.h"
 #include "weir/packet/port_spec.h"
@@ -124,6 +126,17 @@ struct PlanSample {
   std::span<const uint8_t> frame;
 };
 
+// One for the sample stream.
+struct KernelSample {
+  std::optional<unsigned> side;  // unset if the slot is the flow table's
+  uint32_t slot = 0;
+  uint32_t weight = 1;
+  std::chrono::nanoseconds time{0};  // on the steady clock
+  PortIndex port = 0;
+  uint32_t wire_length = 0;
+  std::span<const uint8_t> frame;
+};
+
 struct Enforcement {
   unsigned side = 0;
   PlanRank limit = 0;  // beside the workers, only the entries below this rank apply
@@ -156,6 +169,10 @@ class KernelPlans {
 
   // Visits some or all of the samples that wait, and returns how many were lost since the last call.
   virtual uint64_t take_samples(bool all, const std::function<void(const PlanSample&)>& visit) = 0;
+
+  // The same for the sample stream, whose `visit` must not throw.
+  virtual uint64_t take_stream(bool all, const std::function<void(const KernelSample&)>& visit) noexcept = 0;
+  virtual void pace_stream(weir_stream_pace pace) noexcept = 0;
 };
 
 }  // namespace weir

@@ -110,15 +110,20 @@ PlanMaps::PlanMaps(std::vector<std::string> ports, std::vector<QueueSet> queues)
       control_("weir_control", sizeof(weir_control), 1),
       plans_(make_plan_slots()),
       samples_(bpf_map_create(BPF_MAP_TYPE_RINGBUF, "weir_samples", 0, 0, WEIR_SAMPLE_RING_BYTES, nullptr)),
+      stream_(bpf_map_create(BPF_MAP_TYPE_RINGBUF, "weir_stream", 0, 0, WEIR_STREAM_RING_BYTES, nullptr)),
       clock_lag_(kernel_clock_lag()) {
   if (plans_ && samples_) ring_.reset(ring_buffer__new(samples_.get(), on_sample, this, nullptr));
-  if (!ring_) throw_errno("cannot make a BPF map for the XDP program");
+  if (stream_) stream_ring_.reset(ring_buffer__new(stream_.get(), on_stream_sample, this, nullptr));
+  if (!ring_ || !stream_ring_) throw_errno("cannot make a BPF map for the XDP program");
   store_switch();
   control().lease_end = UINT64_MAX;
 }
 
-std::array<std::pair<const char*, int>, 3> PlanMaps::named() const {
-  return {{{".bss", control_.fd()}, {"weir_plans", plans_.get()}, {"weir_samples", samples_.get()}}};
+std::array<std::pair<const char*, int>, 4> PlanMaps::named() const {
+  return {{{".bss", control_.fd()},
+           {"weir_plans", plans_.get()},
+           {"weir_samples", samples_.get()},
+           {"weir_stream", stream_.get()}}};
 }
 
 weir_control& PlanMaps::control() const { return *reinterpret_cast<weir_control*>(control_.data()); }
@@ -209,6 +214,29 @@ uint64_t PlanMaps::take_samples(bool all, const std::function<void(const PlanSam
   samples_left_ = all ? WEIR_SAMPLE_RING_BYTES / WEIR_SHORT_SAMPLE : kSamplesAtOnce;
   ring_buffer__consume(ring_.get());
   return __atomic_exchange_n(&control().lost_samples, 0, __ATOMIC_RELAXED);
+}
+
+int PlanMaps::on_stream_sample(void* self, void* data, size_t /*size*/) {
+  PlanMaps& maps = *static_cast<PlanMaps*>(self);
+  const auto& sample = *static_cast<const weir_stream_sample*>(data);
+  (*maps.visit_stream_)(
+      {sample.origin != WEIR_FROM_FLOW_TABLE ? std::optional<unsigned>(sample.origin) : std::nullopt,
+       sample.slot, sample.weight, std::chrono::nanoseconds(sample.nanoseconds) + maps.clock_lag_,
+       sample.port, sample.wire_length, std::span(sample.frame, sample.captured)});
+  return --maps.samples_left_ == 0 ? -EAGAIN : 0;
+}
+
+uint64_t PlanMaps::take_stream(bool all, const std::function<void(const KernelSample&)>& visit) noexcept {
+  visit_stream_ = &visit;
+  samples_left_ = all ? WEIR_STREAM_RING_BYTES / sizeof(weir_stream_sample) : 2 * kSamplesAtOnce;
+  ring_buffer__consume(stream_ring_.get());
+  return __atomic_exchange_n(&control().lost_from_stream, 0, __ATOMIC_RELAXED);
+}
+
+void PlanMaps::pace_stream(weir_stream_pace pace) noexcept {
+  // Every packet reads this line, and a store takes it from their caches.
+  if (pace.period != control().pace.period || pace.top_level != control().pace.top_level)
+    __atomic_store(&control().pace, &pace, __ATOMIC_RELAXED);
 }
 
 }  // namespace weir

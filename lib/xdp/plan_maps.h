@@ -27,12 +27,14 @@ class PlanMaps final : public KernelPlans {
   bool exempt(unsigned sides, ByteView match) noexcept override;
   void forget_exemptions(unsigned side) noexcept override;
   uint64_t take_samples(bool all, const std::function<void(const PlanSample&)>& visit) override;
+  uint64_t take_stream(bool all, const std::function<void(const KernelSample&)>& visit) noexcept override;
+  void pace_stream(weir_stream_pace pace) noexcept override;
 
   // Once this time has passed without another call, the program takes the daemon for hung. For any thread.
   void renew_lease(std::chrono::nanoseconds time) noexcept;
 
   // Each map's name in the program, and its descriptor.
-  std::array<std::pair<const char*, int>, 3> named() const;
+  std::array<std::pair<const char*, int>, 4> named() const;
 
  private:
   struct FreeRing {
@@ -41,6 +43,7 @@ class PlanMaps final : public KernelPlans {
   weir_control& control() const;
   void store_switch() noexcept;
   static int on_sample(void* self, void* data, size_t size);
+  static int on_stream_sample(void* self, void* data, size_t size);
 
   const std::vector<std::string> ports_;
   const std::vector<QueueSet> queues_;
@@ -48,6 +51,8 @@ class PlanMaps final : public KernelPlans {
   UniqueFd plans_;
   UniqueFd samples_;
   std::unique_ptr<ring_buffer, FreeRing> ring_;
+  UniqueFd stream_;
+  std::unique_ptr<ring_buffer, FreeRing> stream_ring_;
 
   const std::chrono::nanoseconds clock_lag_;
 
@@ -56,6 +61,7 @@ class PlanMaps final : public KernelPlans {
   std::array<size_t, 2> exemption_counts_{};
 
   const std::function<void(const PlanSample&)>* visit_ = nullptr;
+  const std::function<void(const KernelSample&)>* visit_stream_ = nullptr;
   size_t samples_left_ = 0;
 };
 

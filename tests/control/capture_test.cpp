@@ -145,10 +145,15 @@ TEST_F(Capturing, AReaderThatNeverReadsLosesSamplesAndNoPacket) {
 TEST_F(Capturing, EndsWithItsConnectionAndLeavesRoomForAnother) {
   std::vector<client::Client> readers;
   while (readers.size() < kMaxTaps) readers.emplace_back(daemon_.connect()).command("capture_start");
-  const auto start = [&] { return failure_of([&] { daemon_.ask("talkers_start"); }); };
+  const auto start = [&] {
+    return failure_of([&] { daemon_.connect().command("talkers_start", {{"rule", "back"}}); });
+  };
   EXPECT_THAT(start(), HasSubstr("8 captures or talkers are running"));
   readers.pop_back();
   EXPECT_TRUE(eventually([&] { return start() == "(nothing was thrown)"; }));
+
+  for (size_t n = 0; n < kMaxTaps; ++n) readers.emplace_back(daemon_.connect()).command("talkers_start");
+  EXPECT_THAT(failure_of([&] { daemon_.ask("talkers_start"); }), HasSubstr("8 talkers are running"));
 }
 
 TEST_F(Capturing, TalkersShowTheChosenTraffic) {

@@ -119,6 +119,14 @@ xdp_action TierRig::run_program(Bytes& frame, PortIndex port) const {
   return static_cast<xdp_action>(run.retval);
 }
 
+void TierRig::flood(const Bytes& frame, unsigned times) const {
+  BpfOptions<bpf_test_run_opts> run;
+  run.data_in = frame.data();
+  run.data_size_in = static_cast<uint32_t>(frame.size());
+  run.repeat = static_cast<int>(times);
+  EXPECT_EQ(bpf_prog_test_run_opts(programs_[0].fd(), &run), 0);
+}
+
 bool TierRig::drops_early(const Bytes& frame, PortIndex port) const {
   Bytes copy = frame;
   return run_program(copy, port) == XDP_DROP;

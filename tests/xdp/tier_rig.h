@@ -57,6 +57,7 @@ class TierRig {
   std::string verdict_alone(const Bytes& frame, PortIndex port = 0);
   bool passes_early(const Bytes& frame, PortIndex port = 0);  // sends it
   bool drops_early(const Bytes& frame, PortIndex port = 0) const;
+  void flood(const Bytes& frame, unsigned times) const;  // through the program alone
   void expect_equal_counters() const;
 
   // A tap on the policy that has the tier. Each sample becomes "STAGE/RULE SIZE", with " xdp" if it was taken

@@ -1,6 +1,7 @@
 #include "weir/pipeline/module.h"
 #include "weir/control/daemon_part.h"
 #include "weir/modules/sampling/sample.h"
+#include "weir/modules/sampling/sample_stream.h"
 #include "weir/modules/sampling/sampler.h"
 #include "weir/modules/sampling/tap_commands.h"
 
@@ -24,6 +25,11 @@ Module sampling_module() {
           .actions = {&sample_type()},
           .make_policy_part = make_part<Sampler>,
           .make_daemon_part = make_part<SamplingDaemon>};
+}
+
+// Apart from the taps, since a module has one hook.
+Module sample_stream_module() {
+  return {.name = "sample_stream", .make_policy_part = make_part<SampleStream>};
 }
 
 }  // namespace weir

@@ -27,8 +27,8 @@ struct RuleHit {
 // What a worker knows of a sample. Names are the writer's, so it looks them up, before `snapshot` is freed.
 struct SampleRecord {
   const Snapshot* snapshot;
-  uint64_t unix_nanoseconds;
-  uint32_t length;  // of the bytes that follow
+  uint64_t nanoseconds;  // Unix time for a tap; the stream has its own clock
+  uint32_t length;       // of the bytes that follow
   uint32_t wire_length;
   uint32_t received_length;
   uint32_t weight;
@@ -43,20 +43,24 @@ struct SampleRecord {
 // Samples on their way from one worker to the writer. Neither ever waits for the other.
 class SampleRing {
  public:
-  SampleRing() { std::memset(memory_.data(), 0, memory_.size()); }  // so that the worker takes no page fault
+  SampleRing() : SampleRing(size_t{1} << 20) {}
+  // `size` is a power of two.
+  explicit SampleRing(size_t size) : size_(size), memory_(size + kLargest) {
+    std::memset(memory_.data(), 0, memory_.size());  // so that the worker takes no page fault
+  }
 
   // The worker's. If there is no room, it counts the sample as lost.
   bool make_room(uint32_t weight) noexcept {
     const uint64_t written = written_.load(std::memory_order_relaxed);
-    if (written - known_read_ > kSize - kLargest) known_read_ = read_.load(std::memory_order_acquire);
-    if (written - known_read_ <= kSize - kLargest) return true;
+    if (written - known_read_ > size_ - kLargest) known_read_ = read_.load(std::memory_order_acquire);
+    if (written - known_read_ <= size_ - kLargest) return true;
     lost_samples.add(1);
     lost_packets.add(weight);
     return false;
   }
   void push(const SampleRecord& record, const uint8_t* frame) noexcept {
     const uint64_t written = written_.load(std::memory_order_relaxed);
-    std::byte* const place = memory_.data() + written % kSize;
+    std::byte* const place = memory_.data() + (written & (size_ - 1));
     std::memcpy(place, &record, sizeof record);
     std::memcpy(place + sizeof record, frame, record.length);
     written_.store(written + size_of(record), std::memory_order_release);
@@ -67,7 +71,7 @@ class SampleRing {
   void drain(Visit visit) noexcept {
     const uint64_t end = written_.load(std::memory_order_acquire);
     for (uint64_t at = read_.load(std::memory_order_relaxed); at != end;) {
-      const std::byte* const place = memory_.data() + at % kSize;
+      const std::byte* const place = memory_.data() + (at & (size_ - 1));
       const auto record = load_unaligned<SampleRecord>(place);
       visit(record, std::span(reinterpret_cast<const uint8_t*>(place) + sizeof record, record.length));
       at += size_of(record);
@@ -76,7 +80,6 @@ class SampleRing {
   }
 
  private:
-  static constexpr size_t kSize = size_t{1} << 20;
   // A record that starts near the end runs on into this much spare memory, so none is split.
   static constexpr size_t kLargest = 65536 + 128;
 
@@ -84,7 +87,8 @@ class SampleRing {
     return (sizeof record + record.length + 63) & ~size_t{63};
   }
 
-  ZeroedBlock memory_{kSize + kLargest};
+  const size_t size_;
+  ZeroedBlock memory_;
   alignas(64) std::atomic<uint64_t> read_ = 0;
   alignas(64) std::atomic<uint64_t> written_ = 0;
   uint64_t known_read_ = 0;

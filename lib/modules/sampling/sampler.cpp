@@ -26,7 +26,7 @@ Sample sample_from(const SampleRecord& record, std::span<const uint8_t> frame) {
   Sample sample{.frame = frame,
                 .wire_length = record.wire_length,
                 .received_length = record.received_length,
-                .unix_nanoseconds = record.unix_nanoseconds,
+                .unix_nanoseconds = record.nanoseconds,
                 .weight = record.weight,
                 .in_port = record.in_port,
                 .out_port = record.out_port,
@@ -146,7 +146,6 @@ void Sampler::plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot&
     if (rate != 0) made->one_in = std::min(made->one_in, rate);
   }
   next.hooks.push_back(std::move(made));
-  next.keeps_rule_names = true;
 }
 
 void Sampler::drain() noexcept {

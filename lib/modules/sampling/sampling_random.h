@@ -25,13 +25,15 @@ class SamplingRandom {
     return static_cast<uint64_t>(std::log((next() + 0.5) * 0x1p-32) * gap_scale_);
   }
 
- private:
-  uint32_t next() noexcept {
+  uint64_t bits() noexcept {
     state_ += 0x9e3779b97f4a7c15;
     uint64_t mixed = (state_ ^ state_ >> 30) * 0xbf58476d1ce4e5b9;
     mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
-    return static_cast<uint32_t>(mixed >> 32);
+    return mixed ^ mixed >> 31;
   }
+
+ private:
+  uint32_t next() noexcept { return static_cast<uint32_t>(bits() >> 32); }
 
   uint64_t state_;
   uint32_t gap_one_in_ = 0;

@@ -7,6 +7,7 @@
 
 #include "weir/base/table.h"
 #include "weir/packet/address_text.h"
+#include "weir/packet/value_names.h"
 #include "weir/telemetry/report.h"
 
 namespace weir::control {
@@ -42,18 +43,55 @@ std::string talker_number(TalkerKey key) { return std::to_string(static_cast<uin
 std::string talker_port(TalkerKey key) { return protocol_name(key.kind) + '/' + talker_number(key); }
 std::string talker_protocol(TalkerKey key) { return protocol_name(key.value); }
 
+unsigned talker_prefix_length(TalkerKey key) { return key.kind != 0 ? 48 : 24; }
+std::string talker_prefix(TalkerKey key) {
+  return fmt::format("{}/{}", talker_address(key), talker_prefix_length(key));
+}
+TalkerKey prefix_key(TalkerKey address) {
+  return {address.value & prefix_mask(talker_prefix_length(address), address.kind != 0 ? 128 : 32),
+          address.kind};
+}
+
+// As a rule would have them, such as syn+ack.
+std::string talker_flags(TalkerKey key) {
+  const auto flags = static_cast<uint32_t>(key.value);
+  if (flags > 0xff) return fmt::format("{:#x}", flags);
+  std::string names;
+  for (const NamedValue& flag : value_names(field_info(Field::TcpFlags).syntax)) {
+    if ((flags & flag.value) != 0) names.append(names.empty() ? "" : "+").append(flag.name);
+  }
+  return names.empty() ? "none" : names;
+}
+
+constexpr size_t kManySources = 100;
+
 struct TalkerList {
   std::string_view name;
   std::string_view heading;
   std::string (*print)(TalkerKey);
 };
 
-enum TalkerListIndex { kSources, kDestinations, kProtocols, kSourcePorts, kDestinationPorts, kSizes };
+enum TalkerListIndex {
+  kSources,
+  kSourcePrefixes,
+  kDestinations,
+  kDestinationPrefixes,
+  kProtocols,
+  kSourcePorts,
+  kDestinationPorts,
+  kTcpFlags,
+  kTtls,
+  kSizes
+};
 constexpr TalkerList kTalkerLists[] = {{"sources", "SOURCE", talker_address},
+                                       {"source_prefixes", "SOURCE PREFIX", talker_prefix},
                                        {"destinations", "DESTINATION", talker_address},
+                                       {"destination_prefixes", "DESTINATION PREFIX", talker_prefix},
                                        {"protocols", "PROTOCOL", talker_protocol},
                                        {"source_ports", "SOURCE PORT", talker_port},
                                        {"destination_ports", "DESTINATION PORT", talker_port},
+                                       {"tcp_flags", "TCP FLAGS", talker_flags},
+                                       {"ttls", "TTL", talker_number},
                                        {"sizes", "SIZE", talker_number}};
 
 // An IPv6 address's words alternate with those of the other address.
@@ -88,17 +126,37 @@ void Talkers::take(const Sample& sample) {
   burst.set_frame(0, const_cast<uint8_t*>(sample.frame.data()), sample.frame.size(), sample.wire_length);
   // A frame whose transport header is bad still has addresses, and a flood may consist of such frames.
   Malformed cause = Malformed::No;
-  parse_burst(burst, 1, 0, &cause);
+  parse_burst(burst, 1, 1U << kWordIp | 1U << kWordTransport, &cause);
   const uint32_t tags = burst.key.word[kWordTag][0];
   if ((tags & tag::kIp) == 0) return;
   const uint32_t protocol = tags & tag::kProtocol;
-  lists_[kSources].add(address_key(burst, kWordSrc0), traffic);
-  lists_[kDestinations].add(address_key(burst, kWordDst0), traffic);
+  const TalkerKey source = address_key(burst, kWordSrc0);
+  const TalkerKey destination = address_key(burst, kWordDst0);
+  with_source_ += traffic;
+  lists_[kSources].add(source, traffic);
+  lists_[kSourcePrefixes].add(prefix_key(source), traffic);
+  lists_[kDestinations].add(destination, traffic);
+  lists_[kDestinationPrefixes].add(prefix_key(destination), traffic);
+  lists_[kTtls].add({burst.key.word[kWordIp][0] & 0xff}, traffic);
+  if ((tags & tag::kTcp) != 0) lists_[kTcpFlags].add({burst.key.word[kWordTransport][0] & 0xfff}, traffic);
   if (cause != Malformed::ShortExtension && cause != Malformed::TooManyExtensions)
     lists_[kProtocols].add({protocol}, traffic);
   if ((tags & tag::kPorts) == 0) return;
   lists_[kSourcePorts].add({burst.key.word[kWordPorts][0] >> 16, protocol}, traffic);
   lists_[kDestinationPorts].add({burst.key.word[kWordPorts][0] & 0xffff, protocol}, traffic);
+}
+
+double Talkers::share_of_heaviest_sources(size_t count) const {
+  Traffic sum;
+  for (const auto& [key, traffic] : lists_[kSources].heaviest(count)) sum += traffic;
+  return static_cast<double>(sum.*weight_) /
+         static_cast<double>(std::max<uint64_t>(with_source_.*weight_, 1));
+}
+
+// In a flood with forged sources the heaviest one is a real client, which may well have a tenth of the whole.
+bool Talkers::a_source_stands_out() const {
+  const double heaviest = share_of_heaviest_sources(1);
+  return heaviest >= 0.25 || (heaviest >= 0.05 && share_of_heaviest_sources(kManySources) >= 0.5);
 }
 
 Traffic Talkers::with_losses(Traffic traffic, TapLosses lost) const {
@@ -123,8 +181,14 @@ std::string Talkers::text(size_t rows, TapLosses lost) const {
   const auto bit_rate = [&](Traffic traffic) {
     return in_thousands(static_cast<double>(with_losses(traffic, lost).bytes) * 8 / time);
   };
-  const std::string out = fmt::format("{} packets/s and {} bits/s, from {} samples in {:.1f} s\n",
-                                      packet_rate(total_), bit_rate(total_), samples_, time);
+  std::string out = fmt::format("{} packets/s and {} bits/s, from {} samples in {:.1f} s\n",
+                                packet_rate(total_), bit_rate(total_), samples_, time);
+  if (with_source_.packets != 0 && !a_source_stands_out()) {
+    out += fmt::format(
+        "no source stands out: the heaviest has {:.1f}%, and the {} heaviest {:.1f}%; those below may be "
+        "real clients\n",
+        100 * share_of_heaviest_sources(1), kManySources, 100 * share_of_heaviest_sources(kManySources));
+  }
   Table table({}, 1);
   for (size_t list = 0; list < lists_.size(); ++list) {
     if (lists_[list].size() == 0 && lists_[list].error() == 0) continue;
@@ -152,6 +216,7 @@ std::string Talkers::json(size_t rows, TapLosses lost) const {
   out.add("samples", samples_);
   out.add("lost", lost.samples);
   add_figures(out, total_);
+  out.add("source_stands_out", a_source_stands_out());
   for (size_t list = 0; list < lists_.size(); ++list) {
     Report& items = out.list(kTalkerLists[list].name);
     for (const auto& [key, traffic] : lists_[list].heaviest(rows)) {

@@ -7,7 +7,7 @@
 
 namespace weir::control {
 
-// Sums samples into the heaviest addresses, protocols, ports and sizes.
+// Sums samples into the heaviest addresses, prefixes, protocols, ports, TCP flags, TTLs and sizes.
 class Talkers final : public SampleSink {
  public:
   static constexpr uint32_t kSamplesPerSecond = 20'000;
@@ -24,11 +24,14 @@ class Talkers final : public SampleSink {
  private:
   Traffic with_losses(Traffic traffic, TapLosses lost) const;
   double seconds() const;
+  double share_of_heaviest_sources(size_t count) const;
+  bool a_source_stands_out() const;
 
   const HeavyHitters::Weight weight_;
   const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   std::deque<HeavyHitters> lists_;
   Traffic total_;
+  Traffic with_source_;
   uint64_t samples_ = 0;
   std::unique_ptr<Burst> burst_ = std::make_unique<Burst>();
 };

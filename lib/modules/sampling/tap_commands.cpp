@@ -9,7 +9,7 @@
 #include "weir/modules/sampling/pcapng_queue.h"
 #include "weir/modules/sampling/sample.h"
 #include "weir/modules/sampling/sampler.h"
-#include "weir/modules/sampling/talkers.h"
+#include "weir/modules/sampling/stream_talkers.h"
 
 namespace weir::control {
 namespace {
@@ -67,7 +67,9 @@ struct OpenCapture {
 
 struct OpenTalkers {
   std::shared_ptr<Talkers> talkers;
-  std::shared_ptr<TapHandle> tap;
+  std::shared_ptr<TapHandle> tap;  // one of these two feeds them
+  std::shared_ptr<StreamTalkers> from_stream;
+  std::shared_ptr<const int> place;
 };
 
 void start_capture(const Call& call, Policy& policy) {
@@ -118,7 +120,8 @@ void stop_capture(const Call& call, Policy& policy) {
   }));
 }
 
-void start_talkers(const Call& call, Policy& policy) {
+// Each count that the stream feeds holds a copy of `places`.
+void start_talkers(const Call& call, Policy& policy, const std::shared_ptr<const int>& places) {
   const Command& command = call.command;
   OpenTalkers& open = call.caller.attachments.edit<OpenTalkers>();
   TapSpec spec = read_selection(command, policy);
@@ -128,21 +131,29 @@ void start_talkers(const Call& call, Policy& policy) {
   if (!by.empty() && by != "packets" && by != "bytes")
     throw InputError(fmt::format("cannot rank by {}; expected packets or bytes", quote_for_message(by)));
   auto talkers = std::make_shared<Talkers>(by == "bytes" ? &Traffic::bytes : &Traffic::packets);
-  open = {talkers, policy.part<Sampler>().open_tap(spec, talkers)};
+  if (!StreamTalkers::can_serve(spec)) {
+    open = {talkers, policy.part<Sampler>().open_tap(spec, talkers)};
+    return;
+  }
+  if (!open.place && static_cast<size_t>(places.use_count()) > kMaxTaps)
+    throw Error(fmt::format("{} talkers are running, which is the most; end one first", kMaxTaps));
+  open = {talkers, nullptr, std::make_shared<StreamTalkers>(policy.part<SampleStream>(), spec, talkers),
+          places};
 }
 
 void read_talkers(const Call& call, Policy& policy) {
   const Command& command = call.command;
   OpenTalkers& open = call.caller.attachments.edit<OpenTalkers>();
   constexpr size_t kUsualRows = 5;
-  if (!open.tap) throw InputError("this connection is not counting talkers; send talkers_start first");
+  if (!open.talkers) throw InputError("this connection is not counting talkers; send talkers_start first");
   const size_t asked = command.number("rows", HeavyHitters::kCapacity / 2);
   const size_t rows = asked != 0 ? asked : kUsualRows;
   const bool json = command.wants_json();
-  policy.part<Sampler>().drain();
-  call.reply.output(open.tap->with_sink([&](TapLosses lost) {
+  const auto print = [&](TapLosses lost) {
     return json ? open.talkers->json(rows, lost) : open.talkers->text(rows, lost);
-  }));
+  };
+  open.tap ? policy.part<Sampler>().drain() : policy.part<SampleStream>().catch_up();
+  call.reply.output(open.tap ? open.tap->with_sink(print) : print({.samples = open.from_stream->lost()}));
 }
 
 }  // namespace
@@ -159,7 +170,8 @@ std::vector<CommandSpec> tap_commands(Policy& policy) {
       {.name = "capture_stop", .run = on(stop_capture)},
       {.name = "talkers_start",
        .arguments = {"stage", "rule", "verdict", "filter", "by"},
-       .run = on(start_talkers)},
+       .run = [&policy, places = std::make_shared<const int>()](
+                  const Call& call) { start_talkers(call, policy, places); }},
       {.name = "talkers_read", .arguments = {"format", "rows"}, .run = on(read_talkers)},
   };
 }

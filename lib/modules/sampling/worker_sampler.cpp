@@ -105,7 +105,7 @@ void WorkerSampler::finished(const Burst& burst, const uint32_t* received_length
       if (now == 0)
         now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
       ring.push({.snapshot = snapshot_,
-                 .unix_nanoseconds = now,
+                 .nanoseconds = now,
                  .length = std::min({burst.length[i], spec.snap_length, kMaxSnapLength}),
                  .wire_length = burst.wire_length(i),
                  .received_length = received_lengths[i],

@@ -1,7 +1,7 @@
 // Counts and samples the packets that a plan decides.
 #pragma once
 
-#include "plan_lookup.h"
+#include "stream.h"
 
 // Shared by all ports.
 struct {
@@ -14,13 +14,7 @@ static __always_inline bool send_sample(struct xdp_md* ctx, const struct weir_sa
   struct weir_sample* sample = bpf_ringbuf_reserve(&weir_samples, sizeof *sample + room, 0);
   if (!sample) return false;
   *sample = *head;
-  // Linux 6.1 learns no lower bound from a test for zero, so the size is bounded while it is one too small.
-  __u64 size = head->wire_length - 1ULL;
-  asm volatile("" : "+r"(size));
-  if (size > room - 1) size = room - 1;
-  asm volatile("" : "+r"(size));
-  size += 1;
-  sample->captured = bpf_xdp_load_bytes(ctx, 0, sample + 1, size) == 0 ? size : 0;
+  sample->captured = load_start(ctx, sample + 1, head->wire_length, room);
   bpf_ringbuf_submit(sample, BPF_RB_NO_WAKEUP);
   return true;
 }

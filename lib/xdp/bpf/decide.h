@@ -141,6 +141,16 @@ __noinline int weir_take_sample(struct xdp_md* ctx, const struct frame* frame, c
   return 0;
 }
 
+// The words of another family are zero.
+__noinline int weir_stream_verdict(struct xdp_md* ctx, const struct frame* frame,
+                                   const struct search* search) {
+  if (!frame || !search) return 0;
+  const __u32* source = &frame->word[WEIR_WORD_SRC];
+  offer_to_stream(ctx, search->best / 2, search->side, source[0] ^ source[2] ^ source[6],
+                  search->action == WEIR_DROP);
+  return 0;
+}
+
 // WEIR_DROP or WEIR_PASS, with the packet counted. Whatever goes wrong, it is WEIR_UNKNOWN, and nothing has
 // been counted. Without `may_pass`, so is what it would pass.
 static __always_inline enum weir_action decide(struct xdp_md* ctx, struct frame* frame, __u64 the_switch,
@@ -162,6 +172,7 @@ static __always_inline enum weir_action decide(struct xdp_md* ctx, struct frame*
     return WEIR_UNKNOWN;
   if (search.passed_count != 0) weir_count_passed(page, &search, length);
   if (the_switch & WEIR_SWITCH_SAMPLING && search.one_in != 0) weir_take_sample(ctx, frame, &search);
+  weir_stream_verdict(ctx, frame, &search);
   return action;
 }
 

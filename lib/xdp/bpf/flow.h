@@ -173,6 +173,12 @@ __noinline int weir_is_unfinished(struct xdp_md* ctx, const struct weir_flow_key
   return sum % 0xffff == *(const __u16*)field % 0xffffU;
 }
 
+// Each flow here is busy, so its slot will do for both its source and its rule.
+__noinline int weir_stream_flow(struct xdp_md* ctx, __u32 slot, int dropped) {
+  offer_to_stream(ctx, slot, WEIR_FROM_FLOW_TABLE, slot, dropped);
+  return 0;
+}
+
 // On a miss the frame is as it was, and nothing has been counted.
 static __always_inline int apply_flow(struct xdp_md* ctx, const struct weir_flow_table* table,
                                       struct weir_flow* flow, __u32 length) {
@@ -191,6 +197,7 @@ static __always_inline int apply_flow(struct xdp_md* ctx, const struct weir_flow
       weir_is_unfinished(ctx, &flow->key)) {
     return UNDECIDED;
   }
+  weir_stream_flow(ctx, flow->slot, action == XDP_DROP);
   if (decision->rewrites) {
     if (decision->growth != 0 && bpf_xdp_adjust_head(ctx, -decision->growth) != 0) return UNDECIDED;
     weir_rewrite_flow(ctx, decision);

@@ -53,7 +53,8 @@ struct weir_flow {
   struct weir_traffic traffic;
   __u64 state;  // it is in force while the table's is the same
   struct weir_flow_decision decision;
-  __u64 unused[2];
+  __u32 slot;  // its own
+  __u32 unused[3];
 };
 
 // The low half of a state is a generation. The high half says which of the parts that may vary within a flow

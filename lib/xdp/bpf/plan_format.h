@@ -1,6 +1,7 @@
 // How a plan (plan.h) lies in BPF maps. User space writes both maps through mmap.
 #pragma once
 
+#include "../../modules/sampling/stream_picker.h"
 #include "shared.h"
 
 // A plan is a row of pages: the first in weir_control, and the others in an array of their own. It starts
@@ -174,12 +175,17 @@ static inline __u32 weir_exemption_bit(__u32 kind, __u64 high, __u64 low) {
 #define WEIR_SWITCH_NO_PLAN (1ULL << 35)
 #define WEIR_SWITCH_EXEMPTIONS_SHIFT 40  // a bit for each kind that has any
 
+#define WEIR_PICKERS 1024  // by port and queue
+
 struct weir_control {
   __u64 the_switch;
   __u64 lease_end;  // on the monotonic clock; the daemon has hung if it has passed
-  __u64 unused[6];
+  struct weir_stream_pace pace;
+  __u64 unused[5];
   __u64 lost_samples;
-  __u64 more_unused[7];
+  __u64 lost_from_stream;
+  __u64 more_unused[6];
+  struct weir_picker pickers[WEIR_PICKERS];
   __u8 exemptions[2][1 << (WEIR_EXEMPTION_BITS - 3)];
   union weir_page first_pages[2];  // by side; here a packet needs no look-up to find them
 };
@@ -197,4 +203,18 @@ struct weir_sample {
   __u16 captured;
   __u16 port;
   __u16 side;
+};
+
+#define WEIR_STREAM_RING_BYTES (4 << 20)
+#define WEIR_FROM_FLOW_TABLE 2
+
+struct weir_stream_sample {
+  __u64 nanoseconds;  // on the monotonic clock
+  __u32 weight;
+  __u32 slot;  // of the plan or of the flow table
+  __u32 wire_length;
+  __u16 captured;
+  __u8 port;
+  __u8 origin;  // the plan's side, or WEIR_FROM_FLOW_TABLE
+  __u8 frame[WEIR_STREAM_BYTES];
 };

@@ -20,7 +20,7 @@ static __always_inline bool may_be_host(const struct weir_host_table* host, __u3
 }
 
 // `ip` is the header of a whole TCP or UDP packet that is not `host`'s.
-static __always_inline enum shortcut drop_listed(const struct xdp_md* ctx, __u32 port, __u64 the_switch,
+static __always_inline enum shortcut drop_listed(struct xdp_md* ctx, __u32 port, __u64 the_switch,
                                                  const __u8* ip, bool ipv6, __u32 length) {
   const __u32 limit = the_switch;
   if (UNLIKELY(limit == 0)) return SHORTCUT_TO_SOCKET;
@@ -40,14 +40,17 @@ static __always_inline enum shortcut drop_listed(const struct xdp_md* ctx, __u32
     rank = narrow_rank(page, side, &list->narrow, be32(list->key == WEIR_KEY_SRC ? ip + 12 : ip + 16));
   }
   if (UNLIKELY(rank >= limit)) return list->rest < limit ? SHORTCUT_UNSURE : SHORTCUT_TO_SOCKET;
-  // Changes and samples need the whole key.
+  // Changes and captures need the whole key.
   if (UNLIKELY(rank > list->rest || the_switch >> WEIR_SWITCH_SIDE_SHIFT > 1)) return SHORTCUT_UNSURE;
   if (UNLIKELY(rank % 2 == 0)) return SHORTCUT_UNSURE;
-  return count_verdict(page, side, list->cell, rank / 2, length) ? SHORTCUT_DROPPED : SHORTCUT_TO_SOCKET;
+  if (UNLIKELY(!count_verdict(page, side, list->cell, rank / 2, length))) return SHORTCUT_TO_SOCKET;
+  offer_to_stream(ctx, rank / 2, side, ipv6 ? be32(ip + 8) ^ be32(ip + 12) ^ be32(ip + 20) : be32(ip + 12),
+                  true);
+  return SHORTCUT_DROPPED;
 }
 
 // Takes only frames that weir_parse finds well formed, without tags, options, extensions or fragments.
-static __always_inline enum shortcut try_shortcut(const struct xdp_md* ctx, __u32 port, __u64 the_switch,
+static __always_inline enum shortcut try_shortcut(struct xdp_md* ctx, __u32 port, __u64 the_switch,
                                                   const struct weir_host_table* host, __u32 length) {
   const __u8* ip = (const __u8*)(long)ctx->data + ETH_HLEN;
   const __u8* end = (const __u8*)(long)ctx->data_end;

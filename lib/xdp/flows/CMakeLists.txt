@@ -1,1 +1,1 @@
-weir_library(flows PUBLIC weir_modules weir_xdp PRIVATE weir_tier)
+weir_library(flows PUBLIC weir_modules weir_xdp weir_tier)

@@ -7,6 +7,7 @@
 #include "weir/modules/conntrack/connections.h"
 #include "weir/modules/conntrack/tracking.h"
 #include "weir/modules/sampling/sampler.h"
+#include "weir/pipeline/rule_table.h"
 
 namespace weir::flows {
 namespace {
@@ -21,7 +22,7 @@ constexpr size_t kEntriesPerRound = 512;
 
 }  // namespace
 
-FlowTable::FlowTable(Policy& policy, FlowMaps& maps, Offload& tier, const FlowOptions& options)
+FlowTable::FlowTable(Policy& policy, FlowMaps& maps, tier::Tier& tier, const FlowOptions& options)
     : policy_(policy),
       maps_(maps),
       tier_(tier),
@@ -29,6 +30,7 @@ FlowTable::FlowTable(Policy& policy, FlowMaps& maps, Offload& tier, const FlowOp
       tracer_(policy, maps),
       counters_(maps),
       one_in_(options.one_in) {
+  tier_.describe_flow = [this](FlowSlot slot, StreamSample& sample) { return describe(slot, sample); };
   policy_.offload_to(this);
 }
 
@@ -36,7 +38,31 @@ FlowTable::FlowTable(Policy& policy, FlowMaps& maps, Offload& tier, const FlowOp
 FlowTable::~FlowTable() {
   maps_.void_all();
   maps_.sample(0);
+  tier_.describe_flow = nullptr;
   policy_.offload_to(&tier_);
+}
+
+FlowTable::Fate FlowTable::fate_of(const FlowTrace& trace, const FlowKey& key) const {
+  Fate fate{.verdict = trace.verdict,
+            .cause = trace.cause,
+            .out_port = trace.verdict == Verdict::Forward ? trace.decision.exit : key.port};
+  if (trace.unmatched || trace.visits.empty() || trace.visits.back().rule == kNoRule) return fate;
+  const FlowTrace::Visit last = trace.visits.back();
+  fate.stage = policy_.layout().stages[last.stage].name;
+  fate.rule = policy_.table(last.stage).name_of(last.rule);
+  return fate;
+}
+
+bool FlowTable::describe(FlowSlot slot, StreamSample& sample) const noexcept {
+  const auto found = fates_.find(slot);
+  if (found == fates_.end()) return false;
+  const Fate& fate = found->second;
+  sample.stage = fate.stage;
+  sample.rule = fate.rule;
+  sample.verdict = fate.verdict;
+  sample.cause = fate.cause;
+  sample.out_port = fate.out_port;
+  return true;
 }
 
 bool FlowTable::is_active() const {
@@ -114,6 +140,7 @@ void FlowTable::admit(const FlowKey& key, uint64_t hash, Clock::time_point now) 
   entry.due = now + options_.check;
   entry.term_ends = now + options_.term;
   counters_.attribute(entry.contribution, trace, policy_);
+  fates_[*slot] = fate_of(trace, key);
   maps_.install(*slot, key, trace.decision);
   installed_.splice(installed_.end(), made);
   ++report_.installed;

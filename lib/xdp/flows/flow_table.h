@@ -12,6 +12,7 @@
 
 #include "weir/xdp/flows/flow_counters.h"
 #include "weir/xdp/flows/heavy_flows.h"
+#include "weir/xdp/tier/tier.h"
 
 namespace weir::flows {
 
@@ -33,7 +34,7 @@ struct FlowOptions {
 // policy's writer, and must go before the things that it is given.
 class FlowTable final : public Offload {
  public:
-  FlowTable(Policy& policy, FlowMaps& maps, Offload& tier, const FlowOptions& options = {});
+  FlowTable(Policy& policy, FlowMaps& maps, tier::Tier& tier, const FlowOptions& options = {});
   ~FlowTable() override;
   FlowTable(const FlowTable&) = delete;
   FlowTable& operator=(const FlowTable&) = delete;
@@ -69,6 +70,17 @@ class FlowTable final : public Offload {
     uint64_t packets_before_term = 0;
   };
 
+  // What becomes of a slot's packets, for the sample stream.
+  struct Fate {
+    std::string stage;
+    std::string rule;
+    Verdict verdict = Verdict::Drop;
+    DropCause cause = DropCause::None;
+    PortIndex out_port = 0;
+  };
+
+  Fate fate_of(const FlowTrace& trace, const FlowKey& key) const;
+  bool describe(FlowSlot slot, StreamSample& sample) const noexcept;
   bool is_active() const;
   void void_entries() noexcept;
   bool run_round(Clock::time_point now);
@@ -80,12 +92,13 @@ class FlowTable final : public Offload {
 
   Policy& policy_;
   FlowMaps& maps_;
-  Offload& tier_;
+  tier::Tier& tier_;
   const FlowOptions options_;
   FlowTracer tracer_;
   FlowCounters counters_;
   HeavyFlows heavy_flows_;
   FlowReport report_;
+  std::unordered_map<FlowSlot, Fate> fates_;  // each lasts until its slot is used again
 
   // An entry goes through these in turn.
   std::list<Entry> installed_;  // by `due`, so those that are void come first

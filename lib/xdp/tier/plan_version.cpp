@@ -227,4 +227,15 @@ bool PlanVersion::offer(const PlanSample& sample, EarlySamples& samples) const {
   return true;
 }
 
+bool PlanVersion::describe(uint32_t slot, StreamSample& sample) const noexcept {
+  if (slot >= mapping_.slots.size()) return false;
+  const Slot& rule = mapping_.slots[slot];
+  sample.verdict = verdict_of(rule);
+  const Stage& stage = stages_[rule.position.stage];
+  sample.stage = stage.name;
+  if (stage.table != nullptr && !has_left(rule.position.stage, rule.id))
+    sample.rule = stage.table->name_of(rule.id);
+  return true;
+}
+
 }  // namespace weir::tier

@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "weir/modules/sampling/sample_stream.h"
 #include "weir/pipeline/early_samples.h"
 #include "weir/xdp/tier/planner.h"
 
@@ -75,6 +76,8 @@ class PlanVersion {
   void set_rates(const EarlySamples& samples);
   // False if its rule has left.
   bool offer(const PlanSample& sample, EarlySamples& samples) const;
+  // Fills in the verdict, and the rule unless it has left. False if there is no such slot.
+  bool describe(uint32_t slot, StreamSample& sample) const noexcept;
 
  private:
   struct Stage {

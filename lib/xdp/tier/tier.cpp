@@ -29,7 +29,7 @@ bool is_ready(const std::future<Result>& future) {
 }  // namespace
 
 Tier::Tier(Policy& policy, KernelPlans& kernel, const TierOptions& options)
-    : policy_(policy), kernel_(kernel), options_(options) {
+    : policy_(policy), kernel_(kernel), stream_(policy.part<SampleStream>()), options_(options) {
   policy_.offload_to(this);
 }
 
@@ -40,12 +40,14 @@ Tier::~Tier() {
     left->sampling = false;
   }
   kernel_.enforce(left);
+  kernel_.pace_stream({});
   policy_.offload_to(nullptr);
 }
 
 std::chrono::milliseconds Tier::maintain() noexcept {
   const Clock::time_point now = Clock::now();
   if (std::exchange(changed_, false)) last_change_ = now;
+  feed_stream(false);
   try {
     pass_samples_on();
     const std::chrono::milliseconds pause = now < retry_at_ ? kIdle : advance(now);
@@ -156,6 +158,7 @@ void Tier::retire_previous(bool wait) {
   if (wait) unloading_.wait();
   if (!is_ready(unloading_)) return;
   pass_samples_on(true);
+  feed_stream(true);
   previous_->add_counts_to(retired_, unloading_.get());
   previous_.reset();
 }

@@ -52,6 +52,11 @@ class Tier final : public Offload {
   // Puts a plan of the policy as it is now in force, and waits for that. Throws if it cannot be made.
   void catch_up();
 
+  // Hands XDP's samples to the sample stream, as maintain also does. `all` leaves none that was there.
+  void feed_stream(bool all) noexcept;
+  // Fills in the verdict and the rule for a slot of the flow table, or returns false. The flow table sets it.
+  std::function<bool(uint32_t slot, StreamSample& sample)> describe_flow;
+
  private:
   using Clock = std::chrono::steady_clock;
   struct Built {
@@ -89,6 +94,7 @@ class Tier final : public Offload {
 
   Policy& policy_;
   KernelPlans& kernel_;
+  SampleStream& stream_;
   const TierOptions options_;
   RetiredCounters retired_;
 

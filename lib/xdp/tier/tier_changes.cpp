@@ -176,6 +176,7 @@ void Tier::committed() noexcept {
 
 void Tier::rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept {
   if (ids.empty()) return;
+  feed_stream(true);  // while these ids still name the rules
   for_each_version([&](PlanVersion& version) { version.rules_left(table, ids); });
   const auto counted = retired_.stages.find(&table);
   if (counted == retired_.stages.end()) return;
@@ -185,6 +186,7 @@ void Tier::rules_left(const RuleTable& table, std::span<const RuleId> ids) noexc
 }
 
 void Tier::stage_left(const RuleTable& table) noexcept {
+  feed_stream(true);
   for_each_version([&](PlanVersion& version) { version.stage_left(table); });
   retired_.stages.erase(&table);
 }

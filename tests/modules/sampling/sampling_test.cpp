@@ -7,7 +7,7 @@
 #include "tests/modules/rig/rig.h"
 #include "weir/config/yaml.h"
 #include "weir/modules/sampling/sampler.h"
-#include "weir/modules/sampling/talkers.h"
+#include "weir/modules/sampling/stream_talkers.h"
 
 namespace weir::test {
 namespace {
@@ -180,6 +180,39 @@ TEST(Talkers, FindTheHeavyOnesInASpoofedFlood) {
       "2001:db8:1:2:3:4:5:6=80000 2001:db8::80=80000 udp=320000 tcp/4000=80000 tcp/443=80000 1442=320000 ");
   EXPECT_EQ(top_of_each(&Traffic::bytes),
             "192.0.2.9=40000 203.0.113.1=40000 udp=320000 udp/123=40000 udp/7=40000 1442=320000 ");
+}
+
+TEST(Talkers, TellFloodsApartAndSayWhenNoSourceStandsOut) {
+  const auto talkers_with = [](unsigned percent_from_client) {
+    auto talkers = std::make_unique<control::Talkers>(&Traffic::packets);
+    std::mt19937 random(1);
+    const Bytes client =
+        ethernet(ipv6(tcp(4000, 443, 0x18), {.src = "2001:db8:1:2::6", .dst = "2001:db8::80"}));
+    Bytes forged = ethernet(ipv4(tcp(4000, 443, 0x02), {.dst = "203.0.113.9", .ttl = 244}));
+    for (unsigned n = 0; n < 2000; ++n) {
+      const Bytes& frame =
+          n % 100 < percent_from_client ? client : forged.replace(26, 4, big_endian(random(), 4));
+      const auto length = static_cast<uint32_t>(frame.size());
+      talkers->take({{reinterpret_cast<const uint8_t*>(frame.data()), length}, length, length});
+    }
+    return talkers;
+  };
+  const std::string text = talkers_with(10)->text(2, {});
+  EXPECT_THAT(text, HasSubstr("no source stands out: the heaviest has 10.0%"));
+  for (const char* row : {"2001:db8:1::/48 .* 10.0%", "203.0.113.0/24 .* 90.0%", "syn .* 90.0%",
+                          "psh\\+ack .* 10.0%", "244 .* 90.0%"})
+    EXPECT_THAT(text, testing::ContainsRegex(std::string("\n") + row));
+  EXPECT_THAT(talkers_with(10)->json(1, {}), HasSubstr(R"("source_stands_out":false)"));
+  EXPECT_THAT(talkers_with(40)->json(1, {}), HasSubstr(R"("source_stands_out":true)"));
+  EXPECT_THAT(talkers_with(40)->text(1, {}), testing::Not(HasSubstr("stands out")));
+}
+
+TEST(Talkers, UseTheStreamUnlessTheyNeedMoreThanItHas) {
+  for (const char* filter : {"", "dst host 203.0.113.10", "tcp[13] & 2 != 0 and port 80", "vlan and ip6"})
+    EXPECT_TRUE(control::StreamTalkers::can_serve({.filter = filter})) << filter;
+  for (const char* filter : {"ether[125:4] = 1", "udp[60] = 1", "tcp[(tcp[12] >> 4) * 4] = 22"})
+    EXPECT_FALSE(control::StreamTalkers::can_serve({.filter = filter})) << filter;
+  EXPECT_FALSE(control::StreamTalkers::can_serve({.rule = "r"}));
 }
 
 }  // namespace

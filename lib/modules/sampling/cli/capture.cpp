@@ -142,7 +142,7 @@ std::vector<Command> capture_commands() {
        .run = capture_packets},
       {.name = "talkers",
        .usage = "[FILTER]",
-       .help = "Show the heaviest sources, destinations, ports and sizes.\n"
+       .help = "Show the heaviest addresses, prefixes, ports, TCP flags, TTLs and sizes.\n"
                "It samples the traffic for a second. FILTER is in tcpdump's syntax. For example:\n\n"
                "  weirctl talkers --verdict pass,sent 'dst host 203.0.113.10'",
        .most_words = SIZE_MAX,
