@@ -10,6 +10,7 @@ int run_updates(int argc, char** argv);
 int run_clash(int argc, char** argv);
 int run_conntrack(int argc, char** argv);
 int run_balance(int argc, char** argv);
+int run_challenge(int argc, char** argv);
 int run_sets(int argc, char** argv);
 int run_sample(int argc, char** argv);
 int run_xdp(int argc, char** argv);

@@ -123,6 +123,18 @@ void LoopedRun::check(bool sends) {
   child_->signal(SIGSTOP);
 }
 
+void LoopedRun::check_answers() {
+  child_->signal(SIGCONT);
+  const Reading reading = read_counters();
+  const std::string stats =
+      client::Client(directory_.path("control")).command("stats", {{"format", "json"}}).output;
+  const uint64_t dropped = number_behind(stats, R"("drop":{"packets":)");
+  if (std::min(reading.sent, dropped) < reading.received * 99 / 100)
+    throw Error(
+        fmt::format("of {} packets, {} were dropped and {} sent", reading.received, dropped, reading.sent));
+  child_->signal(SIGSTOP);
+}
+
 std::string write_capture(const std::string& file, std::span<const Header> headers, uint8_t tcp_flags) {
   std::ofstream out(file, std::ios::binary);
   const auto put = [&](std::initializer_list<uint32_t> words) {

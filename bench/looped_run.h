@@ -28,6 +28,8 @@ class LoopedRun {
   // Throws Error unless it has sent all that it took, or none. For weir, rules must have decided every
   // packet.
   void check(bool sends);
+  // The same for a weir that should have dropped nearly every packet, and sent an answer to it.
+  void check_answers();
 
  private:
   struct Reading {

@@ -20,6 +20,7 @@ constexpr Command kCommands[] = {
     {"switch", weir::bench::run_switch, "what rewrites and tunnels cost, and what the flow cache saves"},
     {"conntrack", weir::bench::run_conntrack, "the memory and the rates of a million tracked connections"},
     {"balance", weir::bench::run_balance, "the load balancer beside plain TX, and its table rebuilds"},
+    {"challenge", weir::bench::run_challenge, "challenging every SYN, beside plain TX"},
     {"updates", weir::bench::run_updates, "rule changes through the control socket, beside tc, nft and OVS"},
     {"clash", weir::bench::run_clash, "the three stage types against the number of rules, and beside tc"},
     {"sets", weir::bench::run_sets, "loading and looking up block lists, beside rte_fib"},

@@ -20,6 +20,9 @@ sets:
   attacked: {}   # scripts/fastnetmon-notify.sh fills these two
   attacking: {}
 
+# For the stage `connections`. weir sees no answers, so every connection stays unconfirmed and `tcp_opening`.
+conntrack: {commit: explicit, tcp_pickup: false, size: 1M, budget: 1M, timeouts: {tcp_opening: 10m}}
+
 stages:
   - name: junk
     type: flower
@@ -44,9 +47,9 @@ stages:
     rules:
       - name: syn
         match: {dst_port: [http, https], tcp_flags: +syn-ack}
-        actions: [{police: {pps: 200, burst: 400, per: prefix}}, {police: {pps: 100k}}]
-        verdict: {goto: clean}
-      - {name: web, match: {ip_proto: [tcp, udp], dst_port: [http, https]}, verdict: {goto: clean}}
+        actions: [{challenge_syn: {above: 2k}}, {police: {pps: 200, burst: 400, per: prefix}}, {police: {pps: 100k}}]
+        verdict: {goto: connections}
+      - {name: web, match: {ip_proto: [tcp, udp], dst_port: [http, https]}, verdict: {goto: connections}}
       - {name: icmp, match: {ip_proto: [icmp, icmpv6]}, actions: [{police: {pps: 1k}}], verdict: {goto: clean}}
       - {name: rest, actions: [{sample: 1000}], verdict: drop}
 
@@ -68,9 +71,17 @@ stages:
         match: {ip_proto: udp, src_port: [chargen, ntp, snmp, ldap, ssdp, memcached], pkt_len: 200-65535}
         actions: [{sample: 1000}]
         verdict: drop
+      - {name: syn, match: {tcp_flags: +syn-ack}, actions: [{challenge_syn: {above: 2k}}], verdict: {goto: clean}}
       - {name: fragments, match: {ip_flags: frag}, actions: [{police: {bps: 10M}}], verdict: {goto: clean}}
       - {name: udp, match: {ip_proto: udp}, actions: [{police: {bps: 100M}}], verdict: {goto: clean}}
       - {name: rest, verdict: {goto: clean}}
+
+  # Against ACK and RST floods: segments that follow no SYN share a limit with those to the same address.
+  - name: connections
+    type: flower
+    rules:
+      - {name: opening, match: {tcp_flags: +syn-ack}, actions: [ct_commit], verdict: next}
+      - {name: stray, match: {ip_proto: tcp, ct_state: invalid}, actions: [{police: {pps: 10k, per: destination}}], verdict: next}
 
   - name: clean
     type: flower

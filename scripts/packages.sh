@@ -11,7 +11,7 @@ build_packages=(
 )
 demo_packages=(iproute2 ethtool iputils-ping)
 packaging_packages=(dpkg-dev)
-test_packages=("${demo_packages[@]}" bpftool tshark tcpdump bird2 busybox curl openvswitch-switch)
+test_packages=("${demo_packages[@]}" bpftool tshark tcpdump bird2 busybox curl nftables openvswitch-switch)
 test_packages+=("${packaging_packages[@]}" gnuplot-nox mandoc openssl python3-jsonschema systemd yq)
 # For `weir-bench host`, with provide_nginx, which needs the last two. iperf3 starts no server unless asked to.
 bench_packages=("${demo_packages[@]}" iperf3 nftables wrk libpcre2-8-0 openssl)

@@ -8,6 +8,7 @@ Module rewrite_module();
 Module tunnel_module();
 Module police_module();
 Module reject_module();
+Module challenge_module();
 Module sets_module();
 Module conntrack_module();
 Module sampling_module();
@@ -20,6 +21,7 @@ extern "C" const bool weir_modules_are_registered = [] {
   register_module(tunnel_module());
   register_module(police_module());
   register_module(reject_module());
+  register_module(challenge_module());
   register_module(sets_module());
   register_module(conntrack_module());
   register_module(sampling_module());

@@ -12,13 +12,6 @@ namespace weir {
 namespace {
 
 constexpr uint32_t kLongestIpv4Error = 576;
-constexpr uint8_t kAnswerTtl = 64;
-
-bool is_one_host(const AddressWords& address, bool ipv6) {
-  const uint32_t first = address[0] >> 24;
-  if (!ipv6) return first != 0 && first != 127 && first < 224;
-  return first != 0xff && ((address[0] | address[1] | address[2]) != 0 || address[3] > 1);
-}
 
 // Ends the frame behind a new IP header at `ip` and `payload` more bytes, and addresses it to the sender of
 // the header at `asked`, which may be the same place. Returns where the payload starts.

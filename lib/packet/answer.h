@@ -3,11 +3,18 @@
 // afterwards.
 #pragma once
 
-#include "weir/packet/burst.h"
+#include "weir/packet/header_editor.h"
 
 namespace weir {
 
 inline constexpr uint32_t kLeastIpv6Mtu = 1280;
+inline constexpr uint8_t kAnswerTtl = 64;
+
+inline bool is_one_host(const AddressWords& address, bool ipv6) noexcept {
+  const uint32_t first = address[0] >> 24;
+  if (!ipv6) return first != 0 && first != 127 && first < 224;
+  return first != 0xff && ((address[0] | address[1] | address[2]) != 0 || address[3] > 1);
+}
 
 // Whether the packet may be answered at all (RFC 1812 4.3.2.7, RFC 4443 2.4): it is IP from one host to one
 // host, and is no later fragment, ICMP error or redirect.

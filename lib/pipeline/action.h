@@ -33,6 +33,8 @@ enum class DropCause : uint8_t {
   Congested,
   NoBackend,
   Fragment,
+  Challenged,
+  CookieReset,
   None
 };
 inline constexpr unsigned kDropCauses = static_cast<unsigned>(DropCause::None);
@@ -52,6 +54,8 @@ inline constexpr std::string_view kDropCauseNames[] = {
     "congested",       //
     "no_backend",      //
     "fragment",        //
+    "challenged",      //
+    "cookie_reset",    //
 };
 static_assert(std::size(kDropCauseNames) == kDropCauses);
 
@@ -74,6 +78,7 @@ class BurstHook;
 struct ActionRun {
   unsigned worker = 0;
   bool trial = false;                 // the packets are only being explained, and must leave no trace
+  bool monitor = false;               // the stage only monitors, so a meter must send nothing
   std::span<BurstHook* const> hooks;  // those that follow this burst
   Drops drops;
   PacketMask settled = 0;  // the action has set their verdict itself, and they get no further action
@@ -131,6 +136,8 @@ class ActionType {
   virtual Effect effect() const { return Effect::Rewrites; }
   virtual Offloadable offloadable(ByteView /*argument*/) const { return Offloadable::No; }
   virtual bool needs_connections() const { return false; }
+  // For a meter: what `explain` takes for granted in its place.
+  virtual std::string_view assumption() const { return {}; }
   // N if it offers one in N of its packets to captures, and otherwise 0.
   virtual uint32_t sample_rate(ByteView /*argument*/) const { return 0; }
 

@@ -19,6 +19,9 @@ class BurstHook {
   virtual void parsed(PacketMask /*packets*/, PacketMask /*malformed*/,
                       const Malformed* /*causes*/) noexcept {}
 
+  // Once, with the packets that are well formed. No rule sees those that it adds to `drops`.
+  virtual void before_stages(PacketMask /*packets*/, Drops& /*drops*/) noexcept {}
+
   // Returns the packets whose keys it may have changed.
   virtual PacketMask before_stage(size_t /*stage*/, PacketMask /*packets*/) noexcept { return 0; }
 

@@ -333,6 +333,7 @@ void Draft::publish() {
       snapshot->steps[chain.first_stage + place].chain = &chain;
     for (const CacheChain::Word& word : chain.words) snapshot->words_read |= 1U << word.word;
   }
+  if (offload != nullptr) offload->leave_resets(snapshot->reads_resets);
   state_.published.store(snapshot.get());
 
   retirement.token = state_.grace.start();

@@ -35,6 +35,8 @@ class Offload {
   virtual void rules_will_change(const RuleTable& table, const StageUpdate& update) noexcept = 0;
   virtual void sets_will_change(const sets::Catalog& before, const sets::Catalog& after) noexcept = 0;
   virtual void tap_will_open() noexcept {}
+  // Whether TCP resets must reach the workers from now on; see Snapshot::reads_resets.
+  virtual void leave_resets(bool to_workers) noexcept = 0;
 
   // Once they can. These ids, or this table's address, may come to stand for something else.
   virtual void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept = 0;

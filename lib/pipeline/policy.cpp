@@ -204,7 +204,11 @@ PolicyTotals Policy::totals() const {
   return sum;
 }
 
-void Policy::offload_to(Offload* offload) { state_->offload = offload; }
+void Policy::offload_to(Offload* offload) {
+  state_->offload = offload;
+  if (offload != nullptr) offload->leave_resets(state_->snapshot->reads_resets);
+}
+
 Offload* Policy::offload() const { return state_->offload; }
 const RuleTable& Policy::table(size_t stage) const { return *state_->tables.at(stage); }
 

@@ -53,6 +53,8 @@ class PolicyPart {
   // For `replay`: how long a packet may affect later ones, and forgetting what has timed out.
   virtual std::chrono::seconds longest_memory() const { return {}; }
   virtual void expire() {}
+  // Before its first packet: takes fixed keys for secret ones, so that two replays agree.
+  virtual void make_repeatable() {}
 
   // For `replay`, in place of maintain: before each burst and after the last, with the capture's clock. It
   // may commit. While any part has a longest_memory, each burst is one packet.

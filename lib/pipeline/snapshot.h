@@ -53,6 +53,7 @@ struct Snapshot {
   WordSet words_read = 0;
   std::vector<CacheChain> chains;
   std::vector<std::shared_ptr<HookPlan>> hooks;
+  bool reads_resets = false;  // a hook must see every TCP reset, whatever the rules would do with it
 };
 
 }  // namespace weir

@@ -25,6 +25,7 @@ void Worker::Run::process(Burst& burst) {
   begin_hooks();
 
   waiting_[0] = parse(burst.all());
+  if (!acting_.hooks.empty()) let_hooks_intercept();
   snapshot_->chains.empty() || !counting_ ? run_stages() : run_stages_with_cache();
   if (!acting_.hooks.empty()) finish_hooks();
 
@@ -58,6 +59,15 @@ void Worker::Run::begin_hooks() {
     if (BurstHook* const hook = plan->begin(*snapshot_, *burst_, acting_)) hooks_[count++] = hook;
   }
   acting_.hooks = {hooks_.data(), count};
+}
+
+void Worker::Run::let_hooks_intercept() {
+  acting_.drops.packets = 0;
+  for (BurstHook* hook : acting_.hooks) hook->before_stages(waiting_[0], acting_.drops);
+  if (acting_.drops.packets == 0) return;
+  waiting_[0] &= ~acting_.drops.packets;
+  report_drops(snapshot_->steps.size());
+  carry_out_drops();
 }
 
 void Worker::Run::finish_hooks() {

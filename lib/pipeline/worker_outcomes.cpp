@@ -86,7 +86,7 @@ void Worker::Run::finish_outcome(size_t stage, const Outcome& outcome, PacketMas
 
 // Returns the packets that no action refused.
 PacketMask Worker::Run::run_actions(size_t stage, const Outcome& outcome, PacketMask packets) {
-  const bool monitor = snapshot_->steps[stage].monitor;
+  const bool monitor = acting_.monitor = snapshot_->steps[stage].monitor;
   if (outcome.rewrites) counter_.keep_lengths();
   for (const Outcome::Step& step : outcome.actions) {
     const bool meters = step.effect == ActionType::Effect::Meters;

@@ -21,6 +21,7 @@ class Worker::Run {
   void clear_notes();
   PacketMask parse(PacketMask packets);
   void begin_hooks();
+  void let_hooks_intercept();
   void finish_hooks();
   void count_verdicts();
 

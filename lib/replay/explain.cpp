@@ -142,11 +142,13 @@ class Explanation {
       out += fmt::format("  actions: {}\n", print_actions(rule.treatment->listed_actions()));
     out += fmt::format("  verdict: {}\n", print_verdict(*rule.treatment));
     if (step.monitor) return out + "  the stage only monitors, so the packet goes on unchanged\n";
-    const auto polices = [](const ActionSpec& action) {
-      return action.type->effect() == ActionType::Effect::Meters;
-    };
-    if (std::any_of(rule.treatment->actions.begin(), rule.treatment->actions.end(), polices))
-      out += "  this packet is taken to be within the rate; those over it are dropped\n";
+    std::string_view last;
+    for (const ActionSpec& action : rule.treatment->actions) {
+      const std::string_view assumption = action.type->assumption();
+      if (assumption.empty() || assumption == last) continue;
+      out += fmt::format("  {}\n", assumption);
+      last = assumption;
+    }
     return out;
   }
 

@@ -317,6 +317,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
 ReplayResult replay(Policy& policy, const Config& config, const std::filesystem::path& capture,
                     const ReplayOptions& options) {
   require_distinct_files(config, capture, options);
+  for (const auto& part : policy.parts()) part->make_repeatable();
   CapturePorts ports(policy, config, capture, options);
   const auto burst = std::make_unique<Burst>();
   Worker(policy, 0, &ports).run(ports, *burst);

@@ -162,6 +162,9 @@ class KernelPlans {
   // From now on packets meet that plan, or none. One store.
   virtual void enforce(std::optional<Enforcement> plan) noexcept = 0;
 
+  // While set, no plan decides a TCP reset ahead of the workers, unless it drops all of the same addresses.
+  virtual void leave_resets(bool to_workers) noexcept = 0;
+
   // Keeps the plans of `sides`, a bit for each, from deciding any packet that may meet `match`, and few
   // others. Returns false if the match is too broad for that, or there are too many.
   virtual bool exempt(unsigned sides, ByteView match) noexcept = 0;

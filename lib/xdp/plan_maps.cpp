@@ -163,6 +163,12 @@ void PlanMaps::store_switch() noexcept {
   __atomic_store_n(&control().the_switch, value, __ATOMIC_SEQ_CST);
 }
 
+void PlanMaps::leave_resets(bool to_workers) noexcept {
+  // Every commit comes here, and a store would take the switch's cache line from the packets.
+  const uint64_t value = to_workers ? 1 : 0;
+  if (control().leaves_resets != value) __atomic_store_n(&control().leaves_resets, value, __ATOMIC_SEQ_CST);
+}
+
 void PlanMaps::renew_lease(std::chrono::nanoseconds time) noexcept {
   const std::chrono::nanoseconds end =
       std::chrono::steady_clock::now().time_since_epoch() - clock_lag_ + time;

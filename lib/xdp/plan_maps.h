@@ -24,6 +24,7 @@ class PlanMaps final : public KernelPlans {
   std::unique_ptr<LoadedPlan> load(unsigned side, XdpPlan plan) override;
   void unload(unsigned side) override;
   void enforce(std::optional<Enforcement> plan) noexcept override;
+  void leave_resets(bool to_workers) noexcept override;
   bool exempt(unsigned sides, ByteView match) noexcept override;
   void forget_exemptions(unsigned side) noexcept override;
   uint64_t take_samples(bool all, const std::function<void(const PlanSample&)>& visit) override;

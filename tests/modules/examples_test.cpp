@@ -100,6 +100,25 @@ TEST(ScrubberExample, CleanTrafficGoesBackTaggedAndCannotLoop) {
   EXPECT_THAT(rules.replayed("tx.pcap"), ElementsAre(returned));
 }
 
+TEST(ScrubberExample, AnAckOrResetFloodSparesConnectionsAndOtherAddresses) {
+  for (const uint16_t flags : {0x10, 0x04}) {
+    // A tenth of a second, in which the limit and its burst allow 2,000.
+    std::vector<Bytes> frames = {ethernet(sent_to("203.0.113.10", tcp(1, 443)))};
+    for (uint16_t n = 1; n < 10'000; ++n) {
+      frames.push_back(ethernet(n % 100 == 0   ? sent_to("203.0.113.10", tcp(1, 443, 0x10))
+                                : n % 100 == 1 ? ipv6(tcp(1, 443, 0x10), {.dst = "2001:db8:c::10"})
+                                               : sent_to("203.0.113.10", tcp(n, 443, flags))));
+    }
+    const std::vector<std::string> trace =
+        InForce(example("scrubber.yaml")).replay(frames, kSecond / 100'000);
+    size_t through[2] = {};
+    for (size_t n = 0; n < trace.size(); ++n)
+      through[n % 100 < 2 ? 0 : 1] += trace[n].find(R"("verdict":"tx")") != std::string::npos ? 1 : 0;
+    EXPECT_EQ(through[0], 200);
+    EXPECT_NEAR(through[1], 2000, 10);
+  }
+}
+
 TEST(ScrubberExample, AFloodOnOneAddressSparesAnother) {
   EXPECT_THAT(flood("scrubber.yaml", sent_to("203.0.113.10", icmp(8)), sent_to("203.0.113.53", icmp(8))),
               testing::Pair(1099, 50));

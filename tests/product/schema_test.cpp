@@ -72,6 +72,7 @@ TEST(Schema, HasTheKeysAndWordsThatWeirHas) {
       {"health/properties/type",
        with_port("services: {a: {encap: mac, backends: [], health: {type: qqqqqq}}}")},
       {"control", with_port("control: {qqqqqq: 1}")},
+      {"/properties/challenge", with_port("challenge: {qqqqqq: 1}")},
       {"conntrack", with_port("conntrack: {qqqqqq: 1}")},
       {"conntrack/properties/commit", with_port("conntrack: {commit: qqqqqq}")},
       {"timeouts", with_port("conntrack: {timeouts: {qqqqqq: 1}}")},
@@ -103,8 +104,8 @@ TEST(Schema, HasTheKeysAndWordsThatWeirHas) {
   };
   for (const auto& [place, rules] : places)
     EXPECT_EQ(offered_by_schema(place), offered_by_weir(rules)) << place;
-  for (const std::string action :
-       {"police", "push_vlan", "push_mpls", "push_vxlan", "push_gre", "push_gue", "push_ipip"}) {
+  for (const std::string action : {"challenge_syn", "police", "push_vlan", "push_mpls", "push_vxlan",
+                                   "push_gre", "push_gue", "push_ipip"}) {
     EXPECT_EQ(offered_by_schema(action), offered_by_weir(with_action("{" + action + ": {qqqqqq: 1}}")))
         << action;
   }

@@ -34,6 +34,28 @@ TEST_F(TierCases, TagsDoNotHideAPacket) {
   EXPECT_EQ(send(ethernet(other)), "pass");
 }
 
+TEST_F(TierCases, ResetsGoToTheWorkersWhileARuleChallenges) {
+  load_rules("{match: {tcp_flags: +rst, dst_port: 1}, verdict: drop}");
+  const Bytes dropped_reset = ethernet(ipv4(tcp(9, 1, 0x04)));
+  const Bytes passed_reset = ethernet(ipv6(tcp(9, 2, 0x14)), {.vlans = {5}});
+  const auto expect_resets_in_xdp = [&](bool in_xdp) {
+    EXPECT_EQ(send(dropped_reset), in_xdp ? "early" : "drop");
+    EXPECT_EQ(rig->passes_early(passed_reset), in_xdp);
+  };
+  expect_resets_in_xdp(true);
+  rig->put("edge",
+           "{name: c, match: {tcp_flags: syn}, actions: [{challenge_syn: {above: 0}}], verdict: next}");
+  expect_resets_in_xdp(false);
+  rig->settle();
+  expect_resets_in_xdp(false);
+  EXPECT_TRUE(rig->passes_early(ethernet(ipv4(tcp(9, 2, 0x10)))));
+  EXPECT_TRUE(rig->passes_early(ethernet(ipv4(icmp(0, 4)))));
+  rig->remove("edge", "c");
+  rig->settle();
+  rig->policy.maintain();
+  expect_resets_in_xdp(true);
+}
+
 TEST_F(TierCases, PortsAreFoundBehindOptionsAndExtensions) {
   load_rules("{match: {ip_proto: udp, dst_port: 53}, verdict: drop}");
   EXPECT_EQ(send(ethernet(ipv4(udp(1, 53), {.options = Bytes(8, '\1')}))), "early");

@@ -19,7 +19,7 @@ constexpr uint32_t kUsualSources = 65536;
 constexpr uint32_t kMostSources = 1U << 24;
 constexpr uint8_t kUsualIpv4Prefix = 24;
 constexpr uint8_t kUsualIpv6Prefix = 64;
-constexpr std::string_view kPerWords[] = {"rule", "source", "prefix"};
+constexpr std::string_view kPerWords[] = {"rule", "source", "prefix", "destination"};
 
 bool counts_bits(const PoliceSpec& spec) { return spec.unit == PoliceSpec::Unit::Bits; }
 uint64_t burst_of_one_second(const PoliceSpec& spec) { return counts_bits(spec) ? spec.rate / 8 : spec.rate; }
@@ -63,10 +63,12 @@ void read_police_scope(const Node& argument, PoliceSpec& spec) {
   if (const Node* per = argument.find("per")) spec.per = parse_per(*per);
   const auto read_length = [&](std::string_view key, uint8_t usual, uint8_t& length) {
     const Node* const node = argument.find(key);
-    if (spec.per == PoliceSpec::Per::Prefix) {
-      length = node != nullptr ? static_cast<uint8_t>(parse_action_number(*node, key, 0, length)) : usual;
-    } else if (node != nullptr) {
-      node->fail(fmt::format("{} needs `per: prefix`", key));
+    if (node == nullptr) {
+      if (spec.per == PoliceSpec::Per::Prefix) length = usual;
+    } else if (spec.per == PoliceSpec::Per::Prefix || spec.per == PoliceSpec::Per::Destination) {
+      length = static_cast<uint8_t>(parse_action_number(*node, key, 0, length));
+    } else {
+      node->fail(fmt::format("{} needs `per: prefix` or `per: destination`", key));
     }
   };
   read_length("ipv4_prefix", kUsualIpv4Prefix, spec.ipv4_prefix);
@@ -76,7 +78,7 @@ void read_police_scope(const Node& argument, PoliceSpec& spec) {
     spec.sources =
         sources != nullptr ? parse_action_amount(*sources, "sources", 8, kMostSources) : kUsualSources;
   } else if (sources != nullptr) {
-    sources->fail("sources needs `per: source` or `per: prefix`");
+    sources->fail("sources needs `per: source`, `per: prefix` or `per: destination`");
   }
 }
 
@@ -84,6 +86,9 @@ class PoliceType final : public ActionType {
  public:
   std::string_view name() const override { return "police"; }
   Effect effect() const override { return Effect::Meters; }
+  std::string_view assumption() const override {
+    return "this packet is taken to be within the rate; those over it are dropped";
+  }
 
   Bytes parse(const Node& argument) const override {
     if (argument.kind() != Node::Kind::Map)
@@ -102,7 +107,7 @@ class PoliceType final : public ActionType {
     if (spec.burst != usual_burst(spec)) out += fmt::format(", burst: {}", spec.burst);
     if (spec.per == PoliceSpec::Per::Rule) return out + '}';
     out.append(", per: ").append(kPerWords[static_cast<unsigned>(spec.per)]);
-    if (spec.per == PoliceSpec::Per::Prefix)
+    if (spec.per == PoliceSpec::Per::Prefix || spec.ipv4_prefix != 32 || spec.ipv6_prefix != 128)
       out += fmt::format(", ipv4_prefix: {}, ipv6_prefix: {}", spec.ipv4_prefix, spec.ipv6_prefix);
     if (spec.sources != kUsualSources) out += fmt::format(", sources: {}", spec.sources);
     return out + '}';

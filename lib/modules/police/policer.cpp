@@ -18,7 +18,8 @@ class Policer final : public Action {
         // A burst of N must pay for exactly N packets, whichever way their cost was rounded.
         depth_(by_size_ ? cost_of(spec.burst) : packet_cost_ * spec.burst),
         ipv4_mask_(static_cast<uint32_t>(prefix_mask(spec.ipv4_prefix, 32))),
-        ipv6_mask_(prefix_mask(spec.ipv6_prefix, 128)) {
+        ipv6_mask_(prefix_mask(spec.ipv6_prefix, 128)),
+        side_(spec.per == PoliceSpec::Per::Destination ? kWordDst0 - kWordSrc0 : 0) {
     if (spec.per != PoliceSpec::Per::Rule) sources_.emplace(spec.sources);
   }
 
@@ -58,14 +59,15 @@ class Policer final : public Action {
   }
 
   uint64_t locate(const Burst& burst, unsigned i) const {
-    const auto word = [&](KeyWord which) { return uint64_t{burst.key.word[which][i]}; };
-    if ((word(kWordTag) & tag::kIpv6) == 0) return sources_->locate(word(kWordSrc0) & ipv4_mask_, 0, false);
+    const auto word = [&](KeyWord which) { return uint64_t{burst.key.word[which + side_][i]}; };
+    if ((burst.key.word[kWordTag][i] & tag::kIpv6) == 0)
+      return sources_->locate(word(kWordSrc0) & ipv4_mask_, 0, false);
     return sources_->locate(
         (word(kWordSrc0) << 32 | word(kWordSrc1)) & static_cast<uint64_t>(ipv6_mask_ >> 64),
         (word(kWordSrc2) << 32 | word(kWordSrc3)) & static_cast<uint64_t>(ipv6_mask_), true);
   }
 
-  // Frames without an IP source count as one source.
+  // Frames without IP share one bucket.
   PacketMask by_source(const Burst& burst, PacketMask packets, Ticks now) const {
     uint64_t located[kMaxBurst];
     PacketMask with_ip = 0;
@@ -84,6 +86,7 @@ class Policer final : public Action {
   const Ticks depth_;
   const uint32_t ipv4_mask_;
   const FieldValue ipv6_mask_;
+  const unsigned side_;  // from the words of the source to those of the address that has the bucket
   const std::chrono::steady_clock::time_point made_ = std::chrono::steady_clock::now();
   std::optional<SourceBuckets> sources_;
   alignas(64) mutable TokenBucket bucket_;

@@ -7,7 +7,7 @@ namespace weir {
 
 struct PoliceSpec {
   enum class Unit : uint8_t { Packets, Bits };
-  enum class Per : uint8_t { Rule, Source, Prefix };
+  enum class Per : uint8_t { Rule, Source, Prefix, Destination };
 
   uint64_t rate = 0;     // a second
   uint64_t burst = 0;    // in packets, or in bytes

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "weir/base/token_bucket.h"
-#include "weir/modules/reject/arrivals.h"
+#include "weir/pipeline/arrivals.h"
 #include "weir/pipeline/burst_hook.h"
 
 namespace weir::reject {

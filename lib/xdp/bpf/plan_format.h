@@ -181,7 +181,8 @@ struct weir_control {
   __u64 the_switch;
   __u64 lease_end;  // on the monotonic clock; the daemon has hung if it has passed
   struct weir_stream_pace pace;
-  __u64 unused[5];
+  __u64 leaves_resets;  // to the workers, for whom one may answer a challenge
+  __u64 unused[4];
   __u64 lost_samples;
   __u64 lost_from_stream;
   __u64 more_unused[6];

@@ -131,6 +131,13 @@ static __always_inline bool is_lacp(const struct xdp_md* ctx) {
   return frame + ETH_HLEN <= (const __u8*)(long)ctx->data_end && be16(frame + 12) == ETH_P_SLOW;
 }
 
+// The shortcut need not ask: where it drops a reset, it has dropped the SYN too, and so nobody was
+// challenged.
+static __always_inline bool is_awaited_reset(const struct frame* frame) {
+  return *(const volatile __u64*)&control.leaves_resets && frame->word[WEIR_WORD_TAG] & WEIR_TAG_TCP &&
+         frame->word[WEIR_WORD_TRANSPORT] & WEIR_TCP_RST;
+}
+
 // The long way. A chain of calls has 512 bytes of stack in all, so this keeps its share from the other paths.
 __noinline int weir_judge(struct xdp_md* ctx, const struct weir_host_table* host, __u64 the_switch) {
   struct walk walk;
@@ -138,7 +145,7 @@ __noinline int weir_judge(struct xdp_md* ctx, const struct weir_host_table* host
   if (!parse_afresh(ctx, &walk.frame, settings.port)) return UNDECIDED;
   if (host && is_host(&walk, host))
     return counted(XDP_PASS, WEIR_COUNT_HOST, walk.frame.word[WEIR_WORD_LENGTH]);
-  if ((__u32)the_switch == 0) return UNDECIDED;
+  if ((__u32)the_switch == 0 || is_awaited_reset(&walk.frame)) return UNDECIDED;
   const enum weir_action action = decide(ctx, &walk.frame, the_switch, may_pass(ctx));
   return action == WEIR_UNKNOWN ? UNDECIDED : action == WEIR_PASS ? XDP_PASS : XDP_DROP;
 }

@@ -43,6 +43,8 @@ class FlowTable final : public Offload {
   void rules_will_change(const RuleTable& table, const StageUpdate& update) noexcept override;
   void sets_will_change(const sets::Catalog& before, const sets::Catalog& after) noexcept override;
   void tap_will_open() noexcept override;
+  // No flow has resets.
+  void leave_resets(bool to_workers) noexcept override { tier_.leave_resets(to_workers); }
   void connections_flushed() noexcept override;
   void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept override;
   void stage_left(const RuleTable& table) noexcept override;

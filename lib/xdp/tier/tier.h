@@ -39,6 +39,7 @@ class Tier final : public Offload {
   void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept override;
   void stage_left(const RuleTable& table) noexcept override;
   void tap_will_open() noexcept override;
+  void leave_resets(bool to_workers) noexcept override { kernel_.leave_resets(to_workers); }
   void committed() noexcept override;
   std::chrono::milliseconds maintain() noexcept override;
 

@@ -284,6 +284,9 @@ TEST(Actions, PrintAsTheyAreRead) {
       {"{push_vlan: {id: 0x10}}", "{push_vlan: 16}"},
       {"{push_vlan: {id: 1, prio: 7, protocol: 802.1AD}}",
        "{push_vlan: {id: 1, prio: 7, protocol: 802.1ad}}"},
+      {"{police: {pps: 1, per: destination}}", "{police: {pps: 1, per: destination}}"},
+      {"{police: {pps: 1, per: destination, ipv4_prefix: 24}}",
+       "{police: {pps: 1, per: destination, ipv4_prefix: 24, ipv6_prefix: 128}}"},
       {"pop_vlan", "pop_vlan"},
       {"{sample: 1k}", "{sample: 1000}"}};
   for (const auto& [written, printed] : cases) {
@@ -292,6 +295,24 @@ TEST(Actions, PrintAsTheyAreRead) {
     EXPECT_EQ(print_action(treatment.actions[0]), printed);
     EXPECT_TRUE(*acting(printed).rules[0][0].treatment == treatment) << printed;
   }
+}
+
+TEST(Police, EachDestinationHasItsOwnRate) {
+  const auto passing = [](const std::string& lengths) {
+    InForce rules(acting("{police: {pps: 1, burst: 1, per: destination" + lengths + "}}"));
+    Feeder feeder(rules.policy);
+    for (const char* address : {"198.51.100.1", "198.51.100.2", "198.51.101.1"}) {
+      for (const char* source : {"192.0.2.1", "10.0.0.1"})
+        feeder.add(ethernet(ipv4(udp(1, 2), {.src = source, .dst = address})), 0);
+    }
+    for (const char* address : {"2001:db8:c::1", "2001:db8:c::2", "2001:db8:d::1"}) {
+      for (const char* source : {"2001:db8::1", "fd00::2"})
+        feeder.add(ethernet(ipv6(udp(1, 2), {.src = source, .dst = address})), 0);
+    }
+    return feeder.send().with_verdict(Verdict::Pass);
+  };
+  EXPECT_EQ(passing(""), 0b010101'010101);
+  EXPECT_EQ(passing(", ipv4_prefix: 24, ipv6_prefix: 64"), 0b010001'010001);
 }
 
 TEST(Actions, BadArgumentsAreExplainedAtTheirPlace) {

@@ -1,8 +1,8 @@
-#include "weir/modules/reject/arrivals.h"
+#include "weir/pipeline/arrivals.h"
 
 #include "weir/packet/header_editor.h"
 
-namespace weir::reject {
+namespace weir {
 
 void Arrivals::note(const Burst& burst) noexcept {
   for (unsigned word = 0; word < kAddressingWords; ++word)
@@ -35,17 +35,18 @@ Burst* Arrivals::restore(const Burst& burst, unsigned i) noexcept {
     if (headers + kLongestTransportHeader > kLeastIpv6Mtu || is_source_routed(ip, headers)) return nullptr;
   }
 
-  const LinkHeader link = (rewritten_ & just_packet(i)) != 0 ? link_headers_[i] : link_header_of(burst, i);
+  const std::span<const uint8_t> link = link_header(burst, i);
+  const auto link_size = static_cast<uint32_t>(link.size());
   const uint32_t copied = std::min(burst.length[i] - offsets.network, kLeastIpv6Mtu);
   uint8_t* const frame = frame_ + icmp_error_headers(true);
-  std::memcpy(frame, link.bytes, link.size);
-  std::memcpy(frame + link.size, ip, copied);
+  std::memcpy(frame, link.data(), link_size);
+  std::memcpy(frame + link_size, ip, copied);
 
   restored_.size = i + 1;
   restored_.in_port = burst.in_port;
-  restored_.set_frame(i, frame, link.size + copied, link.size + burst.wire_length(i) - offsets.network);
+  restored_.set_frame(i, frame, link_size + copied, link_size + burst.wire_length(i) - offsets.network);
   restored_.offsets[i] = offsets;
-  restored_.offsets[i].shift(link.size - offsets.network);
+  restored_.offsets[i].shift(static_cast<int>(link_size) - offsets.network);
   for (unsigned word = 0; word < kAddressingWords; ++word)
     restored_.key.word[word][i] = burst.key.word[word][i];
   return restore_addressing(i) ? &restored_ : nullptr;
@@ -66,4 +67,4 @@ bool Arrivals::restore_addressing(unsigned i) noexcept {
   return true;
 }
 
-}  // namespace weir::reject
+}  // namespace weir

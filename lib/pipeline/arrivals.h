@@ -3,12 +3,15 @@
 #include "weir/packet/answer.h"
 #include "weir/pipeline/action.h"
 
-namespace weir::reject {
+namespace weir {
 
 // Remembers how a burst's packets were addressed when they came in. An answer must fit what the sender sent,
 // and must not give away what NAT or an action has made of it since. Belongs to one worker.
 class Arrivals {
  public:
+  using KeyColumn = uint32_t[kMaxBurst];
+  static constexpr unsigned kLongestLinkHeader = 22;
+
   // Once the burst has first been parsed.
   void note(const Burst& burst) noexcept;
   void before_action(const Burst& burst, PacketMask packets, ActionType::Effect effect) noexcept;
@@ -17,9 +20,17 @@ class Arrivals {
   // that lasts until the next call. Null if it is not IP, has been wrapped or unwrapped, or is source-routed.
   Burst* restore(const Burst& burst, unsigned i) noexcept;
 
+  // For one who makes the answer afresh. The words are the tag, the ports and the addresses, by KeyWord.
+  const KeyColumn* words() const noexcept { return words_; }
+  PacketMask rewrapped() const noexcept { return rewrapped_; }
+  // Of an IP packet. kLongestLinkHeader bytes may be read there.
+  std::span<const uint8_t> link_header(const Burst& burst, unsigned i) const noexcept {
+    if ((rewritten_ & just_packet(i)) != 0) return {link_headers_[i].bytes, link_headers_[i].size};
+    return {burst.data[i], burst.offsets[i].network};
+  }
+
  private:
   static constexpr unsigned kAddressingWords = kWordDst3 + 1;
-  static constexpr unsigned kLongestLinkHeader = 22;
 
   struct LinkHeader {
     uint8_t bytes[kLongestLinkHeader];
@@ -28,7 +39,7 @@ class Arrivals {
   static LinkHeader link_header_of(const Burst& burst, unsigned i) noexcept;
   bool restore_addressing(unsigned i) noexcept;
 
-  uint32_t words_[kAddressingWords][kMaxBurst];
+  KeyColumn words_[kAddressingWords];
   PacketMask rewritten_ = 0;
   PacketMask rewrapped_ = 0;
   LinkHeader link_headers_[kMaxBurst];  // of those in rewritten_
@@ -37,4 +48,4 @@ class Arrivals {
   uint8_t frame_[icmp_error_headers(true) + kLongestLinkHeader + kLeastIpv6Mtu];
 };
 
-}  // namespace weir::reject
+}  // namespace weir

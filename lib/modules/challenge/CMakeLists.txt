@@ -1,0 +1,1 @@
+weir_library(challenge PUBLIC weir_config weir_telemetry PRIVATE PkgConfig::CRYPTO)

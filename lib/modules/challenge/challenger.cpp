@@ -1,0 +1,177 @@
+#include "weir/modules/challenge/challenger.h"
+
+namespace weir::challenge {
+namespace {
+
+// The TCP segments whose flags under `mask` are `wanted`.
+PacketMask segments_with(const Burst& burst, uint32_t wanted, uint32_t mask) {
+  const auto spread = [](uint32_t value) { return _mm_set1_epi32(static_cast<int>(value)); };
+  return packets_by_sign([&](unsigned at) {
+    const auto four = [&](KeyWord word) {
+      return _mm_loadu_si128(reinterpret_cast<const __m128i*>(burst.key.word[word] + at));
+    };
+    return _mm_cmpeq_epi32((four(kWordTag) & spread(tag::kTcp)) | (four(kWordTransport) & spread(mask)),
+                           spread(tag::kTcp | wanted));
+  });
+}
+
+PacketMask syns_of(const Burst& burst) { return segments_with(burst, TH_SYN, TH_SYN | TH_ACK); }
+
+// The first of `packets` that a bucket of `rate` a second pays for.
+PacketMask pay_for(PacketMask packets, TokenBucket& bucket, uint64_t rate, Moment now) {
+  if (packets == 0 || rate == 0) return 0;
+  const Ticks cost = kTicksPerSecond / rate;
+  const uint64_t wanted = std::popcount(packets);
+  uint64_t paid = bucket.update([&](Ticks& full_at) {
+    const Ticks owed = std::min(full_at - std::min(full_at, now.ticks), cost * rate);
+    const uint64_t count = std::min(wanted, (cost * rate - owed) / cost);
+    if (count != 0) full_at = now.ticks + owed + count * cost;
+    return count;
+  });
+  if (paid == wanted) return packets;
+  PacketMask rest = packets;
+  for (; paid != 0; --paid) rest &= rest - 1;
+  return packets & ~rest;
+}
+
+}  // namespace
+
+void Challenger::begin(const Burst& burst, const Settings& settings, Shared& shared) noexcept {
+  burst_ = &burst;
+  settings_ = &settings;
+  shared_ = &shared;
+}
+
+// Calls visit(some, their time). Live packets all came just now, and those of a capture each have their own.
+template <class Visit>
+void Challenger::for_each_moment(PacketMask packets, Visit visit) const noexcept {
+  const uint64_t* const times = burst_->nanoseconds;
+  while (packets != 0) {
+    const unsigned first = *Bits(packets);
+    const PacketMask some = times != nullptr ? just_packet(first) : packets;
+    packets &= ~some;
+    visit(some, Moment(times != nullptr
+                           ? times[first]
+                           : std::chrono::nanoseconds(std::chrono::steady_clock::now() - start_).count()));
+  }
+}
+
+uint32_t Challenger::sequence_of(unsigned i) const noexcept {
+  return load_be32(burst_->data[i] + burst_->offsets[i].transport + 4);
+}
+
+void Challenger::note(Event event, PacketMask packets) noexcept {
+  counts_[static_cast<size_t>(event)].add(std::popcount(packets));
+}
+
+void Challenger::before_stages(PacketMask packets, Drops& drops) noexcept {
+  arrivals_.note(*burst_);
+  arrived_syns_ = packets & syns_of(*burst_);
+  for_each_moment(packets & segments_with(*burst_, TH_RST, TH_RST | TH_SYN),
+                  [&](PacketMask some, Moment now) {
+                    for (const unsigned i : Bits(take_answers(some, now)))
+                      drops.add(i, DropCause::CookieReset);
+                  });
+}
+
+// A tunnel may hold a SYN, but no rewrite makes one.
+void Challenger::before_action(PacketMask packets, ActionType::Effect effect, bool /*leaving*/) noexcept {
+  arrivals_.before_action(*burst_, effect == ActionType::Effect::Rewrites ? packets & arrived_syns_ : packets,
+                          effect);
+}
+
+PacketMask Challenger::take_answers(PacketMask resets, Moment now) noexcept {
+  for (const unsigned i : Bits(resets)) sequences_[i] = sequence_of(i);
+  const PacketMask answers = cookies_.check(arrivals_.words(), resets, sequences_, now);
+  const SourceTable& table = shared_->table;
+  for (const unsigned i : Bits(answers))
+    table.record(table.locate(arrivals_.words(), i), Standing::Proven, now);
+  note(Event::Answered, answers);
+  return answers;
+}
+
+void Challenger::screen(PacketMask packets, Threshold& threshold, ActionRun& run) noexcept {
+  for_each_moment(packets & syns_of(*burst_), [&](PacketMask syns, Moment now) {
+    if (!threshold.is_exceeded(std::popcount(syns), now)) return;
+    // A source is known by the address that it sent from, whatever NAT has made of that.
+    const PacketMask unwrapped = syns & arrivals_.rewrapped();
+    PacketMask strangers = find_strangers(arrivals_.words(), syns & ~unwrapped, now, run.monitor);
+    if (unwrapped != 0) strangers |= find_strangers(burst_->key.word, unwrapped, now, run.monitor);
+    fill_entries(run.drops.cause, strangers, DropCause::Challenged);
+    run.drops.packets |= strangers;
+    if (!run.monitor) send_challenges(strangers, now);
+  });
+}
+
+// Returns the SYNs that may not go on.
+PacketMask Challenger::find_strangers(const Arrivals::KeyColumn* words, PacketMask syns, Moment now,
+                                      bool monitor) noexcept {
+  const SourceTable& table = shared_->table;
+  for (const unsigned i : Bits(syns)) {
+    sources_[i] = table.locate(words, i);
+    sequences_[i] = sequence_of(i);
+  }
+  const auto remember = static_cast<uint32_t>(settings_->remember.count());
+  PacketMask proven = 0;
+  PacketMask repeated_before = 0;
+  PacketMask repeating = 0;
+  for (const unsigned i : Bits(syns)) {
+    const Standing standing = table.standing_of(sources_[i], now, remember);
+    if (standing != Standing::Unknown) {
+      (standing == Standing::Proven ? proven : repeated_before) |= just_packet(i);
+    } else if (!monitor &&
+               table.is_repeat(sources_[i], words[kWordDst0][i], words[kWordPorts][i], sequences_[i], now)) {
+      repeating |= just_packet(i);
+    }
+  }
+  if (monitor) return syns & ~proven & ~repeated_before;
+
+  // Each SYN of such a source is paid for, or a forger could repeat one and then flood from its address.
+  const PacketMask trusted = pay_for(repeating | repeated_before, shared_->repeats, settings_->repeats, now);
+  for (const unsigned i : Bits(trusted & repeating)) table.record(sources_[i], Standing::Repeated, now);
+  note(Event::Proven, proven);
+  note(Event::Repeated, trusted);
+  return syns & ~proven & ~trusted;
+}
+
+// As may_answer, but by what the packet was when it came.
+bool Challenger::may_be_answered(unsigned i) const noexcept {
+  const Arrivals::KeyColumn* const words = arrivals_.words();
+  const auto is_host = [&](KeyWord first) {
+    return is_one_host({words[first][i], words[first + 2][i], words[first + 4][i], words[first + 6][i]},
+                       (words[kWordTag][i] & tag::kIpv6) != 0);
+  };
+  const std::span<const uint8_t> link = arrivals_.link_header(*burst_, i);
+  return ((link[0] | link[ether::kMacSize]) & 1) == 0 && is_host(kWordSrc0) && is_host(kWordDst0);
+}
+
+void Challenger::send_challenges(PacketMask syns, Moment now) noexcept {
+  const Ticks cost = kTicksPerSecond / settings_->per_source;
+  const Ticks depth = cost * settings_->per_source;
+  PacketMask answerable = syns & ~arrivals_.rewrapped() & ~segments_with(*burst_, TH_RST, TH_RST);
+  PacketMask over = 0;
+  for (const unsigned i : Bits(answerable)) {
+    if (!may_be_answered(i)) [[unlikely]] {
+      answerable &= ~just_packet(i);
+    } else if (!shared_->table.may_challenge(sources_[i], now, cost, depth)) {
+      over |= just_packet(i);
+    }
+  }
+  const PacketMask sent = pay_for(answerable & ~over, shared_->challenges, settings_->pps, now);
+  note(Event::Unanswerable, syns & ~answerable);
+  note(Event::Limited, answerable & ~sent);
+  if (sent == 0) return;
+
+  cookies_.prepare(arrivals_.words(), sent, now);
+  for (const unsigned i : Bits(sent)) {
+    const uint32_t size = write_syn_ack(frames_[i], arrivals_.link_header(*burst_, i), arrivals_.words(), i,
+                                        cookies_.for_syn(i, sequences_[i]));
+    answers_.set_frame(i, frames_[i], size, size);
+  }
+  answers_.size = burst_->size;
+  answers_.in_port = burst_->in_port;
+  if (burst_->copies != nullptr) burst_->copies->send_answers(answers_, sent);
+  note(Event::Sent, sent);
+}
+
+}  // namespace weir::challenge

@@ -1,0 +1,1 @@
+weir_test(challenge unit weir_module_rig)
