@@ -119,6 +119,7 @@ class ActionType {
     Directs,   // leaves the frame as it is
     Rejects,   // answers, and leaves the frame as it is; it is written as a verdict (see Treatment::rejects)
     Meters,    // changes only its own state, which each rule has for itself; `explain` leaves it out
+    GoesOn,    // has the stage look for a further rule (see worker_go_on.cpp), and has no Action
     Marks      // means something to the pipeline, and has no Action
   };
 
@@ -140,6 +141,8 @@ class ActionType {
   virtual std::string_view assumption() const { return {}; }
   // N if it offers one in N of its packets to captures, and otherwise 0.
   virtual uint32_t sample_rate(ByteView /*argument*/) const { return 0; }
+  // If it GoesOn: what `mark` reads in the next look, which is above 0.
+  virtual uint32_t go_on_place(ByteView /*argument*/) const { return 0; }
 
   // Whether one call can serve the packets of many rules, whose cache misses then overlap.
   virtual bool joins() const { return false; }

@@ -220,6 +220,7 @@ void Draft::put(const RuleSpec& rule, RuleRecord* old, uint32_t hash, StageEdits
   }
   record->needs_connections =
       outcome->needs_connections || edits.table->stage().reads_connections(rule.match);
+  record->goes_on = outcome->go_on != 0;
   edits.next_sequence = std::max(edits.next_sequence, sequence + 1);
   edits.table->relink(hash, old, record.get());
   edits.journal.emplace_back(old, record.release(), hash, stage_must_know);
@@ -288,7 +289,8 @@ std::vector<CacheChain> Draft::plan_chains(std::span<const Retirement::Part> pre
   std::vector<const Classifier*> classifiers;
   for (size_t stage = 0; stage < tables().size(); ++stage) {
     const size_t edits = edits_index_[stage];
-    classifiers.push_back((edits != 0 ? prepared[edits - 1].classifier : tables()[stage]->classifier).get());
+    const auto& classifier = edits != 0 ? prepared[edits - 1].classifier : tables()[stage]->classifier;
+    classifiers.push_back(tables()[stage]->goes_on() ? nullptr : classifier.get());
   }
   return find_cache_chains(classifiers, state_.version + 1, mode == CacheMode::Auto);
 }
@@ -325,7 +327,8 @@ void Draft::publish() {
   for (const auto& table : tables()) {
     const bool monitor = routing_->layout.stages[snapshot->steps.size()].monitor;
     snapshot->steps.push_back({table->classifier.get(), &table->outcomes(), table->counters(), monitor,
-                               table->size() > kCachedRules, table.get(), table->has_one_outcome()});
+                               table->size() > kCachedRules, table.get(), table->has_one_outcome(),
+                               table->goes_on()});
     snapshot->words_read |= table->classifier->words_read();
   }
   for (const CacheChain& chain : snapshot->chains) {

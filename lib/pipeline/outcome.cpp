@@ -46,13 +46,19 @@ Outcome::Outcome(const Treatment& from, const ActionContext& context, StageKey j
   for (const ActionSpec& action : from.actions) {
     const ActionType::Effect effect = action.type->effect();
     needs_connections = needs_connections || action.type->needs_connections();
-    if (effect != ActionType::Effect::Marks) add_step(action.type->create(action.argument, context), effect);
+    if (effect == ActionType::Effect::GoesOn) {
+      if (go_on != 0) throw InputError("a rule may have only one go_on action");
+      go_on = action.type->go_on_place(action.argument);
+    } else if (effect != ActionType::Effect::Marks) {
+      add_step(action.type->create(action.argument, context), effect);
+    }
     if (const uint32_t rate = action.type->sample_rate(action.argument); rate != 0) {
       if (sample_rate != 0) throw InputError("a rule may have only one sample action");
       sample_rate = rate;
     }
   }
   if (from.forwards()) add_ways_out(context.ports);
+  if (go_on != 0) require_fit_to_go_on();
   is_plain = is_final && actions.empty();
   if (!is_final || verdict == Verdict::Drop || actions.size() != 1) return;
   for (const ActionSpec& action : from.actions) {
@@ -73,6 +79,18 @@ void Outcome::add_step(std::unique_ptr<Action> action, ActionType::Effect effect
   if (effect == Effect::Meters || effect == Effect::Directs || effect == Effect::Rejects) return;
   rewrites = true;
   leaves_key_stale = effect != Effect::Unwraps;
+}
+
+// Later rules read the key as it was, and may still drop the packet.
+void Outcome::require_fit_to_go_on() const {
+  using Effect = ActionType::Effect;
+  const bool actions_fit = std::ranges::all_of(actions, [](const Step& step) {
+    return step.effect == Effect::Meters || step.effect == Effect::Rewrites;
+  });
+  if (!actions_fit || (is_final && verdict == Verdict::Drop)) {
+    throw InputError(
+        "beside go_on, a rule may only police, sample and rewrite, and cannot drop or send to several ports");
+  }
 }
 
 void Outcome::add_ways_out(std::span<const std::string> ports) {

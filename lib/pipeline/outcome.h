@@ -37,6 +37,7 @@ struct Outcome {
   bool needs_connections = false;
   StageKey jump = 0;
   uint32_t sample_rate = 0;  // N of its `sample` action
+  uint32_t go_on = 0;        // N of its `go_on` action
   // Packets whose outcomes have one group are finished together. It is the type of `only_action`, if the
   // one action joins and its packets then leave.
   const void* group = this;
@@ -54,6 +55,7 @@ struct Outcome {
 
  private:
   void add_step(std::unique_ptr<Action> action, ActionType::Effect effect);
+  void require_fit_to_go_on() const;
   void add_ways_out(std::span<const std::string> ports);
 };
 

@@ -18,6 +18,7 @@ struct RuleRecord {
   uint8_t name_size;
   Origin origin;
   bool needs_connections;  // for its match or for an action
+  bool goes_on : 1;        // it has a go_on action
   // For the open transaction.
   bool unseen_by_stage : 1;
   bool superseded : 1;

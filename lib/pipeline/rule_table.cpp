@@ -142,12 +142,14 @@ void RuleTable::relink(uint32_t hash, RuleRecord* old, RuleRecord* record) noexc
     records_[old->id] = nullptr;
     --size_;
     rules_needing_connections_ -= old->needs_connections ? 1 : 0;
+    rules_going_on_ -= old->goes_on ? 1 : 0;
   }
   if (record != nullptr) {
     names_.insert(hash, record->id);
     records_[record->id] = record;
     ++size_;
     rules_needing_connections_ += record->needs_connections ? 1 : 0;
+    rules_going_on_ += record->goes_on ? 1 : 0;
   }
 }
 

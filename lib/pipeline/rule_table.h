@@ -51,6 +51,7 @@ class RuleTable final : public StageRules {
   void relink(uint32_t hash, RuleRecord* old, RuleRecord* record) noexcept;
 
   bool needs_connections() const { return rules_needing_connections_ != 0; }
+  bool goes_on() const { return rules_going_on_ != 0; }
   RecordPool& memory() { return memory_; }
   Stage& stage() const { return *stage_; }
   StageKey key() const { return key_; }
@@ -78,6 +79,7 @@ class RuleTable final : public StageRules {
   size_t size_ = 0;
   const Outcome* shared_outcome_ = nullptr;
   size_t rules_needing_connections_ = 0;
+  size_t rules_going_on_ = 0;
 };
 
 }  // namespace weir

@@ -45,6 +45,7 @@ struct Snapshot {
     bool is_large;                 // its counters and outcomes are worth prefetching
     const RuleTable* table;        // for the writer, which names the rules of samples
     bool has_one_outcome = false;  // as a block list has, so that no packet needs to look its own up
+    bool goes_on = false;          // some rule has a go_on action
     const CacheChain* chain = nullptr;
   };
 

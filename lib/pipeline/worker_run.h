@@ -1,5 +1,6 @@
 // The inside of a Worker. worker.cpp has what is done once a burst, worker_stages.cpp the walk through the
-// stages, and worker_outcomes.cpp what follows a match.
+// stages, worker_go_on.cpp that through a stage where several rules may match, and worker_outcomes.cpp what
+// follows a match.
 #pragma once
 
 #include "weir/pipeline/burst_counter.h"
@@ -31,6 +32,11 @@ class Worker::Run {
   void fetch_rules(const Snapshot::Step& step, PacketMask matched) const;
   void count_rules(StageCounters& counters, PacketMask matched);
   void take_default(PacketMask packets);
+
+  struct Walk;
+  void run_stage_going_on(size_t stage, PacketMask packets);
+  PacketMask look_further(size_t stage, Walk& walk, PacketMask packets);
+  void take_rule(size_t stage, Walk& walk, const Outcome& outcome, PacketMask packets);
 
   void follow_rule(size_t stage, const Outcome& outcome, PacketMask packets);
   void follow_rules(size_t stage, const SegmentedArray<Outcome*>& outcomes, PacketMask matched);

@@ -39,6 +39,8 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
     return;
   }
   const Snapshot::Step& step = snapshot_->steps[stage];
+  if (step.goes_on) [[unlikely]]
+    return run_stage_going_on(stage, packets);
   found_.decided = 0;
   found_.trial = !counting_;
   if (caching_ && step.chain != nullptr) {

@@ -6,7 +6,9 @@
 
 #include "weir/base/text.h"
 #include "weir/modules/police/policer.h"
+#include "weir/modules/police/shared_policers.h"
 #include "weir/pipeline/argument.h"
+#include "weir/pipeline/spec.h"
 
 namespace weir {
 namespace {
@@ -82,6 +84,25 @@ void read_police_scope(const Node& argument, PoliceSpec& spec) {
   }
 }
 
+std::string read_shared_name(const Node& argument) {
+  const Node* const shared = argument.find("shared");
+  if (shared == nullptr) return {};
+  try {
+    require_valid_name("shared limit", shared->text());
+  } catch (const InputError& error) {
+    shared->fail(error.what());
+  }
+  return std::string(shared->text());
+}
+
+// An argument is a PoliceSpec, and behind it the name of `shared`.
+PoliceSpec spec_in(ByteView argument) {
+  return decode_argument<PoliceSpec>(argument.substr(0, sizeof(PoliceSpec)));
+}
+ByteView shared_name_in(ByteView argument) {
+  return argument.substr(std::min(argument.size(), sizeof(PoliceSpec)));
+}
+
 class PoliceType final : public ActionType {
  public:
   std::string_view name() const override { return "police"; }
@@ -94,17 +115,19 @@ class PoliceType final : public ActionType {
     if (argument.kind() != Node::Kind::Map)
       argument.fail("police needs a rate; write {police: {pps: 1000}} or {police: {bps: 10M}}");
     require_action_keys(argument, name(),
-                        {"pps", "bps", "burst", "per", "ipv4_prefix", "ipv6_prefix", "sources"});
+                        {"pps", "bps", "burst", "per", "ipv4_prefix", "ipv6_prefix", "sources", "shared"});
     PoliceSpec spec;
     read_police_rate(argument, spec);
     read_police_scope(argument, spec);
-    return encode_argument(spec);
+    return encode_argument(spec) + read_shared_name(argument);
   }
 
   std::string print(ByteView argument) const override {
-    const auto spec = decode_argument<PoliceSpec>(argument);
+    const PoliceSpec spec = spec_in(argument);
     std::string out = fmt::format("{{{}: {}", counts_bits(spec) ? "bps" : "pps", spec.rate);
     if (spec.burst != usual_burst(spec)) out += fmt::format(", burst: {}", spec.burst);
+    if (const ByteView shared = shared_name_in(argument); !shared.empty())
+      out += ", shared: " + yaml_scalar(shared);
     if (spec.per == PoliceSpec::Per::Rule) return out + '}';
     out.append(", per: ").append(kPerWords[static_cast<unsigned>(spec.per)]);
     if (spec.per == PoliceSpec::Per::Prefix || spec.ipv4_prefix != 32 || spec.ipv6_prefix != 128)
@@ -113,8 +136,9 @@ class PoliceType final : public ActionType {
     return out + '}';
   }
 
-  std::unique_ptr<Action> create(ByteView argument, const ActionContext& /*context*/) const override {
-    return make_policer(decode_argument<PoliceSpec>(argument));
+  std::unique_ptr<Action> create(ByteView argument, const ActionContext& context) const override {
+    if (shared_name_in(argument).empty() || context.parts.empty()) return make_policer(spec_in(argument));
+    return find_part<SharedPolicers>(context.parts).share(argument, spec_in(argument));
   }
 };
 

@@ -15,10 +15,12 @@ Effect effect_of(const Treatment& treatment, bool monitor) {
     });
   };
   const auto when = [](bool possible, XdpAction action) { return possible ? action : XdpAction::Unknown; };
-  const auto meters = [](const ActionSpec& action) { return action.type->effect() == Kind::Meters; };
+  const auto needs_worker = [](const ActionSpec& action) {
+    return action.type->effect() == Kind::Meters || action.type->effect() == Kind::GoesOn;
+  };
   const bool plain = has_only({Kind::Marks});
   if (monitor)
-    return {when(std::ranges::none_of(treatment.actions, meters), XdpAction::GoOn), XdpAction::GoOn};
+    return {when(std::ranges::none_of(treatment.actions, needs_worker), XdpAction::GoOn), XdpAction::GoOn};
   if (treatment.verdict == Treatment::Kind::Drop) return {when(plain, XdpAction::Drop), XdpAction::Drop};
   if (treatment.verdict == Treatment::Kind::Pass) {
     return {when(plain, XdpAction::Pass),
