@@ -25,6 +25,7 @@ constexpr Command kCommands[] = {
     {"clash", weir::bench::run_clash, "the three stage types against the number of rules, and beside tc"},
     {"sets", weir::bench::run_sets, "loading and looking up block lists, beside rte_fib"},
     {"sample", weir::bench::run_sample, "what a capture of one packet in 1,000 costs the pipeline"},
+    {"flowspec", weir::bench::run_flowspec, "how soon FlowSpec routes from BIRD are in force"},
     {"xdp", weir::bench::run_xdp, "early drop beside xdp-filter, and what it costs a commit"},
     {"host", weir::bench::run_host, "a web server's own traffic behind weir, beside nftables"},
     {"ovs", weir::bench::run_ovs, "forwarding on veth, beside Open vSwitch with AF_XDP"},

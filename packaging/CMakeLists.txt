@@ -24,12 +24,14 @@ foreach(folder config docs examples)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/${folder} TYPE DOC)
 endforeach()
 
-# The unit names the programs by their paths, and `cmake --install --prefix` may still change those.
+# The units name the programs by their paths, and `cmake --install --prefix` may still change those.
 install(CODE "
   set(bin ${CMAKE_INSTALL_BINDIR})
   get_filename_component(prefix \"\${CMAKE_INSTALL_PREFIX}/\" ABSOLUTE)
   cmake_path(ABSOLUTE_PATH bin BASE_DIRECTORY \"\${prefix}\")
   set(units \"\$ENV{DESTDIR}\${prefix}/lib/systemd/system\")
-  message(STATUS \"Installing: \${units}/weir.service\")
-  configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/weir.service.in\" \"\${units}/weir.service\" @ONLY NO_SOURCE_PERMISSIONS)
-  list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${prefix}/lib/systemd/system/weir.service\")")
+  foreach(unit weir.service weir-flowspec.service)
+    message(STATUS \"Installing: \${units}/\${unit}\")
+    configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/\${unit}.in\" \"\${units}/\${unit}\" @ONLY NO_SOURCE_PERMISSIONS)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${prefix}/lib/systemd/system/\${unit}\")
+  endforeach()")

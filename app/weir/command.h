@@ -41,6 +41,7 @@ Command explain_command();
 Command import_command();
 Command doctor_command();
 Command cleanup_command();
+Command flowspec_command();
 
 // Runs the command, or prints its help. Throws InputError on bad usage.
 void run_command(const Command& command, const std::vector<std::string>& arguments);

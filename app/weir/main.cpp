@@ -14,8 +14,8 @@ constexpr int kFailed = 1;
 constexpr int kBadInput = 2;
 
 std::vector<Command> commands() {
-  return {check_command(),  replay_command(), explain_command(),
-          import_command(), doctor_command(), cleanup_command()};
+  return {check_command(),  replay_command(),  explain_command(), import_command(),
+          doctor_command(), cleanup_command(), flowspec_command()};
 }
 
 std::string overview() {
@@ -24,7 +24,7 @@ std::string overview() {
       "       weir COMMAND [arguments]\n\n"
       "The first form classifies live traffic; `weir -- --help` describes it.\n"
       "The commands need no root unless they say so; each has its own --help:\n\n";
-  for (const Command& command : commands()) text += fmt::format("  {:9}{}\n", command.name, command.summary);
+  for (const Command& command : commands()) text += fmt::format("  {:10}{}\n", command.name, command.summary);
   return text + "\nExit status: 0 done, 1 failed while running, 2 bad usage or bad input.";
 }
 

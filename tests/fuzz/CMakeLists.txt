@@ -2,6 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(weir_fuzz OBJECT EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(weir_fuzz PUBLIC weir_control weir_modules weir_classbench weir_ovs weir_tc weir_test_support)
+target_link_libraries(weir_fuzz PUBLIC weir_flowspec_receiver)
 target_compile_options(weir_fuzz PRIVATE -O0)
 if(WEIR_FUZZ)
   add_executable(weir-fuzz)

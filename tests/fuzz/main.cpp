@@ -40,6 +40,7 @@ void stop_after_cpu_time(time_t seconds) {
 void start_target(std::span<char*> arguments) {
   const std::map<std::string_view, decltype(&packet_target)> targets = {
       {"classbench", classbench_target},  //
+      {"flowspec", flowspec_target},      //
       {"list", list_target},              //
       {"ovs", ovs_target},                //
       {"packet", packet_target},          //

@@ -20,6 +20,7 @@ struct Target {
 Target packet_target(const std::filesystem::path& scratch);
 Target rules_target(const std::filesystem::path& scratch);
 Target list_target(const std::filesystem::path& scratch);
+Target flowspec_target(const std::filesystem::path& scratch);
 Target tc_target(const std::filesystem::path& scratch);
 Target ovs_target(const std::filesystem::path& scratch);
 Target classbench_target(const std::filesystem::path& scratch);

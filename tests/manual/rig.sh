@@ -84,6 +84,7 @@ weir-bench() { command weir-bench "$@" --help; }   # which still refuses an unkn
 weir() {
   case $1 in
     doctor) command weir "$@" || (($? == 1)) ;;  # 1 is its verdict on this machine
+    flowspec) timeout --preserve-status 1 "$build/bin/weir" "$@" ;;
     -l)
       stop
       "$build/bin/weir" "--lcores=($2)@($(awk '/^Cpus_allowed_list/ {print $2}' /proc/self/status))" \

@@ -59,6 +59,14 @@ scene_conntrack() {
   serve rules.yaml
 }
 
+scene_flowspec() {
+  interfaces eth0
+  take 'the routes go here' >rules.yaml
+  take 'LEFT OUT' >/dev/null  # tests/modules/flowspec has the listing
+  serve rules.yaml
+  NAME=flowspec
+}
+
 scene_control() {
   needs tcpdump
   interfaces eth0

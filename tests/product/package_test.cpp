@@ -17,8 +17,8 @@ TEST(Package, HoldsEverythingAndNeedsTheDrivers) {
   for (const std::string file :
        {"bin/weir", "bin/weirctl", "libexec/weir/weirctl-engine", "include/weir/client/client.h",
         "include/weir/sdk/bpf.h", "lib/systemd/system/weir.service",
-        "share/bash-completion/completions/weirctl", "share/man/man8/weir.8.gz",
-        "share/weir/weir.schema.json", "share/doc/weir/config/host.yaml",
+        "lib/systemd/system/weir-flowspec.service", "share/bash-completion/completions/weirctl",
+        "share/man/man8/weir.8.gz", "share/weir/weir.schema.json", "share/doc/weir/config/host.yaml",
         "share/doc/weir/examples/bpf/syn_check.c"}) {
     EXPECT_THAT(files, testing::HasSubstr(" ./usr/" + file + "\n"));
   }
@@ -39,7 +39,8 @@ TEST(Package, SystemdAcceptsTheUnitUnderAnyPrefix) {
   const std::string unit = prefix.path("lib/systemd/system/weir.service");
   EXPECT_THAT(read_file(unit), testing::HasSubstr("\nExecStart=" + prefix.path("bin/weir ")));
   EXPECT_THAT(read_file(unit), testing::HasSubstr("\nStartLimitIntervalSec=0\n")) << "or five crashes end it";
-  const Outcome verified = run({"systemd-analyze", "verify", "--man=no", unit});
+  const Outcome verified = run({"systemd-analyze", "verify", "--man=no", unit,
+                                prefix.path("lib/systemd/system/weir-flowspec.service")});
   EXPECT_EQ(verified.status, 0);
   EXPECT_THAT(verified.err, testing::Not(testing::HasSubstr("weir")));
 }

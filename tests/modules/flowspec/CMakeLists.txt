@@ -1,0 +1,2 @@
+weir_test(flowspec unit weir_flowspec_rig weir_flowspec_receiver)
+add_dependencies(flowspec_test weir weirctl)
