@@ -14,6 +14,7 @@ int run_challenge(int argc, char** argv);
 int run_sets(int argc, char** argv);
 int run_sample(int argc, char** argv);
 int run_flowspec(int argc, char** argv);
+int run_detect(int argc, char** argv);
 int run_xdp(int argc, char** argv);
 int run_host(int argc, char** argv);
 int run_ovs(int argc, char** argv);

@@ -108,6 +108,14 @@ double LoopedRun::take_turn() {
   return mpps;
 }
 
+std::string LoopedRun::ask(std::string_view command) {
+  child_->signal(SIGCONT);
+  std::string answer =
+      client::Client(directory_.path("control")).command(command, {{"format", "json"}}).output;
+  child_->signal(SIGSTOP);
+  return answer;
+}
+
 void LoopedRun::check(bool sends) {
   child_->signal(SIGCONT);
   const Reading reading = read_counters();

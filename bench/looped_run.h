@@ -25,6 +25,9 @@ class LoopedRun {
   // Lets it run for a moment, and returns the millions of packets a second that it took in.
   double take_turn();
 
+  // weir's answer to a command of its control socket, in JSON.
+  std::string ask(std::string_view command);
+
   // Throws Error unless it has sent all that it took, or none. For weir, rules must have decided every
   // packet.
   void check(bool sends);

@@ -12,7 +12,13 @@ host:
   - {eth_type: arp, arp_tip: 192.0.2.254}
   - {dst_ip: 192.0.2.254, ip_proto: tcp, dst_port: 22}
 
+# The threshold is low, so that a shell loop can pass it.
+detect:
+  - {name: server, protect: [192.0.2.2], above: {pps: 500}, mitigate: auto}
+
 stages:
+  - {name: auto}
+
   - name: filter
     type: flower
     ports: [wan]

@@ -4,6 +4,8 @@
 #                 |  ^ VLAN 200
 #                 v  |
 #                 weir 198.51.100.2
+#
+# docs/under-attack.md has the router's side, with bird-router.conf and bird-scrubber.conf.
 version: 1
 ports:
   - {name: router, iface: eth1}
@@ -15,10 +17,18 @@ host:
   - {src_ip: 198.51.100.1, dst_ip: 198.51.100.2, ip_proto: tcp, dst_port: bgp}
   - {src_ip: 198.51.100.1, dst_ip: 198.51.100.2, ip_proto: tcp, src_port: bgp}
 
+# Finds floods, and keeps rules for them in the stage `auto`. Set `above` over your busiest /24 or /48.
+detect:
+  - name: customers
+    protect: [203.0.113.0/24, "2001:db8:c::/48"]
+    above: {pps: 50k, bps: 2G}
+    mitigate: auto
+    # notify: [/usr/local/bin/page]
+
 sets:
   banned: {}     # weirctl set add banned 192.0.2.0/24 --ttl 1h
-  attacked: {}   # scripts/fastnetmon-notify.sh fills these two
-  attacking: {}
+  attacked: {}   # for a flood that has no signature: weirctl set add attacked 203.0.113.99 --ttl 1h
+  attacking: {}  # scripts/fastnetmon-notify.sh can fill this and `attacked`
 
 # For the stage `connections`. weir sees no answers, so every connection stays unconfirmed and `tcp_opening`.
 conntrack: {commit: explicit, tcp_pickup: false, size: 1M, budget: 1M, timeouts: {tcp_opening: 10m}}
@@ -30,6 +40,9 @@ stages:
       - {name: looped, match: {vlan_id: 200}, verdict: drop}
       - {name: banned, match: {src_ip: [{set: banned}, {set: attacking}]}, verdict: drop}
       - {name: bad-flags, match: {tcp_flags: [none, +syn+fin]}, verdict: drop}
+
+  # Leave it empty. With `mode: monitor`, the detector's rules are only counted.
+  - {name: auto}
 
   # An address with a stage of its own can be tuned, and its counters read, without touching the others.
   - name: divert

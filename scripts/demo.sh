@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs, builds, and sends mixed traffic through weir between test hosts in network namespaces of its own.
+# Installs, builds, and sends mixed traffic through weir between test hosts in network namespaces of its own. It
+# ends with a small flood, which weir stops by itself.
 # It needs no huge pages and no network card. Without root it replays a generated capture instead.
 # To use programs that are built already, set WEIR_BIN to their folder.
 set -euo pipefail
@@ -75,6 +76,32 @@ expect_tcp() {
 
 ping_from_client() { on_client ping -q -c 5 -i 0.05 -w 10 "$1" | grep transmitted; }
 
+# await_attacks PATTERN: waits until `weirctl attacks --json` shows it.
+await_attacks() {
+  local tries
+  for ((tries = 0; tries < 300; tries++)); do
+    [[ $(weirctl attacks --json) != *"$1"* ]] || return 0
+    sleep 0.1
+  done
+  weirctl attacks >&2
+  return 1
+}
+
+# At most 4,000 datagrams a second to the server, and 100,000 in all.
+stop_a_flood() {
+  # shellcheck disable=SC2016  # the inner shell expands them
+  ip netns exec "$client" bash -c 'for ((i = 1; i <= 100000; i++)); do
+    printf "%700s" >/dev/udp/192.0.2.2/443
+    ((i % 200)) || sleep 0.05
+  done' &
+  local flood=$!
+  await_attacks '"mitigated":true'
+  ping_from_client 192.0.2.2
+  weirctl attacks
+  kill "$flood"
+  wait "$flood" || true
+}
+
 run_live() {
   step "Making three hosts: client 192.0.2.1 --- weir 192.0.2.254 --- server 192.0.2.2"
   add_host "$client" wan 1
@@ -83,6 +110,8 @@ run_live() {
 
   step "Starting weir on $rules"
   start_weir
+  ip netns exec "$client" ping -q -c 300 -i 0.02 -w 20 192.0.2.2 >/dev/null &
+  local ordinary=$!
 
   step "A ping crosses to the server, and another is passed to weir's own host"
   ping_from_client 192.0.2.2
@@ -102,6 +131,13 @@ run_live() {
   weirctl add filter '{name: no-http, match: {ip_proto: tcp, dst_port: 80}, verdict: drop}'
   expect_tcp 192.0.2.2 80 "no answer"
 
+  step "Meanwhile the client has kept pinging, and weir learns in a few seconds what is ordinary"
+  wait "$ordinary"
+  await_attacks '"learning":false'
+
+  step "A flood of UDP: weir finds its signature and drops it, and pings still cross"
+  stop_a_flood
+
   step "Stopping weir, which shows its counters"
   kill -INT "$daemon"
   wait "$daemon"
@@ -115,18 +151,21 @@ write_hex() {
 }
 
 # write_packets COUNT PROTOCOL HOST HEADER SIZE: pcap records from the client to 192.0.2.HOST, whose transport
-# HEADER is followed by SIZE zero bytes. weir verifies no checksums, so they stay zero.
+# HEADER is followed by SIZE zero bytes. weir verifies no checksums, so they stay zero. A sixth argument is their
+# time, in tenths of a second.
 write_packets() {
-  local length=$((20 + ${#4} / 2 + $5)) frame
+  local length=$((20 + ${#4} / 2 + $5)) tenths=${6:-0} frame record
   printf -v frame '0200000000020200000000010800''4500%04x0000000040%02x0000c0000201c00002%02x%s%*s' \
     "$length" "$2" "$3" "$4" $((2 * $5)) ''
-  write_hex "$(printf '%016x%08x%08x' 0 $((14 + length)) $((14 + length)))${frame// /0}" "$1"
+  printf -v record %08x $((tenths / 10)) $((tenths % 10 * 100000)) $((14 + length)) $((14 + length))
+  write_hex "$record${frame// /0}" "$1"
 }
 
 udp_header() { printf '9c40%04x%04x0000' "$1" $((8 + $2)); }
 tcp_syn() { printf '9c40%04x00000001000000005002ffff00000000' "$1"; }
 
 run_replay() {
+  local time
   step "Live traffic needs root and network namespaces, so weir will replay a capture through $rules"
   {
     write_hex a1b2c3d40002000400000000000000000000ffff00000001
@@ -138,6 +177,8 @@ run_replay() {
     write_packets 200 17 2 "$(udp_header 123 468)" 468
     write_packets 50 17 2 "$(udp_header 123 48)" 48
     write_packets 20 17 2 "$(udp_header 7 32)" 32
+    # Then three seconds of answers from NTP's port, which `detect` stops.
+    for ((time = 10; time < 40; time++)); do write_packets 100 17 2 007b9c4000d00000 200 "$time"; done
   } >"$scratch/mixed.pcap"
   "$bin/weir" replay "$rules" "$scratch/mixed.pcap"
 }

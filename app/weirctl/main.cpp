@@ -11,6 +11,7 @@
 namespace weirctl {
 
 // These are in the cli folders of their modules.
+std::vector<Command> attack_commands();
 std::vector<Command> set_commands();
 std::vector<Command> conntrack_commands();
 std::vector<Command> flowspec_commands();
@@ -32,9 +33,9 @@ std::vector<Command> engine_commands() {
 
 std::vector<Command> all_commands() {
   std::vector<Command> commands;
-  for (const auto group :
-       {show_commands, apply_commands, edit_commands, engine_commands, set_commands, conntrack_commands,
-        map_commands, flowspec_commands, service_commands, capture_commands, state_commands, top_commands}) {
+  for (const auto group : {show_commands, attack_commands, apply_commands, edit_commands, engine_commands,
+                           set_commands, conntrack_commands, map_commands, flowspec_commands,
+                           service_commands, capture_commands, state_commands, top_commands}) {
     for (Command& command : group()) commands.push_back(std::move(command));
   }
   return commands;

@@ -15,6 +15,7 @@ Module sampling_module();
 Module sample_stream_module();
 Module balancer_module();
 Module flowspec_module();
+Module detect_module();
 
 // Their sections are read, and their hooks called, in this order. Linking weir_modules asks for this symbol.
 extern "C" const bool weir_modules_are_registered = [] {
@@ -29,6 +30,7 @@ extern "C" const bool weir_modules_are_registered = [] {
   register_module(sample_stream_module());
   register_module(balancer_module());
   register_module(flowspec_module());
+  register_module(detect_module());
   return true;
 }();
 

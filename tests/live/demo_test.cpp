@@ -61,6 +61,7 @@ TEST_F(Demo, ShowsCountersAndCleansUp) {
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
   EXPECT_THAT(outcome.out,
               AllOf(testing::ContainsRegex(" 200 +102000 +ntp-reflection"), HasSubstr(", 0 in flight")));
+  EXPECT_THAT(outcome.out, testing::ContainsRegex(" [1-9][0-9]* +[0-9]+ +server-192.0.2.2-"));
   expect_nothing_left();
 }
 
@@ -90,6 +91,7 @@ TEST_F(Demo, ReplaysACaptureWithoutRoot) {
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out,
               AllOf(HasSubstr("replay"), testing::ContainsRegex(" 200 +102000 +ntp-reflection")));
+  EXPECT_THAT(outcome.out, testing::ContainsRegex(" [1-9][0-9]* +[0-9]+ +server-192.0.2.2-"));
   expect_nothing_left();
 }
 

@@ -132,9 +132,11 @@ scene_monitoring() {
   { one_port && cat; } >rules.yaml <<'END'
 sets: {banned: {}}
 services: {web: {source: 198.51.100.254, backends: [198.51.100.1]}}
+detect: [{name: all, protect: 192.0.2.0/24, above: {pps: 20k}}]
 stages: [{name: edge}]
 END
-  take 'rate(' | grep -oE 'weir_\w+' | sort -u >alerts
+  # tests/control/detect_test.cpp has the series that exist only in an attack.
+  grep -oE 'weir_\w+' config/prometheus-alerts.yml | grep -v weir_attack_ | sort -u >alerts
   serve rules.yaml
 }
 after_monitoring() {
@@ -276,6 +278,13 @@ scene_u32() {
   serve rules.yaml
 }
 
+scene_detect() {
+  interfaces eth0
+  { one_port && take 'name: customers'; } >rules.yaml
+  serve rules.yaml
+}
+after_detect() { weirctl add auto "{verdict: drop, match: $(take 'attack 1 on' | grep -o '{.*}')}"; }
+
 scene_under_attack() {
   needs tcpdump
   interfaces eth0 eth1
@@ -284,6 +293,9 @@ scene_under_attack() {
 before_under_attack() { if [[ $1 == *'--stage web'* ]]; then serve config/scrubber.yaml; fi; }
 after_under_attack() {
   local line
+  needs bird
+  bird -p -c config/bird-router.conf
+  bird -p -c config/bird-scrubber.conf
   line=$(take notify_script_path)
   cmake --install "$build/packaging" --prefix /usr
   [[ -x ${line#*= } ]]

@@ -76,6 +76,8 @@ TEST(Schema, HasTheKeysAndWordsThatWeirHas) {
       {"conntrack", with_port("conntrack: {qqqqqq: 1}")},
       {"conntrack/properties/commit", with_port("conntrack: {commit: qqqqqq}")},
       {"timeouts", with_port("conntrack: {timeouts: {qqqqqq: 1}}")},
+      {"detector", with_port("detect: [{qqqqqq: 1}]")},
+      {"detector/properties/above", with_port("detect: [{name: a, protect: 192.0.2.1, above: {qqqqqq: 1}}]")},
       {"nat", with_action("{snat: {qqqqqq: 1}}")},
       {"balancer", with_port("balancer: {qqqqqq: 1}")},
       {"service", with_port("services: {a: {qqqqqq: 1}}")},

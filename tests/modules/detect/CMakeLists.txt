@@ -1,0 +1,1 @@
+weir_test(detect unit weir_module_rig)
