@@ -15,6 +15,7 @@ int run_sets(int argc, char** argv);
 int run_sample(int argc, char** argv);
 int run_flowspec(int argc, char** argv);
 int run_detect(int argc, char** argv);
+int run_stream(int argc, char** argv);
 int run_xdp(int argc, char** argv);
 int run_host(int argc, char** argv);
 int run_ovs(int argc, char** argv);

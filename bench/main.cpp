@@ -27,6 +27,7 @@ constexpr Command kCommands[] = {
     {"sample", weir::bench::run_sample, "what a capture of one packet in 1,000 costs the pipeline"},
     {"flowspec", weir::bench::run_flowspec, "how soon FlowSpec routes from BIRD are in force"},
     {"detect", weir::bench::run_detect, "what a flood detector costs the real weir, quiet and in a flood"},
+    {"stream", weir::bench::run_stream, "what the sample stream and sFlow cost the real weir"},
     {"xdp", weir::bench::run_xdp, "early drop beside xdp-filter, and what it costs a commit"},
     {"host", weir::bench::run_host, "a web server's own traffic behind weir, beside nftables"},
     {"ovs", weir::bench::run_ovs, "forwarding on veth, beside Open vSwitch with AF_XDP"},

@@ -6,7 +6,7 @@ build_packages=(
   g++ clang cmake ninja-build pkg-config
   dpdk libdpdk-dev libxdp-dev libbpf-dev libelf-dev libmnl-dev libpcap-dev libzydis-dev
   libboost-program-options-dev libfmt-dev libsimdjson-dev libxxhash-dev libyaml-dev zlib1g-dev
-  libcsv-dev libcurl4-openssl-dev libicu-dev libmicrohttpd-dev libre2-dev libsystemd-dev rapidjson-dev help2man
+  libcsv-dev libcurl4-openssl-dev libicu-dev libmicrohttpd-dev libre2-dev libsqlite3-dev libsystemd-dev rapidjson-dev help2man
   libgtest-dev libgmock-dev libssl-dev
 )
 demo_packages=(iproute2 ethtool iputils-ping)
@@ -41,6 +41,12 @@ provide_program() {
 
 # For the tests. Debian 12 has no package of promtool alone.
 provide_promtool() { provide_program prometheus /usr/bin/promtool; }
+
+# For the tests. Installing nfdump would start a collector.
+provide_nfdump() {
+  provide_program nfdump /usr/bin/nfdump
+  provide_program nfdump-sflow /usr/bin/sfcapd
+}
 
 # For `weir-bench host`. nginx-light has no program of its own, and runs this one.
 provide_nginx() { provide_program nginx /usr/sbin/nginx; }

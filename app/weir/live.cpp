@@ -19,6 +19,7 @@
 #include "weir/control/server.h"
 #include "weir/modules/balancer/watch/live_monitor.h"
 #include "weir/modules/conntrack/tracking.h"
+#include "weir/modules/drops/history.h"
 #include "weir/modules/sampling/sampler.h"
 #include "weir/netdev/late_links.h"
 #include "weir/pipeline/worker.h"
@@ -187,6 +188,8 @@ int run_live(int argc, char** argv) {
   balance::LiveMonitor monitor(policy.part<balance::Balancer>(), config.ports,
                                [](const std::string& text) { app::print_note("weir: " + text); });
   policy.part<conntrack::Tracking>().track_host_with(ports.host_tracker());
+  policy.part<drops::History>().keep_in(options.state ? *options.state + "/drops"
+                                                      : options.control + ".drops");
   std::vector<telemetry::LoadMeter> meters(ports.workers());
   Server server(std::move(socket), policy, std::move(config),
                 {.read_ports = [&] { return ports.report(); },
@@ -218,6 +221,7 @@ int run_live(int argc, char** argv) {
         announce(ports.report(), options.control);
         supervisor.ready("running");
         server.run();
+        policy.part<SampleStream>().catch_up();  // so that the history has the last drops
         supervisor.stopping();
         monitor.withdraw_and_linger();
         if (relay.was_interrupted()) ports.lift();

@@ -17,6 +17,7 @@ std::vector<Command> conntrack_commands();
 std::vector<Command> flowspec_commands();
 std::vector<Command> service_commands();
 std::vector<Command> capture_commands();
+std::vector<Command> drops_commands();
 
 namespace {
 
@@ -33,9 +34,10 @@ std::vector<Command> engine_commands() {
 
 std::vector<Command> all_commands() {
   std::vector<Command> commands;
-  for (const auto group : {show_commands, attack_commands, apply_commands, edit_commands, engine_commands,
-                           set_commands, conntrack_commands, map_commands, flowspec_commands,
-                           service_commands, capture_commands, state_commands, top_commands}) {
+  for (const auto group :
+       {show_commands, attack_commands, apply_commands, edit_commands, engine_commands, set_commands,
+        conntrack_commands, map_commands, flowspec_commands, service_commands, capture_commands,
+        drops_commands, state_commands, top_commands}) {
     for (Command& command : group()) commands.push_back(std::move(command));
   }
   return commands;

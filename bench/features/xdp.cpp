@@ -39,12 +39,16 @@ struct XdpOptions {
 };
 
 // A policy with the one stage `edge`, and the XDP program that it keeps up to date.
-class EarlyDropRig {
+class EarlyDropRig final : private StreamConsumer {
  public:
   explicit EarlyDropRig(std::string_view text) : config_(read(text)) {
     host_.replace(config_.host);
+    set_sampling(true);
     install(policy, config_);
   }
+
+  // The daemon has it on.
+  void set_sampling(bool on) { subscription_ = on ? policy.part<SampleStream>().subscribe(*this) : nullptr; }
 
   static Config read(std::string_view text) {
     return parse_config(fmt::format("ports: [{{name: wan, iface: wan}}]\n{}", text), "bench.yaml");
@@ -66,6 +70,9 @@ class EarlyDropRig {
   FlowMaps flow_maps{{QueueSet(1)}};
 
  private:
+  void take(const StreamSample& /*sample*/) override {}
+
+  SampleStream::Subscription subscription_;
   Config config_;
   HostFilter host_{{}, {"wan"}};
   PlanMaps maps_{{"wan"}, {QueueSet(1)}};
@@ -131,6 +138,7 @@ void measure_drops(size_t size, bool ipv6, const XdpOptions& options, Figures& f
     std::vector<double> costs[2];
     std::vector<double> ratios;
     for (unsigned round = 0; round < options.rounds; ++round) {
+      rig.policy.maintain();
       std::vector<Bytes> frames(count);
       for (Bytes& frame : frames) frame = frame_with_address(addresses[random() % size], options.field());
       for (const unsigned side : {round % 2, 1 - round % 2}) {
@@ -148,6 +156,9 @@ void measure_drops(size_t size, bool ipv6, const XdpOptions& options, Figures& f
   };
   compare("one", "one address over and over", 1, kRepeatsOfOneAddress, kTargetDropCost);
   compare("random", "random addresses, with the clock's own cost", kAddressesInATurn, 1, kTargetDropCost);
+  rig.set_sampling(false);
+  compare("unsampled", "one address, without the sample stream", 1, kRepeatsOfOneAddress, std::nullopt);
+  rig.set_sampling(true);
   rig.set_host("[arp, nd, {ip_proto: tcp, dst_port: 22}]");
   compare("host", "one address, behind `host` for ARP, ND and ssh", 1, kRepeatsOfOneAddress, std::nullopt);
   if (rig.policy.totals().early.packets != sent_to_weir) throw Error("weir's counters missed some drops");

@@ -13,6 +13,8 @@ Module sets_module();
 Module conntrack_module();
 Module sampling_module();
 Module sample_stream_module();
+Module drops_module();
+Module sflow_module();
 Module balancer_module();
 Module flowspec_module();
 Module detect_module();
@@ -28,6 +30,8 @@ extern "C" const bool weir_modules_are_registered = [] {
   register_module(conntrack_module());
   register_module(sampling_module());
   register_module(sample_stream_module());
+  register_module(drops_module());
+  register_module(sflow_module());
   register_module(balancer_module());
   register_module(flowspec_module());
   register_module(detect_module());

@@ -98,6 +98,12 @@ scene_doctor() {
   FILE=config/host.yaml LIST=0
 }
 
+scene_drops() {
+  interfaces eth0
+  one_port >rules.yaml
+  serve rules.yaml
+}
+
 scene_flow_offload() {
   interfaces eth0
   PEER=eth0-p

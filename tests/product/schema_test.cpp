@@ -73,6 +73,8 @@ TEST(Schema, HasTheKeysAndWordsThatWeirHas) {
        with_port("services: {a: {encap: mac, backends: [], health: {type: qqqqqq}}}")},
       {"control", with_port("control: {qqqqqq: 1}")},
       {"/properties/challenge", with_port("challenge: {qqqqqq: 1}")},
+      {"/properties/drops/anyOf/1", with_port("drops: {qqqqqq: 1}")},
+      {"/properties/export/properties/sflow", with_port("export: {sflow: {qqqqqq: 1}}")},
       {"conntrack", with_port("conntrack: {qqqqqq: 1}")},
       {"conntrack/properties/commit", with_port("conntrack: {commit: qqqqqq}")},
       {"timeouts", with_port("conntrack: {timeouts: {qqqqqq: 1}}")},

@@ -1,0 +1,1 @@
+weir_library(sflow PUBLIC weir_sampling PRIVATE weir_netdev)

@@ -1,0 +1,1 @@
+weir_test(drops unit weir_module_rig)

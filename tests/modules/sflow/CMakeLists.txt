@@ -1,0 +1,1 @@
+weir_test(sflow unit weir_module_rig)
