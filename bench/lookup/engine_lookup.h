@@ -5,20 +5,20 @@
 
 namespace weir::bench {
 
-// As the parser would, with `stride` between one word of the key and the next.
-void write_key(const Header& header, bool ipv6, uint32_t* key, size_t stride);
-
 // A flower stage on its own, with a trace laid out as the parser leaves it.
 class EngineLookup final : StageRules {
  public:
-  // The trace is a whole number of bursts.
-  EngineLookup(std::span<const ClassBenchRule> rules, std::span<const Header> trace, bool ipv6);
+  EngineLookup(std::span<const ClassBenchRule> rules, bool ipv6);
 
+  // A trace is a whole number of bursts.
   void load(std::span<const Header> trace);  // in place of the last
-  const engine::View& view() const { return flower_view(*classifier_); }
+  LookupBound bound() const { return *stage_->bound(); }
 
   // Looks the whole trace up, and leaves each header's rule index, or kNoRule, in `answers`.
   void run(std::span<uint32_t> answers);
+
+  // The steps that each header's lookup takes.
+  std::vector<size_t> count_steps(std::span<const Header> headers) const;
 
   double build_seconds = 0;
   size_t table_bytes = 0;

@@ -4,6 +4,7 @@
 #include "bench/commands.h"
 #include "bench/gnuplot.h"
 #include "bench/lookup/lookup_chart.h"
+#include "bench/lookup/lookup_summary.h"
 #include "bench/lookup/lookup_trial.h"
 #include "bench/lookup/lookup_worst.h"
 #include "bench/measure.h"
@@ -14,9 +15,7 @@
 namespace weir::bench {
 namespace {
 
-constexpr double kTargetMeanRatio = 3;
-constexpr double kTargetWorstRatio = 1;
-constexpr size_t kAclMemory = size_t{3} << 30;
+constexpr size_t kAclMemory = size_t{4} << 30;
 
 double megabytes(size_t bytes) { return static_cast<double>(bytes) / 1e6; }
 
@@ -86,7 +85,6 @@ int run_lookup(int argc, char** argv) {
   if (!parse_options(argc, argv, options, "rules")) return 0;
   if (!chart.empty()) require_gnuplot();
   if (trial.rounds == 0) throw InputError("weir-bench: --rounds must be at least 1");
-  if (trial.aimed && !chart.empty()) throw InputError("weir-bench: --worst has no chart");
   trial.with_acl = !alone;
 
   if (trial.aimed && files.empty() && sizes.empty()) sizes = {1000};  // the search takes seconds a set
@@ -95,7 +93,8 @@ int run_lookup(int argc, char** argv) {
   if (!pages.available())
     fmt::print(stderr, "rte_acl gets no huge pages, and is slower for it. Run as root.\n");
   if (trial.aimed) {
-    report_worst_cases(sets, trial, pages, json);
+    const std::vector<TrialResult> results = report_worst_cases(sets, trial, pages, json);
+    if (!chart.empty()) draw_lookup_chart(chart, sets, results);
     return 0;
   }
 
@@ -104,34 +103,16 @@ int run_lookup(int argc, char** argv) {
              "MB", "acl M/s", "build s", "MB", "ratio");
   Report report;
   Report& rows = report.list("sets");
-  std::vector<double> rates;
-  std::vector<double> ratios;
   std::vector<TrialResult> results;
   for (const RuleSet& set : sets) {
     const TrialResult& result = results.emplace_back(run_trial(set, trial, pages));
     print_trial(table, set, result);
     add_trial(rows.object(), set, result);
-    rates.push_back(result.weir.mpps);
-    if (result.acl.mpps != 0) ratios.push_back(result.weir.mpps / result.acl.mpps);
   }
 
-  const double mean = geometric_mean(ratios);
-  const double worst = percentile(ratios, 0);
-  const bool met = mean >= kTargetMeanRatio && worst >= kTargetWorstRatio;
-  fmt::print(table, "weir: {:.1f} M lookups/s by geometric mean\n", geometric_mean(rates));
-  if (!ratios.empty()) {
-    fmt::print(table,
-               "against rte_acl on {} sets: {:.2f} times by geometric mean (target {}), {:.2f} at worst "
-               "(target {}): {}\n",
-               ratios.size(), mean, kTargetMeanRatio, worst, kTargetWorstRatio, met ? "met" : "missed");
-  }
   report.add("ipv6", trial.ipv6);
   report.add("acl_huge_pages", pages.available());
-  if (!ratios.empty()) {
-    report.add("mean_ratio", Decimal{mean, 3});
-    report.add("worst_ratio", Decimal{worst, 3});
-    report.add("targets_met", met);
-  }
+  Summary(table, report).add_friendly_traces(sets, results, "");
   if (json) fmt::print("{}", report.json());
   if (!chart.empty()) draw_lookup_chart(chart, sets, results);
   return 0;

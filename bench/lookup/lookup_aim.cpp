@@ -1,9 +1,8 @@
 #include "bench/lookup/lookup_aim.h"
 
 #include <algorithm>
+#include <numeric>
 #include <random>
-
-#include "bench/lookup/engine_lookup.h"
 
 namespace weir::bench {
 namespace {
@@ -15,68 +14,52 @@ constexpr unsigned kStepsPerSelection = 3;
 constexpr unsigned kSurvivorsOneIn = 8;
 constexpr unsigned kScatteringSteps = 4;
 
-using HeaderKey = uint32_t[kKeyWords];
-
-bool row_fits(const engine::Table& table, engine::LeafLayout layout, const uint32_t* row,
-              const HeaderKey& key) {
-  uint32_t wrong = row[layout.tags()] & engine::spread_tag(key[kWordTag]);
-  for (unsigned column = 0; column < layout.columns; ++column)
-    wrong |= (key[table.column_word[column]] ^ row[layout.values(column)]) & row[layout.masks(column)];
-  const auto within = [&](uint32_t half) {
-    const uint32_t port = key[kWordPorts] & half;
-    return port >= (row[layout.lows()] & half) && port <= (row[layout.highs()] & half);
-  };
-  return wrong == 0 && within(0xffff) && within(0xffff0000);
-}
-
 // Climbers change one field at a time, and keep each change that does not shorten their path.
 class PathSearch {
  public:
-  PathSearch(const engine::View& view, std::span<const Header> ordinary, bool ipv6, uint64_t seed)
-      : view_(view), ordinary_(ordinary), ipv6_(ipv6), random_(seed) {
-    for (const Header& header : ordinary.first(std::min(kClimbers, ordinary.size())))
-      climbers_.push_back({header, follow_path(view, header, ipv6).leaves});
-  }
+  PathSearch(const EngineLookup& engine, std::span<const Header> ordinary, uint64_t seed)
+      : engine_(engine),
+        ordinary_(ordinary),
+        random_(seed),
+        climbers_(ordinary.begin(), ordinary.begin() + static_cast<ptrdiff_t>(std::min(kClimbers, ordinary.size()))) {}
 
-  void climb_all(unsigned steps) {
-    for (Climber& climber : climbers_) climb(climber, steps);
-  }
+  void climb_all(unsigned steps) { climb(climbers_, steps); }
 
   // Copies of the best take the places of the rest.
   void select() {
     std::shuffle(climbers_.begin(), climbers_.end(), random_);
-    std::stable_sort(climbers_.begin(), climbers_.end(),
-                     [](const Climber& a, const Climber& b) { return a.leaves > b.leaves; });
-    const size_t survivors = climbers_.size() / kSurvivorsOneIn;
-    for (size_t i = survivors; i < climbers_.size(); ++i) climbers_[i] = climbers_[i - survivors];
+    const std::vector<size_t> lengths = engine_.count_steps(climbers_);
+    std::vector<size_t> ranking(climbers_.size());
+    std::iota(ranking.begin(), ranking.end(), 0);
+    std::ranges::stable_sort(ranking, std::greater(), [&](size_t climber) { return lengths[climber]; });
+    const std::vector<Header> before = climbers_;
+    for (size_t i = 0; i < before.size(); ++i) climbers_[i] = before[ranking[i % (before.size() / kSurvivorsOneIn)]];
   }
 
   // Each header climbs on from a climber at random, so that they differ and their order cannot be learnt.
   std::vector<Header> trace() {
     std::vector<Header> headers(ordinary_.size());
-    for (Header& header : headers) {
-      Climber climber = climbers_[random_() % climbers_.size()];
-      climb(climber, kScatteringSteps);
-      header = climber.header;
-    }
+    for (Header& header : headers) header = climbers_[random_() % climbers_.size()];
+    climb(headers, kScatteringSteps);
     return headers;
   }
 
  private:
-  struct Climber {
-    Header header;
-    unsigned leaves;
-  };
-
-  void climb(Climber& climber, unsigned steps) {
+  void climb(std::vector<Header>& headers, unsigned steps) {
+    std::vector<size_t> lengths = engine_.count_steps(headers);
     for (unsigned step = 0; step < steps; ++step) {
-      const Header next = vary(climber.header);
-      if (const unsigned leaves = follow_path(view_, next, ipv6_).leaves; leaves >= climber.leaves)
-        climber = {next, leaves};
+      std::vector<Header> varied = headers;
+      for (Header& header : varied) header = vary(header);
+      const std::vector<size_t> new_lengths = engine_.count_steps(varied);
+      for (size_t i = 0; i < headers.size(); ++i) {
+        if (new_lengths[i] < lengths[i]) continue;
+        headers[i] = varied[i];
+        lengths[i] = new_lengths[i];
+      }
     }
   }
 
-  // Another rule's value leads into more chains, and new low bits miss the rule that ended a walk.
+  // Another rule's value leads to more leaves, and new low bits miss the rule that let a lookup skip some.
   Header vary(Header header) {
     const Header& donor = ordinary_[random_() % ordinary_.size()];
     const uint64_t dice = random_();
@@ -103,48 +86,38 @@ class PathSearch {
     return header;
   }
 
-  const engine::View& view_;
+  const EngineLookup& engine_;
   std::span<const Header> ordinary_;
-  bool ipv6_;
   std::mt19937_64 random_;
-  std::vector<Climber> climbers_;
+  std::vector<Header> climbers_;
 };
 
 }  // namespace
 
-// It leaves a chain just where lookup_avx2 does. A five-tuple has no partial patterns.
-LookupPath follow_path(const engine::View& view, const Header& header, bool ipv6) {
-  using namespace engine;
-  HeaderKey key = {};
-  write_key(header, ipv6, key, 1);
-  const std::byte* const arena = view.arena->data();
-  LookupPath path;
-  Order best = kLastOrder;
-  uint32_t result = kNoResult;
-  for (const auto& table : view.tables) {
-    const uint32_t hash = table.hash([&](unsigned word) { return key[word]; });
-    const auto slot = load_unaligned<Slot>(arena + table.slot_offset(hash));
-    if ((slot.filter & table.signature(hash)) == 0 || (slot.filter & kResultLevel) > result) continue;
-    for (Ref ref = resolve(arena, slot.chain, view.version); ref != 0;) {
-      ++path.leaves;
-      const LeafLayout layout{rows_of(ref), table.column_count};
-      const auto* leaf = reinterpret_cast<const uint32_t*>(arena + offset_of(ref));
-      for (unsigned row = 0; row < layout.rows; ++row) {
-        const auto order = load_unaligned<Order>(leaf + layout.orders() + 2 * row);
-        if (order >= best || !row_fits(table, layout, leaf + row, key)) continue;
-        best = order;
-        result = leaf[layout.results() + row];
-      }
-      ref = load_unaligned<Order>(leaf + layout.next_order()) < best ? leaf[layout.next()] : 0;
-    }
+std::vector<Header> trace_with_misses(std::span<const Header> ordinary, uint64_t seed) {
+  std::mt19937_64 random(seed + 1);
+  std::vector<Header> trace(ordinary.begin(), ordinary.end());
+  for (Header& header : trace) {
+    if (random() % 2 == 0) continue;
+    header.src = random();
+    header.dst = random();
+    header.src_port = random();
+    header.dst_port = random();
   }
-  path.winner = result & kResultId;
-  return path;
+  return trace;
 }
 
-std::array<std::vector<Header>, 2> aim_traces(const engine::View& view, std::span<const Header> ordinary,
-                                              bool ipv6, uint64_t seed) {
-  PathSearch search(view, ordinary, ipv6, seed);
+std::vector<Header> crossed_trace(std::span<const Header> ordinary, uint64_t seed) {
+  std::mt19937_64 random(seed + 2);
+  const auto any = [&]() -> const Header& { return ordinary[random() % ordinary.size()]; };
+  std::vector<Header> trace(ordinary.size());
+  for (Header& header : trace) header = {any().src, any().dst, any().src_port, any().dst_port, any().protocol};
+  return trace;
+}
+
+std::array<std::vector<Header>, 2> aim_traces(const EngineLookup& engine, std::span<const Header> ordinary,
+                                              uint64_t seed) {
+  PathSearch search(engine, ordinary, seed);
   search.climb_all(kFirstSteps);
   std::vector<Header> scattered = search.trace();
   for (unsigned selection = 0; selection < kSelections; ++selection) {

@@ -1,22 +1,22 @@
-// Traffic aimed at the engine's longest paths. The search reads the tables, secret hashes and all, so it
-// knows more than any sender can.
+// Traffic that is hard to look up.
 #pragma once
 
-#include "bench/workload.h"
-#include "weir/cls/engine/view.h"
+#include "bench/lookup/engine_lookup.h"
 
 namespace weir::bench {
 
-// Every lookup probes every table. What a header can change is how many leaves are then tested.
-struct LookupPath {
-  unsigned leaves = 0;
-  RuleId winner = kNoRule;
-};
-LookupPath follow_path(const engine::View& view, const Header& header, bool ipv6);
+// Each is as long as `ordinary`.
 
-// Two traces as long as `ordinary`. One takes the longest paths found, which may be few and stay in the
-// cache. The other takes long paths all over the tables.
-std::array<std::vector<Header>, 2> aim_traces(const engine::View& view, std::span<const Header> ordinary,
-                                              bool ipv6, uint64_t seed);
+// Half of its headers, at random, are random but for their protocol, and so miss all but the widest rules.
+std::vector<Header> trace_with_misses(std::span<const Header> ordinary, uint64_t seed);
+
+// Each field comes from another rule. Such headers go deep into every structure, and all over it.
+std::vector<Header> crossed_trace(std::span<const Header> ordinary, uint64_t seed);
+
+// Aimed at the engine by a search that is told the steps of each lookup, and so knows more than any sender
+// can. The first takes the longest paths found, which may be few and stay in the cache. The second takes long
+// paths all over the tables.
+std::array<std::vector<Header>, 2> aim_traces(const EngineLookup& engine, std::span<const Header> ordinary,
+                                              uint64_t seed);
 
 }  // namespace weir::bench

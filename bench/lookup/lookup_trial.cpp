@@ -20,13 +20,12 @@ namespace {
 
 constexpr size_t kTraceHeaders = size_t{1} << 18;
 constexpr size_t kHeadersSearchedLinearly = 2048;
-constexpr double kLargeTriesSlowdown = 10;
 constexpr double kRoundSeconds = 0.04;
 
 // What the child leaves for its parent.
 struct TrialProgress {
   TrialResult result;
-  unsigned builds_done = 0;
+  std::array<bool, 2> too_slow = {};  // by AclLookup::Tries; set while it builds
   char error[256] = {};
 };
 
@@ -45,32 +44,26 @@ double time_round(Side& side, std::span<uint32_t> answers) {
   return static_cast<double>(lookups) / watch.seconds() / 1e6;
 }
 
-std::unique_ptr<AclLookup> fastest_acl(const RuleSet& set, std::span<const Header> trace,
-                                       const TrialOptions& options, unsigned builds, TrialProgress& report) {
+// Each size of trie that builds in time, with its fastest method. Large ones come first, since a build that
+// runs out of time takes those before it along.
+std::vector<std::unique_ptr<AclLookup>> build_acls(const RuleSet& set, std::span<const Header> trace,
+                                                   const TrialOptions& options, TrialProgress& report) {
   std::vector<std::unique_ptr<AclLookup>> built;
-  for (const auto tries : {AclLookup::Tries::Small, AclLookup::Tries::Large}) {
-    if (report.builds_done == builds) break;
-    // Large tries take many times as long to build as small ones, so after a slow build they have no chance.
-    if (!built.empty() && built[0]->build_seconds * kLargeTriesSlowdown > options.acl_build_limit) break;
+  std::vector<uint32_t> answers(trace.size() / 4);
+  for (const auto tries : {AclLookup::Tries::Large, AclLookup::Tries::Small}) {
+    bool& too_slow = report.too_slow[static_cast<size_t>(tries)];
+    if (!options.with_acl || std::exchange(too_slow, true)) continue;
     ::alarm(options.acl_build_limit);
     try {
       built.push_back(std::make_unique<AclLookup>(set.rules, trace, options.ipv6, tries));
+      built.back()->choose_fastest(answers);
     } catch (const Error& error) {
       set_text(report.result.acl_note, error.what());
     }
     ::alarm(0);
-    ++report.builds_done;
+    too_slow = false;
   }
-  std::vector<uint32_t> answers(trace.size() / 4);
-  std::unique_ptr<AclLookup> fastest;
-  double least = 0;
-  for (auto& acl : built) {
-    const double seconds = acl->choose_fastest(answers);
-    if (fastest && seconds >= least) continue;
-    least = seconds;
-    fastest = std::move(acl);
-  }
-  return fastest;
+  return built;
 }
 
 struct TraceRun {
@@ -78,13 +71,15 @@ struct TraceRun {
   std::vector<uint32_t> weir_answers = std::vector<uint32_t>(trace.size());
   std::vector<uint32_t> acl_answers = std::vector<uint32_t>(trace.size());
   std::vector<double> weir_rates;
-  std::vector<double> acl_rates;
+  std::array<std::vector<double>, 2> acl_rates;  // for each build
+
+  size_t faster_acl() const { return median(acl_rates[1]) > median(acl_rates[0]) ? 1 : 0; }
 };
 
 void check_answers(const RuleSet& set, const TraceRun& run) {
   for (size_t i = 0; i < run.trace.size(); ++i) {
     const bool missed = run.weir_answers[i] == kNoRule;
-    const bool agree = run.acl_rates.empty() || run.acl_answers[i] == (missed ? 0 : run.weir_answers[i] + 1);
+    const bool agree = run.acl_rates[0].empty() || run.acl_answers[i] == (missed ? 0 : run.weir_answers[i] + 1);
     if (agree && i >= kHeadersSearchedLinearly) continue;
     const size_t right = linear_search(set.rules, run.trace[i]);
     const bool weir_is_right = right == (missed ? set.rules.size() : run.weir_answers[i]);
@@ -95,60 +90,64 @@ void check_answers(const RuleSet& set, const TraceRun& run) {
   }
 }
 
-TraceResult describe_trace(const engine::View& view, const TraceRun& run, bool ipv6) {
-  TraceResult result{median(run.weir_rates), median(run.acl_rates)};
-  for (size_t i = 0; i < run.trace.size(); ++i) {
-    const LookupPath path = follow_path(view, run.trace[i], ipv6);
-    if (path.winner != run.weir_answers[i])
-      throw Error("the search does not read the tables as the engine does");
-    result.mean_leaves += path.leaves / static_cast<double>(run.trace.size());
-    result.most_leaves = std::max(result.most_leaves, path.leaves);
+TraceResult describe_trace(const EngineLookup& weir, const TraceRun& run) {
+  TraceResult result{median(run.weir_rates), median(run.acl_rates[run.faster_acl()])};
+  for (const size_t steps : weir.count_steps(run.trace)) {
+    result.mean_steps += static_cast<double>(steps) / static_cast<double>(run.trace.size());
+    result.most_steps = std::max(result.most_steps, steps);
   }
+  if (result.most_steps > weir.bound().steps) throw Error("a lookup took more steps than its bound");
   std::vector<Header> sorted = run.trace;
   std::sort(sorted.begin(), sorted.end());
   result.distinct_headers = std::unique(sorted.begin(), sorted.end()) - sorted.begin();
   return result;
 }
 
-void measure_set(const RuleSet& set, const TrialOptions& options, unsigned acl_builds,
-                 TrialProgress& report) {
-  std::vector<TraceRun> runs = {{make_trace(set.rules, kTraceHeaders, options.seed)}};
-  EngineLookup weir(set.rules, runs[0].trace, options.ipv6);
-  const std::unique_ptr<AclLookup> acl = fastest_acl(set, runs[0].trace, options, acl_builds, report);
+void measure_set(const RuleSet& set, const TrialOptions& options, TrialProgress& report) {
+  const std::vector<Header> ordinary = make_trace(set.rules, kTraceHeaders, options.seed);
+  const auto acls = build_acls(set, ordinary, options, report);
+  EngineLookup weir(set.rules, options.ipv6);
+  std::vector<TraceRun> runs = {{ordinary}, {trace_with_misses(ordinary, options.seed)}};
   if (options.aimed) {
-    for (std::vector<Header>& trace : aim_traces(weir.view(), runs[0].trace, options.ipv6, options.seed))
-      runs.push_back({std::move(trace)});
+    runs.push_back({crossed_trace(ordinary, options.seed)});
+    for (std::vector<Header>& trace : aim_traces(weir, ordinary, options.seed)) runs.push_back({std::move(trace)});
   }
 
   for (unsigned round = 0; round < options.rounds; ++round) {
     for (TraceRun& run : runs) {
       weir.load(run.trace);
       run.weir_rates.push_back(time_round(weir, run.weir_answers));
-      if (!acl) continue;
-      acl->load(run.trace);
-      run.acl_rates.push_back(time_round(*acl, run.acl_answers));
+      for (size_t i = 0; i < acls.size(); ++i) {
+        acls[i]->load(run.trace);
+        run.acl_rates[i].push_back(time_round(*acls[i], run.acl_answers));
+      }
     }
   }
 
+  TrialResult& result = report.result;
   for (size_t i = 0; i < runs.size(); ++i) {
     check_answers(set, runs[i]);
-    if (options.aimed) report.result.traces[i] = describe_trace(weir.view(), runs[i], options.ipv6);
+    result.traces[i] = describe_trace(weir, runs[i]);
   }
-  report.result.tables = weir.view().tables.size();
-  report.result.weir = {median(runs[0].weir_rates), weir.build_seconds, weir.table_bytes};
-  if (!acl) return;
-  report.result.acl = {median(runs[0].acl_rates), acl->build_seconds, acl->table_bytes};
-  set_text(report.result.acl_note, acl->settings);
+  const LookupBound bound = weir.bound();
+  result.tables = bound.tables;
+  result.vector_bits = bound.vector_bits;
+  result.bound = bound.steps;
+  result.weir = {result.traces[0].weir_mpps, weir.build_seconds, weir.table_bytes};
+  if (acls.empty()) return;
+  const AclLookup& acl = *acls[runs[0].faster_acl()];
+  result.acl = {result.traces[0].acl_mpps, acl.build_seconds, acl.table_bytes};
+  set_text(result.acl_note, acl.settings + (acls.size() == 1 ? "; the others did not build" : ""));
 }
 
 [[noreturn]] void be_child(const RuleSet& set, const TrialOptions& options, const HugePages& pages,
-                           unsigned acl_builds, TrialProgress& report) {
+                           TrialProgress& report) {
   try {
     ::dup2(STDERR_FILENO, STDOUT_FILENO);  // DPDK's chatter is not data
     HugePages::leave_to_parent();
     pin_to_core(1);
-    if (acl_builds != 0) pages.start_eal();
-    measure_set(set, options, acl_builds, report);
+    if (options.with_acl) pages.start_eal();
+    measure_set(set, options, report);
   } catch (const std::exception& error) {
     set_text(report.error, error.what());
   }
@@ -164,12 +163,12 @@ TrialResult run_trial(const RuleSet& set, const TrialOptions& options, const Hug
   const auto unmap = [](TrialProgress* mapped) { ::munmap(mapped, sizeof(TrialProgress)); };
   const std::unique_ptr<TrialProgress, decltype(unmap)> report(new (memory) TrialProgress, unmap);
 
-  // After a build has run out of time, try again with only those before it.
-  for (unsigned builds = options.with_acl ? 2 : 0;; builds = std::exchange(report->builds_done, 0)) {
+  // After a build has run out of time, try again without it.
+  for (;;) {
     std::fflush(nullptr);
     const pid_t child = ::fork();
     if (child < 0) throw_errno("starting a process");
-    if (child == 0) be_child(set, options, pages, builds, *report);
+    if (child == 0) be_child(set, options, pages, *report);
     int status = 0;
     ::waitpid(child, &status, 0);
     if (report->error[0] != '\0') throw Error(fmt::format("{}: {}", set.name, report->error));

@@ -8,20 +8,22 @@ namespace weir::bench {
 struct TrialOptions {
   bool ipv6 = false;
   bool with_acl = true;
-  bool aimed = false;              // also run the traces of lookup_aim.h
+  bool aimed = false;              // also search for the slowest trace
   unsigned acl_build_limit = 120;  // seconds
   unsigned rounds = 9;
   uint64_t seed = 1;
 };
 
-inline constexpr unsigned kTraces = 3;
+// Without `aimed`, only the first two run.
+inline constexpr std::string_view kTraceNames[] = {"ordinary", "misses", "crossed", "longest", "scattered"};
+inline constexpr unsigned kTraces = std::size(kTraceNames);
 
 struct TraceResult {
   double weir_mpps = 0;
   double acl_mpps = 0;  // zero if it did not run
   size_t distinct_headers = 0;
-  double mean_leaves = 0;
-  unsigned most_leaves = 0;
+  double mean_steps = 0;
+  size_t most_steps = 0;
 };
 
 struct TrialResult {
@@ -33,7 +35,9 @@ struct TrialResult {
   Side weir;
   Side acl;
   size_t tables = 0;
-  std::array<TraceResult, kTraces> traces;  // with `aimed`: the ordinary one, and those of aim_traces
+  size_t vector_bits = 0;
+  size_t bound = 0;  // in steps
+  std::array<TraceResult, kTraces> traces;
   char acl_note[128] = {};                  // its settings, or why it did not run
 };
 

@@ -5,7 +5,7 @@
 // By function and not by compiler flag, so that no inline function of a shared header gets AVX2 in it.
 #define WEIR_AVX2 __attribute__((target("avx2,bmi,bmi2")))
 #define WEIR_AVX2_INLINE WEIR_AVX2 __attribute__((always_inline)) inline
-#define WEIR_AVX512 __attribute__((target("avx2,bmi,bmi2,avx512f,avx512bw,avx512dq,avx512vl")))
+#define WEIR_AVX512 __attribute__((target("avx2,bmi,bmi2,avx512f,avx512bw,avx512cd,avx512dq,avx512vl")))
 #define WEIR_AVX512_INLINE WEIR_AVX512 __attribute__((always_inline)) inline
 
 namespace weir {

@@ -13,7 +13,7 @@ void fail_each_allocation(const std::function<void(Daemon&)>& prepare,
                           const std::function<bool(Daemon&)>& attempt) {
   const auto state_of = [](Daemon& daemon) {
     std::string rules = daemon.ask("rules");
-    for (size_t at = 0; (at = rules.find("expires in", at)) != std::string::npos;) {
+    for (size_t at = 0; (at = rules.find("until: ", at)) != std::string::npos;) {
       rules.replace(at, rules.find('\n', at) - at, "expires");
     }
     return std::tuple(rules, daemon.host().matches, daemon.status("roll_back_in_ms") == "null",

@@ -49,7 +49,7 @@ void BpfClassifier::classify(const Burst& burst, PacketMask packets, Matches& fo
   KeyColumns keys;
   extract_keys(burst, packets, windows_, keys);
   ProgramVerifier verifier(confirmers_, burst);
-  view_.lookup(keys, packets, verifier, found.rule);
+  view_.lookup({keys, packets, verifier, found.rule});
   verifier.abort_faults(found);
   objects_.overrule(burst, packets, found);
 }

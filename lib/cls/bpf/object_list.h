@@ -27,6 +27,11 @@ class ObjectList {
   void forget(RuleId id) const noexcept;
 
   bool empty() const noexcept { return rules_.empty(); }
+  std::vector<RuleId> ids() const {
+    std::vector<RuleId> all;
+    for (const Rule& rule : rules_) all.push_back(rule.id);
+    return all;
+  }
 
   // `found` holds the engine's winners.
   void overrule(const Burst& burst, PacketMask packets, Matches& found) const noexcept;

@@ -4,7 +4,9 @@
 #include "weir/cls/bpf/lowering.h"
 #include "weir/cls/bpf/object_program.h"
 #include "weir/cls/bpf/object_rule.h"
+#include "weir/cls/engine/bound.h"
 #include "weir/cls/engine/engine_stage.h"
+#include "weir/cls/engine/steps.h"
 
 namespace weir::bpf {
 namespace {
@@ -39,6 +41,18 @@ class BpfStage final : public engine::EngineStage {
     }
     next_objects_ = objects_.after(update, std::move(added));
     return std::make_unique<BpfClassifier>(prepare_view(update), windows_.held(), confirmers_, next_objects_);
+  }
+
+  std::optional<LookupBound> bound() const override {
+    std::optional<LookupBound> bound = EngineStage::bound();
+    const std::vector<RuleId> programs = objects_.ids();
+    const size_t in_programs = programs.size() * engine::steps::kCheck;
+    const bool cost_most = in_programs >= bound->steps || bound->costly.empty();
+    bound->steps += in_programs;
+    bound->checks += programs.size();
+    if (cost_most && bound->steps > LookupBound::kHighSteps)
+      engine::blame(*bound, programs, "are eBPF programs, which run one after another");
+    return bound;
   }
 
   void commit() noexcept override {

@@ -8,16 +8,16 @@ namespace {
 
 constexpr size_t kSmallestArena = size_t{16} << 10;
 constexpr size_t kLargestArena = size_t{1} << 32;
-constexpr size_t kSlack = 128;  // the writer copies columns in whole vectors, and so reads past a leaf's end
+constexpr size_t kSlack = 256;  // the writer copies columns in whole vectors, and so reads past a leaf's end
 
 }  // namespace
 
 Arena::Arena(size_t expected_bytes)
     : block_(std::make_shared<ZeroedBlock>(std::clamp(expected_bytes, kSmallestArena, kLargestArena))),
       base_(block_->data()) {
-  // Empty slots point at offset zero. Filled with ones, it is a last leaf that matches nothing in any table.
+  // Empty slots point at offset zero. Filled with kNoResult, it is a leaf that gives just that in any table.
   const size_t bytes = size_t{LeafLayout{1, kKeyWords}.units()} * kUnitBytes;
-  std::memset(at<std::byte>(extend(bytes)), 0xff, bytes);
+  std::fill_n(at<uint32_t>(extend(bytes)), bytes / sizeof(uint32_t), kNoResult);
 }
 
 uint32_t Arena::allocate_fork() {

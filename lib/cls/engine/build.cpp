@@ -21,18 +21,44 @@ void IndexWriter::write(const StageRule& rule) {
 }
 
 void IndexWriter::add(const Pattern& pattern) {
+  if (direction_ == Insert && rule_->id == last_whole_) return;
   group_.reserve(kGroup);
   group_.emplace_back(pattern, *rule_);
-  if (group_.size() == kGroup) flush();
+  if (group_.size() == kGroup) write_group();
+}
+
+void IndexWriter::write_group() {
+  index_.prefetch(group_);
+  for (const Entry& entry : group_) {
+    if (direction_ == Erase) {
+      if (index_.erase(entry) || std::exchange(last_whole_, entry.rule.id) == entry.rule.id) continue;
+      index_.erase_from_remainder(entry.rule);
+    } else if (entry.rule.id != last_whole_ && !index_.insert(entry)) {
+      spill(entry);
+    }
+  }
+  group_.clear();
+}
+
+void IndexWriter::spill(const Entry& entry) {
+  if (!entry.pattern.stands_in) return index_.add_to_remainder({entry.pattern}, entry.rule);
+  // Its patterns that are in tables stay there, where they do no harm. The stage cannot be asked for its
+  // products yet, since it may be in the middle of a rule.
+  last_whole_ = entry.rule.id;
+  whole_rules_.push_back(entry.rule);
 }
 
 void IndexWriter::flush() {
-  direction_ == Insert ? index_.insert(group_) : index_.erase(group_);
-  group_.clear();
+  write_group();
+  for (const StageRule& rule : whole_rules_) {
+    for (Product& product : stage_.products(rule)) index_.add_to_remainder(std::move(product), rule);
+  }
+  whole_rules_.clear();
 }
 
 RuleSampler::RuleSampler(const EngineStage& stage, size_t rules) : stage_(stage) {
   sample_.share = std::min(1.0, static_cast<double>(Sample::kMostEntries) / static_cast<double>(rules + 1));
+  sample_.rule_share = sample_.share;
   rule_threshold_ = static_cast<uint32_t>(sample_.share * UINT32_MAX);
 }
 
@@ -56,18 +82,16 @@ std::unique_ptr<Index> build_index(const EngineStage& stage, const StageRules& r
   std::vector<StageRule> all;
   all.reserve(rules.size());
   RuleSampler sampler(stage, rules.size());
-  for (RuleId id = rules.id_limit(); id-- > 0;) {
+  for (RuleId id = 0; id < rules.id_limit(); ++id) {
     const std::optional<StageRule> rule = rules.by_id(id);
     if (!rule) continue;
     all.push_back(*rule);
     if (sampler.wants(id)) sampler.show(*rule);
   }
-  // Last rule first, so that each goes to the head of its chain, however long that is.
-  const auto later = [](const StageRule& left, const StageRule& right) { return left.order > right.order; };
-  if (!std::is_sorted(all.begin(), all.end(), later)) std::sort(all.begin(), all.end(), later);
-
   auto index = std::make_unique<Index>(make_plan(sampler.take()));
   IndexWriter(stage, *index, IndexWriter::Insert).write(all);
+  index->settle();
+  index->forget_edits();
   index->mark_built();
   return index;
 }

@@ -7,7 +7,8 @@
 
 namespace weir::engine {
 
-// Inserts or erases rules' patterns, in groups large enough for the index to prefetch.
+// Inserts or erases rules' patterns, in groups large enough for the index to prefetch. What no table takes
+// goes to the index's remainder.
 class IndexWriter final : PatternSink {
  public:
   enum Direction : uint8_t { Insert, Erase };
@@ -21,6 +22,8 @@ class IndexWriter final : PatternSink {
 
  private:
   void add(const Pattern& pattern) override;
+  void write_group();
+  void spill(const Entry& entry);
 
   static constexpr size_t kGroup = 32;
   const EngineStage& stage_;
@@ -28,6 +31,9 @@ class IndexWriter final : PatternSink {
   Direction direction_;
   const StageRule* rule_ = nullptr;
   std::vector<Entry> group_;
+  // The remainder takes or loses these whole, so their further patterns need no place.
+  std::vector<StageRule> whole_rules_;
+  RuleId last_whole_ = kNoRule;
 };
 
 // Draws an even sample of bounded size from the rules that it is shown.

@@ -1,5 +1,6 @@
 #include "weir/cls/engine/engine_stage.h"
 
+#include "weir/cls/engine/bound.h"
 #include "weir/cls/engine/build.h"
 #include "weir/cls/engine/replan.h"
 
@@ -23,8 +24,11 @@ View EngineStage::prepare_view(const StageUpdate& update, bool afresh) {
   index_->begin(update.version);
   IndexWriter(*this, *index_, IndexWriter::Erase).write(update.removed);
   IndexWriter(*this, *index_, IndexWriter::Insert).write(update.added);
+  index_->settle();
   return index_->view(update.version);
 }
+
+std::optional<LookupBound> EngineStage::bound() const { return index_ ? describe_bound(*index_) : LookupBound(); }
 
 void EngineStage::commit() noexcept {
   if (!successor_) {

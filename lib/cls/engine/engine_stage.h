@@ -20,6 +20,10 @@ class EngineStage : public Stage {
   // Must give the same patterns for a rule every time, unless prepare_view is then told to start afresh.
   virtual void patterns(const StageRule& rule, PatternSink& sink) const = 0;
 
+  // The same rule for bit vectors, in fewer parts. It is asked only if the rule's patterns stand in.
+  virtual std::vector<Product> products(const StageRule& /*rule*/) const { return {}; }
+
+  std::optional<LookupBound> bound() const override;
   void commit() noexcept override;
   void abort() noexcept override;
   void reclaim(Version oldest_in_use, Version current) noexcept override;

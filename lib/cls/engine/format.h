@@ -1,12 +1,11 @@
-// How an index lies in memory: the one thing that the writer and the lookups share.
+// How hash tables lie in memory: the one thing that the writer and the lookups share.
 //
-// An index is a few hash tables in one arena. Each is keyed on fewer bits than its rules fix, so one key may
-// hold several rules: a chain of leaves, in winning order. A leaf holds up to eight rules column-wise and
-// tests them in full, so keys that collide simply share a chain.
+// A few tables lie in one arena. Each is keyed on fewer bits than its rules fix, so one key may hold several
+// rules. A slot leads to one leaf, which holds up to 16 rules column-wise, in winning order, and tests them
+// in full. So keys that collide simply share a leaf, and a table costs a packet one slot and one leaf at most.
 //
-// Published leaves never change. To alter a chain the writer points its slot at a Fork, which gives each
-// reader the chain of the reader's own version, and takes the Fork out again once no reader needs the old
-// one.
+// Published leaves never change. To alter one the writer points its slot at a Fork, which gives each reader
+// the leaf of the reader's own version, and takes the Fork out again once no reader needs the old one.
 #pragma once
 
 #include <algorithm>
@@ -18,40 +17,49 @@
 
 namespace weir::engine {
 
-inline constexpr unsigned kLeafRows = 8;
+inline constexpr unsigned kLeafRows = 16;
+inline constexpr unsigned kShortLeafRows = 8;  // as many as 256 bits hold
 inline constexpr uint32_t kUnitBytes = 64;  // the arena hands out whole cache lines
 
 // The arena offset of a leaf or a Fork, with its kind in the low bits. Zero is a leaf that matches nothing.
 using Ref = uint32_t;
-inline constexpr Ref kRefRows = 7;  // the number of rows, less one
-inline constexpr Ref kRefMore = 8;  // the chain goes on after this leaf
+inline constexpr Ref kRefRows = 15;  // the number of rows, less one
+inline constexpr Ref kRefTall = 8;   // so this bit is set in a leaf that is not short
 inline constexpr Ref kRefFork = 16;
 
 constexpr uint32_t offset_of(Ref ref) { return ref & ~(kUnitBytes - 1); }
 constexpr unsigned rows_of(Ref ref) { return (ref & kRefRows) + 1; }
 
 // A level is a rule's order cut down to seven bits, such that a lower level always means a lower order. It
-// lets a lookup skip chains that cannot beat what it has.
+// lets a lookup skip rules that cannot beat what it has.
 inline constexpr unsigned kLevelShift = 25;
-inline constexpr unsigned kLevels = 128;
+inline constexpr unsigned kLevels = 127;  // the one behind them is that of kNoResult
 
-inline constexpr Order kLastOrder = ~Order{0};  // no rule has it
-
-// A row's result: level, partial flag and rule id.
+// A rule's result: level, partial flag and id.
 inline constexpr uint32_t kResultPartial = 1U << 24;
 inline constexpr uint32_t kResultId = 0xffffff;
 inline constexpr uint32_t kResultLevel = ~0U << kLevelShift;
 inline constexpr uint32_t kNoResult = kResultLevel | kNoRule;
 
-// The filter lets a lookup skip a chain without loading it. Its top bits are the chain's best level, and its
-// low 16 are a Bloom filter of the chain's keys. It may overstate what the chain holds, never understate it.
+// What a hit gives. The order is read only where the levels are equal.
+struct [[gnu::packed, gnu::may_alias]] Answer {
+  uint32_t result;
+  Order order;
+
+  RuleId rule() const { return result & kResultId; }
+  bool is_partial() const { return (result & kResultPartial) != 0; }
+};
+inline constexpr unsigned kAnswerCells = sizeof(Answer) / sizeof(uint32_t);
+
+// The filter lets a lookup skip a leaf without loading it. Its top bits are the leaf's best level, and its
+// low 16 are a Bloom filter of the leaf's keys. It may overstate what the leaf holds, never understate it.
 struct Slot {
   uint32_t filter;
-  Ref chain;
+  Ref leaf;
 };
 inline constexpr uint32_t kSignatureBits = 0xffff;
 
-// Stands in a slot while readers of two versions need different chains there.
+// Stands in a slot while readers of two versions need different leaves there.
 struct Fork {
   Version version;  // readers from this version on take `after`
   Ref before;       // may be another Fork
@@ -60,14 +68,13 @@ struct Fork {
   uint32_t slot;
   uint32_t filter_before;
   uint32_t filter_after;
-  uint32_t fresh_leaves;  // how many at the head of `after` no reader has seen
-  uint32_t columns;
+  uint32_t unseen_units;  // the size of `after` if no reader has seen it, or zero
 };
 static_assert(sizeof(Fork) <= kUnitBytes);
 
 // A leaf is 32-bit cells. First come arrays of one cell for each row: the tag bits that rule a packet out,
-// the ranges' low ends, their high ends, a value and a mask for each column, and the results. Then the next
-// leaf, the 64-bit orders, and the next leaf's first order, or kLastOrder.
+// the ranges' low ends, their high ends, and a value and a mask for each column. Then an Answer for each row,
+// and kNoResult, which a packet finds in place of one if it hits none.
 struct LeafLayout {
   unsigned rows;
   unsigned columns;
@@ -77,14 +84,11 @@ struct LeafLayout {
   constexpr unsigned highs() const { return 2 * rows; }
   constexpr unsigned values(unsigned column) const { return (3 + 2 * column) * rows; }
   constexpr unsigned masks(unsigned column) const { return values(column) + rows; }
-  constexpr unsigned results() const { return values(columns); }
-  constexpr unsigned next() const { return results() + rows; }
-  constexpr unsigned orders() const { return next() + 1; }
-  constexpr unsigned next_order() const { return orders() + 2 * rows; }
+  constexpr unsigned answer(unsigned row) const { return values(columns) + row * kAnswerCells; }
 
-  // A vector load always takes eight cells, and must not stray into a neighbour that is being written.
+  // A vector load takes whole vectors, and must not stray into a neighbour that is being written.
   constexpr unsigned units() const {
-    const unsigned cells = std::max(next_order() + 2, masks(columns - 1) + kLeafRows);
+    const unsigned cells = std::max(answer(rows) + 1, masks(columns - 1) + kShortLeafRows);
     return (cells * 4 + kUnitBytes - 1) / kUnitBytes;
   }
 };
@@ -104,7 +108,8 @@ struct Table {
   uint8_t slot_shift = 31;
   uint8_t hashed_count = 0;
   uint8_t column_count = 0;
-  bool is_plain = false;  // its columns are kWordSrc0 and kWordDst0, and it has never held a partial pattern
+  bool is_narrow = false;   // its columns are kWordSrc0 and kWordDst0
+  uint8_t most_checks = 0;  // no leaf has ever had more partial rows
   uint8_t hashed_word[kKeyWords] = {};
   uint8_t column_word[kKeyWords] = {};
   uint32_t hashed_mask[kKeyWords] = {};
@@ -118,7 +123,7 @@ struct Table {
   uint32_t signature(uint32_t hash) const { return 1U << (hash >> (slot_shift - 4) & 15); }
 };
 
-// The chain that a reader of `version` must take.
+// The leaf that a reader of `version` must take.
 inline Ref resolve(const std::byte* arena, Ref ref, Version version) noexcept {
   while ((ref & kRefFork) != 0) [[unlikely]] {
     const auto* fork = reinterpret_cast<const Fork*>(arena + offset_of(ref));

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 
+#include "weir/cls/engine/steps.h"
+
 namespace weir::engine {
 namespace {
 
-// Past this many tables a lookup is better off with long chains, until the next plan sorts things out.
+// Past this many tables a lookup is better off with bit vectors, until the next plan sorts things out.
 constexpr size_t kManyTables = 48;
-// A full key may still take this many times its share before a table is added for its rules.
-constexpr unsigned kOverflowFactor = 2;
-constexpr size_t kFewestSlots = 16;
-constexpr size_t kMostSlots = size_t{1} << 26;
+constexpr size_t kRemainderSlack = 256;
+constexpr size_t kEntriesWorthATable = 64;
+constexpr size_t kMostShapesCounted = 1024;
 constexpr size_t kExpectedBytesPerEntry = 512;  // generous, since untouched memory costs nothing
 
 // Drops the last bits of each prefix, so that rules of nearby lengths can share the table.
@@ -36,7 +37,7 @@ bool Index::TableState::can_hold(const Pattern& pattern) const {
   return lacking == 0;
 }
 
-Index::Index(Plan plan) : arena_(plan.entries * kExpectedBytesPerEntry) {
+Index::Index(Plan plan) : arena_(plan.tables.empty() ? 0 : plan.entries * kExpectedBytesPerEntry) {
   level_starts_.fill(~Order{0});
   std::copy(plan.level_starts.begin(), plan.level_starts.end(), level_starts_.begin());
   for (const TablePlan& table : plan.tables) add_table(table);
@@ -55,82 +56,33 @@ Index::TableState& Index::add_table(const TablePlan& plan) {
   }
   for (const unsigned word : Bits(state.plan.columns)) table.column_word[table.column_count++] = word;
 
-  const size_t slots = std::bit_ceil(std::clamp(plan.keys * 2, kFewestSlots, kMostSlots));
-  table.slot_shift = 32 - std::countr_zero(slots);
-  table.slots = arena_.extend(slots * sizeof(Slot));
-  table.is_plain = state.plan.columns == kNarrowWords;
-  table.hasher = ColumnHash();
-  ++drift_.added_tables;
+  table.slot_shift = 32 - std::countr_zero(plan.slots);
+  table.slots = arena_.extend(plan.slots * sizeof(Slot));
+  table.is_narrow = state.plan.columns == kNarrowWords;
+  table.hasher = plan.hasher;
   return tables_.emplace_back(state);
 }
 
-unsigned Index::rows_of_key(const TableState& state, uint32_t hash, unsigned limit) {
-  const Chain chain = versions_.latest(state.table.slot_offset(hash));
-  if ((chain.filter & state.table.signature(hash)) == 0) return 0;
-  const unsigned rows = editor(state).count_rows(chain.head, limit);
-  if (rows < limit || std::has_single_bit(chain.filter & kSignatureBits)) return rows;
-  return editor(state).count_rows_of_key(chain.head, hash, limit);
-}
-
-// The first table with room under the pattern's key, as the planner assumed.
-Index::TableState& Index::choose_table(const Pattern& pattern) {
-  size_t crowded = tables_.size();
-  for (size_t i = 0; i < tables_.size(); ++i) {
-    TableState& state = tables_[i];
-    if (!state.can_hold(pattern)) continue;
-    if (rows_of_key(state, state.hash(pattern), kRowsPerKey) == kRowsPerKey) continue;
-    if (!state.crowded() || state.slot_count() == kMostSlots) return state;
-    crowded = i;
-  }
-  if (crowded < tables_.size()) {
-    // Tables never grow, which would stall the writer. A larger twin takes over until the next plan.
-    TablePlan twin = tables_[crowded].plan;
-    twin.keys = tables_[crowded].slot_count() * 4;
-    return add_table(twin);
-  }
-
-  size_t emptiest = tables_.size();
-  unsigned least = ~0U;
-  for (size_t i = 0; i < tables_.size(); ++i) {
-    const TableState& state = tables_[i];
-    if (!state.can_hold(pattern)) continue;
-    const unsigned limit = kRowsPerKey * kOverflowFactor;
-    const unsigned rows = rows_of_key(state, state.hash(pattern), limit);
-    if (rows < limit && rows < least) least = rows, emptiest = i;
-  }
-  if (emptiest == tables_.size()) {
-    if (TableState* added = add_table_for(pattern)) return *added;
-    // Nothing tells this rule from its neighbours, so take the table that spares most other packets the walk.
-    int most_bits = -1;
-    for (size_t i = 0; i < tables_.size(); ++i) {
-      int bits = 0;
-      for (const uint32_t mask : tables_[i].plan.hashed) bits += std::popcount(mask);
-      if (tables_[i].can_hold(pattern) && bits > most_bits) most_bits = bits, emptiest = i;
-    }
-  }
-  if (emptiest == tables_.size()) return add_table({.columns = kAllWords & ~(1U << kWordTag)});
-  ++drift_.overflows;
-  return tables_[emptiest];
-}
-
 Index::TableState* Index::add_table_for(const Pattern& pattern) {
-  if (tables_.size() >= kManyTables) return nullptr;
+  if (remainder_->size() < remainder_allowance_ || tables_.size() >= kManyTables) return nullptr;
+  if (shapes_without_table_.size() > kMostShapesCounted) shapes_without_table_.clear();
   for (const KeyMask& hashed : {relaxed(pattern.mask), pattern.mask}) {
     const auto is_same = [&](const TableState& state) {
       return state.plan.hashed == hashed && state.can_hold(pattern);
     };
     if (std::any_of(tables_.begin(), tables_.end(), is_same)) continue;
-    return &add_table({.hashed = hashed, .columns = pattern.columns, .keys = drift_.entries / 64 + 32});
+    if (++shapes_without_table_[hashed] < kEntriesWorthATable) return nullptr;
+    return &add_table({.hashed = hashed, .columns = pattern.columns, .slots = slots_for(entries() / 64 + 512, 0)});
   }
   return nullptr;
 }
 
-uint32_t Index::level_of(Order order) const {
+Answer Index::answer_of(const Pattern& pattern, const StageRule& rule) const {
   uint32_t level = 0;
-  for (uint32_t step = kLevels / 2; step != 0; step /= 2) {
-    level += level_starts_[level + step - 1] < order ? step : 0;
+  for (uint32_t step = (kLevels + 1) / 2; step != 0; step /= 2) {
+    level += level_starts_[level + step - 1] < rule.order ? step : 0;
   }
-  return level;
+  return {level << kLevelShift | (pattern.partial ? kResultPartial : 0) | rule.id, rule.order};
 }
 
 // An edit misses the cache on a slot and then on a leaf. Taking each step for many entries overlaps the
@@ -150,98 +102,186 @@ void Index::prefetch(std::span<const Entry> entries) const {
     }
   }
   for (unsigned i = 0; i < count; ++i) {
-    const Ref chain = arena_.at<Slot>(slots[i])->chain;
+    const Ref leaf = arena_.at<Slot>(slots[i])->leaf;
     // An edit reads eight rows' worth, which reaches into the line behind a short leaf.
-    const unsigned units = LeafLayout{rows_of(chain), kNarrowColumns}.units() + 1;
+    const unsigned units = LeafLayout{rows_of(leaf), kNarrowColumns}.units() + 1;
     for (unsigned unit = 0; unit < units; ++unit) {
-      weir::prefetch(arena_.at<std::byte>(offset_of(chain)) + unit * kUnitBytes);
+      weir::prefetch(arena_.at<std::byte>(offset_of(leaf)) + unit * kUnitBytes);
     }
   }
 }
 
-void Index::insert(std::span<const Entry> entries) {
-  prefetch(entries);
-  for (const Entry& entry : entries) insert_one(entry);
-  few_.insert(entries);
-}
-
-void Index::erase(std::span<const Entry> entries) {
-  prefetch(entries);
-  for (const Entry& entry : entries) erase_one(entry);
-  few_.erase(entries);
-}
-
-void Index::insert_one(const Entry& entry) {
-  TableState& state = choose_table(entry.pattern);
-  const uint32_t hash = state.hash(entry.pattern);
-  versions_.edit(state.table.slot_offset(hash), state.table.column_count, [&](Chain& chain) {
-    const bool was_empty = chain.head == 0;
-    editor(state).insert(chain, Row(state.table, entry, level_of(entry.order)), hash);
-    state.used_slots += was_empty ? 1 : 0;
-  });
-  entry.pattern.add_bits_read(bits_read_);
-  if (entry.pattern.partial) state.table.is_plain = false;
+bool Index::insert_into(TableState& state, const Entry& entry) {
+  const Pattern& pattern = entry.pattern;
+  const uint32_t hash = state.hash(pattern);
+  const uint32_t slot_offset = state.table.slot_offset(hash);
+  const Slot slot = versions_.latest(slot_offset);
+  LeafEditor editor(arena_, state.table);
+  if (LeafEditor::size(slot.leaf) == kLeafRows) return false;
+  if (pattern.partial) {
+    const unsigned checks = editor.count_partial(slot.leaf);
+    if (pattern.stands_in && checks >= kMostChecksInLeaf) return false;
+    state.table.most_checks = std::max<uint8_t>(state.table.most_checks, checks + 1);
+  }
+  const Slot made = editor.with(slot, Row(state.table, pattern, answer_of(pattern, entry.rule)), hash);
+  versions_.replace(slot_offset, made, state.table.column_count);
+  state.used_slots += slot.leaf == 0 ? 1 : 0;
+  pattern.add_bits_read(bits_read_);
   ++state.rows;
-  ++drift_.entries;
+  ++rows_;
   ++drift_.edits;
+  return true;
 }
 
-void Index::erase_one(const Entry& entry) {
-  const uint32_t level = level_of(entry.order);
+// Into the first table with room, as the planner assumed.
+bool Index::insert(const Entry& entry) {
+  const TableState* crowded = nullptr;
+  for (TableState& state : tables_) {
+    if (!state.can_hold(entry.pattern)) continue;
+    if (state.crowded()) {
+      crowded = &state;
+    } else if (insert_into(state, entry)) {
+      return true;
+    } else if (crowded != nullptr && crowded->plan.hashed == state.plan.hashed) {
+      crowded = nullptr;
+    }
+  }
+  if (crowded != nullptr && tables_.size() < kManyTables) {
+    // Tables never grow, which would stall the writer. A larger twin takes over until the next plan.
+    TablePlan twin = crowded->plan;
+    twin.slots = slots_for(twin.slots * 4, 0);
+    return insert_into(add_table(twin), entry);
+  }
+  TableState* const added = add_table_for(entry.pattern);
+  return added != nullptr && insert_into(*added, entry);
+}
+
+bool Index::erase(const Entry& entry) {
+  const Answer answer = answer_of(entry.pattern, entry.rule);
   for (TableState& state : tables_) {
     if (!state.can_hold(entry.pattern)) continue;
     const uint32_t hash = state.hash(entry.pattern);
-    const uint32_t slot = state.table.slot_offset(hash);
-    const Chain latest = versions_.latest(slot);
-    if ((latest.filter & state.table.signature(hash)) == 0) continue;
-    const auto place = editor(state).find(latest.head, Row(state.table, entry, level));
-    if (!place) continue;
+    const uint32_t slot_offset = state.table.slot_offset(hash);
+    const Slot slot = versions_.latest(slot_offset);
+    if ((slot.filter & state.table.signature(hash)) == 0) continue;
+    LeafEditor editor(arena_, state.table);
+    const std::optional<unsigned> row = editor.find(slot.leaf, Row(state.table, entry.pattern, answer));
+    if (!row) continue;
 
-    versions_.edit(slot, state.table.column_count, [&](Chain& chain) {
-      editor(state).erase(chain, *place);
-      state.used_slots -= chain.head == 0 ? 1 : 0;
-    });
+    const Slot made = editor.without(slot, *row);
+    versions_.replace(slot_offset, made, state.table.column_count);
+    state.used_slots -= made.leaf == 0 ? 1 : 0;
     --state.rows;
-    --drift_.entries;
+    --rows_;
     ++drift_.edits;
-    return;
+    return true;
   }
-  throw Error("a stage gave the lookup engine different patterns for one rule");
+  return false;
+}
+
+Remainder& Index::remainder_to_edit() {
+  if (remainder_ == remainder_before_) remainder_ = std::make_shared<Remainder>(*remainder_);
+  ++drift_.edits;
+  ++drift_.remainder_edits;
+  return *remainder_;
+}
+
+void Index::add_to_remainder(Product product, const StageRule& rule) {
+  product.add_bits_read(bits_read_);
+  const Answer answer = answer_of(product.pattern, rule);
+  remainder_to_edit().add(std::make_shared<const Member>(Member{std::move(product), answer}));
+}
+
+void Index::erase_from_remainder(const StageRule& rule) { remainder_to_edit().erase(rule.id, rule.order); }
+
+void Index::settle() {
+  if (!remainder_->is_settled()) versions_.retire(remainder_->settle());
+}
+
+void Index::mark_built() {
+  drift_.planned_entries = entries();
+  drift_.planned_steps = bound().total();
+  remainder_allowance_ = remainder_->size() + remainder_->size() / 4 + kRemainderSlack;
 }
 
 void Index::begin(Version version) {
   tables_before_ = tables_;
   drift_before_ = drift_;
-  few_before_ = few_;
   versions_.begin(version);
+  remainder_before_ = remainder_;
 }
 
-void Index::commit() noexcept { versions_.commit(); }
+void Index::commit() noexcept {
+  versions_.commit();
+  remainder_before_.reset();
+}
 
 void Index::abort() noexcept {
   if (!versions_.abort()) return;
-  // Added tables stay, empty, since their slots cannot be given back.
-  drift_before_.added_tables = drift_.added_tables;
   drift_ = drift_before_;
-  std::swap(few_, few_before_);
+  remainder_ = std::move(remainder_before_);
+  // Added tables stay, empty, since their slots cannot be given back.
+  rows_ = 0;
   for (size_t i = 0; i < tables_.size(); ++i) {
     tables_[i].rows = i < tables_before_.size() ? tables_before_[i].rows : 0;
     tables_[i].used_slots = i < tables_before_.size() ? tables_before_[i].used_slots : 0;
+    rows_ += tables_[i].rows;
   }
+}
+
+size_t Index::used_bytes() const {
+  size_t bytes = arena_.used_bytes();
+  for (const LiveVectors& some : remainder_->vectors()) bytes += some.vectors->bytes;
+  return bytes;
+}
+
+StepBound Index::bound() const {
+  StepBound bound{.in_remainder = remainder_->scan_rows().empty() ? 0 : steps::kScan + steps::kTie};
+  for (const TableState& state : tables_) {
+    if (state.rows == 0) continue;
+    bound.in_tables += steps::kMostInTable;
+    bound.in_checks += state.table.most_checks * steps::kCheck;
+  }
+  for (const LiveVectors& some : remainder_->vectors()) {
+    const Vectors& vectors = *some.vectors;
+    bound.in_remainder += vectors.search_steps + vectors.blocks.size() * (vectors.axes.size() * steps::kRow + steps::kTie);
+    for (const Block& block : vectors.blocks) bound.in_checks += block.most_checks * steps::kCheck;
+  }
+  return bound;
+}
+
+std::vector<std::vector<Answer>> Index::answers_by_table() const {
+  std::vector<std::vector<Answer>> all;
+  for (const TableState& state : tables_) {
+    if (state.rows == 0) continue;
+    std::vector<Answer>& answers = all.emplace_back();
+    for (uint32_t slot = 0; slot < state.plan.slots; ++slot) {
+      const Ref leaf = versions_.latest(state.table.slots + slot * uint32_t{sizeof(Slot)}).leaf;
+      const LeafLayout layout{LeafEditor::size(leaf), state.table.column_count};
+      const auto* const first = reinterpret_cast<const Answer*>(arena_.at<uint32_t>(offset_of(leaf)) + layout.answer(0));
+      answers.insert(answers.end(), first, first + layout.rows);
+    }
+  }
+  return all;
 }
 
 View Index::view(Version version) const {
   View view{.arena = arena_.block(),
-            .rows = few_.rows(),
+            .remainder = remainder_,
             .version = version,
             .bits_read = bits_read_,
             .words_read = 1U << kWordTag | 1U << kWordPorts,
-            .is_large = drift_.entries > kCachedEntries};
+            .bound = bound(),
+            .is_large = rows_ > kCachedEntries};
   view.tables.reserve(tables_.size());
   for (const TableState& state : tables_) {
     if (state.rows == 0) continue;
     view.tables.push_back(state.table);
     view.words_read |= state.plan.columns;
+  }
+  for (const LiveVectors& some : remainder_->vectors()) view.words_read |= some.vectors->words_read;
+  for (const ScanRow& row : remainder_->scan_rows()) {
+    for (const ScanRow::Test& test : row.tests) view.words_read |= 1U << test.word;
   }
   return view;
 }

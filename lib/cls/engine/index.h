@@ -1,16 +1,17 @@
 #pragma once
 
+#include <map>
 #include <span>
 
-#include "weir/cls/engine/chain.h"
-#include "weir/cls/engine/few_entries.h"
+#include "weir/cls/engine/leaf.h"
 #include "weir/cls/engine/plan.h"
 #include "weir/cls/engine/versions.h"
 #include "weir/cls/engine/view.h"
 
 namespace weir::engine {
 
-// The tables of one plan, and the entries in them. Writer thread only; workers get Views.
+// The tables of one plan with the entries in them, and the remainder that they do not take. Writer thread
+// only; workers get Views.
 //
 // Until its first begin(), no reader knows of an index and it is edited in place. From then on every edit
 // lies between begin() and commit() or abort(), and earlier Views do not see it.
@@ -19,8 +20,12 @@ class Index {
   explicit Index(Plan plan);
 
   void begin(Version version);
-  void insert(std::span<const Entry> entries);
-  void erase(std::span<const Entry> entries);  // each as it was inserted
+  void prefetch(std::span<const Entry> entries) const;  // for their insert or erase
+  bool insert(const Entry& entry);                      // false if no table has room for it
+  bool erase(const Entry& entry);                       // false if no table holds it
+  void add_to_remainder(Product product, const StageRule& rule);
+  void erase_from_remainder(const StageRule& rule);
+  void settle();  // after the last edit, and before view
   View view(Version version) const;
   void commit() noexcept;
   void abort() noexcept;
@@ -30,15 +35,23 @@ class Index {
 
   // How far the entries have moved from the plan.
   struct Drift {
-    size_t entries = 0;
     size_t planned_entries = 0;
+    size_t planned_steps = 0;
     size_t edits = 0;
-    size_t overflows = 0;  // entries put under a key that was already full
-    size_t added_tables = 0;
+    size_t remainder_edits = 0;
   };
   const Drift& drift() const { return drift_; }
-  void mark_built() { drift_ = {.entries = drift_.entries, .planned_entries = drift_.entries}; }
-  size_t used_bytes() const { return arena_.used_bytes(); }
+  void forget_edits() { drift_.edits = drift_.remainder_edits = 0; }
+  void mark_built();
+
+  size_t entries() const { return rows_ + remainder_->size(); }
+  size_t used_bytes() const;
+  StepBound bound() const;
+  const Remainder& remainder() const { return *remainder_; }
+  Remainder& remainder_to_fill() { return *remainder_; }  // only before the first view
+
+  // The answers in each table that has any. It reads every leaf.
+  std::vector<std::vector<Answer>> answers_by_table() const;
 
  private:
   struct TableState {
@@ -51,30 +64,32 @@ class Index {
     uint32_t hash(const Pattern& pattern) const {
       return table.hash([&](unsigned word) { return pattern.value[word]; });
     }
-    size_t slot_count() const { return size_t{1} << (32 - table.slot_shift); }
-    bool crowded() const { return used_slots * 4 > slot_count() * 3; }
+    bool crowded() const { return used_slots * 4 > plan.slots * 3 && plan.slots < kMostSlots; }
   };
 
   TableState& add_table(const TablePlan& plan);
-  TableState& choose_table(const Pattern& pattern);
   TableState* add_table_for(const Pattern& pattern);
-  unsigned rows_of_key(const TableState& state, uint32_t hash, unsigned limit);
-  uint32_t level_of(Order order) const;
-  void prefetch(std::span<const Entry> entries) const;
-  void insert_one(const Entry& entry);
-  void erase_one(const Entry& entry);
-  ChainEditor editor(const TableState& state) { return {arena_, state.table, versions_.replaced_leaves()}; }
+  bool insert_into(TableState& state, const Entry& entry);
+  Answer answer_of(const Pattern& pattern, const StageRule& rule) const;
+  Remainder& remainder_to_edit();
 
   Arena arena_;
   Versions versions_{arena_};
   std::array<Order, kLevels> level_starts_;
   std::vector<TableState> tables_;
+  size_t rows_ = 0;  // in all of them
+  std::shared_ptr<Remainder> remainder_ = std::make_shared<Remainder>();
   Drift drift_;
-  FewEntries few_;
-  KeyMask bits_read_{};                    // by any entry that was ever inserted
-  std::vector<TableState> tables_before_;  // the open transaction
+  KeyMask bits_read_{};  // by any entry that was ever inserted
+
+  // Once the remainder has outgrown this, a shape that keeps coming to it gets a table.
+  size_t remainder_allowance_ = SIZE_MAX;
+  std::map<KeyMask, size_t> shapes_without_table_;
+
+  // As they were when the open transaction began.
+  std::vector<TableState> tables_before_;
+  std::shared_ptr<Remainder> remainder_before_;
   Drift drift_before_;
-  FewEntries few_before_;
 };
 
 }  // namespace weir::engine

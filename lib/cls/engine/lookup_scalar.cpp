@@ -1,5 +1,5 @@
-// The lookup for processors without AVX2: the same tables, one packet and one row at a time.
-#include "weir/cls/engine/view.h"
+// The kernels for processors without AVX2: one packet and one row at a time.
+#include "weir/cls/engine/search.h"
 
 namespace weir::engine {
 namespace {
@@ -9,67 +9,95 @@ bool halves_within(uint32_t word, uint32_t low, uint32_t high) {
          (word & 0xffff) <= (high & 0xffff);
 }
 
-class PacketSearch {
- public:
-  PacketSearch(const View& view, const KeyColumns& keys, unsigned packet, Verifier& verifier)
-      : view_(view), arena_(view.arena->data()), keys_(keys), packet_(packet), verifier_(verifier) {}
-
-  RuleId winner() {
-    for (const Table& table : view_.tables) {
-      const uint32_t hash = table.hash([&](unsigned index) { return word(index); });
-      const auto* slot = reinterpret_cast<const Slot*>(arena_ + table.slot_offset(hash));
-      const uint32_t filter = __atomic_load_n(&slot->filter, __ATOMIC_RELAXED);
-      if ((filter & table.signature(hash)) == 0 || (filter & kResultLevel) > result_) continue;
-      search_chain(table, resolve(arena_, __atomic_load_n(&slot->chain, __ATOMIC_ACQUIRE), view_.version));
+struct ScalarKernels {
+  static void hash(const Table& table, const KeyColumns& keys, unsigned end, Scratch& scratch) {
+    for (unsigned packet = 0; packet < end; ++packet) {
+      const uint32_t hash = table.hash([&](unsigned word) { return keys.word[word][packet]; });
+      scratch.slot[packet] = hash >> table.slot_shift;
+      scratch.signature[packet] = std::countr_zero(table.signature(hash));
     }
-    return result_ & kResultId;
   }
 
- private:
-  uint32_t word(unsigned index) const { return keys_.word[index][packet_]; }
-
-  bool row_matches(const Table& table, LeafLayout layout, const uint32_t* row) const {
-    uint32_t wrong = row[layout.tags()] & spread_tag(word(kWordTag));
-    for (unsigned column = 0; column < layout.columns; ++column) {
-      wrong |= (word(table.column_word[column]) ^ row[layout.values(column)]) & row[layout.masks(column)];
+  static Probed probe(const Slot* slots, unsigned end, Scratch& scratch) {
+    PacketMask visitors = 0;
+    for (unsigned packet = 0; packet < end; ++packet) {
+      const uint32_t filter = __atomic_load_n(&slots[scratch.slot[packet]].filter, __ATOMIC_RELAXED);
+      if ((filter >> scratch.signature[packet] & 1) != 0 && (filter & kResultLevel) <= scratch.best[packet])
+        visitors |= PacketMask{1} << packet;
     }
-    return wrong == 0 && halves_within(word(kWordPorts), row[layout.lows()], row[layout.highs()]);
+    // The caller loads the leaf of a forked slot itself.
+    return {visitors, 0, visitors};
   }
 
-  void search_chain(const Table& table, Ref ref) {
-    while (ref != 0) {
+  template <bool Narrow, bool Tall>
+  static void test_leaves(const Table& table, const std::byte* arena, const KeyColumns& keys, PacketMask packets,
+                          Scratch& scratch) {
+    for (const unsigned packet : Bits(packets)) {
+      const Ref ref = scratch.leaf[packet];
       const LeafLayout layout{rows_of(ref), table.column_count};
-      const auto* leaf = reinterpret_cast<const uint32_t*>(arena_ + offset_of(ref));
+      const auto* const leaf = reinterpret_cast<const uint32_t*>(arena + offset_of(ref));
+      uint32_t hits = 0;
       for (unsigned row = 0; row < layout.rows; ++row) {
-        if (!row_matches(table, layout, leaf + row)) continue;
-        const auto order = load_unaligned<Order>(leaf + layout.orders() + 2 * row);
-        const uint32_t result = leaf[layout.results() + row];
-        if (order >= order_) return;
-        if ((result & kResultPartial) != 0 && !verifier_.holds_in_order(result & kResultId, order, packet_))
-          continue;
-        order_ = order;
-        result_ = result;
-        return;
+        const uint32_t* const cell = leaf + row;
+        uint32_t wrong = cell[layout.tags()] & scratch.tag[packet];
+        for (unsigned column = 0; column < layout.columns; ++column) {
+          wrong |= (keys.word[table.column_word[column]][packet] ^ cell[layout.values(column)]) &
+                   cell[layout.masks(column)];
+        }
+        if (wrong == 0 && halves_within(keys.word[kWordPorts][packet], cell[layout.lows()], cell[layout.highs()]))
+          hits |= 1U << row;
       }
-      ref = leaf[layout.next()];
+      scratch.offer_row(packet, hits, leaf + layout.answer(0), layout.rows);
     }
   }
 
-  const View& view_;
-  const std::byte* arena_;
-  const KeyColumns& keys_;
-  unsigned packet_;
-  Verifier& verifier_;
-  Order order_ = kLastOrder;
-  uint32_t result_ = kNoResult;
+  static PacketMask keep(PacketMask packets, Scratch& scratch) {
+    return packets & ~packets_with(scratch.offer, kNoResult);
+  }
+
+  static void locate(const Axis& axis, const uint32_t* words, PacketMask packets, uint32_t* out) {
+    const KeySlice slice = axis.slices[0];
+    for (const unsigned packet : Bits(packets)) {
+      const uint32_t number = (words[packet] & slice.mask()) >> slice.shift;
+      uint32_t index = axis.kind == Axis::Kind::Direct ? number : 0;
+      for (const std::vector<SearchTree::Node>& level : axis.tree.levels) {
+        const auto below = std::ranges::count_if(level[index].last, [&](int32_t last) { return last < SearchTree::flipped(number); });
+        index = index * SearchTree::kFanOut + static_cast<uint32_t>(below);
+      }
+      out[packet] = axis.first_interval + index;
+    }
+  }
+
+  template <unsigned Axes, unsigned Lines>
+  static void intersect(const Pass& pass, PacketMask packets, Scratch& scratch) {
+    for (const unsigned packet : Bits(packets)) {
+      scratch.words_set[packet] = 0;
+      for (unsigned word = 0; word < Lines * kLineBits / 64; ++word) {
+        uint64_t bits = (pass.is_first ? *pass.live : scratch.bits[packet]).word[word];
+        for (unsigned axis = 0; axis < Axes; ++axis)
+          bits &= load_unaligned<uint64_t>(pass.row_of<Lines>(axis, packet) + 8 * word);
+        scratch.bits[packet].word[word] = bits;
+        scratch.words_set[packet] |= (bits != 0 ? 1 : 0) << word;
+      }
+    }
+  }
+
+  static void scan(const std::vector<ScanRow>& rows, const KeyColumns& keys, bool numbered, uint32_t* out) {
+    std::fill_n(out, kMaxBurst, kNoRule);
+    for (uint32_t number = 0; number < rows.size(); ++number) {
+      const ScanRow& row = rows[number];
+      for (unsigned packet = 0; packet < kMaxBurst; ++packet) {
+        uint32_t wrong = 0;
+        for (const ScanRow::Test& test : row.tests) wrong |= (keys.word[test.word][packet] ^ test.value) & test.mask;
+        if (wrong == 0 && halves_within(keys.word[kWordPorts][packet], row.low, row.high))
+          out[packet] = numbered ? number : row.answer.rule();
+      }
+    }
+  }
 };
 
 }  // namespace
 
-void lookup_scalar(const View& view, const KeyColumns& keys, PacketMask packets, Verifier& verifier,
-                   RuleId* winners) noexcept {
-  for (const unsigned packet : Bits(packets))
-    winners[packet] = PacketSearch(view, keys, packet, verifier).winner();
-}
+void lookup_scalar(const View& view, const Query& query) noexcept { Search<ScalarKernels>::run(view, query); }
 
 }  // namespace weir::engine

@@ -18,6 +18,8 @@ struct Pattern {
   uint32_t high = 0xffffffff;
   WordSet columns = 0;   // the words that need a column in the leaf
   bool partial = false;  // the rule asks for more, so a Verifier must confirm each hit
+  // It stands in for the rule's lists or ranges in a hash table. Bit vectors take EngineStage::products instead.
+  bool stands_in = false;
 
   // Each narrows the pattern, and returns false if that leaves nothing that could match.
   bool require(KeyWord word, uint32_t wanted, uint32_t under) {
@@ -58,11 +60,10 @@ class PatternSink {
 
 // One pattern of one rule.
 struct Entry {
-  Entry(const Pattern& of_rule, const StageRule& rule) : pattern(of_rule), id(rule.id), order(rule.order) {}
+  Entry(const Pattern& of_rule, const StageRule& its_rule) : pattern(of_rule), rule(its_rule) {}
 
   Pattern pattern;
-  RuleId id;
-  Order order;
+  StageRule rule;
 };
 
 // Confirms hits on partial patterns. It may be asked about rules that do not win in the end.

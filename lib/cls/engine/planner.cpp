@@ -1,11 +1,13 @@
 // Greedy: again and again, take the table that places the most entries for what it costs a lookup. The best
-// table is found by hill climbing, changing the mask of one part of the key at a time.
+// table is found by hill climbing, changing the mask of one part of the key at a time. Of those tables, keep
+// as many as make the lookup cheapest together with bit vectors for the entries that they leave.
 #include "weir/cls/engine/planner.h"
 
 #include <algorithm>
 #include <map>
 
 #include "weir/cls/engine/cost_model.h"
+#include "weir/cls/engine/remainder.h"
 
 namespace weir::engine {
 namespace {
@@ -156,19 +158,43 @@ std::vector<Sample> split_by_width(Sample sample) {
   return groups;
 }
 
+// Adds tables for the model's entries, beside `bits` that are in bit vectors already. Returns the bits that
+// are there afterwards.
+double add_tables(CostModel& model, double bits, std::vector<TablePlan>& tables, const std::stop_token& stop) {
+  const auto bits_now = [&] { return bits + model.unplaced().vector_bits(); };
+  size_t best_count = tables.size();
+  double best_bits = bits_now();
+  double least = model.vectors_cost(best_bits);
+  // Vectors grow cheaper only in steps, so a table that does not pay may yet lead to one that does.
+  const double patience = model.vectors_cost(kBlockBits);
+  double tables_cost = 0;
+  while (model.unplaced().size() != 0 && tables.size() < kMostPlannedTables && !stop.stop_requested()) {
+    const KeyMask hashed = TableSearch(model, stop).best();
+    tables_cost += model.estimate(hashed).cost;
+    if (tables_cost > least) break;
+    tables.push_back(model.place(hashed));
+    const double cost = tables_cost + model.vectors_cost(bits_now());
+    if (cost > least + patience) break;
+    if (cost > least) continue;
+    least = cost;
+    best_count = tables.size();
+    best_bits = bits_now();
+  }
+  tables.erase(tables.begin() + static_cast<ptrdiff_t>(best_count), tables.end());
+  return best_bits;
+}
+
 }  // namespace
 
 Plan make_plan(Sample sample, const std::stop_token& stop) {
   Plan plan{.level_starts = level_starts_of(sample.order),
             .entries = static_cast<size_t>(static_cast<double>(sample.size()) / sample.share)};
+  if (plan.entries <= Remainder::kMostScanned) return plan;
   CostModel model(sample, plan.level_starts);
+  double bits = 0;
   for (Sample& group : split_by_width(std::move(sample))) {
     model.start(std::move(group));
-    while (model.unplaced().size() != 0 && plan.tables.size() < kMostPlannedTables &&
-           !stop.stop_requested()) {
-      const KeyMask hashed = TableSearch(model, stop).best();
-      plan.tables.push_back(model.place(hashed));
-    }
+    bits = add_tables(model, bits, plan.tables, stop);
   }
   return plan;
 }

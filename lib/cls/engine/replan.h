@@ -10,8 +10,8 @@
 namespace weir::engine {
 
 // Builds a stage's next index while updates and lookups go on. The writer samples the rules a slice at a
-// time, a thread makes a plan from the sample, and the writer fills the new index a slice at a time, in order
-// of id. Updates to ids that it has passed go to both indexes. Writer thread only.
+// time, a thread makes a plan from the sample, the writer fills the new tables a slice at a time, in order
+// of id, and a thread builds bit vectors for what they left. Updates to ids that it has passed go to both indexes. Writer thread only.
 class Replan {
  public:
   explicit Replan(const EngineStage& stage) : stage_(stage) {}
@@ -30,9 +30,9 @@ class Replan {
 
  private:
   using Clock = std::chrono::steady_clock;
-  enum class Phase : uint8_t { Resting, Sampling, Planning, Filling, Complete };
+  enum class Phase : uint8_t { Resting, Sampling, Planning, Filling, Vectoring, Complete };
 
-  bool is_due(const Index::Drift& drift) const;
+  bool is_due(const Index& index) const;
   void work(const StageRules& rules);
   template <class Visit>
   bool walk_slice(const StageRules& rules, Visit visit);
@@ -41,8 +41,9 @@ class Replan {
   Phase phase_ = Phase::Resting;
   RuleId cursor_ = 0;
   std::optional<RuleSampler> sampler_;
-  std::stop_source stop_planning_{std::nostopstate};
+  std::stop_source stop_thread_{std::nostopstate};
   std::future<Plan> plan_;
+  std::future<std::vector<VectorsPtr>> vectors_;
   std::unique_ptr<Index> next_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point ended_ = started_;

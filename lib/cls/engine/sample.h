@@ -16,10 +16,16 @@ struct Sample {
   std::array<std::vector<uint32_t>, kKeyWords> mask;
   std::vector<WordSet> columns;
   std::vector<Order> order;
-  double share = 1;  // of all the entries
+  std::vector<uint8_t> is_partial;
+  std::vector<uint8_t> stands_in;
+  double share = 1;       // of all the entries
+  double rule_share = 1;  // of all the rules
 
   size_t size() const { return order.size(); }
   void add(const Pattern& pattern, Order rule_order);
+
+  // How many bits all the entries that it stands for would take in bit vectors.
+  double vector_bits() const;
 
   // Keeps the entries for which keep[i] is not zero.
   void filter(const std::vector<uint8_t>& keep);

@@ -1,6 +1,7 @@
 #include "weir/cls/engine/versions.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace weir::engine {
 namespace {
@@ -10,8 +11,8 @@ uint32_t merge_filters(uint32_t one, uint32_t other) {
   return (std::min(one, other) & kResultLevel) | ((one | other) & kSignatureBits);
 }
 
-void point_slot(Slot& slot, Ref chain, uint32_t filter) {
-  __atomic_store_n(&slot.chain, chain, __ATOMIC_RELEASE);
+void point_slot(Slot& slot, Ref leaf, uint32_t filter) {
+  __atomic_store_n(&slot.leaf, leaf, __ATOMIC_RELEASE);
   __atomic_store_n(&slot.filter, filter, __ATOMIC_RELAXED);
 }
 
@@ -22,39 +23,50 @@ void Versions::begin(Version version) {
   shared_ = true;
 }
 
-Ref Versions::open_fork(uint32_t slot_offset, unsigned columns) {
+Ref Versions::open_fork(uint32_t slot_offset) {
   Batch& batch = open_.front();
   const Slot before = *arena_.at<Slot>(slot_offset);
-  if ((before.chain & kRefFork) != 0 && fork_at(before.chain).version == batch.version) return before.chain;
+  if ((before.leaf & kRefFork) != 0 && fork_at(before.leaf).version == batch.version) return before.leaf;
 
   if (batch.forks.size() == batch.forks.capacity()) batch.forks.reserve(2 * batch.forks.size() + 16);
-  const Chain chain = latest(slot_offset);
+  const Slot now = latest(slot_offset);
   const Ref ref = arena_.allocate_fork() | kRefFork;
   fork_at(ref) = {.version = batch.version,
-                  .before = before.chain,
-                  .after = chain.head,
+                  .before = before.leaf,
+                  .after = now.leaf,
                   .slot = slot_offset,
                   .filter_before = before.filter,
-                  .filter_after = chain.filter,
-                  .fresh_leaves = 0,
-                  .columns = columns};
+                  .filter_after = now.filter,
+                  .unseen_units = 0};
   batch.forks.push_back(ref);
   point_slot(*arena_.at<Slot>(slot_offset), ref, before.filter);
   return ref;
 }
 
-void Versions::store(Ref ref, const Chain& chain) noexcept {
+void Versions::replace(uint32_t slot_offset, Slot made, unsigned columns) {
+  const auto units_of = [&](Ref leaf) { return leaf == 0 ? 0 : LeafLayout{rows_of(leaf), columns}.units(); };
+  if (!shared_) {
+    const Ref old = std::exchange(*arena_.at<Slot>(slot_offset), made).leaf;
+    if (old != 0) arena_.release(offset_of(old), units_of(old));
+    return;
+  }
+  const Ref ref = open_fork(slot_offset);
   Fork& fork = fork_at(ref);
-  fork.after = chain.head;
-  fork.filter_after = chain.filter;
-  fork.fresh_leaves = chain.fresh_leaves;
-  point_slot(*arena_.at<Slot>(fork.slot), ref, merge_filters(fork.filter_before, chain.filter));
+  if (fork.unseen_units != 0) {
+    arena_.release(offset_of(fork.after), fork.unseen_units);
+  } else if (fork.after != 0) {
+    open_.front().leaves.push_back({offset_of(fork.after), units_of(fork.after)});
+  }
+  fork.after = made.leaf;
+  fork.filter_after = made.filter;
+  fork.unseen_units = units_of(made.leaf);
+  point_slot(*arena_.at<Slot>(slot_offset), ref, merge_filters(fork.filter_before, made.filter));
 }
 
 void Versions::commit() noexcept {
   if (open_.empty()) return;
   Batch& batch = open_.front();
-  batch.bytes = batch.forks.size() * kUnitBytes;
+  batch.bytes += batch.forks.size() * kUnitBytes;
   for (const LeafBlock& leaf : batch.leaves) batch.bytes += size_t{leaf.units} * kUnitBytes;
   if (batch.arena != arena_.block()) batch.bytes += batch.arena->size();
   batch.arena.reset();
@@ -68,8 +80,7 @@ bool Versions::abort() noexcept {
   for (const Ref ref : batch.forks) {
     const Fork& fork = fork_at(ref);
     point_slot(*arena_.at<Slot>(fork.slot), fork.before, fork.filter_before);
-    const Table table{.column_count = static_cast<uint8_t>(fork.columns)};
-    ChainEditor(arena_, table, batch.leaves).release_fresh({fork.after, 0, fork.fresh_leaves});
+    if (fork.unseen_units != 0) arena_.release(offset_of(fork.after), fork.unseen_units);
   }
   batch.leaves = {};
   batch.arena.reset();
@@ -77,12 +88,12 @@ bool Versions::abort() noexcept {
   return true;
 }
 
-// Links whatever points at the fork, the slot or a later fork, straight to the fork's new chain.
+// Links whatever points at the fork, the slot or a later fork, straight to the fork's new leaf.
 void Versions::bypass(Ref ref) noexcept {
   const Fork& fork = fork_at(ref);
   Slot& slot = *arena_.at<Slot>(fork.slot);
-  if (slot.chain == ref) return point_slot(slot, fork.after, fork.filter_after);
-  Fork* later = &fork_at(slot.chain);
+  if (slot.leaf == ref) return point_slot(slot, fork.after, fork.filter_after);
+  Fork* later = &fork_at(slot.leaf);
   while (later->before != ref) later = &fork_at(later->before);
   __atomic_store_n(&later->before, fork.after, __ATOMIC_RELEASE);
 }

@@ -3,11 +3,11 @@
 #include <list>
 #include <vector>
 
-#include "weir/cls/engine/chain.h"
+#include "weir/cls/engine/arena.h"
 
 namespace weir::engine {
 
-// Keeps earlier versions of an index whole while the writer edits its chains: it puts a Fork in each edited
+// Keeps earlier versions of an index whole while the writer edits its leaves: it puts a Fork in each edited
 // slot, undoes the edits on abort, and frees what the readers have left. Writer thread only.
 class Versions {
  public:
@@ -19,38 +19,27 @@ class Versions {
   void reclaim(Version oldest_in_use, Version current) noexcept;
   size_t retired_bytes() const { return retired_bytes_; }
 
-  // The slot's chain with every edit so far.
-  Chain latest(uint32_t slot_offset) const {
+  // The slot with every edit so far.
+  Slot latest(uint32_t slot_offset) const {
     const Slot& slot = *arena_.at<Slot>(slot_offset);
-    if ((slot.chain & kRefFork) == 0) return {slot.chain, slot.filter, 0};
-    const Fork& fork = fork_at(slot.chain);
-    return {fork.after, fork.filter_after, 0};
+    if ((slot.leaf & kRefFork) == 0) return slot;
+    const Fork& fork = fork_at(slot.leaf);
+    return {fork.filter_after, fork.after};
   }
 
-  // Calls `change(Chain&)`, and keeps what it leaves there even if it throws.
-  template <class Change>
-  void edit(uint32_t slot_offset, unsigned columns, Change change) {
-    if (!shared_) {
-      Chain chain = latest(slot_offset);
-      chain.fresh_leaves = Chain::kAllFresh;
-      change(chain);
-      *arena_.at<Slot>(slot_offset) = {chain.filter, chain.head};
-      return;
-    }
-    const Ref ref = open_fork(slot_offset, columns);
-    Chain chain{fork_at(ref).after, fork_at(ref).filter_after, fork_at(ref).fresh_leaves};
-    try {
-      change(chain);
-    } catch (...) {
-      store(ref, chain);
-      throw;
-    }
-    store(ref, chain);
-  }
+  // Gives the slot a leaf that the caller has just made, or none, in a table of so many columns.
+  void replace(uint32_t slot_offset, Slot made, unsigned columns);
 
-  std::vector<LeafBlock>& replaced_leaves() { return open_.empty() ? never_used_ : open_.front().leaves; }
+  // Counts memory outside the arena that readers of earlier versions keep alive.
+  void retire(size_t bytes) noexcept {
+    if (!open_.empty()) open_.front().bytes += bytes;
+  }
 
  private:
+  struct LeafBlock {
+    uint32_t offset;
+    uint32_t units;
+  };
   // What one transaction leaves to be freed.
   struct Batch {
     Version version = 0;
@@ -61,8 +50,7 @@ class Versions {
   };
 
   Fork& fork_at(Ref ref) const { return *arena_.at<Fork>(offset_of(ref)); }
-  Ref open_fork(uint32_t slot_offset, unsigned columns);
-  void store(Ref ref, const Chain& chain) noexcept;
+  Ref open_fork(uint32_t slot_offset);
   void bypass(Ref ref) noexcept;
 
   Arena& arena_;
@@ -71,7 +59,6 @@ class Versions {
   std::list<Batch> open_;
   std::list<Batch> committed_;  // readers before its version may still need its old leaves
   std::list<Batch> bypassed_;   // readers up to its version may still be reading its forks
-  std::vector<LeafBlock> never_used_;
   size_t retired_bytes_ = 0;
 };
 

@@ -26,7 +26,7 @@ class FlowerClassifier final : public Classifier {
   void classify(const Burst& burst, PacketMask packets, Matches& found) const noexcept override {
     if (!sets_.empty()) sets_.mark(burst, packets);
     CheckRunner verifier(checks_, burst.key);
-    view_.lookup(burst.key, packets, verifier, found.rule);
+    view_.lookup({burst.key, packets, verifier, found.rule});
   }
   WordSet words_read() const noexcept override {
     const WordSet words = view_.words_read | checked_words_;
@@ -34,7 +34,7 @@ class FlowerClassifier final : public Classifier {
     return sets_.empty() ? words : (words | kTagAndAddresses) & ~(1U << flower::kSetWord);
   }
   std::optional<KeyUse> key_use() const noexcept override {
-    KeyUse use{view_.bits_read, (view_.rows.empty() ? view_.tables.size() : 1) + sets_.size()};
+    KeyUse use{view_.bits_read, view_.probes() + sets_.size()};
     for (const unsigned word : Bits(checked_words_)) use.bits[word] |= checked_bits_[word];
     if (!sets_.empty()) sets_.add_bits_read(use.bits);
     use.bits[flower::kSetWord] &= (1U << flower::kFirstSetBit) - 1;
@@ -101,6 +101,10 @@ class FlowerStage final : public engine::EngineStage {
 
   void patterns(const StageRule& rule, engine::PatternSink& sink) const override {
     lowering_.patterns(rule.match, sink);
+  }
+
+  std::vector<engine::Product> products(const StageRule& rule) const override {
+    return lowering_.products(rule.match);
   }
 
   std::unique_ptr<Classifier> prepare(const StageUpdate& update) override {

@@ -4,6 +4,8 @@
 
 #include "weir/base/text.h"
 #include "weir/cls/flower/five_tuple.h"
+#include "weir/cls/flower/narrow.h"
+#include "weir/cls/flower/products.h"
 #include "weir/packet/spans.h"
 
 namespace weir::flower {
@@ -12,61 +14,9 @@ namespace {
 using engine::Pattern;
 
 // A rule's longest list is always expanded. Others are while the product stays within this.
-constexpr size_t kPatternBudget = 256;
+constexpr size_t kPatternBudget = 64;
 // A negated mask gives a pattern for each of its bits, up to this many.
 constexpr int kMostFlippedBits = 4;
-// A longer negated list is searched by halves. A shorter one keeps its masks, which read fewer bits of the
-// key.
-constexpr size_t kMostScannedTerms = 8;
-
-// Whether one pattern says all that the term does.
-bool fits_pattern(const Term& term) {
-  return !term.negated &&
-         (term.form != Term::Form::Range || field_info(term.field).syntax == Syntax::TransportPort);
-}
-
-unsigned bit_width128(FieldValue value) {
-  const auto upper = static_cast<uint64_t>(value >> 64);
-  return upper != 0 ? 64 + std::bit_width(upper) : std::bit_width(static_cast<uint64_t>(value));
-}
-
-// False if nothing could match any more. A range that does not fit gives only the bits that its ends share.
-[[gnu::always_inline]] inline bool narrow(Pattern& pattern, const Term& term) {
-  if (term.form == Term::Form::Name) return pattern.require(kSetWord, term.first, term.first);
-  const FieldInfo& info = field_info(term.field);
-  if (!pattern.require(info.presence_word, info.presence_bits, info.presence_bits)) return false;
-  if (info.syntax == Syntax::IpAddress &&
-      !pattern.require(kWordTag, term.ipv6 ? tag::kIpv6 : 0, tag::kIpv6)) {
-    return false;
-  }
-  if (info.syntax == Syntax::TransportPort && term.form != Term::Form::Masked) {
-    return pattern.require_range(info.slices[0].shift, term.first,
-                                 term.form == Term::Form::Range ? term.second : term.first);
-  }
-  const FieldValue mask = term.form == Term::Form::Range
-                              ? low_bits(term.bits()) & ~low_bits(bit_width128(term.first ^ term.second))
-                              : term.second;
-  unsigned below = term.bits();
-  for (const KeySlice& slice : term.slices()) {
-    below -= slice.bits;
-    const auto part = [&](FieldValue whole) {
-      return (static_cast<uint32_t>(below == 0 ? whole : whole >> below) & ~0U >> (32 - slice.bits))
-             << slice.shift;
-    };
-    if (!pattern.require(slice.word, part(term.first), part(mask))) return false;
-  }
-  return true;
-}
-
-// The part of a negated field that a pattern can say.
-bool narrow_negated(Pattern& pattern, std::span<const Term> terms) {
-  uint32_t sets = 0;
-  for (const Term& term : terms)
-    sets |= term.form == Term::Form::Name ? static_cast<uint32_t>(term.first) : 0;
-  const FieldInfo& info = field_info(terms.front().field);
-  return pattern.require(info.presence_word, info.presence_bits, info.presence_bits) &&
-         pattern.require(kSetWord, 0, sets);
-}
 
 void append_as_prefixes(std::vector<Term>& terms, const Term& range) {
   for (FieldValue from = range.first;;) {
@@ -80,75 +30,7 @@ void append_as_prefixes(std::vector<Term>& terms, const Term& range) {
   }
 }
 
-[[gnu::always_inline]] inline FieldValue value_in_key(const Term& term, const KeyColumns& keys,
-                                                      unsigned packet) {
-  FieldValue value = 0;
-  for (const KeySlice& slice : term.slices()) {
-    value = value << slice.bits | (keys.word[slice.word][packet] >> slice.shift & ~0U >> (32 - slice.bits));
-  }
-  return value;
-}
-
-[[gnu::always_inline]] inline bool meets(const Term& term, const KeyColumns& keys, unsigned packet) {
-  if (term.form == Term::Form::Name) return (keys.word[kSetWord][packet] & term.first) != 0;
-  const FieldInfo& info = field_info(term.field);
-  if ((keys.word[info.presence_word][packet] & info.presence_bits) != info.presence_bits) return false;
-  if (info.syntax == Syntax::IpAddress && ((keys.word[kWordTag][packet] & tag::kIpv6) != 0) != term.ipv6)
-    return false;
-  const FieldValue value = value_in_key(term, keys, packet);
-  return term.form == Term::Form::Range ? term.first <= value && value <= term.second
-                                        : (value & term.second) == term.first;
-}
-
-// For the terms of a negated field, which the pattern has found to be there.
-bool meets_none(std::span<const Term> terms, const KeyColumns& keys, unsigned packet) {
-  auto term = terms.begin();
-  for (; term != terms.end() && term->form != Term::Form::Range; ++term) {
-    if (meets(*term, keys, packet)) return false;
-  }
-  if (term == terms.end()) return true;
-  const bool ipv6 =
-      field_info(term->field).syntax == Syntax::IpAddress && (keys.word[kWordTag][packet] & tag::kIpv6) != 0;
-  const FieldValue value = value_in_key({.field = term->field, .ipv6 = ipv6}, keys, packet);
-  term = std::partition_point(
-      term, terms.end(), [&](const Term& range) { return range.ipv6 == ipv6 ? range.second < value : ipv6; });
-  return term == terms.end() || term->ipv6 != ipv6 || value < term->first;
-}
-
 }  // namespace
-
-bool passes(const Checks& checks, const KeyColumns& keys, unsigned packet) noexcept {
-  for (auto term = checks.begin(); term != checks.end();) {
-    if (term->negated) {
-      const auto end = std::partition_point(term, checks.end(),
-                                            [&](const Term& next) { return next.field == term->field; });
-      if (!meets_none({term, end}, keys, packet)) return false;
-      term = end;
-      continue;
-    }
-    bool met = false;
-    for (const Field field = term->field; term != checks.end() && term->field == field; ++term) {
-      met = met || meets(*term, keys, packet);
-    }
-    if (!met) return false;
-  }
-  return true;
-}
-
-void add_bits_read(const Checks& checks, KeyMask& bits) {
-  for (const Term& term : checks) {
-    if (term.form == Term::Form::Name) continue;  // SetMarker answers for those
-    const FieldInfo& info = field_info(term.field);
-    bits[info.presence_word] |= info.presence_bits;
-    if (info.syntax == Syntax::IpAddress) bits[kWordTag] |= tag::kIpv6;
-    const FieldValue mask = term.form == Term::Form::Range ? low_bits(term.bits()) : term.second;
-    unsigned below = term.bits();
-    for (const KeySlice& slice : term.slices()) {
-      below -= slice.bits;
-      bits[slice.word] |= static_cast<uint32_t>(mask >> below) << slice.shift & slice.mask();
-    }
-  }
-}
 
 inline bool Lowering::read(TermReader& reader, Term& term) const {
   if (!reader.next(term)) return false;
@@ -191,21 +73,11 @@ void Lowering::add_negated_group(std::span<const Term> terms) {
     for (const Term& left : complement(terms)) terms_.push_back(left);
   } else if (terms.size() == 1 && syntax != Syntax::IpAddress && first.form == Term::Form::Masked &&
              std::popcount(static_cast<uint64_t>(first.second)) <= kMostFlippedBits) {
-    for (const unsigned place : Bits(static_cast<uint64_t>(first.second))) {
-      const FieldValue bit = FieldValue{1} << place;
-      terms_.push_back({first.field, Term::Form::Masked, false, ~first.first & bit, bit});
-    }
+    for_each_flipped_bit(first, [&](const Term& flipped) { terms_.push_back(flipped); });
   } else {
     group.negated = true;
-    std::vector<Term> spans;
-    for (const Term& term : terms) {
-      const bool searched =
-          term.form == Term::Form::Range || (terms.size() > kMostScannedTerms && is_span(term));
-      (searched ? spans : terms_).push_back(term);
-      group.checked |= term.form != Term::Form::Name;
-    }
-    merge_spans(spans);
-    terms_.insert(terms_.end(), spans.begin(), spans.end());
+    group.checked = std::ranges::any_of(terms, [](const Term& term) { return term.form != Term::Form::Name; });
+    terms_.insert(terms_.end(), terms.begin(), terms.end());
   }
   group.end = terms_.size();
   groups_.push_back(group);
@@ -255,7 +127,7 @@ Checks Lowering::admit(RuleId rule, ByteView match) {
   if (Pattern unused; as_one_pattern(match, unused)) return checks;
   group_terms(match);
   for (const Group& group : groups_) {
-    if (group.checked) checks.insert(checks.end(), &terms_[group.begin], terms_.data() + group.end);
+    if (group.checked) add_check(checks, terms_of(group));
   }
   return checks;
 }
@@ -265,18 +137,29 @@ void Lowering::patterns(ByteView match, engine::PatternSink& sink) {
     return sink.add(pattern);
   }
   group_terms(match);
-  Pattern start;
+  Pattern start{.stands_in = true};
   start.partial =
       std::any_of(groups_.begin(), groups_.end(), [](const Group& group) { return group.checked; });
   expand(0, start, sink);
+}
+
+std::vector<engine::Product> Lowering::products(ByteView match) {
+  group_terms(match);
+  ProductMaker maker;
+  // The fields that have no check come first, since they cannot be left out.
+  for (const bool checked : {false, true}) {
+    for (const Group& group : groups_) {
+      if (group.checked == checked) maker.add_field(terms_of(group), checked);
+    }
+  }
+  return maker.take();
 }
 
 void Lowering::expand(size_t group, const Pattern& so_far, engine::PatternSink& sink) const {
   if (group == groups_.size()) return sink.add(so_far);
   if (!groups_[group].expanded) return expand(group + 1, so_far, sink);
   if (groups_[group].negated) {
-    const auto terms = std::span(terms_).first(groups_[group].end).subspan(groups_[group].begin);
-    if (Pattern pattern = so_far; narrow_negated(pattern, terms)) expand(group + 1, pattern, sink);
+    if (Pattern pattern = so_far; narrow_negated(pattern, terms_of(groups_[group]))) expand(group + 1, pattern, sink);
     return;
   }
   for (size_t i = groups_[group].begin; i < groups_[group].end; ++i) {

@@ -1,6 +1,6 @@
-// From a flower match to the engine's patterns.
+// From a flower match to the engine's patterns, for hash tables, and to its products, for bit vectors.
 //
-// Lists and address ranges multiply out into patterns, as far as a budget allows. What is left over, and
+// For patterns, lists and address ranges multiply out as far as a budget allows. What is left over, and
 // ranges on fields other than the ports, become checks that run on each hit.
 //
 // A negated field becomes the list of what is left, where that is short: the other ranges of ports, or a few
@@ -12,28 +12,22 @@
 #include <string>
 #include <vector>
 
-#include "weir/cls/engine/pattern.h"
+#include "weir/cls/engine/product.h"
+#include "weir/cls/flower/checks.h"
 #include "weir/cls/flower/set_bits.h"
 #include "weir/packet/match.h"
 
 namespace weir::flower {
-
-// Terms in field order, with port names turned into numbers, and a set's bit in `first`. A packet must meet
-// one term of each field, or none if they are negated. Negated ranges come last in their field, as
-// merge_spans leaves them.
-using Checks = std::vector<Term>;
-
-bool passes(const Checks& checks, const KeyColumns& keys, unsigned packet) noexcept;
-void add_bits_read(const Checks& checks, KeyMask& bits);
 
 // Reused from rule to rule, so that it seldom allocates. Writer thread only.
 class Lowering {
  public:
   explicit Lowering(std::span<const std::string> ports) : ports_(ports) {}
 
-  // Both throw InputError if the match is damaged or names an unknown port.
+  // Each throws InputError if the match is damaged or names an unknown port.
   Checks admit(RuleId rule, ByteView match);
   void patterns(ByteView match, engine::PatternSink& sink);
+  std::vector<engine::Product> products(ByteView match);
 
   SetBits& set_bits() { return set_bits_; }
 
@@ -49,6 +43,9 @@ class Lowering {
     size_t patterns() const { return negated ? 1 : end - begin; }
   };
 
+  std::span<const Term> terms_of(const Group& group) const {
+    return std::span(terms_).first(group.end).subspan(group.begin);
+  }
   bool read(TermReader& reader, Term& term) const;
   bool as_one_pattern(ByteView match, engine::Pattern& pattern) const;
   void group_terms(ByteView match);

@@ -39,7 +39,7 @@ class U32Classifier::Walk final : KeyChecker {
     while (packets != 0) {
       confirmed_ = 0;
       classifier_.extractor_.extract(burst_, cursors_, packets, keys);
-      classifier_.view_.lookup(keys, packets, *this, winners);
+      classifier_.view_.lookup({keys, packets, *this, winners});
       for (const unsigned i : Bits(packets)) {
         found_.rule[i] = winners[i];
         if (!step(i, winners[i])) packets &= ~(PacketMask{1} << i);
@@ -147,7 +147,7 @@ void U32Classifier::classify(const Burst& burst, PacketMask packets, Matches& fo
   KeyColumns keys;
   extractor_.extract(burst, kAtStart, packets, keys);
   KeyChecker checker(*this, burst, kAtStart);
-  view_.lookup(keys, packets, checker, found.rule);
+  view_.lookup({keys, packets, checker, found.rule});
 }
 
 }  // namespace weir::u32

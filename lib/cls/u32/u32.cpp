@@ -1,11 +1,27 @@
 #include "weir/cls/u32/u32.h"
 
+#include "weir/cls/engine/bound.h"
 #include "weir/cls/engine/engine_stage.h"
 #include "weir/cls/u32/classifier.h"
 #include "weir/cls/u32/match_text.h"
 
 namespace weir::u32 {
 namespace {
+
+// By one packet that starts in the stage's own table, given the tables that each table's rules link to.
+size_t most_links_followed(const std::map<uint32_t, std::vector<uint32_t>>& linked_from) {
+  std::map<uint32_t, size_t> followed;  // from each table, going one link deeper in each round
+  for (unsigned depth = 0; depth < kMaxDepth; ++depth) {
+    std::map<uint32_t, size_t> deeper;
+    for (const auto& [table, targets] : linked_from) {
+      size_t sum = 0;
+      for (const uint32_t target : targets) sum += 1 + followed[target];
+      deeper[table] = std::min<size_t>(sum, kMaxLinksFollowed);
+    }
+    followed = std::move(deeper);
+  }
+  return followed[0];
+}
 
 class U32Stage final : public engine::EngineStage {
  public:
@@ -59,6 +75,26 @@ class U32Stage final : public engine::EngineStage {
         prepare_view(update, afresh), Extractor(layout_.columns_in_use(usage_), usage_.asks_for_tags()),
         rules_,
         U32Classifier::Needs{.links = links_ != 0, .rereading = layout_.keys_without_column(usage_) != 0});
+  }
+
+  // Each link that a packet follows takes a lookup in its table, and may take one more back where it was.
+  std::optional<LookupBound> bound() const override {
+    std::optional<LookupBound> bound = EngineStage::bound();
+    if (links_ == 0) return bound;
+    std::vector<RuleId> links;
+    std::map<uint32_t, std::vector<uint32_t>> linked_from;
+    for (RuleId id = 0; id < rules_.capacity(); ++id) {
+      if (rules_[id] == nullptr || !rules_[id]->link) continue;
+      links.push_back(id);
+      linked_from[rules_[id]->table].push_back(rules_[id]->linked_table);
+    }
+    const size_t lookups = 1 + 2 * most_links_followed(linked_from);
+    const bool was_high = bound->steps > LookupBound::kHighSteps;
+    bound->steps *= lookups;
+    bound->checks *= lookups;
+    if (!was_high && bound->steps > LookupBound::kHighSteps)
+      engine::blame(*bound, links, "link to tables, and each link that a packet follows takes two more lookups");
+    return bound;
   }
 
   void commit() noexcept override {
