@@ -16,6 +16,7 @@ struct Command {
 
 constexpr Command kCommands[] = {
     {"lookup", weir::bench::run_lookup, "the lookup engine beside rte_acl"},
+    {"shapes", weir::bench::run_shapes, "lists, nested prefixes and odd masks, loaded at once and in tens"},
     {"pipeline", weir::bench::run_pipeline, "the real weir beside dpdk-testpmd, in memory"},
     {"switch", weir::bench::run_switch, "what rewrites and tunnels cost, and what the flow cache saves"},
     {"conntrack", weir::bench::run_conntrack, "the memory and the rates of a million tracked connections"},

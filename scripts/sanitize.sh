@@ -10,7 +10,7 @@ install_packages "${test_packages[@]}"
 
 build_with_tsan pipeline_test
 # ThreadSanitizer cannot see vector loads, so the scalar lookup runs too.
-for simd in avx2 scalar; do
+for simd in avx512 scalar; do
   WEIR_SIMD=$simd setarch -R build-tsan/tests/pipeline_test --gtest_filter='Concurrency*'
 done
 

@@ -5,6 +5,7 @@
 #include "weir/base/text.h"
 #include "weir/config/loose_tables.h"
 #include "weir/config/shadow.h"
+#include "weir/control/stage_summary.h"
 #include "weir/xdp/tier/placement.h"
 
 namespace weir::app {
@@ -46,6 +47,7 @@ void run_check(const Arguments& arguments) {
   for (std::string& warning : loose_table_warnings(config)) idle.push_back(std::move(warning));
   print_notes(idle);
   print_notes(holding_notes(loaded));
+  fmt::print(stderr, "{}", control::stage_summary_text(loaded.policy));
 
   size_t rules = 0;
   for (const auto& stage : config.rules) rules += stage.size();
@@ -63,7 +65,8 @@ Command check_command() {
           .summary = "find the mistakes in a rule file",
           .details =
               "Finds the mistakes in a rule file, and warns of rules that can never win.\n"
-              "It also names the rules that XDP cannot apply while weir is down.\n"
+              "It names the rules that XDP cannot apply while weir is down,\n"
+              "and gives the most steps that a packet can cost each stage.\n"
               "Exits with 0 if the file is fit to run, warnings or not, and with 2 if it is not.",
           .fewest_words = 1,
           .most_words = 1,

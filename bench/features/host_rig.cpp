@@ -99,6 +99,9 @@ route add 198.18.0.0/16 via 198.18.0.1 dev back onlink
     for (const char* iface : {"all", "wan"})
       std::ofstream(fmt::format("/proc/sys/net/ipv4/conf/{}/rp_filter", iface)) << 0;
   });
+  // Or closed connections would use up the client's ports within seconds, and slow every side alike.
+  for (const auto* host : {&client_, &server_})
+    run_inside(*host, 0, [] { std::ofstream("/proc/sys/net/ipv4/tcp_max_tw_buckets") << 1024; });
   if (has_xdp)
     run_inside(client_, 0, [] { Child({"ethtool", "-K", "eth0", "tx", "off", "txvlan", "off"}).wait(); });
 }

@@ -167,9 +167,10 @@ void measure_drops(size_t size, bool ipv6, const XdpOptions& options, Figures& f
 // There is no socket, so a miss is passed too, and its figure leaves out the far greater cost of the way
 // there.
 void measure_flows(const XdpOptions& options, Figures& figures) {
-  EarlyDropRig off("flow_offload: false");
-  EarlyDropRig empty("");
-  EarlyDropRig used("");
+  // Or XDP's plan would pass every packet before the flow table saw it.
+  EarlyDropRig off("early_drop: false\nflow_offload: false");
+  EarlyDropRig empty("early_drop: false");
+  EarlyDropRig used("early_drop: false");
   const Bytes busy = clash_frame({0xc0000201, 0xc0000202, 1024, 9}, 64);
   const Bytes other = clash_frame({0xc0000201, 0xc0000202, 1025, 9}, 64);
   const auto offloaded = [&] { return used.policy.offload()->flow_report().value().traffic().packets; };

@@ -21,7 +21,8 @@ class PathSearch {
       : engine_(engine),
         ordinary_(ordinary),
         random_(seed),
-        climbers_(ordinary.begin(), ordinary.begin() + static_cast<ptrdiff_t>(std::min(kClimbers, ordinary.size()))) {}
+        climbers_(ordinary.begin(),
+                  ordinary.begin() + static_cast<ptrdiff_t>(std::min(kClimbers, ordinary.size()))) {}
 
   void climb_all(unsigned steps) { climb(climbers_, steps); }
 
@@ -33,7 +34,8 @@ class PathSearch {
     std::iota(ranking.begin(), ranking.end(), 0);
     std::ranges::stable_sort(ranking, std::greater(), [&](size_t climber) { return lengths[climber]; });
     const std::vector<Header> before = climbers_;
-    for (size_t i = 0; i < before.size(); ++i) climbers_[i] = before[ranking[i % (before.size() / kSurvivorsOneIn)]];
+    for (size_t i = 0; i < before.size(); ++i)
+      climbers_[i] = before[ranking[i % (before.size() / kSurvivorsOneIn)]];
   }
 
   // Each header climbs on from a climber at random, so that they differ and their order cannot be learnt.
@@ -111,7 +113,8 @@ std::vector<Header> crossed_trace(std::span<const Header> ordinary, uint64_t see
   std::mt19937_64 random(seed + 2);
   const auto any = [&]() -> const Header& { return ordinary[random() % ordinary.size()]; };
   std::vector<Header> trace(ordinary.size());
-  for (Header& header : trace) header = {any().src, any().dst, any().src_port, any().dst_port, any().protocol};
+  for (Header& header : trace)
+    header = {any().src, any().dst, any().src_port, any().dst_port, any().protocol};
   return trace;
 }
 

@@ -6,7 +6,8 @@
 
 namespace weir::bench {
 
-void Summary::add(std::string_view key, std::string_view label, const std::vector<double>& values, Targets targets) {
+void Summary::add(std::string_view key, std::string_view label, const std::vector<double>& values,
+                  Targets targets) {
   if (values.empty()) return;
   const auto beside_target = [&](double value, double target) {
     if (target == 0) return fmt::format("{:.2f}", value);

@@ -16,7 +16,8 @@ class Summary {
  public:
   Summary(std::FILE* table, Report& report) : table_(table), report_(report) {}
 
-  void add(std::string_view key, std::string_view label, const std::vector<double>& values, Targets targets = {});
+  void add(std::string_view key, std::string_view label, const std::vector<double>& values,
+           Targets targets = {});
 
   // The ordinary trace and the one with misses, under keys that begin with `prefix`. It comes last.
   void add_friendly_traces(const std::vector<RuleSet>& sets, const std::vector<TrialResult>& results,

@@ -79,7 +79,8 @@ struct TraceRun {
 void check_answers(const RuleSet& set, const TraceRun& run) {
   for (size_t i = 0; i < run.trace.size(); ++i) {
     const bool missed = run.weir_answers[i] == kNoRule;
-    const bool agree = run.acl_rates[0].empty() || run.acl_answers[i] == (missed ? 0 : run.weir_answers[i] + 1);
+    const bool agree =
+        run.acl_rates[0].empty() || run.acl_answers[i] == (missed ? 0 : run.weir_answers[i] + 1);
     if (agree && i >= kHeadersSearchedLinearly) continue;
     const size_t right = linear_search(set.rules, run.trace[i]);
     const bool weir_is_right = right == (missed ? set.rules.size() : run.weir_answers[i]);
@@ -110,7 +111,8 @@ void measure_set(const RuleSet& set, const TrialOptions& options, TrialProgress&
   std::vector<TraceRun> runs = {{ordinary}, {trace_with_misses(ordinary, options.seed)}};
   if (options.aimed) {
     runs.push_back({crossed_trace(ordinary, options.seed)});
-    for (std::vector<Header>& trace : aim_traces(weir, ordinary, options.seed)) runs.push_back({std::move(trace)});
+    for (std::vector<Header>& trace : aim_traces(weir, ordinary, options.seed))
+      runs.push_back({std::move(trace)});
   }
 
   for (unsigned round = 0; round < options.rounds; ++round) {

@@ -38,7 +38,7 @@ struct TrialResult {
   size_t vector_bits = 0;
   size_t bound = 0;  // in steps
   std::array<TraceResult, kTraces> traces;
-  char acl_note[128] = {};                  // its settings, or why it did not run
+  char acl_note[128] = {};  // its settings, or why it did not run
 };
 
 // Builds one rule set on both sides, checks their answers, and times them in turn. It runs in a child

@@ -20,8 +20,7 @@ void print_traces(std::FILE* out, const RuleSet& set, const TrialResult& result)
   for (unsigned i = 0; i < kTraces; ++i) {
     const TraceResult& trace = result.traces[i];
     fmt::print(out, "  {:<10}{:>9}{:>8.1f}{:>6}{:>10.1f}{:>6.0f}%", kTraceNames[i], trace.distinct_headers,
-               trace.mean_steps, trace.most_steps, trace.weir_mpps,
-               100 * trace.weir_mpps / result.weir.mpps);
+               trace.mean_steps, trace.most_steps, trace.weir_mpps, 100 * trace.weir_mpps / result.weir.mpps);
     if (trace.acl_mpps != 0)
       fmt::print(out, "{:>9.1f}{:>7.2f}", trace.acl_mpps, trace.weir_mpps / trace.acl_mpps);
     fmt::print(out, "\n");
@@ -49,8 +48,8 @@ void add_traces(Report& row, const RuleSet& set, const TrialResult& result) {
 
 }  // namespace
 
-std::vector<TrialResult> report_worst_cases(const std::vector<RuleSet>& sets, const TrialOptions& options, const HugePages& pages,
-                        bool json) {
+std::vector<TrialResult> report_worst_cases(const std::vector<RuleSet>& sets, const TrialOptions& options,
+                                            const HugePages& pages, bool json) {
   std::FILE* const table = json ? stderr : stdout;
   fmt::print(table, "  {:<10}{:>9}{:>8}{:>6}{:>10}{:>7}{:>9}{:>7}\n", "trace", "headers", "steps", "most",
              "weir M/s", "kept", "acl M/s", "ratio");

@@ -5,7 +5,7 @@
 namespace weir::bench {
 
 // weir-bench lookup --worst: prints each set's rates on the ordinary trace and on the aimed ones.
-std::vector<TrialResult> report_worst_cases(const std::vector<RuleSet>& sets, const TrialOptions& options, const HugePages& pages,
-                        bool json);
+std::vector<TrialResult> report_worst_cases(const std::vector<RuleSet>& sets, const TrialOptions& options,
+                                            const HugePages& pages, bool json);
 
 }  // namespace weir::bench

@@ -53,7 +53,8 @@ std::string veth_rule_file(const VethTask& task) {
   std::string text = fmt::format(
       "ports: [{{name: wan, iface: wan}}, {{name: lan, iface: lan}}]\nearly_drop: false\nflow_offload: "
       "false\n"
-      "default: drop\nstages:\n- name: flows\n  rules:\n  - {{match: {{eth_type: {}}}, verdict: {}}}\n",
+      "on_exit: open\ndefault: drop\nstages:\n- name: flows\n  rules:\n  - {{match: {{eth_type: {}}}, "
+      "verdict: {}}}\n",
       VethLink::kProbeType, verdict);
   for (const Flow& flow : task.flows) {
     text += fmt::format(

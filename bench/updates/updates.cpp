@@ -7,6 +7,7 @@
 
 #include "bench/commands.h"
 #include "bench/figures.h"
+#include "bench/lookup/lookup_aim.h"
 #include "bench/measure.h"
 #include "bench/options.h"
 #include "bench/updates/updates_churn.h"
@@ -68,6 +69,22 @@ std::vector<Header> trace_of_pool(const Churn& churn, uint64_t seed) {
   return make_trace(churn.pool(), std::clamp<size_t>(churn.pool().size(), 1 << 16, 1 << 20), seed);
 }
 
+// The trace is aimed at a fresh build of the whole pool, whose tables are like the rig's but for their
+// secrets.
+void measure_aimed(Churn& churn, UpdateRig& rig, std::span<const Header> ordinary,
+                   const UpdateOptions& options, Figures& figures) {
+  constexpr size_t kAimedHeaders = 1 << 16;
+  const auto traces =
+      aim_traces(EngineLookup(churn.pool(), false), ordinary.first(kAimedHeaders), options.seed);
+  std::vector<double> rates;
+  for (const std::vector<Header>& trace : traces) {
+    TraceFrames frames(trace);
+    rates.push_back(rig.lookup_rate(frames, [&] { churn_for(churn, rig, options.seconds, kPacedRate); }));
+  }
+  figures.add({"aimed_mpps", "million packets a second of the slowest trace, during those",
+               std::ranges::min(rates) / 1e6, 2});
+}
+
 // Figures that are compared take turns, so that a slow spell of the machine falls on both.
 void measure_churn(Churn& churn, double target_rate, const UpdateOptions& options, Figures& figures) {
   const std::vector<Header> trace = trace_of_pool(churn, options.seed);
@@ -109,7 +126,8 @@ void measure_churn(Churn& churn, double target_rate, const UpdateOptions& option
   // A writer that falls behind disturbs the worker less, which must not pass for a success.
   figures.add({"paced_updates_per_second", "updates a second, when paced to a million", median(paced), 0,
                0.98 * kPacedRate});
-  figures.add({"lookups_kept", "of the quiet packet rate, during those", median(kept), 2, 0.7});
+  figures.add({"lookups_kept", "of the quiet packet rate, during those", median(kept), 2, 0.8});
+  measure_aimed(churn, rig, trace, options, figures);
 
   UpdateRig fresh;
   churn.load(fresh.client());

@@ -10,6 +10,7 @@
 #include "weir/base/text.h"
 #include "weir/config/rule_text.h"
 #include "weir/control/saver.h"
+#include "weir/control/stage_summary.h"
 
 namespace weir::control {
 namespace {
@@ -147,13 +148,7 @@ std::string status_text(const DaemonState& state) {
                         state.clients.waiting);
   }
   if (!state.ports.ports.empty()) text += "\n" + port_table(state);
-
-  Table stages({"STAGE", "TYPE", "RULES"}, 2);
-  for (size_t index = 0; index < policy.layout().stages.size(); ++index) {
-    const StageSpec& stage = policy.layout().stages[index];
-    stages.add({stage.name, std::string(stage.type->name()), std::to_string(policy.rule_count(index))});
-  }
-  return policy.layout().stages.empty() ? text : text + "\n" + stages.text();
+  return policy.layout().stages.empty() ? text : text + "\n" + stage_summary_text(policy);
 }
 
 Report status_report(const DaemonState& state) {
@@ -187,13 +182,7 @@ Report status_report(const DaemonState& state) {
   Report& hung = out.list("hung_lcores");
   for (const unsigned lcore : state.ports.hung_lcores) hung.add({}, lcore);
 
-  Report& stages = out.list("stages");
-  for (size_t index = 0; index < policy.layout().stages.size(); ++index) {
-    Report& stage = stages.object();
-    stage.add("name", policy.layout().stages[index].name);
-    stage.add("type", policy.layout().stages[index].type->name());
-    stage.add("rules", policy.rule_count(index));
-  }
+  add_stage_summaries(out.list("stages"), policy);
   return out;
 }
 

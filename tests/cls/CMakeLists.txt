@@ -1,5 +1,5 @@
 weir_test(cls unit weir_cls weir_classbench)
 # The engine is checked on the benchmark's own rule sets and traces.
-target_sources(cls_test PRIVATE ${PROJECT_SOURCE_DIR}/bench/workload.cpp)
-set_source_files_properties(${PROJECT_SOURCE_DIR}/bench/workload.cpp PROPERTIES COMPILE_OPTIONS -O2
-                                                                                SKIP_UNITY_BUILD_INCLUSION ON)
+set(workloads ${PROJECT_SOURCE_DIR}/bench/workload.cpp ${PROJECT_SOURCE_DIR}/bench/lookup/shapes.cpp)
+target_sources(cls_test PRIVATE ${workloads})
+set_source_files_properties(${workloads} PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)

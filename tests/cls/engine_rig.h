@@ -1,8 +1,11 @@
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <map>
 
 #include "weir/cls/engine/engine_stage.h"
+#include "weir/cls/engine/steps.h"
 #include "weir/cls/flower/lowering.h"
 
 namespace weir::test {
@@ -44,24 +47,33 @@ class EngineRig final : public engine::EngineStage, public StageRules {
   }
   Version version() const { return version_; }
 
+  // It also fails the test if a packet takes more steps than the view's bound.
   std::vector<RuleId> lookup(engine::View view, Simd simd, const KeyColumns& keys, PacketMask packets) const {
     struct Checker final : engine::Verifier {
       Checker(const EngineRig& owner, const KeyColumns& columns) : rig(owner), keys(columns) {}
       bool holds(RuleId rule, unsigned packet) noexcept override {
+        ++calls[packet];
         return flower::passes(rig.rules_[rule].checks, keys, packet);
       }
       const EngineRig& rig;
       const KeyColumns& keys;
+      std::array<size_t, kMaxBurst> calls{};
     } checker(*this, keys);
     std::vector<RuleId> winners(kMaxBurst);
     view.simd = simd;
-    view.lookup(keys, packets, checker, winners.data());
+    std::vector<size_t> steps(kMaxBurst);
+    view.lookup({keys, packets, checker, winners.data(), steps.data()});
+    EXPECT_LE(std::ranges::max(steps), view.bound.total());
+    // The verifier's own count is a witness that the lookup counts its checks.
+    for (const unsigned packet : Bits(packets))
+      EXPECT_GE(steps[packet], checker.calls[packet] * engine::steps::kCheck);
     return winners;
   }
 
   static std::vector<Simd> every_simd() {
-    if (best_simd() == Simd::Scalar) return {Simd::Scalar};
-    return {Simd::Scalar, Simd::Avx2};
+    std::vector<Simd> levels = {Simd::Scalar, Simd::Avx2, Simd::Avx512};
+    levels.resize(static_cast<size_t>(best_simd()) + 1);
+    return levels;
   }
 
   size_t size() const override { return size_; }
@@ -90,6 +102,9 @@ class EngineRig final : public engine::EngineStage, public StageRules {
   std::unique_ptr<Classifier> prepare(const StageUpdate& /*update*/) override { return nullptr; }
   void patterns(const StageRule& rule, engine::PatternSink& sink) const override {
     lowering_.patterns(rule.match, sink);
+  }
+  std::vector<engine::Product> products(const StageRule& rule) const override {
+    return lowering_.products(rule.match);
   }
 
   mutable flower::Lowering lowering_;

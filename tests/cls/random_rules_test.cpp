@@ -82,6 +82,34 @@ TEST_P(RandomRules, AFreshBuildAgreesWithALinearSearch) {
   expect_answers(rig_.publish(), answers);
 }
 
+// Most rules fit a table of exact addresses. The others overlap them, and so tie with them or beat them.
+TEST_P(RandomRules, TablesVectorsAndLooseRulesTogetherAgreeWithALinearSearch) {
+  const auto add_exact = [&](const ModelPacket& packet) {
+    ModelMatch match = model_.match_around(packet, 10);
+    std::erase_if(match.terms, [](const Term& term) { return term.field <= Field::SrcMac; });
+    match.terms.insert(match.terms.begin(), {.field = Field::SrcMac, .first = *packet[Field::SrcMac]});
+    match.encoded.clear();
+    for (const Term& term : match.terms) append_term(match.encoded, term);
+    add_rule(match);
+  };
+  for (const ModelPacket& packet : packets_) add_exact(packet);
+  for (int i = 0; i < 4000; ++i) {
+    ModelPacket other = model_.packet();
+    other[Field::SrcMac] = model_.below(uint64_t{1} << 48);
+    add_exact(other);
+  }
+  add_rules(200);
+  rig_.publish();
+  ModelMatch plain{{{.field = Field::IpTtl, .first = 64}}};
+  append_term(plain.encoded, plain.terms[0]);
+  add_rule(plain);
+  const engine::View view = rig_.publish();
+  EXPECT_FALSE(view.tables.empty());
+  EXPECT_FALSE(view.remainder->vectors().empty());
+  EXPECT_FALSE(view.remainder->scan_rows().empty());
+  expect_answers(view, right_answers());
+}
+
 TEST_P(RandomRules, EveryVersionInUseStaysRightThroughUpdatesAndAborts) {
   std::deque<std::pair<engine::View, std::vector<RuleId>>> held;
   add_rules(30);
@@ -103,12 +131,12 @@ TEST_P(RandomRules, EveryVersionInUseStaysRightThroughUpdatesAndAborts) {
   }
 }
 
-TEST_P(RandomRules, RulesThatNoKeyTellsApartKeepTheirOrderInOneLongChain) {
+TEST_P(RandomRules, RulesThatNoKeyTellsApartKeepTheirOrder) {
   const ModelMatch same = model_.match_around(packets_[0], 0);
   for (int i = 0; i < 100; ++i) add_rule(same);
   std::pair previous(rig_.publish(), right_answers());
   for (int round = 0; !live_.empty(); ++round) {
-    // Taking the winner away each time brings every row of the chain to light.
+    // Taking the winner away each time brings every rule to light.
     rig_.remove(live_.begin()->second.first);
     live_.erase(live_.begin());
     remove_rules(model_.below(8));

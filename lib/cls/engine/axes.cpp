@@ -68,7 +68,8 @@ class AxisChooser {
         axis_for({&slice, 1}, member).spans.push_back({member, first, last});
     };
     for (const unsigned word : Bits(searched & pattern.columns))
-      add_one({static_cast<KeyWord>(word), 0, 32}, pattern.value[word], pattern.value[word] | ~pattern.mask[word]);
+      add_one({static_cast<KeyWord>(word), 0, 32}, pattern.value[word],
+              pattern.value[word] | ~pattern.mask[word]);
     add_one({kWordPorts, 16, 16}, pattern.low >> 16, pattern.high >> 16);
     add_one({kWordPorts, 0, 16}, pattern.low & 0xffff, pattern.high & 0xffff);
     for (const auto& list : product.lists) {
@@ -83,11 +84,12 @@ class AxisChooser {
       return a.word == b.word && a.shift == b.shift && a.bits == b.bits;
     };
     for (AxisDemands& axis : axes_) {
-      if (!axis.spans.empty() && axis.spans.back().member != member && std::ranges::equal(axis.slices, slices, same))
+      if (!axis.spans.empty() && axis.spans.back().member != member &&
+          std::ranges::equal(axis.slices, slices, same))
         return axis;
     }
-    return axes_.emplace_back(
-        AxisDemands{slices.size() == 1 ? Axis::Kind::Narrow : Axis::Kind::Wide, {slices.begin(), slices.end()}});
+    return axes_.emplace_back(AxisDemands{slices.size() == 1 ? Axis::Kind::Narrow : Axis::Kind::Wide,
+                                          {slices.begin(), slices.end()}});
   }
 
   std::span<const MemberPtr> members_;
@@ -102,6 +104,8 @@ unsigned AxisDemands::bits() const {
   return sum;
 }
 
-std::vector<AxisDemands> choose_axes(std::span<const MemberPtr> members) { return AxisChooser(members).choose(); }
+std::vector<AxisDemands> choose_axes(std::span<const MemberPtr> members) {
+  return AxisChooser(members).choose();
+}
 
 }  // namespace weir::engine

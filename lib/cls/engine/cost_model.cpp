@@ -19,10 +19,10 @@ constexpr double kHashedWordCost = 0.2;
 constexpr double kLeafCost = 7;
 constexpr double kRowCost = 0.4;  // what each row adds to a leaf's
 constexpr double kCheckCost = 40;
-constexpr double kAxisCost = 2;  // to find a packet's interval
+constexpr double kAxisCost = 2;    // to find a packet's interval
 constexpr double kLineCost = 1.2;  // of one axis in one block
 constexpr double kBlockCost = 3;
-constexpr double kUncachedFactor = 2;  // on leaves and lines
+constexpr double kUncachedFactor = 2;     // on leaves and lines
 constexpr double kWorstCaseWeight = 0.4;  // beside the mean's 1
 
 }  // namespace
@@ -75,7 +75,8 @@ double CostModel::vectors_cost(double bits) const {
   std::vector<uint8_t> levels = levels_;
   std::ranges::sort(levels);
   const auto weight_from = [&](double bit) {
-    const double level = levels.empty() ? 0 : levels[static_cast<size_t>(bit / bits * static_cast<double>(levels.size()))];
+    const double level =
+        levels.empty() ? 0 : levels[static_cast<size_t>(bit / bits * static_cast<double>(levels.size()))];
     return 1 - level / kLevels + kWorstCaseWeight;
   };
   // AVX-512 searches an axis for the whole burst if any packet needs it.
@@ -163,11 +164,13 @@ CostModel::Estimate CostModel::estimate(const KeyMask& hashed) {
 TablePlan CostModel::place(const KeyMask& hashed) {
   hasher_ = ColumnHash();
   const Estimate expected = estimate(hashed);
-  const auto scaled = [](size_t count, double share) { return static_cast<size_t>(static_cast<double>(count) * share); };
-  TablePlan table{
-      .hashed = hashed,
-      .slots = slots_for(scaled(expected.keys, 1 / unplaced_.share), scaled(expected.taken, 1 / unplaced_.share)),
-      .hasher = hasher_};
+  const auto scaled = [](size_t count, double share) {
+    return static_cast<size_t>(static_cast<double>(count) * share);
+  };
+  TablePlan table{.hashed = hashed,
+                  .slots = slots_for(scaled(expected.keys, 1 / unplaced_.share),
+                                     scaled(expected.taken, 1 / unplaced_.share)),
+                  .hasher = hasher_};
   // Each slot of a sample's model would be too empty or too small, so there only the keys count.
   const bool by_slot = unplaced_.share == 1;
   std::unordered_map<uint32_t, KeyLoad> by_key;
@@ -176,7 +179,9 @@ TablePlan CostModel::place(const KeyMask& hashed) {
   std::vector<Order> taken;
   for (size_t i = 0; i < left.size(); ++i) {
     const uint32_t hash = hashes_[i];
-    left[i] = hash == kUnfit || !take(by_slot ? loads_[uint64_t{hash} * table.slots >> 32] : by_key[hash], i) ? 1 : 0;
+    left[i] = hash == kUnfit || !take(by_slot ? loads_[uint64_t{hash} * table.slots >> 32] : by_key[hash], i)
+                  ? 1
+                  : 0;
     if (left[i] != 0) continue;
     table.columns |= unplaced_.columns[i];
     taken.push_back(unplaced_.order[i]);

@@ -28,7 +28,9 @@ View EngineStage::prepare_view(const StageUpdate& update, bool afresh) {
   return index_->view(update.version);
 }
 
-std::optional<LookupBound> EngineStage::bound() const { return index_ ? describe_bound(*index_) : LookupBound(); }
+std::optional<LookupBound> EngineStage::bound() const {
+  return index_ ? describe_bound(*index_) : LookupBound();
+}
 
 void EngineStage::commit() noexcept {
   if (!successor_) {

@@ -2,7 +2,8 @@
 //
 // A few tables lie in one arena. Each is keyed on fewer bits than its rules fix, so one key may hold several
 // rules. A slot leads to one leaf, which holds up to 16 rules column-wise, in winning order, and tests them
-// in full. So keys that collide simply share a leaf, and a table costs a packet one slot and one leaf at most.
+// in full. So keys that collide simply share a leaf, and a table costs a packet one slot and one leaf at
+// most.
 //
 // Published leaves never change. To alter one the writer points its slot at a Fork, which gives each reader
 // the leaf of the reader's own version, and takes the Fork out again once no reader needs the old one.
@@ -19,7 +20,7 @@ namespace weir::engine {
 
 inline constexpr unsigned kLeafRows = 16;
 inline constexpr unsigned kShortLeafRows = 8;  // as many as 256 bits hold
-inline constexpr uint32_t kUnitBytes = 64;  // the arena hands out whole cache lines
+inline constexpr uint32_t kUnitBytes = 64;     // the arena hands out whole cache lines
 
 // The arena offset of a leaf or a Fork, with its kind in the low bits. Zero is a leaf that matches nothing.
 using Ref = uint32_t;

@@ -72,7 +72,8 @@ Index::TableState* Index::add_table_for(const Pattern& pattern) {
     };
     if (std::any_of(tables_.begin(), tables_.end(), is_same)) continue;
     if (++shapes_without_table_[hashed] < kEntriesWorthATable) return nullptr;
-    return &add_table({.hashed = hashed, .columns = pattern.columns, .slots = slots_for(entries() / 64 + 512, 0)});
+    return &add_table(
+        {.hashed = hashed, .columns = pattern.columns, .slots = slots_for(entries() / 64 + 512, 0)});
   }
   return nullptr;
 }
@@ -244,7 +245,8 @@ StepBound Index::bound() const {
   }
   for (const LiveVectors& some : remainder_->vectors()) {
     const Vectors& vectors = *some.vectors;
-    bound.in_remainder += vectors.search_steps + vectors.blocks.size() * (vectors.axes.size() * steps::kRow + steps::kTie);
+    bound.in_remainder +=
+        vectors.search_steps + vectors.blocks.size() * (vectors.axes.size() * steps::kRow + steps::kTie);
     for (const Block& block : vectors.blocks) bound.in_checks += block.most_checks * steps::kCheck;
   }
   return bound;
@@ -258,7 +260,8 @@ std::vector<std::vector<Answer>> Index::answers_by_table() const {
     for (uint32_t slot = 0; slot < state.plan.slots; ++slot) {
       const Ref leaf = versions_.latest(state.table.slots + slot * uint32_t{sizeof(Slot)}).leaf;
       const LeafLayout layout{LeafEditor::size(leaf), state.table.column_count};
-      const auto* const first = reinterpret_cast<const Answer*>(arena_.at<uint32_t>(offset_of(leaf)) + layout.answer(0));
+      const auto* const first =
+          reinterpret_cast<const Answer*>(arena_.at<uint32_t>(offset_of(leaf)) + layout.answer(0));
       answers.insert(answers.end(), first, first + layout.rows);
     }
   }

@@ -32,10 +32,11 @@ std::optional<unsigned> LeafEditor::find(Ref leaf, const Row& row) const {
   const unsigned rows = size(leaf);
   const unsigned row_cells = LeafLayout{1, table_.column_count}.answer(0);
   // One rule may have several patterns in a leaf.
-  for (unsigned i = rows_before(leaf, row.answer.order); i < rows && answer(leaf, i).order == row.answer.order;
-       ++i) {
+  for (unsigned i = rows_before(leaf, row.answer.order);
+       i < rows && answer(leaf, i).order == row.answer.order; ++i) {
     uint32_t different = answer(leaf, i).result ^ row.answer.result;
-    for (unsigned cell = 0; cell < row_cells; ++cell) different |= cells(leaf)[cell * rows + i] ^ row.cell[cell];
+    for (unsigned cell = 0; cell < row_cells; ++cell)
+      different |= cells(leaf)[cell * rows + i] ^ row.cell[cell];
     if (different == 0) return i;
   }
   return std::nullopt;
@@ -55,8 +56,9 @@ Slot LeafEditor::with(Slot slot, const Row& row, uint32_t hash) {
   const unsigned place = rows_before(slot.leaf, row.answer.order);
   const Ref made = (slot.leaf & kRefTall) != 0 ? copy<kLeafRows>(slot.leaf, place, &row)
                                                : copy<kShortLeafRows>(slot.leaf, place, &row);
-  return {std::min(level, slot.filter & kResultLevel) | (slot.filter & kSignatureBits) | table_.signature(hash),
-          made};
+  return {
+      std::min(level, slot.filter & kResultLevel) | (slot.filter & kSignatureBits) | table_.signature(hash),
+      made};
 }
 
 Slot LeafEditor::without(Slot slot, unsigned row) {
@@ -85,7 +87,8 @@ Ref LeafEditor::copy(Ref leaf, unsigned place, const Row* inserted) {
   uint32_t scratch[kMaxLeafUnits * kUnitBytes / 4 + (kAnswerCells + 1) * kLeafRows];
   const uint32_t* in = cells(leaf);
   uint32_t* out = scratch;
-  for (unsigned cell = 0; cell < LeafLayout{1, from.columns}.answer(0); ++cell, in += from.rows, out += to.rows) {
+  for (unsigned cell = 0; cell < LeafLayout{1, from.columns}.answer(0);
+       ++cell, in += from.rows, out += to.rows) {
     std::memcpy(out, in, Width * sizeof *in);
     std::memcpy(out + skip_to, in + skip_from, Width * sizeof *in);
     if (inserted != nullptr) out[place] = inserted->cell[cell];

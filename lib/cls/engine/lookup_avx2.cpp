@@ -47,7 +47,8 @@ struct Avx2Kernels {
 
   // `Hashed` is 0 for any number of words.
   template <unsigned Hashed>
-  WEIR_AVX2_INLINE static void hash_words(const Table& table, const KeyColumns& keys, unsigned end, Scratch& scratch) {
+  WEIR_AVX2_INLINE static void hash_words(const Table& table, const KeyColumns& keys, unsigned end,
+                                          Scratch& scratch) {
     const unsigned hashed = Hashed != 0 ? Hashed : table.hashed_count;
     constexpr unsigned kMostWords = Hashed != 0 ? Hashed : unsigned{kKeyWords};
     const uint32_t* words[kMostWords];
@@ -92,8 +93,8 @@ struct Avx2Kernels {
     const std::byte* column_at = opaque(highs + stride);
     // Saturating subtraction is zero just where a port is on the right side of its bound.
     const __m256i ports = spread(keys.word[kWordPorts][packet]);
-    __m256i wrong = (load8(tags) & spread(scratch.tag[packet])) | _mm256_subs_epu16(load8(tags + stride), ports) |
-                    _mm256_subs_epu16(ports, load8(highs));
+    __m256i wrong = (load8(tags) & spread(scratch.tag[packet])) |
+                    _mm256_subs_epu16(load8(tags + stride), ports) | _mm256_subs_epu16(ports, load8(highs));
     const unsigned columns = Narrow ? kNarrowColumns : table.column_count;
 #pragma GCC unroll 2
     for (unsigned column = 0; column < columns; ++column, column_at += 2 * stride) {
@@ -138,7 +139,8 @@ struct Avx2Kernels {
 #pragma GCC unroll 2
       for (size_t half = 0; half < 2; ++half) {
         void* const kept = scratch.best_answer + at + 4 * half;
-        store8(kept, _mm256_blendv_epi8(load8(kept), load8(scratch.offer_answer + at + 4 * half), takes[half]));
+        store8(kept,
+               _mm256_blendv_epi8(load8(kept), load8(scratch.offer_answer + at + 4 * half), takes[half]));
       }
     }
     return unsure;
@@ -167,8 +169,8 @@ struct Avx2Kernels {
     for (const int32_t* last = tree.levels[0][0].last; *last != INT32_MAX; ++last) {
 #pragma GCC unroll 8
       for (unsigned group = 0; group < kGroups; ++group) {
-        below[group] = _mm256_sub_epi32(below[group],
-                                        _mm256_cmpgt_epi32(load8(numbers + group * kLanes), _mm256_set1_epi32(*last)));
+        below[group] = _mm256_sub_epi32(
+            below[group], _mm256_cmpgt_epi32(load8(numbers + group * kLanes), _mm256_set1_epi32(*last)));
       }
     }
 #pragma GCC unroll 8
@@ -183,7 +185,8 @@ struct Avx2Kernels {
         const __m256i number = _mm256_set1_epi32(numbers[packet]);
         const __m256i passed = _mm256_packs_epi32(_mm256_cmpgt_epi32(number, load8(lasts)),
                                                   _mm256_cmpgt_epi32(number, load8(lasts + kLanes)));
-        const auto twice = static_cast<unsigned>(std::popcount(static_cast<unsigned>(_mm256_movemask_epi8(passed))));
+        const auto twice =
+            static_cast<unsigned>(std::popcount(static_cast<unsigned>(_mm256_movemask_epi8(passed))));
         out[packet] = out[packet] * SearchTree::kFanOut + twice / 2 + added;
       }
     }
@@ -216,14 +219,16 @@ struct Avx2Kernels {
     }
   }
 
-  WEIR_AVX2 static void scan(const std::vector<ScanRow>& rows, const KeyColumns& keys, bool numbered, uint32_t* out) {
+  WEIR_AVX2 static void scan(const std::vector<ScanRow>& rows, const KeyColumns& keys, bool numbered,
+                             uint32_t* out) {
 #pragma GCC unroll 8
     for (unsigned at = 0; at < kMaxBurst; at += kLanes) store8(out + at, spread(kNoRule));
     uint32_t number = 0;
     for (const ScanRow& row : rows) scan_one(row, keys, numbered ? number++ : row.answer.rule(), out);
   }
 
-  WEIR_AVX2_INLINE static void scan_one(const ScanRow& row, const KeyColumns& keys, uint32_t mark, uint32_t* out) {
+  WEIR_AVX2_INLINE static void scan_one(const ScanRow& row, const KeyColumns& keys, uint32_t mark,
+                                        uint32_t* out) {
     __m256i wrong[kGroups];
 #pragma GCC unroll 8
     for (__m256i& group : wrong) group = _mm256_setzero_si256();
@@ -239,7 +244,8 @@ struct Avx2Kernels {
 #pragma GCC unroll 8
       for (unsigned group = 0; group < kGroups; ++group) {
         const __m256i ports = load8(keys.word[kWordPorts] + group * kLanes);
-        wrong[group] |= _mm256_subs_epu16(spread(row.low), ports) | _mm256_subs_epu16(ports, spread(row.high));
+        wrong[group] |=
+            _mm256_subs_epu16(spread(row.low), ports) | _mm256_subs_epu16(ports, spread(row.high));
       }
     }
 #pragma GCC unroll 8
@@ -250,7 +256,9 @@ struct Avx2Kernels {
   }
 };
 
-WEIR_AVX2 void search_with_avx2(const View& view, const Query& query) { Search<Avx2Kernels>::run(view, query); }
+WEIR_AVX2 void search_with_avx2(const View& view, const Query& query) {
+  Search<Avx2Kernels>::run(view, query);
+}
 
 }  // namespace
 

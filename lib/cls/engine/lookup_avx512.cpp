@@ -30,8 +30,12 @@ WEIR_AVX512_INLINE __m512i load_eight_slots(const Slot* slots, const uint32_t* a
 template <bool Tall>
 struct LeafLanes {
   using Vector = __m256i;
-  WEIR_AVX512_INLINE static Vector load(const void* from) { return _mm256_loadu_si256(static_cast<const Vector*>(from)); }
-  WEIR_AVX512_INLINE static Vector spread(uint32_t value) { return _mm256_set1_epi32(static_cast<int>(value)); }
+  WEIR_AVX512_INLINE static Vector load(const void* from) {
+    return _mm256_loadu_si256(static_cast<const Vector*>(from));
+  }
+  WEIR_AVX512_INLINE static Vector spread(uint32_t value) {
+    return _mm256_set1_epi32(static_cast<int>(value));
+  }
   WEIR_AVX512_INLINE static Vector excess(Vector a, Vector b) { return _mm256_subs_epu16(a, b); }
   WEIR_AVX512_INLINE static unsigned zeros(Vector value) { return _mm256_testn_epi32_mask(value, value); }
 };
@@ -53,8 +57,8 @@ WEIR_AVX512_INLINE __m512i pick(const int32_t* numbers, __m512i index) {
     return _mm512_permutex2var_epi32(load16(numbers), index, load16(numbers + kWideLanes));
   } else {
     constexpr unsigned kHalf = 1U << (Depth - 1);
-    return _mm512_mask_blend_epi32(_mm512_test_epi32_mask(index, spread16(kHalf)), pick<Depth - 1>(numbers, index),
-                                   pick<Depth - 1>(numbers + kHalf, index));
+    return _mm512_mask_blend_epi32(_mm512_test_epi32_mask(index, spread16(kHalf)),
+                                   pick<Depth - 1>(numbers, index), pick<Depth - 1>(numbers + kHalf, index));
   }
 }
 
@@ -74,7 +78,8 @@ WEIR_AVX512_INLINE void descend(const SearchTree& tree, const __m512i (&numbers)
 }
 
 struct Avx512Kernels {
-  WEIR_AVX512 static void hash(const Table& table, const KeyColumns& keys, unsigned /*end*/, Scratch& scratch) {
+  WEIR_AVX512 static void hash(const Table& table, const KeyColumns& keys, unsigned /*end*/,
+                               Scratch& scratch) {
     const uint32_t* words[kKeyWords];
     for (unsigned i = 0; i < table.hashed_count; ++i) words[i] = keys.word[table.hashed_word[i]];
     __m512i hashes[kQuarters];
@@ -84,7 +89,8 @@ struct Avx512Kernels {
 #pragma GCC unroll 4
     for (unsigned part = 0; part < kQuarters; ++part) {
       store16(scratch.slot + part * kWideLanes, shift_down(hashes[part], slot_shift));
-      store16(scratch.signature + part * kWideLanes, shift_down(hashes[part], signature_shift) & spread16(15));
+      store16(scratch.signature + part * kWideLanes,
+              shift_down(hashes[part], signature_shift) & spread16(15));
     }
   }
 
@@ -99,9 +105,9 @@ struct Avx512Kernels {
       store16(scratch.leaf + at, leaf);
       const __mmask16 has_key =
           _mm512_test_epi32_mask(shift_down(filter, load16(scratch.signature + at)), spread16(1));
-      probed.visitors |=
-          PacketMask{_mm512_mask_cmple_epu32_mask(has_key, filter & spread16(kResultLevel), load16(scratch.best + at))}
-          << at;
+      probed.visitors |= PacketMask{_mm512_mask_cmple_epu32_mask(has_key, filter & spread16(kResultLevel),
+                                                                 load16(scratch.best + at))}
+                         << at;
       probed.tall |= PacketMask{_mm512_test_epi32_mask(leaf, spread16(kRefTall))} << at;
       probed.forked |= PacketMask{_mm512_test_epi32_mask(leaf, spread16(kRefFork))} << at;
     }
@@ -128,11 +134,13 @@ struct Avx512Kernels {
       // Saturating subtraction is zero just where a port is on the right side of its bound.
       const auto ports = Lanes::spread(keys.word[kWordPorts][packet]);
       auto wrong = (Lanes::load(tags) & Lanes::spread(scratch.tag[packet])) |
-                   Lanes::excess(Lanes::load(tags + stride), ports) | Lanes::excess(ports, Lanes::load(highs));
+                   Lanes::excess(Lanes::load(tags + stride), ports) |
+                   Lanes::excess(ports, Lanes::load(highs));
 #pragma GCC unroll 2
       for (unsigned column = 0; column < columns; ++column, column_at += 2 * stride) {
         const unsigned word = Narrow ? kWordSrc0 + column : table.column_word[column];
-        wrong |= (Lanes::spread(keys.word[word][packet]) ^ Lanes::load(column_at)) & Lanes::load(column_at + stride);
+        wrong |= (Lanes::spread(keys.word[word][packet]) ^ Lanes::load(column_at)) &
+                 Lanes::load(column_at + stride);
       }
       scratch.offer_row(packet, Lanes::zeros(wrong), column_at, rows);
     }
@@ -167,7 +175,8 @@ struct Avx512Kernels {
     __m512i index[kQuarters];
 #pragma GCC unroll 4
     for (unsigned part = 0; part < kQuarters; ++part)
-      index[part] = shift_down(load16(words + part * kWideLanes) & spread16(slice.mask()), spread16(slice.shift));
+      index[part] =
+          shift_down(load16(words + part * kWideLanes) & spread16(slice.mask()), spread16(slice.shift));
     if (axis.kind == Axis::Kind::Narrow) search(axis.tree, packets, index);
 #pragma GCC unroll 4
     for (unsigned part = 0; part < kQuarters; ++part)
@@ -175,7 +184,8 @@ struct Avx512Kernels {
   }
 
   // Turns numbers into their intervals.
-  WEIR_AVX512_INLINE static void search(const SearchTree& tree, PacketMask packets, __m512i (&index)[kQuarters]) {
+  WEIR_AVX512_INLINE static void search(const SearchTree& tree, PacketMask packets,
+                                        __m512i (&index)[kQuarters]) {
     __m512i wanted[kQuarters];
 #pragma GCC unroll 4
     for (unsigned part = 0; part < kQuarters; ++part) {
@@ -198,11 +208,13 @@ struct Avx512Kernels {
       if (std::popcount(packets) > kManyPackets) {
 #pragma GCC unroll 8
         for (size_t packet = 0; packet < kMaxBurst; ++packet)
-          passed[packet] = _mm512_cmplt_epi32_mask(load16(lasts + starts[packet]), _mm512_set1_epi32(numbers[packet]));
+          passed[packet] =
+              _mm512_cmplt_epi32_mask(load16(lasts + starts[packet]), _mm512_set1_epi32(numbers[packet]));
       } else {
         std::fill_n(passed, kMaxBurst, 0);
         for (const size_t packet : Bits(packets))
-          passed[packet] = _mm512_cmplt_epi32_mask(load16(lasts + starts[packet]), _mm512_set1_epi32(numbers[packet]));
+          passed[packet] =
+              _mm512_cmplt_epi32_mask(load16(lasts + starts[packet]), _mm512_set1_epi32(numbers[packet]));
       }
       // A node is sorted, so the bits that are set are the lowest.
 #pragma GCC unroll 4
@@ -229,7 +241,8 @@ struct Avx512Kernels {
       uint64_t* const kept = scratch.bits[packet].word;
       __m512i bits[Lines];
 #pragma GCC unroll 2
-      for (unsigned line = 0; line < Lines; ++line) bits[line] = IsFirst ? live[line] : load16(kept + 8 * line);
+      for (unsigned line = 0; line < Lines; ++line)
+        bits[line] = IsFirst ? live[line] : load16(kept + 8 * line);
 #pragma GCC unroll 6
       for (unsigned axis = 0; axis < Axes; ++axis) {
         const std::byte* const row = pass.row_of<Lines>(axis, packet);
@@ -246,7 +259,8 @@ struct Avx512Kernels {
     }
   }
 
-  WEIR_AVX512 static void scan(const std::vector<ScanRow>& rows, const KeyColumns& keys, bool numbered, uint32_t* out) {
+  WEIR_AVX512 static void scan(const std::vector<ScanRow>& rows, const KeyColumns& keys, bool numbered,
+                               uint32_t* out) {
     __m512i marks[kQuarters];
 #pragma GCC unroll 4
     for (__m512i& mark : marks) mark = spread16(kNoRule);
@@ -258,26 +272,31 @@ struct Avx512Kernels {
       for (const ScanRow::Test& test : row.tests) {
 #pragma GCC unroll 4
         for (unsigned part = 0; part < kQuarters; ++part)
-          wrong[part] |= (load16(keys.word[test.word] + part * kWideLanes) ^ spread16(test.value)) & spread16(test.mask);
+          wrong[part] |=
+              (load16(keys.word[test.word] + part * kWideLanes) ^ spread16(test.value)) & spread16(test.mask);
       }
       if (row.has_range) {
 #pragma GCC unroll 4
         for (unsigned part = 0; part < kQuarters; ++part) {
           const __m512i ports = load16(keys.word[kWordPorts] + part * kWideLanes);
-          wrong[part] |= _mm512_subs_epu16(spread16(row.low), ports) | _mm512_subs_epu16(ports, spread16(row.high));
+          wrong[part] |=
+              _mm512_subs_epu16(spread16(row.low), ports) | _mm512_subs_epu16(ports, spread16(row.high));
         }
       }
       const __m512i mark = spread16(numbered ? number++ : row.answer.rule());
 #pragma GCC unroll 4
       for (unsigned part = 0; part < kQuarters; ++part)
-        marks[part] = _mm512_mask_blend_epi32(_mm512_testn_epi32_mask(wrong[part], wrong[part]), marks[part], mark);
+        marks[part] =
+            _mm512_mask_blend_epi32(_mm512_testn_epi32_mask(wrong[part], wrong[part]), marks[part], mark);
     }
 #pragma GCC unroll 4
     for (unsigned part = 0; part < kQuarters; ++part) store16(out + part * kWideLanes, marks[part]);
   }
 };
 
-WEIR_AVX512 void search_with_avx512(const View& view, const Query& query) { Search<Avx512Kernels>::run(view, query); }
+WEIR_AVX512 void search_with_avx512(const View& view, const Query& query) {
+  Search<Avx512Kernels>::run(view, query);
+}
 
 }  // namespace
 

@@ -30,8 +30,8 @@ struct ScalarKernels {
   }
 
   template <bool Narrow, bool Tall>
-  static void test_leaves(const Table& table, const std::byte* arena, const KeyColumns& keys, PacketMask packets,
-                          Scratch& scratch) {
+  static void test_leaves(const Table& table, const std::byte* arena, const KeyColumns& keys,
+                          PacketMask packets, Scratch& scratch) {
     for (const unsigned packet : Bits(packets)) {
       const Ref ref = scratch.leaf[packet];
       const LeafLayout layout{rows_of(ref), table.column_count};
@@ -44,7 +44,8 @@ struct ScalarKernels {
           wrong |= (keys.word[table.column_word[column]][packet] ^ cell[layout.values(column)]) &
                    cell[layout.masks(column)];
         }
-        if (wrong == 0 && halves_within(keys.word[kWordPorts][packet], cell[layout.lows()], cell[layout.highs()]))
+        if (wrong == 0 &&
+            halves_within(keys.word[kWordPorts][packet], cell[layout.lows()], cell[layout.highs()]))
           hits |= 1U << row;
       }
       scratch.offer_row(packet, hits, leaf + layout.answer(0), layout.rows);
@@ -61,7 +62,8 @@ struct ScalarKernels {
       const uint32_t number = (words[packet] & slice.mask()) >> slice.shift;
       uint32_t index = axis.kind == Axis::Kind::Direct ? number : 0;
       for (const std::vector<SearchTree::Node>& level : axis.tree.levels) {
-        const auto below = std::ranges::count_if(level[index].last, [&](int32_t last) { return last < SearchTree::flipped(number); });
+        const auto below = std::ranges::count_if(
+            level[index].last, [&](int32_t last) { return last < SearchTree::flipped(number); });
         index = index * SearchTree::kFanOut + static_cast<uint32_t>(below);
       }
       out[packet] = axis.first_interval + index;
@@ -88,7 +90,8 @@ struct ScalarKernels {
       const ScanRow& row = rows[number];
       for (unsigned packet = 0; packet < kMaxBurst; ++packet) {
         uint32_t wrong = 0;
-        for (const ScanRow::Test& test : row.tests) wrong |= (keys.word[test.word][packet] ^ test.value) & test.mask;
+        for (const ScanRow::Test& test : row.tests)
+          wrong |= (keys.word[test.word][packet] ^ test.value) & test.mask;
         if (wrong == 0 && halves_within(keys.word[kWordPorts][packet], row.low, row.high))
           out[packet] = numbered ? number : row.answer.rule();
       }

@@ -18,7 +18,8 @@ struct Pattern {
   uint32_t high = 0xffffffff;
   WordSet columns = 0;   // the words that need a column in the leaf
   bool partial = false;  // the rule asks for more, so a Verifier must confirm each hit
-  // It stands in for the rule's lists or ranges in a hash table. Bit vectors take EngineStage::products instead.
+  // It stands in for the rule's lists or ranges in a hash table. Bit vectors take EngineStage::products
+  // instead.
   bool stands_in = false;
 
   // Each narrows the pattern, and returns false if that leaves nothing that could match.

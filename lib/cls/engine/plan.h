@@ -6,8 +6,8 @@
 
 namespace weir::engine {
 
-// A check costs several leaves, and bit vectors would spare it to a pattern that stands in. So a leaf takes such
-// a pattern only while it has fewer partial rows than this.
+// A check costs several leaves, and bit vectors would spare it to a pattern that stands in. So a leaf takes
+// such a pattern only while it has fewer partial rows than this.
 inline constexpr unsigned kMostChecksInLeaf = 2;
 
 // An index of up to this many entries stays in a core's own cache.

@@ -160,7 +160,8 @@ std::vector<Sample> split_by_width(Sample sample) {
 
 // Adds tables for the model's entries, beside `bits` that are in bit vectors already. Returns the bits that
 // are there afterwards.
-double add_tables(CostModel& model, double bits, std::vector<TablePlan>& tables, const std::stop_token& stop) {
+double add_tables(CostModel& model, double bits, std::vector<TablePlan>& tables,
+                  const std::stop_token& stop) {
   const auto bits_now = [&] { return bits + model.unplaced().vector_bits(); };
   size_t best_count = tables.size();
   double best_bits = bits_now();

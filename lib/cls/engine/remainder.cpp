@@ -43,7 +43,8 @@ size_t clear_rule(LiveVectors& some, RuleId rule, Order order) {
   for (size_t index = 0; index < some.live.size(); ++index) {
     const std::vector<Answer>& answers = some.vectors->blocks[index].answers;
     if (order < answers.front().order || order > answers.back().order) continue;
-    auto answer = std::ranges::partition_point(answers, [&](const Answer& each) { return each.order < order; });
+    auto answer =
+        std::ranges::partition_point(answers, [&](const Answer& each) { return each.order < order; });
     for (; answer != answers.end() && answer->order == order; ++answer) {
       const auto bit = static_cast<unsigned>(answer - answers.begin());
       if (answer->rule() != rule || !some.live[index].test(bit)) continue;
@@ -114,7 +115,8 @@ size_t Remainder::settle() {
   }
 
   scan_rows_.clear();
-  for (auto each = loose_.rbegin(); each != loose_.rend(); ++each) scan_rows_.push_back(scan_row(*each->second));
+  for (auto each = loose_.rbegin(); each != loose_.rend(); ++each)
+    scan_rows_.push_back(scan_row(*each->second));
   is_settled_ = true;
   return dropped_bytes;
 }

@@ -30,8 +30,8 @@ struct LiveVectors {
 };
 
 // The rules of an index that are in no hash table. Up to a few plain ones lie loose, and are scanned. The
-// others are in bit vectors, which cannot take a rule once built: a deletion clears its bit, and additions get
-// small vectors of their own, which are merged as they grow.
+// others are in bit vectors, which cannot take a rule once built: a deletion clears its bit, and additions
+// get small vectors of their own, which are merged as they grow.
 //
 // The writer changes a copy, and workers read it only once it is settled and published.
 class Remainder {

@@ -43,7 +43,8 @@ Stage::Upkeep Replan::advance(const Index& current, const StageRules& rules) {
     throw;
   }
   if (phase_ == Phase::Complete) return Stage::Upkeep::Publishable;
-  return phase_ == Phase::Planning || phase_ == Phase::Vectoring ? Stage::Upkeep::Waiting : Stage::Upkeep::Working;
+  return phase_ == Phase::Planning || phase_ == Phase::Vectoring ? Stage::Upkeep::Waiting
+                                                                 : Stage::Upkeep::Working;
 }
 
 // True once the cursor has passed every id.

@@ -11,7 +11,8 @@ namespace weir::engine {
 
 // Builds a stage's next index while updates and lookups go on. The writer samples the rules a slice at a
 // time, a thread makes a plan from the sample, the writer fills the new tables a slice at a time, in order
-// of id, and a thread builds bit vectors for what they left. Updates to ids that it has passed go to both indexes. Writer thread only.
+// of id, and a thread builds bit vectors for what they left. Updates to ids that it has passed go to both
+// indexes. Writer thread only.
 class Replan {
  public:
   explicit Replan(const EngineStage& stage) : stage_(stage) {}

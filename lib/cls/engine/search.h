@@ -1,6 +1,7 @@
 // The lookup of a burst: through the hash tables, then the bit vectors, then the loose rules. Each step runs
 // over all the packets that need it before the next begins, and hardly a branch depends on a packet, so the
-// cache misses of a whole burst overlap. The steps themselves are a set of kernels for each kind of processor.
+// cache misses of a whole burst overlap. The steps themselves are a set of kernels for each kind of
+// processor.
 #pragma once
 
 #include "weir/base/prefetch.h"
@@ -38,8 +39,8 @@ struct alignas(64) Scratch {
   [[gnu::always_inline]] void offer_row(size_t packet, uint32_t rows_hit, const void* answers, size_t rows) {
     hits[packet] = rows_hit;
     // The cell behind the last answer is too short for one, and may end the leaf.
-    const auto* const cell =
-        static_cast<const uint32_t*>(answers) + kAnswerCells * static_cast<size_t>(__builtin_ctz(rows_hit | 1U << rows));
+    const auto* const cell = static_cast<const uint32_t*>(answers) +
+                             kAnswerCells * static_cast<size_t>(__builtin_ctz(rows_hit | 1U << rows));
     offer_answer[packet] = reinterpret_cast<const Answer*>(cell);
     offer[packet] = *cell;
   }
@@ -116,7 +117,8 @@ class Search {
 
   // Takes the answer if it is better and holds. False if a later one from the same place still could.
   [[gnu::always_inline]] bool consider(unsigned packet, const Answer& answer) {
-    if (scratch_.best[packet] != kNoResult && scratch_.best_answer[packet]->order <= answer.order) return true;
+    if (scratch_.best[packet] != kNoResult && scratch_.best_answer[packet]->order <= answer.order)
+      return true;
     if (answer.is_partial()) {
       count(query_, PacketMask{1} << packet, steps::kCheck);
       if (!query_.verifier.holds_in_order(answer.rule(), answer.order, packet)) return false;
@@ -151,8 +153,8 @@ class Search {
     Probed probed = Kernels::probe(slots, end_, scratch_);
     probed.visitors &= query_.packets;
     for (const unsigned packet : Bits(probed.forked & probed.visitors)) {
-      const Ref leaf =
-          resolve(arena_, __atomic_load_n(&slots[scratch_.slot[packet]].leaf, __ATOMIC_ACQUIRE), view_.version);
+      const Ref leaf = resolve(arena_, __atomic_load_n(&slots[scratch_.slot[packet]].leaf, __ATOMIC_ACQUIRE),
+                               view_.version);
       scratch_.leaf[packet] = leaf;
       probed.tall = (probed.tall & ~(PacketMask{1} << packet)) | PacketMask{(leaf & kRefTall) != 0} << packet;
     }
@@ -174,7 +176,8 @@ class Search {
   [[gnu::always_inline]] void test_leaves(const Table& table, PacketMask packets) {
     if (packets == 0) return;
     count(query_, packets, Tall ? steps::kTallLeaf : steps::kShortLeaf);
-    if (table.is_narrow) return Kernels::template test_leaves<true, Tall>(table, arena_, query_.keys, packets, scratch_);
+    if (table.is_narrow)
+      return Kernels::template test_leaves<true, Tall>(table, arena_, query_.keys, packets, scratch_);
     Kernels::template test_leaves<false, Tall>(table, arena_, query_.keys, packets, scratch_);
   }
 
@@ -198,7 +201,8 @@ class Search {
   [[gnu::always_inline]] void search_vectors(const LiveVectors& some) {
     const Vectors& vectors = *some.vectors;
     PacketMask open = query_.packets;
-    if (!view_.tables.empty() || &some != view_.remainder->vectors().data()) open &= open_to(vectors.blocks[0]);
+    if (!view_.tables.empty() || &some != view_.remainder->vectors().data())
+      open &= open_to(vectors.blocks[0]);
     if (open == 0) return;
     count(query_, open, vectors.search_steps);
     for (size_t i = 0; i < vectors.axes.size(); ++i) locate(vectors.axes[i], open, scratch_.interval[i]);
@@ -253,7 +257,8 @@ class Search {
                 scratch_.interval + first, &live, first == 0};
       if (!block.row_of.empty()) {
         for (size_t axis = 0; axis < axes; ++axis) {
-          for (const size_t packet : Bits(packets)) scratch_.row[axis][packet] = block.row_of[pass.row[axis][packet]];
+          for (const size_t packet : Bits(packets))
+            scratch_.row[axis][packet] = block.row_of[pass.row[axis][packet]];
         }
         pass.row = scratch_.row;
       }
@@ -267,7 +272,8 @@ class Search {
 
   [[gnu::always_inline]] PacketMask with_bits_left() const {
     const auto empty = [&](unsigned at) {
-      return _mm_cmpeq_epi16(_mm_load_si128(reinterpret_cast<const __m128i*>(scratch_.words_set + at)), _mm_setzero_si128());
+      return _mm_cmpeq_epi16(_mm_load_si128(reinterpret_cast<const __m128i*>(scratch_.words_set + at)),
+                             _mm_setzero_si128());
     };
     PacketMask none = 0;
 #pragma GCC unroll 4

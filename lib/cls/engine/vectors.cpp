@@ -57,7 +57,8 @@ class RowPool {
     const auto hash = static_cast<uint32_t>(hash_(ByteView(reinterpret_cast<const char*>(&row), row_bytes_)));
     size_t at = hash & (slots_.size() - 1);
     for (; slots_[at].number != kFree; at = (at + 1) & (slots_.size() - 1)) {
-      if (slots_[at].hash == hash && std::memcmp(&bytes_[slots_[at].number * row_bytes_], &row, row_bytes_) == 0)
+      if (slots_[at].hash == hash &&
+          std::memcmp(&bytes_[slots_[at].number * row_bytes_], &row, row_bytes_) == 0)
         return slots_[at].number;
     }
     slots_[at] = {hash, next};
@@ -94,7 +95,8 @@ class RowPool {
   };
 
   void grow() {
-    for (const Known& known : std::exchange(slots_, std::vector<Known>(std::max<size_t>(256, 4 * slots_.size())))) {
+    for (const Known& known :
+         std::exchange(slots_, std::vector<Known>(std::max<size_t>(256, 4 * slots_.size())))) {
       if (known.number == kFree) continue;
       size_t at = known.hash & (slots_.size() - 1);
       while (slots_[at].number != kFree) at = (at + 1) & (slots_.size() - 1);
@@ -172,7 +174,8 @@ class VectorsBuilder {
     Work& block = blocks_[index];
     if (made_.blocks[index].most_checks != 0) {
       unsigned checks = 0;
-      for (unsigned i = 0; i < std::size(row.word); ++i) checks += std::popcount(row.word[i] & block.partial.word[i]);
+      for (unsigned i = 0; i < std::size(row.word); ++i)
+        checks += std::popcount(row.word[i] & block.partial.word[i]);
       block.most_checks = std::max(block.most_checks, checks);
     }
     if (index == 0) {

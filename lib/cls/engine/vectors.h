@@ -1,7 +1,7 @@
 // Bit vectors (Lakshman and Stiliadis, 1998) hold the rules that no hash table tells apart.
 //
-// Each part of the key that the rules read is an axis, which their edges cut into intervals. An interval has a
-// row with a bit for each rule that allows it, in winning order. So the lowest bit of the AND of a packet's
+// Each part of the key that the rules read is an axis, which their edges cut into intervals. An interval has
+// a row with a bit for each rule that allows it, in winning order. So the lowest bit of the AND of a packet's
 // rows is its rule, at a cost that lists, ranges and masks do not raise.
 //
 // Rows are cut into blocks of 1,024 bits, so that a packet stops at the first block with a hit. Where there
@@ -72,7 +72,7 @@ struct Block {
   uint32_t first_row = 0;
   std::vector<Answer> answers;    // by bit
   std::vector<uint32_t> results;  // theirs again, close together
-  unsigned most_checks = 0;      // no packet hits more partial members
+  unsigned most_checks = 0;       // no packet hits more partial members
 };
 
 // It never changes, so any thread may read it.

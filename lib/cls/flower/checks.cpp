@@ -50,7 +50,8 @@ bool meets_any(std::span<const Term> terms, const KeyColumns& keys, unsigned pac
 void add_check(Checks& checks, std::span<const Term> terms) {
   std::vector<Term> spans;
   for (const Term& term : terms) {
-    const bool searched = term.form == Term::Form::Range || (terms.size() > kMostScannedTerms && is_span(term));
+    const bool searched =
+        term.form == Term::Form::Range || (terms.size() > kMostScannedTerms && is_span(term));
     (searched ? spans : checks).push_back(term);
   }
   merge_spans(spans);

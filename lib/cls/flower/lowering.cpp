@@ -76,7 +76,8 @@ void Lowering::add_negated_group(std::span<const Term> terms) {
     for_each_flipped_bit(first, [&](const Term& flipped) { terms_.push_back(flipped); });
   } else {
     group.negated = true;
-    group.checked = std::ranges::any_of(terms, [](const Term& term) { return term.form != Term::Form::Name; });
+    group.checked =
+        std::ranges::any_of(terms, [](const Term& term) { return term.form != Term::Form::Name; });
     terms_.insert(terms_.end(), terms.begin(), terms.end());
   }
   group.end = terms_.size();
@@ -159,7 +160,8 @@ void Lowering::expand(size_t group, const Pattern& so_far, engine::PatternSink& 
   if (group == groups_.size()) return sink.add(so_far);
   if (!groups_[group].expanded) return expand(group + 1, so_far, sink);
   if (groups_[group].negated) {
-    if (Pattern pattern = so_far; narrow_negated(pattern, terms_of(groups_[group]))) expand(group + 1, pattern, sink);
+    if (Pattern pattern = so_far; narrow_negated(pattern, terms_of(groups_[group])))
+      expand(group + 1, pattern, sink);
     return;
   }
   for (size_t i = groups_[group].begin; i < groups_[group].end; ++i) {

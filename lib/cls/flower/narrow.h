@@ -22,7 +22,8 @@ inline unsigned bit_width128(FieldValue value) {
 [[gnu::always_inline]] inline bool narrow_to_field(engine::Pattern& pattern, const Term& term) {
   const FieldInfo& info = field_info(term.field);
   return pattern.require(info.presence_word, info.presence_bits, info.presence_bits) &&
-         (info.syntax != Syntax::IpAddress || pattern.require(kWordTag, term.ipv6 ? tag::kIpv6 : 0, tag::kIpv6));
+         (info.syntax != Syntax::IpAddress ||
+          pattern.require(kWordTag, term.ipv6 ? tag::kIpv6 : 0, tag::kIpv6));
 }
 
 // False if nothing could match any more. A range that does not fit gives only the bits that its ends share.
@@ -64,7 +65,8 @@ template <class Use>
 void for_each_flipped_bit(const Term& masked, Use use) {
   for (unsigned place = 0; place < masked.bits(); ++place) {
     const FieldValue bit = FieldValue{1} << place;
-    if ((masked.second & bit) != 0) use(Term{masked.field, Term::Form::Masked, masked.ipv6, ~masked.first & bit, bit});
+    if ((masked.second & bit) != 0)
+      use(Term{masked.field, Term::Form::Masked, masked.ipv6, ~masked.first & bit, bit});
   }
 }
 

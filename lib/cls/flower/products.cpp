@@ -39,8 +39,9 @@ std::vector<ProductMaker::Way> ProductMaker::ways_to_meet(std::span<const Term> 
 std::vector<ProductMaker::Way> ProductMaker::ways_to_avoid(std::span<const Term> terms) {
   std::vector<Way> ways = ways_by_family(complement(terms));
   std::vector<Term> gapped;
-  std::ranges::copy_if(terms, std::back_inserter(gapped),
-                       [](const Term& term) { return term.form != Term::Form::Name && !has_exact_complement(term); });
+  std::ranges::copy_if(terms, std::back_inserter(gapped), [](const Term& term) {
+    return term.form != Term::Form::Name && !has_exact_complement(term);
+  });
   if (gapped.empty()) return ways;
 
   // The complement has passed over these. One alone can be said bit by bit.
@@ -49,7 +50,9 @@ std::vector<ProductMaker::Way> ProductMaker::ways_to_avoid(std::span<const Term>
     if (way.kind.ipv6 != gapped[0].ipv6) {
       bit_by_bit.push_back(way);
     } else {
-      for_each_flipped_bit(gapped[0], [&](const Term& bit) { bit_by_bit.push_back({bit, way.list, way.kind}); });
+      for_each_flipped_bit(gapped[0], [&](const Term& bit) {
+        bit_by_bit.push_back({bit, way.list, way.kind});
+      });
     }
   }
   if (gapped.size() == 1 && affords(bit_by_bit.size())) return bit_by_bit;
@@ -57,7 +60,9 @@ std::vector<ProductMaker::Way> ProductMaker::ways_to_avoid(std::span<const Term>
   return ways;
 }
 
-bool ProductMaker::affords(size_t ways) const { return ways <= 1 || products_.size() * ways <= kProductBudget; }
+bool ProductMaker::affords(size_t ways) const {
+  return ways <= 1 || products_.size() * ways <= kProductBudget;
+}
 
 void ProductMaker::leave_to_check() {
   for (engine::Product& product : products_) product.pattern.partial = true;
@@ -66,7 +71,8 @@ void ProductMaker::leave_to_check() {
 void ProductMaker::add_field(std::span<const Term> terms, bool has_check) {
   const bool negated = !terms.empty() && terms[0].negated;
   if (negated) {
-    std::erase_if(products_, [&](engine::Product& product) { return !narrow_negated(product.pattern, terms); });
+    std::erase_if(products_,
+                  [&](engine::Product& product) { return !narrow_negated(product.pattern, terms); });
     if (!has_check) return;  // it names only sets
   }
   const std::vector<Way> ways = negated ? ways_to_avoid(terms) : ways_to_meet(terms);

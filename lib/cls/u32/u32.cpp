@@ -93,7 +93,8 @@ class U32Stage final : public engine::EngineStage {
     bound->steps *= lookups;
     bound->checks *= lookups;
     if (!was_high && bound->steps > LookupBound::kHighSteps)
-      engine::blame(*bound, links, "link to tables, and each link that a packet follows takes two more lookups");
+      engine::blame(*bound, links,
+                    "link to tables, and each link that a packet follows takes two more lookups");
     return bound;
   }
 

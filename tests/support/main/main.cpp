@@ -1,4 +1,5 @@
-// With WEIR_NO_SKIPS in the environment, a test that would skip fails instead, unless all it lacks is sample data.
+// With WEIR_NO_SKIPS in the environment, a test that would skip fails instead, unless all it lacks is sample
+// data.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
@@ -12,7 +13,8 @@ bool lacks_sample_data(const testing::TestResult& result) {
 
 class SkipsFail : public testing::EmptyTestEventListener {
   void OnTestEnd(const testing::TestInfo& test) override {
-    if (test.result()->Skipped() && !lacks_sample_data(*test.result())) ADD_FAILURE() << "it would skip, and WEIR_NO_SKIPS is set";
+    if (test.result()->Skipped() && !lacks_sample_data(*test.result()))
+      ADD_FAILURE() << "it would skip, and WEIR_NO_SKIPS is set";
   }
 };
 
