@@ -27,7 +27,8 @@ constexpr double kSecondsToConverge = 3;
 // The capture comes round again and again, as a flood does not, so a cache would flatter the engine.
 std::string policy_of(std::span<const Bytes> matches) {
   std::string text = "flow_cache: off\nstages:\n- name: edge\n  rules:\n";
-  for (const Bytes& match : matches) text += "  - {match: " + print_match(match) + ", verdict: drop}\n";
+  for (size_t i = 0; i < matches.size(); ++i)
+    text += fmt::format("  - {{name: r{}, match: {}, verdict: drop}}\n", i, print_match(matches[i]));
   return text + "  - {verdict: drop}\n";
 }
 

@@ -77,7 +77,7 @@ void measure_aimed(Churn& churn, UpdateRig& rig, std::span<const Header> ordinar
   const auto traces =
       aim_traces(EngineLookup(churn.pool(), false), ordinary.first(kAimedHeaders), options.seed);
   std::vector<double> rates;
-  for (const std::vector<Header>& trace : traces) {
+  for (const std::span<const Header> trace : {ordinary, std::span(traces[0]), std::span(traces[1])}) {
     TraceFrames frames(trace);
     rates.push_back(rig.lookup_rate(frames, [&] { churn_for(churn, rig, options.seconds, kPacedRate); }));
   }

@@ -50,6 +50,19 @@ class Hull {
   unsigned length_ = 0;
 };
 
+// Roughly the lowest and the highest value of a field, which rule out most pairs of long lists at a glance.
+struct Extent {
+  float low;
+  float high;
+};
+
+// Nothing if sets or masks with gaps leave it open.
+std::optional<Extent> extent_of(std::span<const Coverage::Piece> pieces) {
+  if (pieces.empty() || pieces.back().scattered || pieces.back().ipv6 != pieces.front().ipv6) return std::nullopt;
+  const unsigned shift = pieces.front().ipv6 ? 1 : 0;  // or the highest would not fit
+  return Extent{static_cast<float>(pieces.front().low >> shift), static_cast<float>(pieces.back().high >> shift)};
+}
+
 // A trie with a level for each field, in which a rule lies under its hulls. A rule that covers another has,
 // in each field, a hull that the other's begins with, so only those paths are searched. Nodes go by the hash
 // of their path: a collision only adds a candidate.
@@ -60,6 +73,9 @@ class ShadowIndex {
     for (const Coverage& rule : rules) tested |= rule.tested_fields();
     for (const unsigned field : Bits(tested)) levels_.push_back(static_cast<Field>(field));
     hulls_.resize(levels_.size());
+    for (const Coverage& rule : rules) {
+      for (const Field field : levels_) extents_.push_back(extent_of(rule.pieces(field)));
+    }
   }
 
   void insert(size_t index) {
@@ -88,6 +104,7 @@ class ShadowIndex {
       hulls_[level] = pieces.empty() ? Hull() : Hull(pieces.first(1));
     }
     budget_ = kStepsPerRule;
+    sought_ = index;
     return search(rules_[index], 0, 0);
   }
 
@@ -119,17 +136,28 @@ class ShadowIndex {
     for (const uint32_t candidate : leaf->second) {
       if (budget_ == 0) break;
       --budget_;
-      if (rules_[candidate].covers(rule, budget_)) return candidate;
+      if (reaches_as_far(candidate) && rules_[candidate].covers(rule, budget_)) return candidate;
     }
     return std::nullopt;
   }
 
+  bool reaches_as_far(size_t candidate) const {
+    for (size_t level = 0; level < levels_.size(); ++level) {
+      const std::optional<Extent>& outer = extents_[candidate * levels_.size() + level];
+      const std::optional<Extent>& inner = extents_[sought_ * levels_.size() + level];
+      if (outer && inner && (outer->low > inner->low || outer->high < inner->high)) return false;
+    }
+    return true;
+  }
+
   std::span<const Coverage> rules_;
   std::vector<Field> levels_;
+  std::vector<std::optional<Extent>> extents_;  // by rule and level
   std::pmr::monotonic_buffer_resource arena_;
   std::pmr::unordered_map<uint64_t, uint64_t> steps_below_{&arena_};
   std::pmr::unordered_map<uint64_t, std::pmr::vector<uint32_t>> leaves_{&arena_};
   // Of the rule at hand.
+  size_t sought_ = 0;
   std::vector<Hull> hulls_;
   size_t budget_ = 0;
 };

@@ -46,8 +46,20 @@ WEIR_AVX2 void hash_eight(const ColumnHash& hash, std::span<const ColumnHash::Co
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(hashes), hasher.of_eight(words, masks, 0));
 }
 
+WEIR_AVX512 void hash_64(const ColumnHash& hash, std::span<const ColumnHash::Column> columns, uint32_t* hashes) {
+  const uint32_t* words[ColumnHash::kMostWords];
+  uint32_t masks[ColumnHash::kMostWords];
+  for (size_t place = 0; place < columns.size(); ++place) {
+    words[place] = columns[place].words;
+    masks[place] = columns[place].mask;
+  }
+  __m512i parts[4];
+  hash.of_64(columns.size(), words, masks, parts);
+  std::memcpy(hashes, parts, sizeof parts);
+}
+
 TEST_F(Hashes, ColumnsGiveWhatOneKeyDoes) {
-  constexpr size_t kKeys = 37;
+  constexpr size_t kKeys = 69;
   std::vector<uint32_t> words(ColumnHash::kMostWords * kKeys);
   for (unsigned count = 0; count <= ColumnHash::kMostWords; ++count) {
     const ColumnHash hash = next_column_hash();
@@ -66,6 +78,10 @@ TEST_F(Hashes, ColumnsGiveWhatOneKeyDoes) {
     uint32_t eight[8];
     hash_eight(hash, columns, eight);
     EXPECT_TRUE(std::equal(eight, eight + 8, many.begin()));
+    if (best_simd() < Simd::Avx512) continue;
+    uint32_t burst[64];
+    hash_64(hash, columns, burst);
+    EXPECT_TRUE(std::equal(burst, burst + 64, many.begin()));
   }
 }
 

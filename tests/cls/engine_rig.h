@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <map>
+#include <thread>
 
 #include "weir/cls/engine/engine_stage.h"
 #include "weir/cls/engine/steps.h"
@@ -44,6 +45,17 @@ class EngineRig final : public engine::EngineStage, public StageRules {
     for (const RuleId id : removed_) rules_[id].live = true, ++size_;
     added_.clear();
     removed_.clear();
+  }
+  // Returns the next plan's view, or `view` if the stage sees no need for one.
+  engine::View converge(engine::View view) {
+    using Clock = std::chrono::steady_clock;
+    for (auto busy = Clock::now(); Clock::now() - busy < std::chrono::milliseconds(2500);) {
+      const Upkeep upkeep = maintain(*this);
+      if (upkeep == Upkeep::Publishable) return publish();
+      if (upkeep != Upkeep::Idle) busy = Clock::now();
+      if (upkeep != Upkeep::Working) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+    return view;
   }
   Version version() const { return version_; }
 

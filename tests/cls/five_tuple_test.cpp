@@ -52,6 +52,21 @@ TEST(FiveTuples, GeneratedSetsAgreeWhetherBuiltAtOnceOrGrownFromOneRule) {
   }
 }
 
+TEST(FiveTuples, ASetThatCameInBackwardsSettlesOnWhatAFreshBuildCosts) {
+  const bench::RuleSet set = bench::generate_rule_set(bench::RuleStyle::Mixed, 6000, 3);
+  EngineRig fresh;
+  const size_t fresh_steps = install_set(fresh, set, set.rules.size()).bound.total();
+  EngineRig grown;
+  engine::View view;
+  for (size_t i = set.rules.size(); i-- > 0;) {
+    grown.add(bench::five_tuple_match(set.rules[i], false), i);
+    if (i % 10 == 0) view = grown.publish();
+  }
+  EXPECT_GT(view.bound.total(), fresh_steps * 3 / 2);
+  // Secret hashes differ, and may tip a plan by one table.
+  EXPECT_LE(grown.converge(view).bound.total(), fresh_steps * 6 / 5 + engine::steps::kMostInTable);
+}
+
 class ClassBenchSets : public testing::TestWithParam<const char*> {};
 
 TEST_P(ClassBenchSets, AgreeWithALinearSearch) {

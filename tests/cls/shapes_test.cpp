@@ -4,8 +4,6 @@
 #include <gtest/gtest.h>
 #include <netinet/in.h>
 
-#include <thread>
-
 #include "tests/cls/engine_rig.h"
 #include "tests/support/flower_model.h"
 
@@ -20,18 +18,6 @@ struct ShapeCase {
   bench::Shape (*make)(size_t rules, size_t packets, uint64_t seed);
 };
 void PrintTo(const ShapeCase& shape, std::ostream* out) { *out << shape.name; }
-
-// Publishes whatever the background work brings, until there has been none for a while.
-engine::View converge(EngineRig& rig, engine::View view) {
-  using Clock = std::chrono::steady_clock;
-  for (auto busy = Clock::now(); Clock::now() - busy < std::chrono::milliseconds(2500);) {
-    const Stage::Upkeep upkeep = rig.maintain(rig);
-    if (upkeep == Stage::Upkeep::Publishable) return rig.publish();
-    if (upkeep != Stage::Upkeep::Idle) busy = Clock::now();
-    if (upkeep != Stage::Upkeep::Working) std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  return view;
-}
 
 class Shapes : public testing::TestWithParam<ShapeCase> {
  protected:
@@ -101,7 +87,7 @@ TEST_P(Shapes, AgreeWithALinearSearchUnderALowBoundHoweverTheyArrive) {
   EngineRig grown;
   engine::View view = install(grown, 10);
   expect_linear_answers(grown, view, all);
-  view = converge(grown, view);
+  view = grown.converge(view);
   EXPECT_LE(view.bound.total(), built.bound.total() * 6 / 5);
   expect_linear_answers(grown, view, all);
 

@@ -61,11 +61,31 @@ TEST_F(CommandLine, BadUsageExitsWithTwo) {
   expect_failure(weir_with({"import", "pf", rules_}), 2, "cannot import 'pf'");
 }
 
+TEST_F(CommandLine, CheckNamesTheRulesBehindAHighBoundInEachTypeOfStage) {
+  std::string stages[] = {"- name: f\n  rules:\n", "- name: u\n  type: u32\n  rules:\n",
+                          "- name: b\n  type: bpf\n  rules:\n"};
+  for (int i = 0; i < 20; ++i) {
+    stages[0] += fmt::format(
+        "  - {{name: f{0}, match: {{src_ip: {{not: [0.{0}.0.1/0.255.0.255, 1.0.1.0/255.0.255.0]}}}}, verdict: drop}}\n", i);
+    stages[1] += fmt::format("  - {{name: u{0}, match: [{{at: 12, value: {0}}}], link: t}}\n", i);
+    stages[2] += fmt::format("  - {{name: b{0}, filter: 'ip[8] + ip[1] == {0}', verdict: drop}}\n", i);
+  }
+  stages[1] += "  - {name: inner, table: t, match: [{at: 16, value: 1}], verdict: drop}\n";
+  const Outcome checked = weir_with(
+      {"check", scratch_.write("high.yaml", "ports: [{name: wan, iface: eth0}]\nstages:\n" + stages[0] + stages[1] + stages[2])});
+  EXPECT_EQ(checked.status, 0) << checked.err;
+  for (const char type : {'f', 'u', 'b'}) {
+    EXPECT_THAT(checked.err, testing::ContainsRegex(fmt::format(
+                                 "cost stage '{0}' [0-9]+ steps, because [^\n]*: '{0}0', '{0}1', [^\n]* and 15 more\n", type)));
+  }
+}
+
 TEST_F(CommandLine, CheckWarnsOfShadowsAndRefusesMistakes) {
   const Outcome good = weir_with({"check", rules_});
   EXPECT_EQ(good.status, 0);
   EXPECT_EQ(good.out, rules_ + ": ok: 1 port, 1 stage, 2 rules, 1 warning\n");
   EXPECT_THAT(good.err, StartsWith(rules_ + ":7:9: warning: the rule 'late' is shadowed"));
+  EXPECT_THAT(good.err, testing::ContainsRegex("RULES +BOUND\n[a-z]+ +flower +2 +[1-9][0-9]?\n"));
 
   const std::string bad = scratch_.write("bad.yaml", read_file(rules_) + "default: dorp\n");
   const Outcome refused = weir_with({"check", bad});

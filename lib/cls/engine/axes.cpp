@@ -6,6 +6,8 @@ namespace weir::engine {
 namespace {
 
 constexpr unsigned kDirectBits = 8;
+// About what a core's own cache holds.
+constexpr size_t kMostCachedRows = 8192;
 
 bool is_prefix(uint32_t mask) { return (~mask & (~mask + 1)) == 0; }
 
@@ -13,6 +15,16 @@ bool is_prefix(uint32_t mask) { return (~mask & (~mask + 1)) == 0; }
 uint32_t own_mask(const Pattern& pattern, unsigned word) {
   if (word == kWordTag) return pattern.mask[word] & 0xffff;
   return (pattern.columns >> word & 1) != 0 ? pattern.mask[word] : 0;
+}
+
+// The fewest slices of up to `width` bits that hold all the bits in use.
+std::vector<KeySlice> cover(unsigned word, uint32_t used, unsigned width) {
+  std::vector<KeySlice> slices;
+  for (; used != 0; used &= ~slices.back().mask()) {
+    const auto shift = static_cast<uint8_t>(std::countr_zero(used));
+    slices.push_back({static_cast<KeyWord>(word), shift, static_cast<uint8_t>(std::bit_width(used >> shift & ~(~0U << width)))});
+  }
+  return slices;
 }
 
 class AxisChooser {
@@ -31,12 +43,19 @@ class AxisChooser {
     }
     // Prefixes are spans, and take one axis. Any mask at all is a product of its bytes.
     WordSet searched = 0;
+    size_t bytes = 0;
+    size_t rows = 0;
     for (const unsigned word : Bits(words_of(used))) {
       if ((odd >> word & 1) == 0 && std::popcount(used[word]) > int{kDirectBits}) {
         searched |= 1U << word;
-      } else {
-        add_bytes(static_cast<KeyWord>(word), used[word]);
+        continue;
       }
+      for (const KeySlice& slice : cover(word, used[word], kDirectBits)) ++bytes, rows += 1U << slice.bits;
+    }
+    // Half bytes take twice the axes but an eighth of the rows, and the packets of a burst share those.
+    const bool in_halves = rows * (members_.size() / kBlockBits) > kMostCachedRows && bytes <= 2 * kKeyWords;
+    for (const unsigned word : Bits(words_of(used) & ~searched)) {
+      for (const KeySlice& slice : cover(word, used[word], in_halves ? kDirectBits / 2 : kDirectBits)) add_direct(slice);
     }
     for (uint32_t member = 0; member < members_.size(); ++member) add_spans(member, searched);
     if (axes_.empty()) axes_.push_back({Axis::Kind::Direct, {{kWordTag, 0, 1}}});
@@ -44,19 +63,14 @@ class AxisChooser {
   }
 
  private:
-  void add_bytes(KeyWord word, uint32_t used) {
-    while (used != 0) {
-      const auto shift = static_cast<uint8_t>(std::countr_zero(used));
-      const KeySlice slice{word, shift, static_cast<uint8_t>(std::bit_width(used >> shift & 0xff))};
-      used &= ~slice.mask();
-      AxisDemands& axis = axes_.emplace_back(AxisDemands{Axis::Kind::Direct, {slice}});
-      for (uint32_t member = 0; member < members_.size(); ++member) {
-        const Pattern& pattern = members_[member]->product.pattern;
-        const uint32_t mask = own_mask(pattern, word) & slice.mask();
-        if (mask == 0) continue;
-        axis.masks.push_back({member, static_cast<uint8_t>((pattern.value[word] & mask) >> shift),
-                              static_cast<uint8_t>(mask >> shift)});
-      }
+  void add_direct(KeySlice slice) {
+    AxisDemands& axis = axes_.emplace_back(AxisDemands{Axis::Kind::Direct, {slice}});
+    for (uint32_t member = 0; member < members_.size(); ++member) {
+      const Pattern& pattern = members_[member]->product.pattern;
+      const uint32_t mask = own_mask(pattern, slice.word) & slice.mask();
+      if (mask == 0) continue;
+      axis.masks.push_back({member, static_cast<uint8_t>((pattern.value[slice.word] & mask) >> slice.shift),
+                            static_cast<uint8_t>(mask >> slice.shift)});
     }
   }
 

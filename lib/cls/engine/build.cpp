@@ -88,10 +88,12 @@ std::unique_ptr<Index> build_index(const EngineStage& stage, const StageRules& r
     all.push_back(*rule);
     if (sampler.wants(id)) sampler.show(*rule);
   }
+  // The first rules get the first tables, so that their hits let a lookup skip the rest.
+  if (!std::ranges::is_sorted(all, {}, &StageRule::order)) std::ranges::sort(all, {}, &StageRule::order);
   auto index = std::make_unique<Index>(make_plan(sampler.take()));
   IndexWriter(stage, *index, IndexWriter::Insert).write(all);
   index->settle();
-  index->forget_edits();
+  index->set_edits(0);
   index->mark_built();
   return index;
 }

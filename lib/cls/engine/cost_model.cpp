@@ -72,11 +72,9 @@ double CostModel::vectors_cost(double bits) const {
   if (bits <= Remainder::kMostScanned) return bits * axes_ / 16 * (1 + kWorstCaseWeight);
   const double block = kBlockCost + (bits <= kLineBits ? 1 : 2) * axes_ * kLineCost * cache_factor_;
   // A packet comes to a block only if its own rule is no better than the block's first.
-  std::vector<uint8_t> levels = levels_;
-  std::ranges::sort(levels);
   const auto weight_from = [&](double bit) {
     const double level =
-        levels.empty() ? 0 : levels[static_cast<size_t>(bit / bits * static_cast<double>(levels.size()))];
+        levels_.empty() ? 0 : levels_[static_cast<size_t>(bit / bits * static_cast<double>(levels_.size()))];
     return 1 - level / kLevels + kWorstCaseWeight;
   };
   // AVX-512 searches an axis for the whole burst if any packet needs it.
@@ -186,7 +184,6 @@ TablePlan CostModel::place(const KeyMask& hashed) {
     table.columns |= unplaced_.columns[i];
     taken.push_back(unplaced_.order[i]);
   }
-  std::sort(taken.begin(), taken.end());
   for (size_t i = 0; i < packet_order_.size(); ++i) {
     if (std::binary_search(taken.begin(), taken.end(), packet_order_[i]))
       packet_level_[i] = level_of(packet_order_[i]);

@@ -23,7 +23,7 @@ class CostModel {
   // `level_starts` as in Plan.
   CostModel(const Sample& whole, const std::vector<Order>& level_starts);
 
-  // Sets the entries to be placed.
+  // Sets the entries to be placed, which are in winning order.
   void start(Sample entries);
   const Sample& unplaced() const { return unplaced_; }
 

@@ -41,7 +41,7 @@ class Index {
     size_t remainder_edits = 0;
   };
   const Drift& drift() const { return drift_; }
-  void forget_edits() { drift_.edits = drift_.remainder_edits = 0; }
+  void set_edits(size_t edits) { drift_.edits = drift_.remainder_edits = edits; }
   void mark_built();
 
   size_t entries() const { return rows_ + remainder_->size(); }

@@ -134,10 +134,9 @@ class TableSearch {
   std::map<KeyMask, double> worths_;
 };
 
-std::vector<Order> level_starts_of(std::vector<Order> orders) {
+std::vector<Order> level_starts_of(const std::vector<Order>& orders) {
   std::vector<Order> starts;
   if (orders.empty()) return starts;
-  std::sort(orders.begin(), orders.end());
   for (size_t level = 1; level < kLevels; ++level) starts.push_back(orders[level * orders.size() / kLevels]);
   return starts;
 }
@@ -188,6 +187,7 @@ double add_tables(CostModel& model, double bits, std::vector<TablePlan>& tables,
 }  // namespace
 
 Plan make_plan(Sample sample, const std::stop_token& stop) {
+  sample.sort_by_order();
   Plan plan{.level_starts = level_starts_of(sample.order),
             .entries = static_cast<size_t>(static_cast<double>(sample.size()) / sample.share)};
   if (plan.entries <= Remainder::kMostScanned) return plan;

@@ -47,33 +47,62 @@ Stage::Upkeep Replan::advance(const Index& current, const StageRules& rules) {
                                                                  : Stage::Upkeep::Working;
 }
 
-// True once the cursor has passed every id.
+// True once the cursor has reached `end`.
 template <class Visit>
-bool Replan::walk_slice(const StageRules& rules, Visit visit) {
-  constexpr RuleId kIdsPerClockReading = 64;
+bool Replan::walk_slice(size_t end, Visit visit) {
+  constexpr size_t kVisitsPerClockReading = 64;
   const auto deadline = Clock::now() + kSlice;
-  while (cursor_ < rules.id_limit()) {
+  while (cursor_ < end) {
     visit(cursor_++);
-    if (cursor_ % kIdsPerClockReading == 0 && Clock::now() > deadline) return false;
+    if (cursor_ % kVisitsPerClockReading == 0 && Clock::now() > deadline) return false;
   }
   return true;
+}
+
+bool Replan::sample(const StageRules& rules) {
+  return walk_slice(rules.id_limit(), [&](size_t id) {
+    const std::optional<StageRule> rule = rules.by_id(static_cast<RuleId>(id));
+    if (!rule) return;
+    ranking_.emplace_back(rule->order, rule->id);
+    if (sampler_->wants(rule->id)) sampler_->show(*rule);
+  });
+}
+
+// False if the new index has the rule already.
+bool Replan::claim(RuleId id) {
+  if (id >= is_filled_.size()) is_filled_.resize(id + 1);
+  if (is_filled_[id]) return false;
+  is_filled_[id] = true;
+  return true;
+}
+
+// In winning order, and then whatever has come since the sampling.
+bool Replan::fill(const StageRules& rules) {
+  IndexWriter writer(stage_, *next_, IndexWriter::Insert);
+  const bool filled = walk_slice(ranking_.size() + rules.id_limit(), [&](size_t place) {
+    const auto id = static_cast<RuleId>(place < ranking_.size() ? ranking_[place].second : place - ranking_.size());
+    if (id >= rules.id_limit() || (id < is_filled_.size() && is_filled_[id])) return;
+    if (const std::optional<StageRule> rule = rules.by_id(id); rule && claim(id)) writer.write(*rule);
+  });
+  writer.flush();
+  return filled;
 }
 
 void Replan::work(const StageRules& rules) {
   if (phase_ == Phase::Resting) {
     started_ = Clock::now();
     phase_ = Phase::Sampling;
-    cursor_ = 0;
+    cursor_ = edits_since_start_ = 0;
     sampler_.emplace(stage_, rules.size());
+    ranking_.reserve(rules.size());
   }
   if (phase_ == Phase::Sampling) {
-    const bool sampled = walk_slice(rules, [&](RuleId id) {
-      if (!sampler_->wants(id)) return;
-      if (const auto rule = rules.by_id(id)) sampler_->show(*rule);
-    });
-    if (!sampled) return;
+    if (!sample(rules)) return;
     stop_thread_ = std::stop_source();
-    plan_ = std::async(std::launch::async, make_plan, sampler_->take(), stop_thread_.get_token());
+    plan_ = std::async(std::launch::async, [this, taken = sampler_->take(), stop = stop_thread_.get_token()]() mutable {
+      std::sort(ranking_.begin(), ranking_.end());
+      return make_plan(std::move(taken), stop);
+    });
     sampler_.reset();
     phase_ = Phase::Planning;
   }
@@ -84,14 +113,9 @@ void Replan::work(const StageRules& rules) {
     phase_ = Phase::Filling;
   }
   if (phase_ == Phase::Filling) {
-    IndexWriter writer(stage_, *next_, IndexWriter::Insert);
-    const bool filled = walk_slice(rules, [&](RuleId id) {
-      if (const auto rule = rules.by_id(id)) writer.write(*rule);
-    });
-    writer.flush();
-    if (!filled) return;
-    cursor_ = kNoRule;
-    next_->forget_edits();  // later ones cannot join the vectors
+    if (!fill(rules)) return;
+    // The plan knows nothing of these edits, so they may call for another.
+    next_->set_edits(edits_since_start_);
     vectors_ = std::async(std::launch::async, [loose = next_->remainder_to_fill().lend_loose(),
                                                stop = stop_thread_.get_token()]() mutable {
       return build_vectors(in_order(std::exchange(loose, {})), stop);
@@ -107,15 +131,20 @@ void Replan::work(const StageRules& rules) {
 }
 
 std::unique_ptr<Index> Replan::follow(const StageUpdate& update) {
-  last_update_ = Clock::now();
+  const size_t edits = update.removed.size() + update.added.size();
+  if (edits != 0) last_update_ = Clock::now();
+  edits_since_start_ += edits;
   if (!next_) return nullptr;
-  for (const auto direction : {IndexWriter::Erase, IndexWriter::Insert}) {
-    IndexWriter writer(stage_, *next_, direction);
-    for (const StageRule& rule : direction == IndexWriter::Erase ? update.removed : update.added) {
-      if (rule.id < cursor_) writer.write(rule);
-    }
-    writer.flush();
+
+  IndexWriter eraser(stage_, *next_, IndexWriter::Erase);
+  for (const StageRule& rule : update.removed) {
+    if (!claim(rule.id)) eraser.write(rule);
+    is_filled_[rule.id] = false;
   }
+  eraser.flush();
+  for (const StageRule& rule : update.added) claim(rule.id);
+  IndexWriter(stage_, *next_, IndexWriter::Insert).write(update.added);
+
   if (phase_ != Phase::Complete) return nullptr;
   next_->settle();
   std::unique_ptr<Index> complete = std::move(next_);
@@ -139,6 +168,8 @@ void Replan::cancel() noexcept {
   plan_ = {};
   vectors_ = {};
   sampler_.reset();
+  ranking_ = decltype(ranking_)();
+  is_filled_.clear();
   next_.reset();
   phase_ = Phase::Resting;
   ended_ = Clock::now();

@@ -9,9 +9,9 @@
 
 namespace weir::engine {
 
-// Builds a stage's next index while updates and lookups go on. The writer samples the rules a slice at a
-// time, a thread makes a plan from the sample, the writer fills the new tables a slice at a time, in order
-// of id, and a thread builds bit vectors for what they left. Updates to ids that it has passed go to both
+// Builds a stage's next index while updates and lookups go on, as build_index would at once. The writer samples
+// the rules a slice at a time, a thread makes a plan from the sample, the writer fills the new tables a slice
+// at a time, and a thread builds bit vectors for what they left. From the filling on, updates go to both
 // indexes. Writer thread only.
 class Replan {
  public:
@@ -36,11 +36,17 @@ class Replan {
   bool is_due(const Index& index) const;
   void work(const StageRules& rules);
   template <class Visit>
-  bool walk_slice(const StageRules& rules, Visit visit);
+  bool walk_slice(size_t end, Visit visit);
+  bool sample(const StageRules& rules);
+  bool fill(const StageRules& rules);
+  bool claim(RuleId id);
 
   const EngineStage& stage_;
   Phase phase_ = Phase::Resting;
-  RuleId cursor_ = 0;
+  size_t cursor_ = 0;
+  std::vector<std::pair<Order, RuleId>> ranking_;  // the planning thread's, while there is one
+  std::vector<bool> is_filled_;                    // by id
+  size_t edits_since_start_ = 0;
   std::optional<RuleSampler> sampler_;
   std::stop_source stop_thread_{std::nostopstate};
   std::future<Plan> plan_;

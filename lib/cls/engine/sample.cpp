@@ -1,16 +1,19 @@
 #include "weir/cls/engine/sample.h"
 
+#include <algorithm>
+#include <numeric>
+
 namespace weir::engine {
 namespace {
 
-template <class T>
-void filter_column(std::vector<T>& column, const std::vector<uint8_t>& keep) {
-  size_t kept = 0;
-  for (size_t i = 0; i < column.size(); ++i) {
-    column[kept] = column[i];
-    kept += keep[i] != 0 ? 1 : 0;
-  }
-  column.resize(kept);
+template <class Visit>
+void for_each_column(Sample& sample, Visit visit) {
+  for (auto& column : sample.value) visit(column);
+  for (auto& column : sample.mask) visit(column);
+  visit(sample.columns);
+  visit(sample.order);
+  visit(sample.is_partial);
+  visit(sample.stands_in);
 }
 
 }  // namespace
@@ -31,6 +34,17 @@ void Sample::add(const Pattern& pattern, Order rule_order) {
   stands_in.push_back(pattern.stands_in ? 1 : 0);
 }
 
+void Sample::sort_by_order() {
+  if (std::ranges::is_sorted(order)) return;
+  std::vector<uint32_t> from(size());
+  std::iota(from.begin(), from.end(), 0);
+  std::ranges::stable_sort(from, {}, [&](uint32_t entry) { return order[entry]; });
+  for_each_column(*this, [&](auto& column) {
+    const auto before = column;
+    for (size_t i = 0; i < column.size(); ++i) column[i] = before[from[i]];
+  });
+}
+
 double Sample::vector_bits() const {
   double bits = 0;
   for (size_t i = 0; i < size(); ++i) {
@@ -44,12 +58,14 @@ double Sample::vector_bits() const {
 }
 
 void Sample::filter(const std::vector<uint8_t>& keep) {
-  for (auto& column : value) filter_column(column, keep);
-  for (auto& column : mask) filter_column(column, keep);
-  filter_column(columns, keep);
-  filter_column(order, keep);
-  filter_column(is_partial, keep);
-  filter_column(stands_in, keep);
+  for_each_column(*this, [&](auto& column) {
+    size_t kept = 0;
+    for (size_t i = 0; i < column.size(); ++i) {
+      column[kept] = column[i];
+      kept += keep[i] != 0 ? 1 : 0;
+    }
+    column.resize(kept);
+  });
 }
 
 }  // namespace weir::engine

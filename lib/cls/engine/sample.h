@@ -24,6 +24,8 @@ struct Sample {
   size_t size() const { return order.size(); }
   void add(const Pattern& pattern, Order rule_order);
 
+  void sort_by_order();
+
   // How many bits all the entries that it stands for would take in bit vectors.
   double vector_bits() const;
 

@@ -19,7 +19,7 @@ namespace weir::engine {
 
 inline constexpr unsigned kBlockBits = 1024;
 inline constexpr unsigned kLineBits = 512;
-// A pattern takes at most four axes for each word and two for the ports, and each list one more.
+// Patterns take at most four axes for each word of the key and two for the ports, and each field's lists one.
 inline constexpr unsigned kMostAxes = 4 * kKeyWords + 2 + kFieldCount + 2;
 // A pass of the lookup takes the rows of so many axes at once. Those with no bit left skip the later passes.
 inline constexpr unsigned kMostAxesInPass = 6;
