@@ -56,3 +56,11 @@ function(weir_test name label)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES LABELS ${label} TIMEOUT 300)
 endfunction()
+
+# weir_test_lower_simd(NAME FILTER): those tests of NAME_test again, as on processors without AVX-512 and without AVX2.
+function(weir_test_lower_simd name filter)
+  foreach(level avx2 scalar)
+    add_test(NAME ${name}_with_${level} COMMAND ${name}_test --gtest_filter=${filter})
+    set_tests_properties(${name}_with_${level} PROPERTIES LABELS plain TIMEOUT 300 ENVIRONMENT WEIR_SIMD=${level})
+  endforeach()
+endfunction()

@@ -58,9 +58,11 @@ struct Extent {
 
 // Nothing if sets or masks with gaps leave it open.
 std::optional<Extent> extent_of(std::span<const Coverage::Piece> pieces) {
-  if (pieces.empty() || pieces.back().scattered || pieces.back().ipv6 != pieces.front().ipv6) return std::nullopt;
+  if (pieces.empty() || pieces.back().scattered || pieces.back().ipv6 != pieces.front().ipv6)
+    return std::nullopt;
   const unsigned shift = pieces.front().ipv6 ? 1 : 0;  // or the highest would not fit
-  return Extent{static_cast<float>(pieces.front().low >> shift), static_cast<float>(pieces.back().high >> shift)};
+  return Extent{static_cast<float>(pieces.front().low >> shift),
+                static_cast<float>(pieces.back().high >> shift)};
 }
 
 // A trie with a level for each field, in which a rule lies under its hulls. A rule that covers another has,

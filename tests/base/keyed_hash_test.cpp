@@ -46,7 +46,8 @@ WEIR_AVX2 void hash_eight(const ColumnHash& hash, std::span<const ColumnHash::Co
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(hashes), hasher.of_eight(words, masks, 0));
 }
 
-WEIR_AVX512 void hash_64(const ColumnHash& hash, std::span<const ColumnHash::Column> columns, uint32_t* hashes) {
+WEIR_AVX512 void hash_64(const ColumnHash& hash, std::span<const ColumnHash::Column> columns,
+                         uint32_t* hashes) {
   const uint32_t* words[ColumnHash::kMostWords];
   uint32_t masks[ColumnHash::kMostWords];
   for (size_t place = 0; place < columns.size(); ++place) {

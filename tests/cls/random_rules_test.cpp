@@ -34,6 +34,10 @@ class RandomRules : public testing::TestWithParam<int> {
           model_.chance(50) ? model_.packet() : packets_[model_.below(packets_.size())], 60));
     }
   }
+  void add_keyed_rules(size_t count, bool astray = false) {
+    for (size_t i = 0; i < count; ++i)
+      add_rule(model_.keyed_match(packets_[model_.below(packets_.size())], astray));
+  }
   void remove_rules(size_t count) {
     for (size_t i = 0; i < count && !live_.empty(); ++i) {
       const auto victim = std::next(live_.begin(), static_cast<long>(model_.below(live_.size())));
@@ -84,20 +88,8 @@ TEST_P(RandomRules, AFreshBuildAgreesWithALinearSearch) {
 
 // Most rules fit a table of exact addresses. The others overlap them, and so tie with them or beat them.
 TEST_P(RandomRules, TablesVectorsAndLooseRulesTogetherAgreeWithALinearSearch) {
-  const auto add_exact = [&](const ModelPacket& packet) {
-    ModelMatch match = model_.match_around(packet, 10);
-    std::erase_if(match.terms, [](const Term& term) { return term.field <= Field::SrcMac; });
-    match.terms.insert(match.terms.begin(), {.field = Field::SrcMac, .first = *packet[Field::SrcMac]});
-    match.encoded.clear();
-    for (const Term& term : match.terms) append_term(match.encoded, term);
-    add_rule(match);
-  };
-  for (const ModelPacket& packet : packets_) add_exact(packet);
-  for (int i = 0; i < 4000; ++i) {
-    ModelPacket other = model_.packet();
-    other[Field::SrcMac] = model_.below(uint64_t{1} << 48);
-    add_exact(other);
-  }
+  add_keyed_rules(3000, true);
+  add_keyed_rules(100);
   add_rules(200);
   rig_.publish();
   ModelMatch plain{{{.field = Field::IpTtl, .first = 64}}};
@@ -112,6 +104,9 @@ TEST_P(RandomRules, TablesVectorsAndLooseRulesTogetherAgreeWithALinearSearch) {
 
 TEST_P(RandomRules, EveryVersionInUseStaysRightThroughUpdatesAndAborts) {
   std::deque<std::pair<engine::View, std::vector<RuleId>>> held;
+  // With odd seeds there is a hash table, whose rules the answers need not go through.
+  for (Order order = 0; order < (GetParam() % 2 == 1 ? 3000U : 0U); ++order)
+    rig_.add(model_.keyed_match(packets_[order % packets_.size()], true).encoded, order);
   add_rules(30);
   for (int round = 0; round < 40; ++round) {
     held.emplace_back(rig_.publish(), right_answers());
@@ -121,13 +116,16 @@ TEST_P(RandomRules, EveryVersionInUseStaysRightThroughUpdatesAndAborts) {
     if (model_.chance(30)) {
       const auto before = live_;
       remove_rules(10);
-      add_rules(10);
+      add_rules(5);
+      add_keyed_rules(5);
       rig_.prepare_and_abort();
       live_ = before;
     }
     for (const auto& [view, answers] : held) ASSERT_NO_FATAL_FAILURE(expect_answers(view, answers));
     remove_rules(model_.below(round < 30 ? 8 : 60));
-    add_rules(model_.below(round < 30 ? 25 : 4));
+    add_rules(model_.below(round < 30 ? 15 : 4));
+    add_keyed_rules(model_.below(round < 30 ? 10 : 2));
+    EXPECT_TRUE(GetParam() % 2 == 0 || !held.back().first.tables.empty());
   }
 }
 

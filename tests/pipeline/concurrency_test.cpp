@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "tests/pipeline/policy_rig.h"
+#include "weir/pipeline/rule_table.h"
 
 namespace weir::test {
 namespace {
@@ -38,7 +39,9 @@ class Concurrency : public PolicyRig {
         rules_[stage].erase(victim);
       }
       for (size_t i = 0; i < adds; ++i) {
-        const ModelMatch match = model_.match_around(packets[model_.below(packets.size())], 60);
+        const ModelPacket& around = packets[model_.below(packets.size())];
+        const ModelMatch match =
+            model_.chance(50) ? model_.match_around(around, 60) : model_.keyed_match(around);
         const uint32_t priority = 50 - std::min<size_t>(match.terms.size(), 8) * 4 + model_.below(8);
         list.put(Change::Kind::Add, kStages[stage], std::to_string(++serial_), match.encoded, kNext,
                  priority);
@@ -49,15 +52,12 @@ class Concurrency : public PolicyRig {
 
     MatchLog::Matched answers;
     for (size_t stage = 0; stage < 2; ++stage) {
-      std::map<std::string, RuleId> ids;
-      for (RuleId id = 0; ids.size() < rules_[stage].size(); ++id) {
-        if (const auto rule = policy_.rule_by_id(stage, id)) ids[std::string(rule->spec.name)] = id;
-      }
       for (size_t i = 0; i < packets.size(); ++i) {
         const auto winner = std::find_if(rules_[stage].begin(), rules_[stage].end(),
                                          [&](const auto& rule) { return rule.second.matches(packets[i]); });
-        answers[stage][i] =
-            winner == rules_[stage].end() ? kNoRule : ids.at(std::to_string(winner->first.second));
+        answers[stage][i] = winner == rules_[stage].end()
+                                ? kNoRule
+                                : policy_.find_rule(stage, std::to_string(winner->first.second))->id;
       }
     }
     return answers;
@@ -71,6 +71,14 @@ class Concurrency : public PolicyRig {
 TEST_F(Concurrency, EveryBurstEqualsALinearSearchOfAVersionThatWasCurrentWhileItRan) {
   std::vector<ModelPacket> packets(kMaxBurst);
   for (ModelPacket& packet : packets) packet = model_.packet();
+  // These match no packet, but give the second stage a hash table beside its bit vectors.
+  ChangeList astray;
+  for (size_t i = 0; i < 3000; ++i) {
+    astray.put(Change::Kind::Add, "two", "astray" + std::to_string(i),
+               model_.keyed_match(packets[i % packets.size()], true).encoded, kNext);
+  }
+  apply(astray);
+  ASSERT_NE(policy_.table(1).stage().bound()->tables, 0U);
   std::vector<MatchLog::Matched> answers = {change_rules(10, 0, packets)};
 
   struct Sighting {

@@ -1,4 +1,5 @@
 // The weir program's offline commands, as a user runs them.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "tests/support/frames.h"
@@ -66,17 +67,22 @@ TEST_F(CommandLine, CheckNamesTheRulesBehindAHighBoundInEachTypeOfStage) {
                           "- name: b\n  type: bpf\n  rules:\n"};
   for (int i = 0; i < 20; ++i) {
     stages[0] += fmt::format(
-        "  - {{name: f{0}, match: {{src_ip: {{not: [0.{0}.0.1/0.255.0.255, 1.0.1.0/255.0.255.0]}}}}, verdict: drop}}\n", i);
+        "  - {{name: f{0}, match: {{src_ip: {{not: [0.{0}.0.1/0.255.0.255, 1.0.1.0/255.0.255.0]}}}}, "
+        "verdict: drop}}\n",
+        i);
     stages[1] += fmt::format("  - {{name: u{0}, match: [{{at: 12, value: {0}}}], link: t}}\n", i);
     stages[2] += fmt::format("  - {{name: b{0}, filter: 'ip[8] + ip[1] == {0}', verdict: drop}}\n", i);
   }
   stages[1] += "  - {name: inner, table: t, match: [{at: 16, value: 1}], verdict: drop}\n";
-  const Outcome checked = weir_with(
-      {"check", scratch_.write("high.yaml", "ports: [{name: wan, iface: eth0}]\nstages:\n" + stages[0] + stages[1] + stages[2])});
+  const Outcome checked =
+      weir_with({"check", scratch_.write("high.yaml", "ports: [{name: wan, iface: eth0}]\nstages:\n" +
+                                                          stages[0] + stages[1] + stages[2])});
   EXPECT_EQ(checked.status, 0) << checked.err;
   for (const char type : {'f', 'u', 'b'}) {
-    EXPECT_THAT(checked.err, testing::ContainsRegex(fmt::format(
-                                 "cost stage '{0}' [0-9]+ steps, because [^\n]*: '{0}0', '{0}1', [^\n]* and 15 more\n", type)));
+    EXPECT_THAT(
+        checked.err,
+        testing::ContainsRegex(fmt::format(
+            "cost stage '{0}' [0-9]+ steps, because [^\n]*: '{0}0', '{0}1', [^\n]* and 15 more\n", type)));
   }
 }
 

@@ -169,6 +169,17 @@ ModelMatch FlowerModel::match_around(const ModelPacket& packet, unsigned field_p
   return match;
 }
 
+ModelMatch FlowerModel::keyed_match(const ModelPacket& packet, bool astray) {
+  ModelMatch match{
+      {{.field = Field::SrcMac, .first = astray ? below(uint64_t{1} << 48) : *packet[Field::SrcMac]}}};
+  for (const Term& term : match_around(packet, astray ? 5 : 50).terms) {
+    if (term.field == Field::IpProto || term.field == Field::DstPort || term.field == Field::IpTtl)
+      match.terms.push_back(term);
+  }
+  for (const Term& term : match.terms) append_term(match.encoded, term);
+  return match;
+}
+
 std::unique_ptr<Burst> burst_of(std::span<ModelPacket> packets) {
   auto burst = std::make_unique<Burst>();
   for (ModelPacket& packet : packets) {

@@ -45,6 +45,10 @@ class FlowerModel {
   // A match that `packet` meets. Each of its fields is named with this chance, and some are negated.
   ModelMatch match_around(const ModelPacket& packet, unsigned field_percent = 35);
 
+  // The same with an exact src_mac and few other fields, so that many of them get a hash table. If it is
+  // `astray`, the address is a random one instead.
+  ModelMatch keyed_match(const ModelPacket& packet, bool astray = false);
+
   uint64_t below(uint64_t limit) { return random_() % limit; }
   bool chance(unsigned percent) { return below(100) < percent; }
 

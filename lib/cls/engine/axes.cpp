@@ -22,7 +22,8 @@ std::vector<KeySlice> cover(unsigned word, uint32_t used, unsigned width) {
   std::vector<KeySlice> slices;
   for (; used != 0; used &= ~slices.back().mask()) {
     const auto shift = static_cast<uint8_t>(std::countr_zero(used));
-    slices.push_back({static_cast<KeyWord>(word), shift, static_cast<uint8_t>(std::bit_width(used >> shift & ~(~0U << width)))});
+    slices.push_back({static_cast<KeyWord>(word), shift,
+                      static_cast<uint8_t>(std::bit_width(used >> shift & ~(~0U << width)))});
   }
   return slices;
 }
@@ -55,7 +56,8 @@ class AxisChooser {
     // Half bytes take twice the axes but an eighth of the rows, and the packets of a burst share those.
     const bool in_halves = rows * (members_.size() / kBlockBits) > kMostCachedRows && bytes <= 2 * kKeyWords;
     for (const unsigned word : Bits(words_of(used) & ~searched)) {
-      for (const KeySlice& slice : cover(word, used[word], in_halves ? kDirectBits / 2 : kDirectBits)) add_direct(slice);
+      for (const KeySlice& slice : cover(word, used[word], in_halves ? kDirectBits / 2 : kDirectBits))
+        add_direct(slice);
     }
     for (uint32_t member = 0; member < members_.size(); ++member) add_spans(member, searched);
     if (axes_.empty()) axes_.push_back({Axis::Kind::Direct, {{kWordTag, 0, 1}}});

@@ -80,7 +80,8 @@ bool Replan::claim(RuleId id) {
 bool Replan::fill(const StageRules& rules) {
   IndexWriter writer(stage_, *next_, IndexWriter::Insert);
   const bool filled = walk_slice(ranking_.size() + rules.id_limit(), [&](size_t place) {
-    const auto id = static_cast<RuleId>(place < ranking_.size() ? ranking_[place].second : place - ranking_.size());
+    const auto id =
+        static_cast<RuleId>(place < ranking_.size() ? ranking_[place].second : place - ranking_.size());
     if (id >= rules.id_limit() || (id < is_filled_.size() && is_filled_[id])) return;
     if (const std::optional<StageRule> rule = rules.by_id(id); rule && claim(id)) writer.write(*rule);
   });
@@ -99,10 +100,11 @@ void Replan::work(const StageRules& rules) {
   if (phase_ == Phase::Sampling) {
     if (!sample(rules)) return;
     stop_thread_ = std::stop_source();
-    plan_ = std::async(std::launch::async, [this, taken = sampler_->take(), stop = stop_thread_.get_token()]() mutable {
-      std::sort(ranking_.begin(), ranking_.end());
-      return make_plan(std::move(taken), stop);
-    });
+    plan_ = std::async(std::launch::async,
+                       [this, taken = sampler_->take(), stop = stop_thread_.get_token()]() mutable {
+                         std::sort(ranking_.begin(), ranking_.end());
+                         return make_plan(std::move(taken), stop);
+                       });
     sampler_.reset();
     phase_ = Phase::Planning;
   }

@@ -9,10 +9,10 @@
 
 namespace weir::engine {
 
-// Builds a stage's next index while updates and lookups go on, as build_index would at once. The writer samples
-// the rules a slice at a time, a thread makes a plan from the sample, the writer fills the new tables a slice
-// at a time, and a thread builds bit vectors for what they left. From the filling on, updates go to both
-// indexes. Writer thread only.
+// Builds a stage's next index while updates and lookups go on, as build_index would at once. The writer
+// samples the rules a slice at a time, a thread makes a plan from the sample, the writer fills the new tables
+// a slice at a time, and a thread builds bit vectors for what they left. From the filling on, updates go to
+// both indexes. Writer thread only.
 class Replan {
  public:
   explicit Replan(const EngineStage& stage) : stage_(stage) {}
