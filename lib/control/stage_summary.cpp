@@ -36,7 +36,7 @@ std::string stage_summary_text(const Policy& policy) {
   std::string notes;
   for (size_t index = 0; index < policy.layout().stages.size(); ++index) {
     const StageSpec& stage = policy.layout().stages[index];
-    const std::optional<LookupBound> bound = policy.table(index).stage().bound();
+    const std::optional<LookupBound> bound = policy.table(index).bound();
     table.add({stage.name, std::string(stage.type->name()), std::to_string(policy.rule_count(index)),
                bound ? std::to_string(bound->steps) : "-"});
     if (bound && !bound->costly.empty()) notes += describe_high_bound(policy, index, *bound);
@@ -51,7 +51,7 @@ void add_stage_summaries(Report& list, const Policy& policy) {
     stage.label("stage", name).add("name", name);
     stage.add("type", policy.layout().stages[index].type->name());
     stage.add("rules", policy.rule_count(index));
-    const std::optional<LookupBound> bound = policy.table(index).stage().bound();
+    const std::optional<LookupBound> bound = policy.table(index).bound();
     if (!bound) {
       stage.add("bound", std::nullopt);
       continue;

@@ -52,6 +52,7 @@ class RuleTable final : public StageRules {
 
   bool needs_connections() const { return rules_needing_connections_ != 0; }
   bool goes_on() const { return rules_going_on_ != 0; }
+  std::optional<LookupBound> bound() const;  // the stage's, for each look that `go_on` can take
   RecordPool& memory() { return memory_; }
   Stage& stage() const { return *stage_; }
   StageKey key() const { return key_; }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weir/pipeline/rule_table.h"
 #include "weir/pipeline/worker_run.h"
 
 namespace weir {
@@ -26,6 +27,15 @@ void for_each_outcome(PacketMask packets, OutcomeOf outcome_of, Visit visit) {
 }
 
 }  // namespace
+
+std::optional<LookupBound> RuleTable::bound() const {
+  std::optional<LookupBound> bound = stage().bound();
+  if (!bound) return bound;
+  const size_t looks = 1 + std::min<size_t>(rules_going_on_, kMostRulesGoneOnFrom + 1);
+  bound->steps *= looks;
+  bound->checks *= looks;
+  return bound;
+}
 
 struct Worker::Run::Walk {
   PacketMask looking = 0;

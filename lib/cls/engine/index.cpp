@@ -37,7 +37,9 @@ bool Index::TableState::can_hold(const Pattern& pattern) const {
   return lacking == 0;
 }
 
-Index::Index(Plan plan) : arena_(plan.tables.empty() ? 0 : plan.entries * kExpectedBytesPerEntry) {
+Index::Index(Plan plan)
+    : arena_(plan.tables.empty() ? 0 : plan.entries * kExpectedBytesPerEntry),
+      takes_checks_(plan.takes_checks) {
   level_starts_.fill(~Order{0});
   std::copy(plan.level_starts.begin(), plan.level_starts.end(), level_starts_.begin());
   for (const TablePlan& table : plan.tables) add_table(table);
@@ -136,6 +138,7 @@ bool Index::insert_into(TableState& state, const Entry& entry) {
 
 // Into the first table with room, as the planner assumed.
 bool Index::insert(const Entry& entry) {
+  if (entry.pattern.partial && entry.pattern.stands_in && !takes_checks_) return false;
   const TableState* crowded = nullptr;
   for (TableState& state : tables_) {
     if (!state.can_hold(entry.pattern)) continue;

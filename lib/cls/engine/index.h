@@ -77,6 +77,7 @@ class Index {
   Versions versions_{arena_};
   std::array<Order, kLevels> level_starts_;
   std::vector<TableState> tables_;
+  bool takes_checks_;
   size_t rows_ = 0;  // in all of them
   std::shared_ptr<Remainder> remainder_ = std::make_shared<Remainder>();
   Drift drift_;

@@ -36,6 +36,7 @@ struct Plan {
   std::vector<TablePlan> tables;
   std::vector<Order> level_starts;  // rising; fewer than kLevels
   size_t entries = 0;
+  bool takes_checks = false;  // whether the tables take partial patterns that stand in
 };
 
 }  // namespace weir::engine

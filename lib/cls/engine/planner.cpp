@@ -192,7 +192,20 @@ Plan make_plan(Sample sample, const std::stop_token& stop) {
             .entries = static_cast<size_t>(static_cast<double>(sample.size()) / sample.share)};
   if (plan.entries <= Remainder::kMostScanned) return plan;
   CostModel model(sample, plan.level_starts);
+  // A few rules that would need checks in a table are better off in the vectors, where they need none.
+  std::vector<uint8_t> unchecked(sample.size());
   double bits = 0;
+  for (size_t i = 0; i < sample.size(); ++i) {
+    unchecked[i] = (sample.is_partial[i] & sample.stands_in[i]) ^ 1;
+    if (unchecked[i] == 0 && (i == 0 || sample.order[i] != sample.order[i - 1]))
+      bits += 1 / sample.rule_share;
+  }
+  plan.takes_checks = bits > kLineBits;
+  if (plan.takes_checks) {
+    bits = 0;
+  } else if (bits != 0) {
+    sample.filter(unchecked);
+  }
   for (Sample& group : split_by_width(std::move(sample))) {
     model.start(std::move(group));
     bits = add_tables(model, bits, plan.tables, stop);
