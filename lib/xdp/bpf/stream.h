@@ -37,12 +37,14 @@ static __always_inline struct weir_lane* lane_of(struct weir_picker* picker, __u
 }
 
 __noinline int weir_send_to_stream(struct xdp_md* ctx, __u32 slot, __u32 origin, __u32 weight) {
+  // Or clang 14 puts the subtraction off, and spills half a pointer, which Linux 6.1 refuses.
+  __u64 length = (long)ctx->data_end - (long)ctx->data;
+  asm volatile("" : "+r"(length));
   struct weir_stream_sample* sample = bpf_ringbuf_reserve(&weir_stream, sizeof *sample, 0);
   if (!sample) {
     __sync_fetch_and_add(&control.lost_from_stream, 1);
     return 0;
   }
-  const __u32 length = (long)ctx->data_end - (long)ctx->data;
   sample->nanoseconds = bpf_ktime_get_ns();
   sample->weight = weight;
   sample->slot = slot;
