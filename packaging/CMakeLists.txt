@@ -17,7 +17,9 @@ foreach(page weir.8 weirctl.8 weir-bench.1)
 endforeach()
 
 install(FILES weir.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/weir)
-install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/fastnetmon-notify.sh DESTINATION ${CMAKE_INSTALL_DATADIR}/weir)
+install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/fastnetmon-notify.sh ${PROJECT_SOURCE_DIR}/scripts/crowdsec-bouncer.sh
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/weir)
+install(DIRECTORY fail2ban DESTINATION ${CMAKE_INSTALL_DATADIR}/weir)
 # Laid out as in the source, so that the manual's links hold.
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 foreach(folder config docs examples)

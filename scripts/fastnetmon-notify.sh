@@ -9,7 +9,7 @@ set -euo pipefail
 
 usage() {
   echo "$0: $1" >&2
-  echo "usage: $0 ADDRESS incoming|outgoing PPS ban|unban|attack_details" >&2
+  echo "usage: $0 ADDRESS incoming|outgoing|other PPS ban|unban|attack_details" >&2
   exit 2
 }
 
@@ -20,7 +20,7 @@ address=$1 direction=$2 action=$4
 [[ $action == unban || -t 0 ]] || trap 'cat >/dev/null' EXIT
 
 case $direction in
-  incoming) name=attacked ;;
+  incoming | other) name=attacked ;; # a ban by hand has no direction
   outgoing) name=attacking ;;
   *) usage "unknown direction '$direction'" ;;
 esac

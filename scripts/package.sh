@@ -27,6 +27,9 @@ printf 'weir (%s) unstable; urgency=medium\n\n  * Built from source; its version
   "$version" "$maintainer" "$(date -R -d "@${SOURCE_DATE_EPOCH:-$(date +%s)}")" >"$doc/changelog"
 gzip -9n "$doc/changelog" "$tree"/usr/share/man/man*/*
 install -D -t "$tree/DEBIAN" "$root"/packaging/debian/{postinst,prerm,postrm}
+action=/etc/fail2ban/action.d/weir.conf
+install -D -m 644 "$tree/usr/share/weir/fail2ban/weir.conf" "$tree$action"
+echo "$action" >"$tree/DEBIAN/conffiles"
 
 cd "$scratch"
 touch debian/control

@@ -48,6 +48,20 @@ provide_nfdump() {
   provide_program nfdump-sflow /usr/bin/sfcapd
 }
 
+# For the tests. Its programs need its Python package beside them.
+provide_fail2ban() {
+  local tools=$PWD/build/tools
+  PATH=$PATH:$tools/fail2ban
+  if command -v fail2ban-server >/dev/null || ! command -v apt-get >/dev/null; then return; fi
+  mkdir -p "$tools/fail2ban"
+  (cd "$tools" && apt-get download -qq fail2ban 2>/dev/null &&
+    dpkg-deb --fsys-tarfile fail2ban_*.deb |
+    tar -x -C fail2ban --transform 's,^\./usr/\(bin\|lib/python3/dist-packages\)/,,' \
+      ./usr/bin/fail2ban-{client,server} ./usr/lib/python3/dist-packages/fail2ban) ||
+    echo "fail2ban could not be fetched, so what needs it will not run." >&2
+  rm -f "$tools"/fail2ban_*.deb
+}
+
 # For `weir-bench host`. nginx-light has no program of its own, and runs this one.
 provide_nginx() { provide_program nginx /usr/sbin/nginx; }
 

@@ -7,6 +7,8 @@ cd "$(dirname "$0")/.."
 source scripts/sanitizer-build.sh
 
 install_packages "${test_packages[@]}"
+provide_promtool
+provide_fail2ban
 
 build_with_tsan pipeline_test
 # ThreadSanitizer cannot see vector loads, so the scalar lookup runs too.

@@ -9,6 +9,7 @@ source scripts/packages.sh
 install_packages "${build_packages[@]}" "${test_packages[@]}"
 provide_promtool
 provide_nfdump
+provide_fail2ban
 scripts/build.sh "$@"
 cmake --build build --parallel "$(nproc)" >&2
 ctest --test-dir build --output-on-failure --no-tests=error --label-exclude live --parallel "$(nproc)"

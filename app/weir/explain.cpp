@@ -3,6 +3,7 @@
 #include "command.h"
 #include "offline_policy.h"
 #include "weir/base/text.h"
+#include "weir/modules/sets/set_text.h"
 #include "weir/replay/in_port.h"
 
 namespace weir::app {
@@ -24,6 +25,7 @@ Probe probe_of(const Arguments& arguments) {
 
 void run_explain(const Arguments& arguments) {
   OfflinePolicy loaded(arguments.words[0]);
+  print_notes(offline_feed_notes(loaded.config));
   try {
     Probe probe = probe_of(arguments);
     if (arguments.has("in-port")) probe.in_port = arguments.get("in-port");

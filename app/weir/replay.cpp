@@ -5,6 +5,7 @@
 #include "command.h"
 #include "offline_policy.h"
 #include "progress_line.h"
+#include "weir/modules/sets/set_text.h"
 #include "weir/replay/counters.h"
 #include "weir/replay/in_port.h"
 #include "weir/replay/probe.h"
@@ -27,6 +28,7 @@ void run_replay(const Arguments& arguments) {
   if (arguments.get("out") == "-")
     throw InputError("--out takes a directory, and cannot write to standard output");
   OfflinePolicy loaded(arguments.words[0]);
+  print_notes(offline_feed_notes(loaded.config));
   if (host_on_port(loaded.config, arguments.get("in-port")) != loaded.config.host) {
     print_note(
         "weir: warning: `host` does not apply, because these packets enter on a device and not an interface");

@@ -80,8 +80,8 @@ class FastNetMon : public testing::Test {
 TEST_F(FastNetMon, BansAndUnbansEitherFamilyInEitherDirection) {
   for (const auto& [ours, theirs] :
        {std::pair("203.0.113.99", "192.0.2.1"), {"2001:db8:c::99", "2001:db8::1"}}) {
-    for (const std::string direction : {"incoming", "outgoing"}) {
-      const bool incoming = direction == "incoming";
+    for (const std::string direction : {"incoming", "outgoing", "other"}) {
+      const bool incoming = direction != "outgoing";
       bool banned = false;
       for (const std::string action :
            {"unban", "attack_details", "ban", "ban", "attack_details", "unban", "ban", "unban"}) {

@@ -256,9 +256,15 @@ scene_sets() {
   interfaces eth0
   mkdir feeds
   echo 192.0.2.0/24 | tee feeds/drop.txt >new.txt
-  take 'sets:' | sed 's/# drop:/drop:/' >rules.yaml
+  take '# drop:' | sed 's/# drop:/drop:/' >rules.yaml
   URL=file://$PWD/new.txt
   serve rules.yaml
+}
+after_sets() {
+  local line
+  line=$(take bin_path | head -n 1)
+  cmake --install "$build/packaging" --prefix /usr
+  [[ -x ${line#*: } && -f /usr/share/weir/fail2ban/$(take banaction | sed -n 's/^banaction = //p').conf ]]
 }
 
 # A rule is saved, and then its stage is taken out of the file.

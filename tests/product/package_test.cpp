@@ -19,10 +19,12 @@ TEST(Package, HoldsEverythingAndNeedsTheDrivers) {
         "include/weir/sdk/bpf.h", "lib/systemd/system/weir.service",
         "lib/systemd/system/weir-flowspec.service", "share/bash-completion/completions/weirctl",
         "share/man/man8/weir.8.gz", "share/weir/weir.schema.json", "share/doc/weir/config/host.yaml",
-        "share/doc/weir/examples/bpf/syn_check.c"}) {
+        "share/weir/crowdsec-bouncer.sh", "share/doc/weir/examples/bpf/syn_check.c"}) {
     EXPECT_THAT(files, testing::HasSubstr(" ./usr/" + file + "\n"));
   }
   EXPECT_THAT(files, testing::HasSubstr("/cmake/weir/weir-config.cmake\n"));
+  EXPECT_THAT(files, testing::HasSubstr(" ./etc/fail2ban/action.d/weir.conf\n"));
+  EXPECT_EQ(run({"dpkg-deb", "--info", package, "conffiles"}).out, "/etc/fail2ban/action.d/weir.conf\n");
 
   // Each must exist under that name, and the build has them all.
   const Outcome needed =

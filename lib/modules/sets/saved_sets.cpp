@@ -5,7 +5,7 @@
 namespace weir::state {
 namespace {
 
-enum class SetTag : uint8_t { Set = 144, Edit = 145, List = 146, ListLines = 147, NoList = 148 };
+enum class SetTag : uint8_t { Set = 144, Edit = 145, List = 146, ListLines = 147, NoList = 148, Feed = 149 };
 
 // The flags of an Edit, and of a line of a list.
 constexpr uint8_t kIpv6 = 1;
@@ -69,6 +69,11 @@ void write_edit(EntryWriter& entry, const SavedEdit& saved) {
                               bytes_of(saved.rank), bytes_of(saved.time_left.count())});
 }
 
+void write_feed(EntryWriter& entry, const SavedFeed& saved) {
+  entry.record(SetTag::Feed, {bytes_of(saved.fingerprint), bytes_of(saved.confirmed_at.count()), saved.etag,
+                              "\n", saved.last_modified});
+}
+
 void write_list(EntryWriter& entry, const SavedList& saved) {
   constexpr size_t kLongestSource = 4096;
   entry.record(SetTag::List, {bytes_of(saved.replaces), saved.source.substr(0, kLongestSource)});
@@ -117,8 +122,21 @@ bool SavedSets::read(uint8_t tag, ByteView body, EntryAge age) {
     case SetTag::NoList:
       named().list.reset();
       return true;
+    case SetTag::Feed:
+      read_feed(fields);
+      return true;
   }
   return false;
+}
+
+void SavedSets::read_feed(wire::Reader& fields) {
+  SavedFeed feed{fields.number<uint64_t>(), WallTime(fields.number<int64_t>())};
+  const std::string_view validators = fields.rest();
+  const size_t line_end = validators.find('\n');
+  require_sound(line_end != std::string_view::npos && feed.confirmed_at.count() >= 0);
+  feed.etag = validators.substr(0, line_end);
+  feed.last_modified = validators.substr(line_end + 1);
+  if (std::optional<SavedList>& list = named().list) list->feed = feed;
 }
 
 void SavedSets::read_edit(wire::Reader& fields, EntryAge age) {

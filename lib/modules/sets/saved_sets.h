@@ -15,11 +15,20 @@ struct SavedEdit {
   uint8_t slot = 0;  // below 32
 };
 
-// What `weirctl set load` put in the place of a set's own list.
+// Marks a list as a feed's rather than a user's.
+struct SavedFeed {
+  uint64_t fingerprint = 0;  // of the feed that gave it; zero if it only stands in
+  WallTime confirmed_at{0};
+  std::string_view etag;
+  std::string_view last_modified;
+};
+
+// What `weirctl set load` or a feed put in the place of a set's own list.
 struct SavedList {
   uint64_t replaces = 0;  // list_fingerprint of that
   std::string_view source;
   std::vector<ByteView> lines;  // the bodies of its ListLines records
+  std::optional<SavedFeed> feed;
 };
 
 struct SavedSet {
@@ -38,6 +47,7 @@ void write_set_name(EntryWriter& entry, std::string_view name);
 void write_edit(EntryWriter& entry, const SavedEdit& saved);
 void write_list(EntryWriter& entry, const SavedList& saved);
 void write_list(EntryWriter& entry, const AddressList& loaded, const AddressList& replaced);
+void write_feed(EntryWriter& entry, const SavedFeed& saved);  // behind its list
 void write_no_list(EntryWriter& entry);
 
 class SavedSets final : public SavedPart {
@@ -55,6 +65,7 @@ class SavedSets final : public SavedPart {
   };
 
   Slots& named() const;
+  void read_feed(wire::Reader& fields);
   void read_edit(wire::Reader& fields, EntryAge age);
 
   std::map<std::string_view, Slots> slots_;

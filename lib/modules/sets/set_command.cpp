@@ -69,6 +69,12 @@ AddressList list_in(const Command& command, const DeclaredSet& set) {
   const ListOptions options = options_in(command, set.options);
   if (const std::string_view source = command.text("source"); !source.empty())
     return read_list(command.text("text"), std::string(source), set.name, options);
+  if (!set.feed.url.empty()) {
+    throw InputError(
+        fmt::format("the set {} downloads its list, for which `load` takes only --force and "
+                    "--json; to try other options, name a file",
+                    quote_for_message(set.name)));
+  }
   if (set.file.empty()) {
     throw InputError(fmt::format("the set {} has no `file` to read again; name a file, or - for stdin",
                                  quote_for_message(set.name)));
@@ -101,6 +107,16 @@ void load_set(SetStore& store, const HostSpec& host, const Command& command, Rep
                    : fmt::format("{}: {} accepted, {} duplicate, {} rejected; it had {}\n", yaml_scalar(name),
                                  list.accepted(), list.duplicates, list.rejected, set.list().accepted()));
   if (!dry_run) store.load(name, std::move(list));
+}
+
+// It only starts the download. `sets` tells when that has ended, and how.
+void download_set(SetStore& store, const Command& command) {
+  const LiveSet& set = store.find(command.text("name"));
+  if (!set.feed)
+    throw InputError(fmt::format("the set {} has no `url`", quote_for_message(set.declared.name)));
+  const bool force = command.flag("force");
+  set.feed->asked_for = true;
+  set.feed->forced = set.feed->forced || force;
 }
 
 void require_less_than_everything(const LiveSet& set, sets::AddressView addresses) {
@@ -201,6 +217,11 @@ std::vector<CommandSpec> set_commands(SetStore& store, DaemonContext& daemon) {
       change("add", edit_set, {"name", "addresses", "ttl_ms", "replace", "force"}),
       change("del", edit_set, {"name", "addresses", "ttl_ms", "replace", "if_exists"}),
       change("reset", reset_set, {"name", "addresses"}),
+      {.name = "set",
+       .op = "download",
+       .arguments = {"name", "force"},
+       .run = [&store](const Call& call) { download_set(store, call.command); },
+       .log = describe_set_change},
       {.name = "sets",
        .arguments = {"format", "name", "addresses"},
        .run = [&store](const Call& call) { show_sets(store, call.command, call.reply); }},

@@ -84,7 +84,70 @@ void write_holding(JsonWriter& json, const LiveSet& set, const Holding& holding)
   });
 }
 
+// `status` is part of the metrics' page too, so only one of the two reports may name the series.
+void add_feed(Report& out, const LiveSet& set, bool with_metrics) {
+  const auto metric = [&](Metric named) { return with_metrics ? named : Metric(); };
+  const Feed& feed = *set.feed;
+  out.add("url", feed.shown_url);
+  out.add("refresh_ms", set.declared.feed.refresh);
+  out.add("age_ms", feed.age(),
+          metric(Metric::gauge("set_feed_age_seconds", "Time since the server sent or confirmed the list.")));
+  out.add("failing", feed.failures_in_row != 0,
+          metric(Metric::gauge("set_feed_failing", "1 if the last download failed or was refused.")));
+  out.add("stale", feed.is_stale(set.declared.feed),
+          metric(Metric::gauge("set_feed_stale", "1 if two refreshes were missed, or no list has come.")));
+  out.add("failures", feed.failures,
+          metric(Metric::counter("set_feed_failures_total", "Downloads that failed or were refused.")));
+  out.add("error", null_if_empty(feed.error));
+  out.add("downloading", feed.running || feed.asked_for);
+}
+
+bool is_in_trouble(const LiveSet& set) {
+  return set.feed->failures_in_row != 0 || set.feed->is_stale(set.declared.feed);
+}
+
+// Such as "'drop' is from 5m ago".
+std::string feed_text(const LiveSet& set) {
+  const Feed& feed = *set.feed;
+  const std::optional<std::chrono::milliseconds> age = feed.age();
+  std::string text = quote_for_message(set.declared.name);
+  if (age) {
+    text += fmt::format(" is {}from {} ago", feed.is_stale(set.declared.feed) ? "stale, " : "",
+                        print_duration(std::max<std::chrono::milliseconds>(*age, std::chrono::seconds(1))));
+  } else {
+    text += " has had no download yet";
+  }
+  return feed.error.empty() ? text : text + "; the last one failed: " + feed.error;
+}
+
 }  // namespace
+
+void add_feeds(Report& into, std::span<const LiveSet> all) {
+  Report& items = into.list("feeds");
+  for (const LiveSet& set : all) {
+    if (!set.feed) continue;
+    Report& out = items.object();
+    out.add("set", set.declared.name);
+    add_feed(out, set, false);
+  }
+}
+
+std::string feed_lines(std::span<const LiveSet> all) {
+  std::string text;
+  for (const LiveSet& set : all) {
+    if (set.feed)
+      text += fmt::format("{:<13}{}\n", is_in_trouble(set) ? "FEED FAILED:" : "feed:", feed_text(set));
+  }
+  return text;
+}
+
+std::vector<std::string> feed_alarms(std::span<const LiveSet> all) {
+  std::vector<std::string> lines;
+  for (const LiveSet& set : all) {
+    if (set.feed && is_in_trouble(set)) lines.push_back("FEED FAILED: " + feed_text(set));
+  }
+  return lines;
+}
 
 void add_sets(Report& into, std::span<const LiveSet> all) {
   Report& items = into.list("sets");
@@ -98,6 +161,7 @@ void add_sets(Report& into, std::span<const LiveSet> all) {
     out.add("rejected", list.rejected);
     out.add("changes", set.edits->size(),
             Metric::gauge("set_changes", "Prefixes added or removed at run time."));
+    if (set.feed) add_feed(out.object("feed"), set, true);
   }
 }
 
@@ -115,7 +179,8 @@ std::string report_sets(std::span<const LiveSet> all, bool json) {
                std::to_string(list.accepted()), std::to_string(list.rejected),
                std::to_string(set.edits->size())});
   }
-  return table.text();
+  const std::string feeds = feed_lines(all);
+  return feeds.empty() ? table.text() : table.text() + "\n" + feeds;
 }
 
 void report_contents(const LiveSet& set, bool json, Reply& reply) {

@@ -10,6 +10,11 @@ namespace weir::control {
 void add_sets(Report& into, std::span<const LiveSet> all);  // as the list `sets`
 std::string report_sets(std::span<const LiveSet> all, bool json);
 
+// For `status` and `top`, of the sets that have a `url`. Only a feed in trouble has an alarm.
+void add_feeds(Report& into, std::span<const LiveSet> all);  // as the list `feeds`
+std::string feed_lines(std::span<const LiveSet> all);
+std::vector<std::string> feed_alarms(std::span<const LiveSet> all);
+
 // The text is a list that loads again.
 void report_contents(const LiveSet& set, bool json, Reply& reply);
 

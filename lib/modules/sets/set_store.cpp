@@ -10,13 +10,28 @@ namespace weir::control {
 namespace {
 
 bool is_declared_alike(const DeclaredSet& left, const DeclaredSet& right) {
-  return left.file == right.file && left.written_out == right.written_out && left.options == right.options;
+  return left.file == right.file && left.written_out == right.written_out && left.feed == right.feed &&
+         left.options == right.options;
 }
 
 // The lines of a list in the rule file move whenever the file is edited, and that is no change to the list.
 bool has_same_list(const DeclaredSet& left, const DeclaredSet& right) {
   if (left.written_out && right.written_out) return left.list->set->contents() == right.list->set->contents();
   return left.list->has_same_lines(*right.list);
+}
+
+// A set that gets another `url` keeps its list until the first download, so that there is no gap.
+void follow_url(LiveSet& set, const LiveSet* live) {
+  if (set.declared.feed.url.empty()) {
+    if (std::exchange(set.by_feed, false)) set.loaded.reset();
+    set.feed.reset();
+    return;
+  }
+  if (set.feed && set.feed->fingerprint == Feed::fingerprint_of(set.declared)) return;
+  set.feed = std::make_shared<Feed>(set.declared);
+  if (live == nullptr || live->list().accepted() == 0) return;
+  set.loaded = live->loaded ? live->loaded : live->declared.list;
+  set.by_feed = true;
 }
 
 void require_no_objection(const LiveSet& live, const DeclaredSet& next, const Config& config) {
@@ -33,8 +48,8 @@ void require_no_objection(const LiveSet& live, const DeclaredSet& next, const Co
 
 }  // namespace
 
-std::string LiveSet::objection_to(const AddressList& next) const {
-  std::string objection = weir::objection_to(next, list().accepted());
+std::string LiveSet::objection_to(const AddressList& next, bool may_shrink) const {
+  std::string objection = weir::objection_to(next, may_shrink ? 0 : list().accepted());
   for (const bool ipv6 : {false, true}) {
     if (objection.empty() && edits->fills_family(*next.set, {}, ipv6) &&
         !edits->fills_family(*list().set, {}, ipv6)) {
@@ -62,13 +77,13 @@ SetPlan SetStore::plan(const Config& next, bool drop_orphans) const {
     const LiveSet* const live = look_up(declared.name);
     LiveSet& set = wanted.emplace_back(live != nullptr ? *live : LiveSet());
     set.declared = declared;
-    if (live == nullptr) continue;
-    if (!has_same_list(live->declared, declared)) {
+    if (live != nullptr && !has_same_list(live->declared, declared)) {
       require_no_objection(*live, declared, next);
       set.loaded.reset();
-    } else if (!declared.written_out) {
+    } else if (live != nullptr && !declared.written_out) {
       set.declared.list = live->declared.list;
     }
+    follow_url(set, live);
   }
   SetPlan made = complete(std::move(wanted));
   for (const LiveSet& live : sets_) {
@@ -84,7 +99,8 @@ SetPlan SetStore::plan(const Config& next, bool drop_orphans) const {
 SetPlan SetStore::plan_return(std::vector<LiveSet> earlier) const {
   for (LiveSet& set : earlier) {
     const LiveSet* const live = look_up(set.declared.name);
-    if (live == nullptr || live->loads == set.loads) continue;
+    if (live == nullptr || (live->loads == set.loads && (!set.feed || live->feed != set.feed))) continue;
+    set.by_feed = live->by_feed && set.feed;
     set.loads = live->loads;
     set.loaded = live->loaded ? live->loaded : live->declared.list;
   }
@@ -119,19 +135,29 @@ void SetStore::load(std::string_view name, AddressList list) {
   commit(set.declared.name, set.edits->over(shared->set));
   ++set.loads;
   set.loaded.reset();
+  set.by_feed = false;
   (shared->source == set.declared.file.native() ? set.declared.list : set.loaded) = std::move(shared);
   if (on_load) on_load(set);
 }
 
+void SetStore::load_download(std::string_view name, std::shared_ptr<const AddressList> list) {
+  LiveSet& set = sets_[&find(name) - sets_.data()];
+  commit(set.declared.name, set.edits->over(list->set));
+  set.loaded = std::move(list);
+  set.by_feed = true;
+}
+
 void SetStore::restore(std::string_view name, std::span<const SetEdits::Entry> edits,
-                       std::shared_ptr<const AddressList> list) {
+                       std::shared_ptr<const AddressList> list, bool by_feed) {
   LiveSet& set = sets_[&find(name) - sets_.data()];
   SetEdits::Session session(*set.edits);
   for (const auto& [key, edit] : edits)
     session.put(sets::Addresses::of({&key.prefix, 1}), key.in, edit.expires);
   commit(set.declared.name, set.edits->over(list ? list->set : set.list().set));
   session.keep();
-  if (list) set.loaded = std::move(list);
+  if (!list) return;
+  set.loaded = std::move(list);
+  set.by_feed = by_feed;
 }
 
 void SetStore::commit_edits(const LiveSet& set, SetEdits::Session& session, sets::AddressView region) {

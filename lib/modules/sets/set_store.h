@@ -1,24 +1,28 @@
 #pragma once
 
 #include "weir/modules/sets/declared_sets.h"
+#include "weir/modules/sets/feed.h"
 #include "weir/modules/sets/lists/address_list.h"
 #include "weir/modules/sets/set_edits.h"
 #include "weir/pipeline/policy.h"
 
 namespace weir::control {
 
-// One set, as the daemon knows it. Copies share the edits.
+// One set, as the daemon knows it. Copies share the edits and the feed.
 struct LiveSet {
   DeclaredSet declared;                       // with the list as its file was last read
   std::shared_ptr<const AddressList> loaded;  // from elsewhere, in that list's place; may be null
   uint64_t loads = 0;                         // by `weirctl set load`
   std::shared_ptr<SetEdits> edits = std::make_shared<SetEdits>();
+  std::shared_ptr<Feed> feed;  // null without a `url`
+  bool by_feed = false;        // no user gave `loaded`: it is a download, or stands in until the first
 
   const AddressList& list() const { return loaded ? *loaded : *declared.list; }
-  bool has_runtime_changes() const { return loaded || edits->size() != 0; }
+  bool has_runtime_changes() const { return (loaded && !by_feed) || edits->size() != 0; }
+  bool has_list_of_feed() const { return feed && loaded && feed->list.lock() == loaded; }
   // Why `next` should not take the place of the list in force unless forced. Empty if nothing speaks against
   // it.
-  std::string objection_to(const AddressList& next) const;
+  std::string objection_to(const AddressList& next, bool may_shrink = false) const;
 };
 
 // What a reload does to the sets.
@@ -46,6 +50,8 @@ class SetStore {
   void adopt(SetPlan& plan) noexcept { sets_.swap(plan.sets); }
 
   void load(std::string_view name, AddressList list);
+  // The caller tells on_load, once it has brought the feed up to date.
+  void load_download(std::string_view name, std::shared_ptr<const AddressList> list);
 
   // `expires` is the clock's epoch for never. Where the same was done before, the later end holds, unless
   // `replace` is given.
@@ -56,7 +62,7 @@ class SetStore {
 
   // Brings back saved edits, the lowest rank first, and a loaded list unless that is null.
   void restore(std::string_view name, std::span<const SetEdits::Entry> edits,
-               std::shared_ptr<const AddressList> list);
+               std::shared_ptr<const AddressList> list, bool by_feed);
 
   std::optional<Deadline> next_expiry() const;
   // Ends a slice of the edits that are due.

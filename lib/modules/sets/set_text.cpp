@@ -2,11 +2,14 @@
 
 #include <fmt/format.h>
 
+#include "weir/base/duration.h"
 #include "weir/base/text.h"
 #include "weir/config/port_text.h"
 #include "weir/config/section.h"
+#include "weir/modules/sets/download.h"
 #include "weir/modules/sets/lists/list_entry.h"
 #include "weir/modules/sets/lists/list_reader.h"
+#include "weir/pipeline/argument.h"
 
 namespace weir {
 namespace {
@@ -39,6 +42,62 @@ ListOptions read_list_options(const Section& section, const Node& declaration) {
     (pattern != nullptr ? *pattern : declaration).fail(error.what());
   }
   return options;
+}
+
+std::chrono::milliseconds read_feed_time(const Node& node, std::string_view key, std::chrono::hours longest) {
+  const std::string_view text = node.text();
+  std::chrono::milliseconds time{};
+  try {
+    time = parse_duration(text);
+  } catch (const InputError& error) {
+    node.fail(error.what());
+  }
+  if (time.count() % 1000 != 0 || time > longest) {
+    node.fail(fmt::format("{} is {}; expected whole seconds, from 1s to {}", key, quote_for_message(text),
+                          print_duration(longest)));
+  }
+  return time;
+}
+
+FeedSpec read_feed(const Section& section) {
+  FeedSpec feed;
+  const Node* const url = section.find("url");
+  if (url == nullptr) {
+    for (const std::string_view key : {"refresh", "timeout", "max_size"}) {
+      if (const Node* node = section.find(key))
+        node->fail(fmt::format("`{}` is for a set with a `url`", key));
+    }
+    return feed;
+  }
+  if (section.find("file") != nullptr || section.find("addresses") != nullptr)
+    url->fail("a set with a `url` takes no `file` or `addresses`; a rule can name two sets");
+  feed.url = url->text();
+  try {
+    require_feed_url(feed.url);
+  } catch (const InputError& error) {
+    url->fail(error.what());
+  }
+  if (const Node* time = section.find("refresh"))
+    feed.refresh = read_feed_time(*time, "refresh", std::chrono::days(365));
+  if (const Node* time = section.find("timeout"))
+    feed.timeout = read_feed_time(*time, "timeout", std::chrono::hours(1));
+  if (const Node* size = section.find("max_size"))
+    feed.max_size = parse_action_amount(*size, "max_size", 1, kMaxListBytes);
+  return feed;
+}
+
+// Exactly, which print_duration is not.
+std::string print_feed_time(std::chrono::milliseconds time) {
+  const std::string brief = print_duration(time);
+  return parse_duration(brief) == time ? brief : fmt::format("{}s", time.count() / 1000);
+}
+
+void print_feed(std::vector<std::string>& keys, const FeedSpec& feed) {
+  if (feed.url.empty()) return;
+  keys.push_back("url: " + yaml_scalar(feed.url));
+  keys.push_back("refresh: " + print_feed_time(feed.refresh));
+  if (feed.timeout.count() != 0) keys.push_back("timeout: " + print_feed_time(feed.timeout));
+  if (feed.max_size != FeedSpec().max_size) keys.push_back(fmt::format("max_size: {}", feed.max_size));
 }
 
 AddressList read_written_list(const Node& addresses, const std::filesystem::path& rule_file) {
@@ -80,7 +139,9 @@ DeclaredSet read_set(const Member& declaration, Config& config) {
         "write a set as {file: drop.txt}, as {addresses: [192.0.2.1]}, or as {} to fill it at run time");
   }
   const Section section(declaration.value, "a set",
-                        {"file", "addresses", "format", "column", "where", "pattern", "ipset", "force"});
+                        {"file", "addresses", "url", "refresh", "timeout", "max_size", "format", "column",
+                         "where", "pattern", "ipset", "force"});
+  set.feed = read_feed(section);
   set.options = read_list_options(section, declaration.value);
   const Node* const file = section.find("file");
   const Node* const addresses = section.find("addresses");
@@ -113,9 +174,21 @@ DeclaredSet read_set(const Member& declaration, Config& config) {
   return set;
 }
 
+std::vector<std::string> offline_feed_notes(const Config& config) {
+  std::vector<std::string> notes;
+  for (const DeclaredSet& set : declared_sets(config)) {
+    if (set.feed.url.empty()) continue;
+    notes.push_back(
+        fmt::format("{}: note: the set {} is empty here, since only the daemon downloads its `url`",
+                    printable(config.file.native()), quote_for_message(set.name)));
+  }
+  return notes;
+}
+
 std::string print_set(const DeclaredSet& set) {
   std::vector<std::string> keys;
   if (!set.file.empty()) keys.push_back("file: " + yaml_scalar(set.file.native()));
+  print_feed(keys, set.feed);
   if (set.written_out) {
     std::vector<std::string> ranges;
     set.list->set->contents().view().for_each(

@@ -12,6 +12,9 @@ std::span<const Member> set_declarations(const Node& sets);
 // Reads one of them, and its list. Adds to config.warnings. Throws InputError at its place.
 DeclaredSet read_set(const Member& declaration, Config& config);
 
+// For those who judge packets without a daemon.
+std::vector<std::string> offline_feed_notes(const Config& config);
+
 // Such as "bad: {file: /etc/weir/drop.txt}".
 std::string print_set(const DeclaredSet& set);
 

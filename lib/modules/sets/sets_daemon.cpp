@@ -16,13 +16,37 @@ void write_live_edit(LiveEntry& entry, const SetEdits::Key& key, const SetEdits:
                     {key.prefix, key.in, key.timed, values.rank, entry.until(values.expires), key.slot});
 }
 
+// A copy of what is saved of the feed, for a list that no user gave.
+class FeedRecord {
+ public:
+  explicit FeedRecord(const LiveSet& set) : by_feed_(set.loaded && set.by_feed) {
+    if (!set.has_list_of_feed()) return;
+    fingerprint_ = set.feed->fingerprint;
+    confirmed_at_ = set.feed->confirmed_at.value_or(state::WallTime());
+    validators_ = set.feed->validators;
+  }
+
+  void write(state::EntryWriter& entry) const {
+    if (by_feed_)
+      state::write_feed(entry, {fingerprint_, confirmed_at_, validators_.etag, validators_.last_modified});
+  }
+
+ private:
+  bool by_feed_;
+  uint64_t fingerprint_ = 0;
+  state::WallTime confirmed_at_{0};
+  Validators validators_;
+};
+
 // A list may be huge, and never changes, so the journal's thread makes its entry.
 void save_list(StateSink& sink, const LiveSet& set, bool aside = false) {
-  sink.add_later([aside, name = set.declared.name, loaded = set.loaded, own = set.declared.list] {
+  sink.add_later([aside, name = set.declared.name, loaded = set.loaded, own = set.declared.list,
+                  feed = FeedRecord(set)] {
     state::EntryWriter entry;
     if (aside) entry.aside();
     state::write_set_name(entry, name);
     loaded ? state::write_list(entry, *loaded, *own) : state::write_no_list(entry);
+    feed.write(entry);
     return entry.take();
   });
 }
@@ -100,7 +124,16 @@ class EarlierSets final : public ReloadUndo {
 
 }  // namespace
 
-SetsDaemon::SetsDaemon(DaemonContext& daemon) : daemon_(daemon), store_(daemon.policy) {
+SetsDaemon::SetsDaemon(DaemonContext& daemon)
+    : daemon_(daemon), store_(daemon.policy), refresher_(store_, daemon) {
+  refresher_.on_confirmed = [this](const LiveSet& set) {
+    daemon_.save([&](StateSink& sink) {
+      state::EntryWriter entry;
+      state::write_set_name(entry, set.declared.name);
+      FeedRecord(set).write(entry);
+      sink.add(entry.take());
+    });
+  };
   store_.on_load = [this](const LiveSet& set) {
     daemon_.save([&](StateSink& sink) { save_list(sink, set); });
   };
@@ -112,6 +145,12 @@ SetsDaemon::SetsDaemon(DaemonContext& daemon) : daemon_(daemon), store_(daemon.p
 std::vector<CommandSpec> SetsDaemon::commands() { return set_commands(store_, daemon_); }
 
 std::optional<Deadline> SetsDaemon::keep_house(Deadline now) {
+  const std::optional<Deadline> expiry = expire_edits(now);
+  const std::optional<Deadline> refresh = refresher_.keep_house(now);
+  return expiry && refresh ? std::min(expiry, refresh) : expiry ? expiry : refresh;
+}
+
+std::optional<Deadline> SetsDaemon::expire_edits(Deadline now) {
   Policy& policy = daemon_.policy;
   const std::optional<Deadline> due = store_.next_expiry();
   if (!due || *due > now || policy.congested()) return due;
@@ -120,6 +159,10 @@ std::optional<Deadline> SetsDaemon::keep_house(Deadline now) {
   if (policy.version() != before) daemon_.log.changed(policy.version(), [] { return "set entries expired"; });
   return store_.next_expiry();
 }
+
+void SetsDaemon::add_status(Report& status) { add_feeds(status, store_.all()); }
+std::string SetsDaemon::status_text() { return feed_lines(store_.all()); }
+std::vector<std::string> SetsDaemon::alarms() { return feed_alarms(store_.all()); }
 
 void SetsDaemon::add_overview(Report& overview, OverviewUse /*use*/) { add_sets(overview, store_.all()); }
 
@@ -163,15 +206,27 @@ void SetsDaemon::restore_set(std::string_view name, const state::SavedSet& saved
          {edit.rank, edit.time_left.count() == 0 ? Deadline() : restorer.now() + edit.time_left}});
   }
   restorer.count_expired(saved.edits.size() - edits.size());
-  if (edits.empty() && !saved.list) return;
+
+  // A download is no change of the user's, so it goes with its `url` and is never kept aside.
+  const state::SavedFeed* const feed = saved.list && saved.list->feed ? &*saved.list->feed : nullptr;
+  const bool has_url = std::ranges::any_of(
+      store_.all(), [&](const LiveSet& set) { return set.feed && set.declared.name == name; });
+  const state::SavedList* const kept = saved.list && (feed == nullptr || has_url) ? &*saved.list : nullptr;
+  if (edits.empty() && kept == nullptr) return;
 
   try {
+    const LiveSet& set = store_.find(name);
     std::shared_ptr<const AddressList> list;
-    if (saved.list && saved.list->replaces == state::list_fingerprint(*store_.find(name).declared.list))
-      list = std::make_shared<const AddressList>(state::make_list(*saved.list));
-    store_.restore(name, edits, list);
+    if (kept != nullptr && kept->replaces == state::list_fingerprint(*set.declared.list))
+      list = std::make_shared<const AddressList>(state::make_list(*kept));
+    store_.restore(name, edits, list, feed != nullptr);
+    if (list && feed != nullptr && feed->fingerprint == set.feed->fingerprint) {
+      set.feed->validators = {std::string(feed->etag), std::string(feed->last_modified)};
+      set.feed->confirmed_at = feed->confirmed_at;
+      set.feed->list = list;
+    }
     restorer.count(edits.size(), "set change", "restored");
-    if (saved.list) list ? restorer.count(1, "loaded list", "restored") : restorer.count_overruled(1);
+    if (kept != nullptr) list ? restorer.count(1, "loaded list", "restored") : restorer.count_overruled(1);
   } catch (const InputError& error) {
     state::EntryWriter entry(restorer.wall_now());
     entry.aside();
@@ -179,8 +234,9 @@ void SetsDaemon::restore_set(std::string_view name, const state::SavedSet& saved
     for (const state::SavedEdit& edit : saved.edits) {
       if (edit.time_left.count() >= 0) state::write_edit(entry, edit);
     }
-    if (saved.list) state::write_list(entry, *saved.list);
-    const size_t count = edits.size() + (saved.list ? 1 : 0);
+    const bool keeps_list = kept != nullptr && feed == nullptr;
+    if (keeps_list) state::write_list(entry, *kept);
+    const size_t count = edits.size() + (keeps_list ? 1 : 0);
     restorer.keep_aside(entry.take(), count,
                         fmt::format("{} to the set {}: {}", count_of(count, "change"),
                                     quote_for_message(name), error.what()));

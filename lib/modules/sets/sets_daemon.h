@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weir/control/daemon_part.h"
+#include "weir/modules/sets/refresher.h"
 #include "weir/modules/sets/saved_sets.h"
 #include "weir/modules/sets/set_store.h"
 
@@ -13,6 +14,9 @@ class SetsDaemon final : public DaemonPart {
 
   std::vector<CommandSpec> commands() override;
   std::optional<Deadline> keep_house(Deadline now) override;
+  void add_status(Report& status) override;
+  std::string status_text() override;
+  std::vector<std::string> alarms() override;
   void add_overview(Report& overview, OverviewUse use) override;
   std::optional<std::string> print_in_force() override;
   std::unique_ptr<ReloadStep> plan_reload(const Config& next, bool drop_orphans) override;
@@ -22,10 +26,12 @@ class SetsDaemon final : public DaemonPart {
                Restorer& restorer) override;
 
  private:
+  std::optional<Deadline> expire_edits(Deadline now);
   void restore_set(std::string_view name, const state::SavedSet& saved, Restorer& restorer);
 
   DaemonContext& daemon_;
   SetStore store_;
+  Refresher refresher_;
 };
 
 }  // namespace weir::control

@@ -1,1 +1,1 @@
-weir_module_commands(sets weir_lists)
+weir_module_commands(sets weir_lists weir_telemetry)

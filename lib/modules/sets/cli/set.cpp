@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "weir/base/text.h"
 #include "weir/cli/daemon.h"
@@ -9,6 +10,7 @@
 #include "weir/input/unicode.h"
 #include "weir/modules/sets/lists/list_entry.h"
 #include "weir/modules/sets/lists/list_lines.h"
+#include "weir/telemetry/report.h"
 
 namespace weirctl {
 namespace {
@@ -54,8 +56,41 @@ const char* flag_text(const Arguments& arguments, std::string_view option) {
   return arguments.has(option) ? "1" : "0";
 }
 
+// Its entry in `set list`; empty if there is no such set.
+weir::Report report_on_set(weir::client::Client& client, const std::string& name) {
+  const auto all = weir::Report::from_json(client.command("sets", {{"format", "json"}}).output);
+  for (const weir::Report* set : all.items("sets")) {
+    if (set->text("name") == name) return *set;
+  }
+  return {};
+}
+
+// False if the set has no `url`. The daemon downloads in the background, so this asks until it is done.
+bool download_list(const Arguments& arguments, const std::string& name) {
+  weir::client::Client client = connect_to_read(arguments);
+  const weir::Report before = report_on_set(client, name);
+  if (!before.has("feed/url")) return false;
+  client.command("set", {{"op", "download"}, {"name", name}, {"force", flag_text(arguments, "force")}});
+  weir::Report after = report_on_set(client, name);
+  for (; after.number("feed/downloading") != 0; after = report_on_set(client, name))
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  if (!after.has("feed/url")) throw weir::Error("a reload has taken the set's `url` away");
+  if (after.has("feed/error")) throw weir::Error("the old list stays: " + after.text("feed/error"));
+  const auto status = weir::Report::from_json(client.command("status", {{"format", "json"}}).output);
+  if (status.number("state/durable") != 0 && !arguments.has("no-sync")) client.wait_until_saved();
+  print(arguments.has("json")
+            ? after.json()
+            : fmt::format("{}: {} accepted, {} rejected; it had {}\n", weir::yaml_scalar(name),
+                          after.text("entries"), after.text("rejected"), before.text("entries")));
+  return true;
+}
+
 void load_list(const Arguments& arguments, Words words) {
   const bool has_file = words.size() == 2;
+  const auto is_given = [&](std::string_view option) { return arguments.has(option); };
+  constexpr std::string_view kReadingOptions[] = {"dry-run", "format", "column", "where", "pattern", "ipset"};
+  if (!has_file && std::ranges::none_of(kReadingOptions, is_given) && download_list(arguments, words[0]))
+    return;
   const std::string text = has_file ? read_input(words[1], weir::kMaxListBytes) : "";
   const std::string source = !has_file         ? ""
                              : words[1] == "-" ? "<stdin>"
@@ -155,14 +190,15 @@ std::vector<Command> set_commands() {
   return {
       {.name = "set",
        .usage = "load|add|del|reset|find|list ...",
-       .help = "Load, change or search the address sets.\n\n"
-               "  set load NAME [FILE]          replace its list; without FILE, read its own file again\n"
-               "  set add NAME ADDRESS...       an ADDRESS may also be a prefix or a range\n"
-               "  set del NAME ADDRESS...       lift a ban, or let listed addresses through\n"
-               "  set reset NAME [ADDRESS...]   forget what add and del did\n"
-               "  set find ADDRESS              show the sets, files and lines that hold it\n"
-               "  set list [NAME]               show the sets, or the addresses of one\n\n"
-               "A FILE or an ADDRESS of - stands for stdin.",
+       .help =
+           "Load, change or search the address sets.\n\n"
+           "  set load NAME [FILE]          replace its list; without FILE, read its own file or URL again\n"
+           "  set add NAME ADDRESS...       an ADDRESS may also be a prefix or a range\n"
+           "  set del NAME ADDRESS...       lift a ban, or let listed addresses through\n"
+           "  set reset NAME [ADDRESS...]   forget what add and del did\n"
+           "  set find ADDRESS              show the sets, files and lines that hold it\n"
+           "  set list [NAME]               show the sets, or the addresses of one\n\n"
+           "A FILE or an ADDRESS of - stands for stdin.",
        .least_words = 1,
        .most_words = SIZE_MAX,
        .options = {{"ttl", "DURATION", "undo an add or a del after this long"},

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <chrono>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -35,14 +37,29 @@ struct ListOptions {
   bool operator==(const ListOptions&) const = default;
 };
 
+// Where a list is downloaded from, and within which limits.
+struct FeedSpec {
+  std::string url;  // empty if the set has none
+  std::chrono::milliseconds refresh = std::chrono::hours(1);
+  std::chrono::milliseconds timeout{0};  // zero for the usual
+  uint64_t max_size = 64'000'000;
+  bool operator==(const FeedSpec&) const = default;
+
+  std::chrono::milliseconds time_limit() const {
+    if (timeout.count() != 0) return timeout;
+    return std::clamp<std::chrono::milliseconds>(refresh, std::chrono::seconds(10), std::chrono::minutes(2));
+  }
+};
+
 // One entry of `sets`, with its list read.
 struct DeclaredSet {
   std::string name;
   std::filesystem::path file;  // absolute; empty if it has none
   bool written_out = false;    // the rule file itself holds the addresses
+  FeedSpec feed;
   ListOptions options;
   Position position;
-  std::shared_ptr<const AddressList> list;  // never null
+  std::shared_ptr<const AddressList> list;  // never null; empty with a feed, which only the daemon reads
 };
 
 }  // namespace weir
