@@ -117,11 +117,8 @@ void Worker::Run::report_drops(size_t stage) {
 void Worker::Run::carry_out_drops() {
   for (PacketMask left = acting_.drops.packets; left != 0;) {
     const DropCause cause = acting_.drops.cause[*Bits(left)];
-    PacketMask alike = 0;
-    for (const unsigned i : Bits(left)) {
-      burst_->verdict[i] = Verdict::Drop;
-      alike |= PacketMask{acting_.drops.cause[i] == cause} << i;
-    }
+    const PacketMask alike = left & packets_with(acting_.drops.cause, cause);
+    fill_entries(burst_->verdict, alike, Verdict::Drop);
     if (counting_) counter_.count(totals().drops[static_cast<unsigned>(cause)], alike);
     left &= ~alike;
   }

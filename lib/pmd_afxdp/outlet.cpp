@@ -37,6 +37,21 @@ bool spread_over_links(const Exit& exit, const Burst& burst, PacketMask packets,
   return true;
 }
 
+// For a buffer that is fresh from its pool, and has the room.
+inline void fill_buffer(rte_mbuf& buffer, const uint8_t* frame, uint32_t length) {
+  rte_pktmbuf_reset(&buffer);
+  buffer.pkt_len = buffer.data_len = static_cast<uint16_t>(length);
+  auto* const to = rte_pktmbuf_mtod(&buffer, uint8_t*);
+  // Answers are short, and a call would cost more than the copy.
+  constexpr uint32_t kPart = 48;
+  if (length < kPart || length > 2 * kPart) {
+    std::memcpy(to, frame, length);
+    return;
+  }
+  std::memcpy(to, frame, kPart);
+  std::memcpy(to + length - kPart, frame + length - kPart, kPart);
+}
+
 }  // namespace
 
 void Outlet::FreeRing::operator()(rte_ring* ring) const { rte_ring_free(ring); }
@@ -84,22 +99,23 @@ void Outlet::send(Burst& burst, PacketMask packets) noexcept {
 
 void Outlet::send_copies(const Burst& burst, PacketMask packets, rte_mempool* pool) noexcept {
   const uint32_t mtu = paths_.mtu.load(std::memory_order_relaxed);
+  const auto wanted = static_cast<unsigned>(std::popcount(packets));
   rte_mbuf* buffers[kMaxBurst];
+  if (rte_mempool_get_bulk(pool, reinterpret_cast<void**>(buffers), wanted) != 0) return full_.add(wanted);
+  const uint32_t room = rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM;
   unsigned count = 0;
   uint64_t bytes = 0;
   for (const unsigned i : Bits(packets)) {
+    const uint32_t length = burst.length[i];
     if (!may_leave(burst, i, mtu)) continue;
-    rte_mbuf* const buffer = rte_pktmbuf_alloc(pool);
-    void* const frame = buffer != nullptr ? rte_pktmbuf_append(buffer, burst.length[i]) : nullptr;
-    if (frame == nullptr) {
-      (buffer == nullptr ? full_ : too_big_).add(1);
-      rte_pktmbuf_free(buffer);
+    if (length > room) [[unlikely]] {
+      too_big_.add(1);
       continue;
     }
-    std::memcpy(frame, burst.data[i], burst.length[i]);
-    buffers[count++] = buffer;
-    bytes += burst.length[i];
+    fill_buffer(*buffers[count++], burst.data[i], length);
+    bytes += length;
   }
+  if (count != wanted) rte_mempool_put_bulk(pool, reinterpret_cast<void**>(buffers + count), wanted - count);
   hand_in(buffers, count, bytes);
 }
 

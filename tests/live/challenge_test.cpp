@@ -50,7 +50,7 @@ class Trunk {
 
 class SynFlood : public testing::TestWithParam<FloodSetting> {
  protected:
-  static constexpr unsigned kClients = 20;
+  static constexpr unsigned kClients = 50;
   static constexpr uint64_t kWeirMac = 0x0200000000fe;
   static constexpr uint64_t kForgerMac = 0x020000000003;
 

@@ -17,6 +17,22 @@ PacketMask segments_with(const Burst& burst, uint32_t wanted, uint32_t mask) {
 
 PacketMask syns_of(const Burst& burst) { return segments_with(burst, TH_SYN, TH_SYN | TH_ACK); }
 
+// The IPv4 packets of which is_one_host holds for both addresses.
+PacketMask between_ipv4_hosts(const Arrivals::KeyColumn* words) {
+  return packets_by_sign([&](unsigned at) {
+    const auto four = [&](KeyWord word) {
+      return _mm_loadu_si128(reinterpret_cast<const __m128i*>(words[word] + at));
+    };
+    const auto is_host = [&](KeyWord word) {
+      const __m128i first = _mm_srli_epi32(four(word), 24);
+      return _mm_cmpgt_epi32(first, _mm_setzero_si128()) & _mm_cmplt_epi32(first, _mm_set1_epi32(224)) &
+             ~_mm_cmpeq_epi32(first, _mm_set1_epi32(127));
+    };
+    const __m128i is_ipv4 = _mm_cmpeq_epi32(four(kWordTag) & _mm_set1_epi32(tag::kIpv6), _mm_setzero_si128());
+    return is_ipv4 & is_host(kWordSrc0) & is_host(kWordDst0);
+  });
+}
+
 // The first of `packets` that a bucket of `rate` a second pays for.
 PacketMask pay_for(PacketMask packets, TokenBucket& bucket, uint64_t rate, Moment now) {
   if (packets == 0 || rate == 0) return 0;
@@ -35,6 +51,11 @@ PacketMask pay_for(PacketMask packets, TokenBucket& bucket, uint64_t rate, Momen
 }
 
 }  // namespace
+
+Challenger::Challenger(const Cookies::Key& key, std::chrono::steady_clock::time_point start)
+    : start_(start), cookies_(key) {
+  std::copy_n(frames_, kMaxBurst, answers_.data);
+}
 
 void Challenger::begin(const Burst& burst, const Settings& settings, Shared& shared) noexcept {
   burst_ = &burst;
@@ -56,8 +77,10 @@ void Challenger::for_each_moment(PacketMask packets, Visit visit) const noexcept
   }
 }
 
-uint32_t Challenger::sequence_of(unsigned i) const noexcept {
-  return load_be32(burst_->data[i] + burst_->offsets[i].transport + 4);
+void Challenger::read_sequences(PacketMask segments) noexcept {
+  const Burst& burst = *burst_;
+  for (const unsigned i : Bits(segments))
+    sequences_[i] = load_be32(burst.data[i] + burst.offsets[i].transport + 4);
 }
 
 void Challenger::note(Event event, PacketMask packets) noexcept {
@@ -81,11 +104,10 @@ void Challenger::before_action(PacketMask packets, ActionType::Effect effect, bo
 }
 
 PacketMask Challenger::take_answers(PacketMask resets, Moment now) noexcept {
-  for (const unsigned i : Bits(resets)) sequences_[i] = sequence_of(i);
+  read_sequences(resets);
   const PacketMask answers = cookies_.check(arrivals_.words(), resets, sequences_, now);
-  const SourceTable& table = shared_->table;
-  for (const unsigned i : Bits(answers))
-    table.record(table.locate(arrivals_.words(), i), Standing::Proven, now);
+  shared_->table.locate(arrivals_.words(), answers, sources_);
+  for (const unsigned i : Bits(answers)) sources_[i].record(Standing::Proven, now);
   note(Event::Answered, answers);
   return answers;
 }
@@ -106,21 +128,18 @@ void Challenger::screen(PacketMask packets, Threshold& threshold, ActionRun& run
 // Returns the SYNs that may not go on.
 PacketMask Challenger::find_strangers(const Arrivals::KeyColumn* words, PacketMask syns, Moment now,
                                       bool monitor) noexcept {
-  const SourceTable& table = shared_->table;
-  for (const unsigned i : Bits(syns)) {
-    sources_[i] = table.locate(words, i);
-    sequences_[i] = sequence_of(i);
-  }
+  shared_->table.locate(words, syns, sources_);
+  read_sequences(syns);
   const auto remember = static_cast<uint32_t>(settings_->remember.count());
   PacketMask proven = 0;
   PacketMask repeated_before = 0;
   PacketMask repeating = 0;
   for (const unsigned i : Bits(syns)) {
-    const Standing standing = table.standing_of(sources_[i], now, remember);
+    const Source source = sources_[i];
+    const Standing standing = source.standing(now, remember);
     if (standing != Standing::Unknown) {
       (standing == Standing::Proven ? proven : repeated_before) |= just_packet(i);
-    } else if (!monitor &&
-               table.is_repeat(sources_[i], words[kWordDst0][i], words[kWordPorts][i], sequences_[i], now)) {
+    } else if (!monitor && source.is_repeat(words[kWordDst0][i], words[kWordPorts][i], sequences_[i], now)) {
       repeating |= just_packet(i);
     }
   }
@@ -128,34 +147,39 @@ PacketMask Challenger::find_strangers(const Arrivals::KeyColumn* words, PacketMa
 
   // Each SYN of such a source is paid for, or a forger could repeat one and then flood from its address.
   const PacketMask trusted = pay_for(repeating | repeated_before, shared_->repeats, settings_->repeats, now);
-  for (const unsigned i : Bits(trusted & repeating)) table.record(sources_[i], Standing::Repeated, now);
+  for (const unsigned i : Bits(trusted & repeating)) sources_[i].record(Standing::Repeated, now);
   note(Event::Proven, proven);
   note(Event::Repeated, trusted);
   return syns & ~proven & ~trusted;
 }
 
 // As may_answer, but by what the packet was when it came.
-bool Challenger::may_be_answered(unsigned i) const noexcept {
+PacketMask Challenger::find_answerable(PacketMask syns) const noexcept {
   const Arrivals::KeyColumn* const words = arrivals_.words();
-  const auto is_host = [&](KeyWord first) {
-    return is_one_host({words[first][i], words[first + 2][i], words[first + 4][i], words[first + 6][i]},
-                       (words[kWordTag][i] & tag::kIpv6) != 0);
-  };
-  const std::span<const uint8_t> link = arrivals_.link_header(*burst_, i);
-  return ((link[0] | link[ether::kMacSize]) & 1) == 0 && is_host(kWordSrc0) && is_host(kWordDst0);
+  PacketMask answerable = syns & ~arrivals_.rewrapped() & ~segments_with(*burst_, TH_RST, TH_RST);
+  const PacketMask plain = between_ipv4_hosts(words);
+  for (const unsigned i : Bits(answerable & ~plain)) {
+    const auto is_host = [&](KeyWord first) {
+      return is_one_host({words[first][i], words[first + 2][i], words[first + 4][i], words[first + 6][i]},
+                         (words[kWordTag][i] & tag::kIpv6) != 0);
+    };
+    if (!is_host(kWordSrc0) || !is_host(kWordDst0)) answerable &= ~just_packet(i);
+  }
+  for (const unsigned i : Bits(answerable)) {
+    const std::span<const uint8_t> link = arrivals_.link_header(*burst_, i);
+    if (((link[0] | link[ether::kMacSize]) & 1) != 0) [[unlikely]]
+      answerable &= ~just_packet(i);
+  }
+  return answerable;
 }
 
 void Challenger::send_challenges(PacketMask syns, Moment now) noexcept {
   const Ticks cost = kTicksPerSecond / settings_->per_source;
   const Ticks depth = cost * settings_->per_source;
-  PacketMask answerable = syns & ~arrivals_.rewrapped() & ~segments_with(*burst_, TH_RST, TH_RST);
+  const PacketMask answerable = find_answerable(syns);
   PacketMask over = 0;
   for (const unsigned i : Bits(answerable)) {
-    if (!may_be_answered(i)) [[unlikely]] {
-      answerable &= ~just_packet(i);
-    } else if (!shared_->table.may_challenge(sources_[i], now, cost, depth)) {
-      over |= just_packet(i);
-    }
+    if (!sources_[i].may_challenge(now, cost, depth)) over |= just_packet(i);
   }
   const PacketMask sent = pay_for(answerable & ~over, shared_->challenges, settings_->pps, now);
   note(Event::Unanswerable, syns & ~answerable);
@@ -166,7 +190,7 @@ void Challenger::send_challenges(PacketMask syns, Moment now) noexcept {
   for (const unsigned i : Bits(sent)) {
     const uint32_t size = write_syn_ack(frames_[i], arrivals_.link_header(*burst_, i), arrivals_.words(), i,
                                         cookies_.for_syn(i, sequences_[i]));
-    answers_.set_frame(i, frames_[i], size, size);
+    answers_.length[i] = answers_.key.word[kWordLength][i] = size;
   }
   answers_.size = burst_->size;
   answers_.in_port = burst_->in_port;

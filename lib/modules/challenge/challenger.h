@@ -29,8 +29,7 @@ struct Shared {
 class alignas(64) Challenger final : public BurstHook {
  public:
   // All workers count their time from the same `start`.
-  Challenger(const Cookies::Key& key, std::chrono::steady_clock::time_point start)
-      : start_(start), cookies_(key) {}
+  Challenger(const Cookies::Key& key, std::chrono::steady_clock::time_point start);
 
   void begin(const Burst& burst, const Settings& settings, Shared& shared) noexcept;
   void before_stages(PacketMask packets, Drops& drops) noexcept override;
@@ -44,13 +43,13 @@ class alignas(64) Challenger final : public BurstHook {
  private:
   template <class Visit>
   void for_each_moment(PacketMask packets, Visit visit) const noexcept;
-  uint32_t sequence_of(unsigned i) const noexcept;
+  void read_sequences(PacketMask segments) noexcept;
   void note(Event event, PacketMask packets) noexcept;
 
   PacketMask take_answers(PacketMask resets, Moment now) noexcept;
   PacketMask find_strangers(const Arrivals::KeyColumn* words, PacketMask syns, Moment now,
                             bool monitor) noexcept;
-  bool may_be_answered(unsigned i) const noexcept;
+  PacketMask find_answerable(PacketMask syns) const noexcept;
   void send_challenges(PacketMask syns, Moment now) noexcept;
 
   const std::chrono::steady_clock::time_point start_;
@@ -63,7 +62,7 @@ class alignas(64) Challenger final : public BurstHook {
   Shared* shared_ = nullptr;
   PacketMask arrived_syns_ = 0;
   Arrivals arrivals_{};
-  uint64_t sources_[kMaxBurst] = {};  // as the table has located them
+  Source sources_[kMaxBurst];
   uint32_t sequences_[kMaxBurst] = {};
   Burst answers_{};
   uint8_t frames_[kMaxBurst][kLongestSynAck] = {};

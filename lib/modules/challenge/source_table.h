@@ -17,81 +17,78 @@ enum class Standing : uint8_t {
   Proven     // it got a challenge
 };
 
-// Any number of workers may use it at once. Each word stands alone, so of two that write a line at the same
-// moment one may be forgotten, and its source is then challenged once more.
-class SourceTable {
+// A source's place in the table. Any number of workers may use a line at once. Each word stands alone, so of
+// two that write at the same moment one may be forgotten, and its source is then challenged once more.
+class Source {
  public:
-  SourceTable(size_t sources, const KeyedHash& hash)
-      : lines_((sources + kKnownInLine - 1) / kKnownInLine), memory_(lines_ * sizeof(Line)), hash_(hash) {}
+  static constexpr unsigned kKnownInLine = 4;
+  struct alignas(64) Line {
+    uint64_t known[kKnownInLine];
+    uint64_t syns[3];
+    Ticks full_at;
+  };
 
-  // Of packet `i`'s source. It also starts to fetch what the others will need.
-  uint64_t locate(const Arrivals::KeyColumn* words, unsigned i) const noexcept {
-    const auto pair = [&](KeyWord high, KeyWord low) {
-      return uint64_t{words[high][i]} << 32 | words[low][i];
-    };
-    const uint64_t source = (words[kWordTag][i] & tag::kIpv6) == 0
-                                ? hash_(words[kWordSrc0][i], 0, 0)
-                                : hash_(pair(kWordSrc0, kWordSrc1), pair(kWordSrc2, kWordSrc3), 1);
-    prefetch_for_write(&line_of(source));
-    return source;
-  }
+  Source() = default;
+  Source(Line& line, uint64_t hash) : line_(&line), fingerprint_(hash << kHashShift) {}
 
-  Standing standing_of(uint64_t source, Moment now, uint32_t remember_seconds) const noexcept {
-    for (const uint64_t& place : line_of(source).known) {
+  Standing standing(Moment now, uint32_t remember_seconds) const noexcept {
+#pragma GCC unroll 4
+    for (const uint64_t& place : line_->known) {
       const uint64_t entry = load(place);
-      if (is_of(source, entry) && age_of(entry, now.seconds) <= remember_seconds) [[unlikely]]
+      if (is_of(fingerprint_, entry) && age_of(entry, now.seconds) <= remember_seconds) [[unlikely]]
         return (entry & kProvenBit) != 0 ? Standing::Proven : Standing::Repeated;
     }
     return Standing::Unknown;
   }
 
   // In the place of its old entry, or else of the oldest.
-  void record(uint64_t source, Standing standing, Moment now) const noexcept {
-    uint64_t* chosen = nullptr;
+  void record(Standing standing, Moment now) const noexcept {
+    uint64_t* chosen = line_->known;
     uint32_t oldest = 0;
-    for (uint64_t& place : line_of(source).known) {
+    for (uint64_t& place : line_->known) {
       const uint64_t entry = load(place);
-      const uint32_t age = is_of(source, entry) ? UINT32_MAX : age_or_empty(entry, now.seconds);
+      const uint32_t age = is_of(fingerprint_, entry) ? UINT32_MAX : age_or_empty(entry, now.seconds);
       if (age < oldest) continue;
       chosen = &place;
       oldest = age;
     }
-    store(*chosen, entry_of(source, now.seconds) | (standing == Standing::Proven ? kProvenBit : 0));
+    store(*chosen,
+          fingerprint_ | (now.seconds & kTimeMask) | (standing == Standing::Proven ? kProvenBit : 0));
   }
 
   // Notes a SYN, and tells whether the same one last came as long ago as a stack waits. So one that is sent
-  // without a pause never counts.
-  bool is_repeat(uint64_t source, uint32_t destination, uint32_t ports, uint32_t sequence,
-                 Moment now) const noexcept {
-    const uint64_t syn = hash_(source ^ destination, uint64_t{ports} << 32 | sequence);
+  // without a pause never counts. The mix needs no secret: whoever can aim it can also just repeat a SYN.
+  bool is_repeat(uint32_t destination, uint32_t ports, uint32_t sequence, Moment now) const noexcept {
+    const uint64_t mixed = (uint64_t{ports ^ destination} << 32 | sequence) * 0x9e3779b97f4a7c15;
+    const uint64_t syn = (fingerprint_ ^ mixed) >> kHashShift << kHashShift;
+    const uint64_t fresh = syn | (now.tenths & kTimeMask);
     // If newcomers always got a place, a heavy flood would leave no fingerprint for a second.
     uint32_t oldest = kFirstRepeatBy;
     uint64_t* spare = nullptr;
-    for (uint64_t& place : line_of(source).syns) {
+#pragma GCC unroll 3
+    for (uint64_t& place : line_->syns) {
       const uint64_t entry = load(place);
       const uint32_t age = age_or_empty(entry, now.tenths);
-      if (is_of(syn, entry)) [[unlikely]] {
-        store(place, entry_of(syn, now.tenths));
+      if (is_of(syn, entry)) {
+        store(place, fresh);
         return age > kEarliestRepeat && age <= kLatestRepeat;
       }
       spare = age > oldest ? &place : spare;
       oldest = std::max(oldest, age);
     }
-    if (spare != nullptr) store(*spare, entry_of(syn, now.tenths));
+    if (spare != nullptr) store(*spare, fresh);
     return false;
   }
 
   // Pays for a challenge. The sources of a line share the limit.
-  bool may_challenge(uint64_t source, Moment now, Ticks cost, Ticks depth) const noexcept {
-    uint64_t& place = line_of(source).full_at;
-    Ticks full_at = load(place);
-    if (!TokenBucket::pay(full_at, now.ticks, cost, depth)) return false;
-    store(place, full_at);
+  bool may_challenge(Moment now, Ticks cost, Ticks depth) const noexcept {
+    const Ticks full_at = std::max(load(line_->full_at), now.ticks) + cost;
+    if (full_at > now.ticks + depth) return false;
+    store(line_->full_at, full_at);
     return true;
   }
 
  private:
-  static constexpr unsigned kKnownInLine = 4;
   // An entry is the low bits of a hash, kProvenBit, and the low bits of the time at which it was made.
   static constexpr unsigned kTimeBits = 26;
   static constexpr uint32_t kTimeMask = (1U << kTimeBits) - 1;
@@ -102,21 +99,12 @@ class SourceTable {
   static constexpr uint32_t kFirstRepeatBy = 14;
   static constexpr uint32_t kLatestRepeat = 34;
 
-  struct alignas(64) Line {
-    uint64_t known[kKnownInLine];
-    uint64_t syns[3];
-    Ticks full_at;
-  };
-
   static uint64_t load(const uint64_t& word) noexcept { return __atomic_load_n(&word, __ATOMIC_RELAXED); }
   static void store(uint64_t& word, uint64_t value) noexcept {
     __atomic_store_n(&word, value, __ATOMIC_RELAXED);
   }
-  static uint64_t entry_of(uint64_t hash, uint32_t time) noexcept {
-    return hash << kHashShift | (time & kTimeMask);
-  }
-  static bool is_of(uint64_t hash, uint64_t entry) noexcept {
-    return (hash << kHashShift ^ entry) >> kHashShift == 0;
+  static bool is_of(uint64_t fingerprint, uint64_t entry) noexcept {
+    return (fingerprint ^ entry) >> kHashShift == 0;
   }
   // It counts from 1, since another worker may have read the clock a moment later.
   static uint32_t age_of(uint64_t entry, uint32_t time) noexcept {
@@ -126,10 +114,38 @@ class SourceTable {
     return entry == 0 ? kTimeMask : age_of(entry, time);
   }
 
-  Line& line_of(uint64_t source) const noexcept {
-    return reinterpret_cast<Line*>(memory_.data())[(source >> 32) * lines_ >> 32];
+  Line* line_ = nullptr;
+  uint64_t fingerprint_ = 0;
+};
+
+// It never changes, so any thread may use it.
+class SourceTable {
+ public:
+  SourceTable(size_t sources, const KeyedHash& hash)
+      : lines_((sources + Source::kKnownInLine - 1) / Source::kKnownInLine),
+        memory_(lines_ * sizeof(Source::Line)),
+        hash_(hash) {}
+
+  // Fills `sources` for those packets, and starts to fetch their lines.
+  void locate(const Arrivals::KeyColumn* words, PacketMask packets, Source* sources) const noexcept {
+    // Copies, which the stores below cannot change and so may stay in registers.
+    const KeyedHash hash = hash_;
+    const size_t count = lines_;
+    auto* const lines = reinterpret_cast<Source::Line*>(memory_.data());
+    for (const unsigned i : Bits(packets)) {
+      const auto pair = [&](KeyWord high, KeyWord low) {
+        return uint64_t{words[high][i]} << 32 | words[low][i];
+      };
+      const uint64_t hashed = (words[kWordTag][i] & tag::kIpv6) == 0
+                                  ? hash(words[kWordSrc0][i], 0, 0)
+                                  : hash(pair(kWordSrc0, kWordSrc1), pair(kWordSrc2, kWordSrc3), 1);
+      Source::Line& line = lines[(hashed >> 32) * count >> 32];
+      prefetch_for_write(&line);
+      sources[i] = {line, hashed};
+    }
   }
 
+ private:
   size_t lines_;
   ZeroedBlock memory_;
   KeyedHash hash_;

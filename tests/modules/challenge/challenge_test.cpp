@@ -263,7 +263,7 @@ TEST_F(Challenge, AFloodThatRepeatsItselfGetsOnlyTheBudget) {
     uint64_t passed = 0;
     for (unsigned n = 0; n < 2500; ++n, gate->wait(2 * kMillisecond))
       passed += gate->passes(nth_client(n % 500).syn()) ? 1 : 0;
-    EXPECT_NEAR(passed, 5 * budget, budget / 10);
+    EXPECT_NEAR(passed, 5 * budget, budget != 0 ? 2 : 0);
     // Nor does it free the addresses that got in.
     for (unsigned n = 0; n < 500; ++n)
       EXPECT_LE(passed += gate->knows(nth_client(n)) ? 1 : 0, 5 * budget + 2);
