@@ -15,6 +15,8 @@
 namespace weir::bench {
 namespace {
 
+constexpr const char* kLoopedPorts = "ports: [{name: in, device: net_pcap0}]\n";
+
 uint64_t number_behind(const std::string& json, std::string_view before) {
   const size_t at = json.find(before);
   if (at == std::string::npos) throw Error(fmt::format("no {} in the reply {:.80}", before, json));
@@ -35,7 +37,7 @@ std::unique_ptr<LoopedRun> LoopedRun::weir(const Setup& setup, const std::string
   std::unique_ptr<LoopedRun> run(new LoopedRun);
   run->is_weir_ = true;
   const std::string rules = run->directory_.path("rules.yaml");
-  std::ofstream(rules) << "ports: [{name: in, device: net_pcap0}]\n" << policy;
+  std::ofstream(rules) << kLoopedPorts << policy;
   run->start("weir", setup, {"--config", rules, "--control", run->directory_.path("control")});
   return run;
 }
@@ -94,6 +96,13 @@ LoopedRun::Reading LoopedRun::read_counters() {
   const std::string reply = read_telemetry(telemetry_.get());
   if (reply.find("ipackets") == std::string::npos) return {};
   return {number_behind(reply, R"("ipackets":)"), number_behind(reply, R"("opackets":)")};
+}
+
+void LoopedRun::apply(const std::string& policy) {
+  child_->signal(SIGCONT);
+  client::Client(directory_.path("control"))
+      .command("apply", {{"file", directory_.path("rules.yaml")}, {"text", kLoopedPorts + policy}});
+  child_->signal(SIGSTOP);
 }
 
 double LoopedRun::take_turn() {

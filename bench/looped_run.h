@@ -22,6 +22,9 @@ class LoopedRun {
   static std::unique_ptr<LoopedRun> weir(const Setup& setup, const std::string& policy);
   static std::unique_ptr<LoopedRun> testpmd(const Setup& setup, std::string_view mode, unsigned burst);
 
+  // Puts another rule file in force in weir. Its buffers stay where they are, on which its rate depends.
+  void apply(const std::string& policy);
+
   // Lets it run for a moment, and returns the millions of packets a second that it took in.
   double take_turn();
 

@@ -50,19 +50,20 @@ void measure_stream(const LoopedRun::Setup& setup, bool sends, unsigned rounds, 
       fmt::format("stages: [{{name: s, rules: [{{match: {{dst_ip: 203.0.113.0/24}}, {}}}]}}]\n",
                   sends ? "actions: [swap_mac], verdict: tx" : "verdict: drop");
   enum { kOff, kUsual, kSflow, kRuns };
-  const std::unique_ptr<LoopedRun> runs[kRuns] = {LoopedRun::weir(setup, rules + "drops: false\n"),
-                                                  LoopedRun::weir(setup, rules),
-                                                  LoopedRun::weir(setup, rules + collector.section())};
+  const std::string sections[kRuns] = {"drops: false\n", "", collector.section()};
+  // One process does all three, since two that are alike may differ by a tenth.
+  const std::unique_ptr<LoopedRun> weir = LoopedRun::weir(setup, rules);
   std::vector<double> rates[kRuns];
   for (unsigned round = 0; round < rounds; ++round) {
-    for (unsigned run = 0; run < kRuns; ++run) {
-      // To a program that has been stopped, its traffic is a new flood, of which it samples more at first.
-      runs[run]->take_turn();
-      rates[run].push_back(runs[run]->take_turn());
+    for (unsigned step = 0; step < kRuns; ++step) {
+      const unsigned run = round % 2 == 0 ? step : kRuns - 1 - step;
+      weir->apply(rules + sections[run]);
+      weir->take_turn();  // the stream takes more samples at the start of a flood
+      rates[run].push_back(weir->take_turn());
     }
     collector.require_datagrams();
   }
-  for (const auto& run : runs) run->check(sends);
+  weir->check(sends);
   const auto percent_lost = [&](unsigned with, unsigned without) {
     std::vector<double> shares(rounds);
     for (unsigned round = 0; round < rounds; ++round)
@@ -85,7 +86,7 @@ int run_stream(int argc, char** argv) {
   bool json = false;
   po::options_description options("Usage: weir-bench stream [OPTIONS]");
   auto add = options.add_options();
-  add("rounds", po::value(&rounds)->default_value(rounds), "turns that each program gets");
+  add("rounds", po::value(&rounds)->default_value(rounds), "turns that each setting gets");
   add("json", po::bool_switch(&json), "print JSON");
   if (!parse_options(argc, argv, options)) return 0;
   if (rounds == 0 || rounds > 100) throw InputError("weir-bench: --rounds takes 1 to 100");
