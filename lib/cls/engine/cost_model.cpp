@@ -16,12 +16,13 @@ constexpr uint32_t kUnfit = 0;
 
 constexpr double kProbeCost = 3;
 constexpr double kHashedWordCost = 0.2;
-constexpr double kLeafCost = 7;
+constexpr double kLeafCost = 9;
 constexpr double kRowCost = 0.4;  // what each row adds to a leaf's
 constexpr double kCheckCost = 40;
 constexpr double kAxisCost = 2;    // to find a packet's interval
-constexpr double kLineCost = 1.2;  // of one axis in one block
-constexpr double kBlockCost = 3;
+constexpr double kLineCost = 0.8;  // of one axis in one block
+constexpr double kBlockCost = 4;
+constexpr double kAxisFactorWithoutAvx512 = 2;
 constexpr double kUncachedFactor = 2;     // on leaves and lines
 constexpr double kWorstCaseWeight = 0.4;  // beside the mean's 1
 
@@ -60,6 +61,7 @@ void CostModel::start(Sample entries) {
     for (const uint32_t mask : unplaced_.mask[word]) used |= mask, gaps |= ~mask & (~mask + 1);
     if (used != 0) axes_ += word == kWordPorts ? 2 : gaps == 0 ? 1 : (std::popcount(used) + 7) / 8;
   }
+  if (best_simd() != Simd::Avx512) axes_ *= kAxisFactorWithoutAvx512;
 }
 
 void CostModel::level_unplaced() {
@@ -70,7 +72,7 @@ void CostModel::level_unplaced() {
 
 double CostModel::vectors_cost(double bits) const {
   if (bits <= Remainder::kMostScanned) return bits * axes_ / 16 * (1 + kWorstCaseWeight);
-  const double block = kBlockCost + (bits <= kLineBits ? 1 : 2) * axes_ * kLineCost * cache_factor_;
+  const double block = kBlockCost + (bits <= kLineBits ? 1.2 : 2) * axes_ * kLineCost * cache_factor_;
   // A packet comes to a block only if its own rule is no better than the block's first.
   const auto weight_from = [&](double bit) {
     const double level =

@@ -54,7 +54,7 @@ class CostModel {
   std::vector<Order> level_starts_;
   double cache_factor_;
   unsigned sampled_rows_;  // of a full leaf
-  double axes_ = 0;
+  double axes_ = 0;        // in the vectors, weighted by what one costs on this processor
   Sample unplaced_;
   std::vector<uint8_t> levels_;   // of the unplaced
   std::vector<uint32_t> hashes_;  // of the unplaced; kUnfit for those that the table cannot hold

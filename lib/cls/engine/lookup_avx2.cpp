@@ -158,6 +158,10 @@ struct Avx2Kernels {
     for (unsigned at = 0; at < kMaxBurst; at += kLanes)
       store8(target + at, _mm256_add_epi32(_mm256_srlv_epi32(load8(words + at) & mask, shift), added));
     if (!is_direct) search(axis.tree, numbers, axis.first_interval, packets, out);
+    const __m128i scale = _mm_cvtsi32_si128(std::countr_zero(axis.scale));
+#pragma GCC unroll 8
+    for (unsigned at = 0; at < kMaxBurst; at += kLanes)
+      store8(out + at, _mm256_sll_epi32(load8(out + at), scale));
   }
 
   WEIR_AVX2_INLINE static void search(const SearchTree& tree, const int32_t* numbers, uint32_t first,
@@ -204,9 +208,9 @@ struct Avx2Kernels {
       for (unsigned part = 0; part < kParts; ++part) bits[part] = load8(start.word + 4 * part);
 #pragma GCC unroll 6
       for (unsigned axis = 0; axis < Axes; ++axis) {
-        const std::byte* const row = pass.row_of<Lines>(axis, packet);
+        const uint64_t* const row = pass.row(axis, packet);
 #pragma GCC unroll 4
-        for (unsigned part = 0; part < kParts; ++part) bits[part] &= load8(row + part * sizeof(__m256i));
+        for (unsigned part = 0; part < kParts; ++part) bits[part] &= load8(row + 4 * part);
       }
       unsigned empty = 0;
 #pragma GCC unroll 4

@@ -179,8 +179,12 @@ struct Avx512Kernels {
           shift_down(load16(words + part * kWideLanes) & spread16(slice.mask()), spread16(slice.shift));
     if (axis.kind == Axis::Kind::Narrow) search(axis.tree, packets, index);
 #pragma GCC unroll 4
-    for (unsigned part = 0; part < kQuarters; ++part)
-      store16(out + part * kWideLanes, _mm512_add_epi32(index[part], spread16(axis.first_interval)));
+    for (unsigned part = 0; part < kQuarters; ++part) {
+      store16(
+          out + part * kWideLanes,
+          _mm512_maskz_sllv_epi32(kEveryLane, _mm512_add_epi32(index[part], spread16(axis.first_interval)),
+                                  spread16(std::countr_zero(axis.scale))));
+    }
   }
 
   // Turns numbers into their intervals.
@@ -236,27 +240,36 @@ struct Avx512Kernels {
   template <unsigned Axes, unsigned Lines, bool IsFirst>
   WEIR_AVX512_INLINE static void intersect_from(const Pass& pass, PacketMask packets, Scratch& scratch) {
     const __m512i live[] = {load16(pass.live->word), load16(pass.live->word + 8)};
-    for (; packets != 0; packets = _blsr_u64(packets)) {
-      const size_t packet = _tzcnt_u64(packets);
-      uint64_t* const kept = scratch.bits[packet].word;
-      __m512i bits[Lines];
-#pragma GCC unroll 2
-      for (unsigned line = 0; line < Lines; ++line)
-        bits[line] = IsFirst ? live[line] : load16(kept + 8 * line);
-#pragma GCC unroll 6
-      for (unsigned axis = 0; axis < Axes; ++axis) {
-        const std::byte* const row = pass.row_of<Lines>(axis, packet);
-#pragma GCC unroll 2
-        for (unsigned line = 0; line < Lines; ++line) bits[line] &= load16(row + line * sizeof(__m512i));
-      }
-      __mmask16 words = _mm512_test_epi64_mask(bits[0], bits[0]);
-      store16(kept, bits[0]);
-      if constexpr (Lines == 2) {
-        words = _mm512_kunpackb(_mm512_test_epi64_mask(bits[1], bits[1]), words);
-        store16(kept + 8, bits[1]);
-      }
-      scratch.words_set[packet] = words;
+    if (IsFirst && packets == ~PacketMask{0}) {
+#pragma GCC unroll 4
+      for (size_t packet = 0; packet < kMaxBurst; ++packet)
+        intersect_one<Axes, Lines, IsFirst>(pass, live, packet, scratch);
+      return;
     }
+    for (; packets != 0; packets = _blsr_u64(packets))
+      intersect_one<Axes, Lines, IsFirst>(pass, live, _tzcnt_u64(packets), scratch);
+  }
+
+  template <unsigned Axes, unsigned Lines, bool IsFirst>
+  WEIR_AVX512_INLINE static void intersect_one(const Pass& pass, const __m512i* live, size_t packet,
+                                               Scratch& scratch) {
+    uint64_t* const kept = scratch.bits[packet].word;
+    __m512i bits[Lines];
+#pragma GCC unroll 2
+    for (unsigned line = 0; line < Lines; ++line) bits[line] = IsFirst ? live[line] : load16(kept + 8 * line);
+#pragma GCC unroll 6
+    for (unsigned axis = 0; axis < Axes; ++axis) {
+      const uint64_t* const row = pass.row(axis, packet);
+#pragma GCC unroll 2
+      for (unsigned line = 0; line < Lines; ++line) bits[line] &= load16(row + 8 * line);
+    }
+    __mmask16 words = _mm512_test_epi64_mask(bits[0], bits[0]);
+    store16(kept, bits[0]);
+    if constexpr (Lines == 2) {
+      words = _mm512_kunpackb(_mm512_test_epi64_mask(bits[1], bits[1]), words);
+      store16(kept + 8, bits[1]);
+    }
+    scratch.words_set[packet] = words;
   }
 
   WEIR_AVX512 static void scan(const std::vector<ScanRow>& rows, const KeyColumns& keys, bool numbered,

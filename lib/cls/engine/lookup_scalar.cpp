@@ -66,21 +66,23 @@ struct ScalarKernels {
             level[index].last, [&](int32_t last) { return last < SearchTree::flipped(number); });
         index = index * SearchTree::kFanOut + static_cast<uint32_t>(below);
       }
-      out[packet] = axis.first_interval + index;
+      out[packet] = (axis.first_interval + index) * axis.scale;
     }
   }
 
   template <unsigned Axes, unsigned Lines>
   static void intersect(const Pass& pass, PacketMask packets, Scratch& scratch) {
     for (const unsigned packet : Bits(packets)) {
-      scratch.words_set[packet] = 0;
-      for (unsigned word = 0; word < Lines * kLineBits / 64; ++word) {
-        uint64_t bits = (pass.is_first ? *pass.live : scratch.bits[packet]).word[word];
-        for (unsigned axis = 0; axis < Axes; ++axis)
-          bits &= load_unaligned<uint64_t>(pass.row_of<Lines>(axis, packet) + 8 * word);
-        scratch.bits[packet].word[word] = bits;
-        scratch.words_set[packet] |= (bits != 0 ? 1 : 0) << word;
+      constexpr unsigned kWords = Lines * kLineBits / 64;
+      BitRow bits = pass.is_first ? *pass.live : scratch.bits[packet];
+      for (unsigned axis = 0; axis < Axes; ++axis) {
+        const uint64_t* const row = pass.row(axis, packet);
+        for (unsigned word = 0; word < kWords; ++word) bits.word[word] &= row[word];
       }
+      unsigned words_set = 0;
+      for (unsigned word = 0; word < kWords; ++word) words_set |= (bits.word[word] != 0 ? 1U : 0U) << word;
+      scratch.bits[packet] = bits;
+      scratch.words_set[packet] = words_set;
     }
   }
 

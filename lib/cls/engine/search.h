@@ -28,7 +28,7 @@ struct alignas(64) Scratch {
 
   BitRow bits[kMaxBurst];
   uint16_t words_set[kMaxBurst];  // those of `bits` that are not zero
-  uint32_t row[kMostAxesInPass][kMaxBurst];
+  uint32_t place[kMostAxesInPass][kMaxBurst];
   uint32_t interval[kMostAxes][kMaxBurst];
 
   [[gnu::always_inline]] void make_offer(size_t packet, const Answer* answer) {
@@ -54,14 +54,13 @@ struct Probed {
 
 // The rows of a few axes in one block.
 struct Pass {
-  const std::byte* rows;
-  const uint32_t (*row)[kMaxBurst];  // each packet's, by axis
+  const uint64_t* words;
+  const uint32_t (*place)[kMaxBurst];  // of each packet's row among those, by axis
   const BitRow* live;
   bool is_first;  // otherwise it goes on from Scratch::bits
 
-  template <unsigned Lines>
-  [[gnu::always_inline]] const std::byte* row_of(size_t axis, size_t packet) const {
-    return rows + size_t{row[axis][packet]} * (Lines * kLineBits / 8);
+  [[gnu::always_inline]] const uint64_t* row(size_t axis, size_t packet) const {
+    return words + place[axis][packet];
   }
 };
 
@@ -72,9 +71,9 @@ struct Pass {
 //   test_leaves<Narrow, Tall>(table, arena, keys, packets, scratch)    calls offer_row
 //   keep(packets, scratch)                       takes the offers that are plainly better, and returns the
 //                                                packets whose offer is partial or level with their best
-//   locate(axis, words, packets, out)            writes each packet's interval on a narrow or direct axis
-//   intersect<Axes, Lines>(pass, packets, scratch)    fills `bits` and `words_set`
-//   scan(rows, keys, numbered, out)              writes the last row that fits, as its rule or its number
+//   locate(axis, words, packets, out)            writes each packet's scaled interval on a narrow or direct
+//   axis intersect<Axes, Lines>(pass, packets, scratch)    fills `bits` and `words_set` scan(rows, keys,
+//   numbered, out)              writes the last row that fits, as its rule or its number
 template <class Kernels>
 class Search {
  public:
@@ -207,9 +206,15 @@ class Search {
     count(query_, open, vectors.search_steps);
     for (size_t i = 0; i < vectors.axes.size(); ++i) locate(vectors.axes[i], open, scratch_.interval[i]);
 
+    // The last axis tells least. Often it is the kind of packet, which a whole burst has in common.
+    const size_t last = vectors.axes.size() - 1;
+    const uint32_t(&on_last)[kMaxBurst] = scratch_.interval[last];
+    const size_t own_axes =
+        last != 0 && (open & ~packets_with(on_last, on_last[*Bits(open)])) == 0 ? last : last + 1;
+
     for (size_t index = 0; open != 0;) {
       const Block& block = vectors.blocks[index];
-      const PacketMask hit = intersect(vectors, block, some.live[index], open);
+      const PacketMask hit = intersect(vectors, own_axes, block, some.live[index], open);
       PacketMask settled = hit;
       if (hit != 0) {
         offer_first_bits(block, hit);
@@ -243,24 +248,32 @@ class Search {
       for (const unsigned packet : Bits(packets))
         out[packet] += left / 2 & -uint32_t{lasts[out[packet] + left / 2 - 1] < numbers[packet]};
     }
-    for (const unsigned packet : Bits(packets)) out[packet] += axis.first_interval;
+    for (const unsigned packet : Bits(packets))
+      out[packet] = (out[packet] + axis.first_interval) * axis.scale;
   }
 
-  // Returns the packets that have a bit left.
-  [[gnu::always_inline]] PacketMask intersect(const Vectors& vectors, const Block& block, const BitRow& live,
-                                              PacketMask packets) {
+  // Returns the packets that have a bit left. Of the axes behind `own_axes`, they all have the same row.
+  [[gnu::always_inline]] PacketMask intersect(const Vectors& vectors, size_t own_axes, const Block& block,
+                                              BitRow live, PacketMask packets) {
     constexpr size_t kAxesInEarlyPass = 4;
-    for (size_t first = 0; first < vectors.axes.size() && packets != 0;) {
-      const size_t left = vectors.axes.size() - first;
-      const size_t axes = left <= kMostAxesInPass ? left : kAxesInEarlyPass;
-      Pass pass{vectors.rows.data() + size_t{block.first_row} * vectors.lines * kLineBits / 8,
-                scratch_.interval + first, &live, first == 0};
+    const uint64_t* const words = reinterpret_cast<const uint64_t*>(vectors.rows.data()) + block.first_word;
+    if (own_axes != vectors.axes.size()) {
+      const uint32_t interval = scratch_.interval[own_axes][*Bits(packets)];
+      BitRow shared;
+      const uint64_t* const row = words + (block.row_of.empty() ? interval : block.row_of[interval]);
+      std::memcpy(shared.word, row, kLineBits / 8);
+      std::memcpy(shared.word + kLineBits / 64, row + (vectors.lines - 1) * kLineBits / 64, kLineBits / 8);
+      for (unsigned i = 0; i < std::size(live.word); ++i) live.word[i] &= shared.word[i];
+    }
+    for (size_t first = 0; first < own_axes && packets != 0;) {
+      const size_t axes = own_axes - first <= kMostAxesInPass ? own_axes - first : kAxesInEarlyPass;
+      Pass pass{words, scratch_.interval + first, &live, first == 0};
       if (!block.row_of.empty()) {
         for (size_t axis = 0; axis < axes; ++axis) {
           for (const size_t packet : Bits(packets))
-            scratch_.row[axis][packet] = block.row_of[pass.row[axis][packet]];
+            scratch_.place[axis][packet] = block.row_of[pass.place[axis][packet]];
         }
-        pass.row = scratch_.row;
+        pass.place = scratch_.place;
       }
       count(query_, packets, axes * steps::kRow);
       kIntersect[vectors.lines - 1][axes - 1](pass, packets, scratch_);
@@ -285,11 +298,17 @@ class Search {
   [[gnu::always_inline]] void offer_first_bits(const Block& block, PacketMask packets) {
     const Answer* const answers = block.answers.data();
     const uint32_t* const results = block.results.data();
-    for (const size_t packet : Bits(packets)) {
+    const auto offer = [&](size_t packet) __attribute__((always_inline)) {
       const auto word = static_cast<unsigned>(__builtin_ctz(scratch_.words_set[packet]));
       const size_t bit = word * 64 + static_cast<unsigned>(__builtin_ctzll(scratch_.bits[packet].word[word]));
       scratch_.offer_answer[packet] = answers + bit;
       scratch_.offer[packet] = results[bit];
+    };
+    if (packets == ~PacketMask{0}) {
+#pragma GCC unroll 8
+      for (size_t packet = 0; packet < kMaxBurst; ++packet) offer(packet);
+    } else {
+      for (const size_t packet : Bits(packets)) offer(packet);
     }
   }
 

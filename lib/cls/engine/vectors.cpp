@@ -67,6 +67,7 @@ class RowPool {
     return next;
   }
 
+  uint32_t row_words() const { return static_cast<uint32_t>(row_bytes_ / sizeof(uint64_t)); }
   void reserve(size_t rows) { bytes_.reserve(rows * row_bytes_); }
 
   // Hands the rows over. If the intervals are few, each gets its own copy, which spares lookups a load.
@@ -75,12 +76,15 @@ class RowPool {
     if (intervals > kMostIntervalsWithOwnRows) {
       ZeroedBlock shared(bytes_.size());
       std::memcpy(shared.data(), bytes_.data(), bytes_.size());
+      for (Block& block : blocks) {
+        for (uint32_t& row : block.row_of) row *= row_words();
+      }
       return shared;
     }
     ZeroedBlock own(blocks.size() * intervals * row_bytes_);
     uint32_t next = 0;
     for (Block& block : blocks) {
-      block.first_row = next;
+      block.first_word = next * row_words();
       for (const uint32_t row : std::exchange(block.row_of, {}))
         std::memcpy(own.data() + next++ * row_bytes_, &bytes_[row * row_bytes_], row_bytes_);
     }
@@ -155,6 +159,7 @@ class VectorsBuilder {
     std::ranges::stable_sort(axes_, {}, [](const auto& pair) { return pair.first; });
     for (auto& [density, axis] : axes_) made_.axes.push_back(std::move(axis));
     made_.rows = pool_.finish(made_.blocks);
+    for (Axis& axis : made_.axes) axis.scale = made_.blocks[0].row_of.empty() ? pool_.row_words() : 1;
     made_.bytes = made_.rows.size() + made_.members.size() * sizeof(Member) +
                   (made_.blocks.size() + 1) * made_.blocks[0].row_of.size() * sizeof(uint32_t);
     return std::make_shared<const Vectors>(std::move(made_));

@@ -62,14 +62,16 @@ struct Axis {
   Kind kind = Kind::Direct;
   std::vector<KeySlice> slices;
   uint32_t first_interval = 0;  // the intervals of all axes are numbered together
+  uint32_t scale = 1;           // times this gives an index into Block::row_of, or else the row's place
   SearchTree tree;
   std::vector<FieldValue> wide_lasts;
 };
 
 struct Block {
-  // Each interval's row in Vectors::rows. If it is empty, they follow each other from `first_row` on.
+  // The place of each interval's row, in words of Vectors::rows. If this is empty, the rows follow each other
+  // from `first_word` on.
   std::vector<uint32_t> row_of;
-  uint32_t first_row = 0;
+  uint32_t first_word = 0;
   std::vector<Answer> answers;    // by bit
   std::vector<uint32_t> results;  // theirs again, close together
   unsigned most_checks = 0;       // no packet hits more partial members
