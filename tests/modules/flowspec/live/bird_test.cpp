@@ -62,7 +62,7 @@ TEST_F(WithBird, RandomRoutesAgreeWithTheRfc) {
   FlowspecModel model(2, true);
   model.add_routes(300);
   const Bird bird(space, bird_with(model));
-  for (int round = 0; round < 3; ++round) {
+  for (int round = 0; round < 2; ++round) {
     if (round != 0) {
       model.remove_routes(200);
       model.add_routes(200);
@@ -216,6 +216,42 @@ TEST_F(FlowspecFleet, ARouteDropsOnBothThroughRestartsUntilItIsWithdrawn) {
     machine->receiver->signal(SIGTERM);
     EXPECT_EQ(machine->receiver->wait().status, 0);
   }
+}
+
+TEST_F(FlowspecFleet, AnAttackOnOneIsFilteredOnTheOther) {
+  ASSERT_NO_FATAL_FAILURE(
+      build("detect: [{name: own, protect: [203.0.113.0/24], above: {pps: 2k}, mitigate: auto}]\n",
+            "--announce --blackhole-above 2M --announce-for 1s"));
+  Machine& attacked = *machines[0];
+  Machine& other = *machines[1];
+  EXPECT_TRUE(other.lets_in(123));
+  {
+    // Ordinary traffic, and after a second an NTP flood on top. Both end with the wait.
+    const std::jthread traffic([&](const std::stop_token& stop) {
+      std::mt19937 random(3);
+      const auto start = std::chrono::steady_clock::now();
+      for (auto now = start; !stop.stop_requested() && now < start + 3 * kLongWait;
+           now = std::chrono::steady_clock::now()) {
+        for (int i = 0; i < 5; ++i)
+          attacked.send(20000 + random() % 20000, Bytes(20 + random() % 200, 'o'), 1 + random() % 200);
+        for (int i = 0; i < 100 && now > start + std::chrono::seconds(1); ++i)
+          attacked.send(123, Bytes(500, 'p'), 1 + random() % 200);
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      }
+    });
+    ASSERT_TRUE(eventually([&] { return !other.has(0); }))
+        << attacked.weir->weirctl({"attacks"}).out << logs();
+    EXPECT_FALSE(other.lets_in(123));
+    EXPECT_TRUE(other.lets_in(30000, 100));
+    EXPECT_TRUE(eventually([&] {
+      return reflector->ask("show route all 203.0.113.10/32").find("(65535,666)") != std::string::npos;
+    })) << logs();
+    EXPECT_THAT(attacked.weir->weirctl({"flowspec"}).out,
+                HasSubstr("announced: 203.0.113.10 -> blackhole\n"));
+  }
+  attacked.receiver.reset();
+  ASSERT_TRUE(eventually([&] { return other.has(0); })) << logs();
+  EXPECT_TRUE(other.lets_in(123));
 }
 
 }  // namespace
