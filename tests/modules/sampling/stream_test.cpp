@@ -111,7 +111,7 @@ TEST(SampleStream, AFloodCostsLittleAndHidesNeitherOtherDropsNorOtherTraffic) {
 TEST(SampleStream, AConsumerMayAskForMore) {
   Streaming test("");
   const Bytes frame = frame_from("192.0.2.1");
-  const auto send = [&] { test.run_second(100'000, [&](unsigned) { return frame; }); };
+  const auto send = [&] { test.run_second(100'000, [&](unsigned /*n*/) { return ByteView(frame); }); };
   send();
   EXPECT_GE(test.log.heaviest, 16);
   const StreamLog dense(test.stream, 5);
