@@ -32,8 +32,15 @@ std::optional<LookupBound> RuleTable::bound() const {
   std::optional<LookupBound> bound = stage().bound();
   if (!bound) return bound;
   const size_t looks = 1 + std::min<size_t>(rules_going_on_, kMostRulesGoneOnFrom + 1);
+  const bool was_high = bound->steps > LookupBound::kHighSteps;
   bound->steps *= looks;
   bound->checks *= looks;
+  if (was_high || bound->steps <= LookupBound::kHighSteps) return bound;
+  bound->costly_count = rules_going_on_;
+  bound->reason = "go on, and each takes one more lookup";
+  for (RuleId id = 0; id < id_limit_ && bound->costly.size() < LookupBound::kMostNamed; ++id) {
+    if (records_[id] != nullptr && records_[id]->goes_on) bound->costly.push_back(id);
+  }
   return bound;
 }
 

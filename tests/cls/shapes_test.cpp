@@ -141,6 +141,36 @@ TEST(LongLists, FindEveryEdgeInBothFamilies) {
   }
 }
 
+TEST(LongLists, AreNotCopiedForEachOfManyMasks) {
+  Bytes match;
+  for (uint32_t i = 0; i < 2000; ++i)
+    append_term(match, {Field::SrcIp, Term::Form::Masked, false, 2 * i, 0xfffe});
+  for (uint32_t i = 0; i < 1999; ++i) append_term(match, {.field = Field::DstIp, .first = 2 * i});
+  flower::Lowering lowering({});
+  size_t weight = 0;
+  for (const engine::Product& product : lowering.products(match)) {
+    weight += product.weight();
+    EXPECT_TRUE(product.pattern.partial);
+  }
+  EXPECT_EQ(weight, 2000 * engine::Product().weight());
+}
+
+TEST(Bounds, FallOnceATableHasLostItsRules) {
+  EngineRig rig;
+  const auto add = [&](Field field, uint32_t count) {
+    for (uint32_t i = 0; i < count; ++i) {
+      Bytes match;
+      append_term(match, {.field = field, .first = i * 0x9e3779b1U});
+      rig.add(match, rig.id_limit());
+    }
+  };
+  add(Field::DstIp, 2500);
+  add(Field::SrcIp, 45000);
+  ASSERT_EQ(rig.publish().tables.size(), 2U);
+  for (RuleId id = 1; id < 2500; ++id) rig.remove(id);
+  EXPECT_EQ(rig.converge(rig.publish()).tables.size(), 1U);
+}
+
 TEST(Bounds, AHighOneNamesTheRulesThatNeedChecks) {
   EngineRig rig;
   for (uint32_t port = 0; port < 100; ++port) {

@@ -1,7 +1,5 @@
 #include "weir/cls/engine/bound.h"
 
-#include <unordered_set>
-
 #include "weir/cls/engine/steps.h"
 
 namespace weir::engine {
@@ -12,10 +10,8 @@ std::vector<RuleId> rules_with_checks(const Index& index) {
   for (const Member* member : index.remainder().in_vectors()) {
     if (member->answer.is_partial()) rules.push_back(member->answer.rule());
   }
-  for (const std::vector<Answer>& answers : index.answers_by_table()) {
-    for (const Answer& answer : answers) {
-      if (answer.is_partial()) rules.push_back(answer.rule());
-    }
+  for (const Answer& answer : index.answers_in(Index::Choice::WithChecks)) {
+    if (answer.is_partial()) rules.push_back(answer.rule());
   }
   return rules;
 }
@@ -23,35 +19,33 @@ std::vector<RuleId> rules_with_checks(const Index& index) {
 // Those that read most of the key come first, since each axis that one of them adds costs them all.
 std::vector<RuleId> rules_in_vectors(const Index& index) {
   std::vector<const Member*> members = index.remainder().in_vectors();
-  std::ranges::stable_sort(members, std::greater(), [](const Member* member) {
+  const auto width = [](const Member* member) {
     return std::popcount(member->product.pattern.columns) + member->product.lists.size();
-  });
+  };
+  const size_t widest = members.empty() ? 0 : width(std::ranges::max(members, {}, width));
+  std::ranges::stable_partition(members, [&](const Member* member) { return width(member) == widest; });
   std::vector<RuleId> rules;
   for (const Member* member : members) rules.push_back(member->answer.rule());
   return rules;
 }
 
-// The smaller half of the tables, from the smallest up.
 std::vector<RuleId> rules_in_small_tables(const Index& index) {
-  std::vector<std::vector<Answer>> tables = index.answers_by_table();
-  std::ranges::sort(tables, {}, &std::vector<Answer>::size);
-  tables.resize(tables.size() / 2);
   std::vector<RuleId> rules;
-  for (const std::vector<Answer>& answers : tables) {
-    for (const Answer& answer : answers) rules.push_back(answer.rule());
-  }
+  for (const Answer& answer : index.answers_in(Index::Choice::SmallerHalf)) rules.push_back(answer.rule());
   return rules;
 }
 
 }  // namespace
 
 void blame(LookupBound& bound, const std::vector<RuleId>& rules, std::string_view reason) {
-  std::unordered_set<RuleId> seen;
+  std::vector<bool> seen(rules.empty() ? 0 : std::ranges::max(rules) + 1);
   bound.costly.clear();
+  bound.costly_count = 0;
   for (const RuleId rule : rules) {
-    if (seen.insert(rule).second && seen.size() <= LookupBound::kMostNamed) bound.costly.push_back(rule);
+    if (seen[rule]) continue;
+    seen[rule] = true;
+    if (++bound.costly_count <= LookupBound::kMostNamed) bound.costly.push_back(rule);
   }
-  bound.costly_count = seen.size();
   bound.reason = reason;
 }
 

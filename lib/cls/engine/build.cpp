@@ -68,14 +68,14 @@ void RuleSampler::show(const StageRule& rule) {
 }
 
 void RuleSampler::add(const Pattern& pattern) {
-  if (seen_++ % stride_ != 0) return;
+  if (one_in_ != 1 && random_() % one_in_ != 0) return;
   sample_.add(pattern, order_);
   if (sample_.size() < 2 * Sample::kMostEntries) return;
-  std::vector<uint8_t> every_other(sample_.size());
-  for (size_t i = 0; i < every_other.size(); i += 2) every_other[i] = 1;
-  sample_.filter(every_other);
+  std::vector<uint8_t> half(sample_.size());
+  for (uint8_t& keep : half) keep = random_() % 2;
+  sample_.filter(half);
   sample_.share /= 2;
-  stride_ *= 2;
+  one_in_ *= 2;
 }
 
 std::unique_ptr<Index> build_index(const EngineStage& stage, const StageRules& rules) {

@@ -1,6 +1,8 @@
 // Turns a stage's rules into a sample or an index. Writer thread only.
 #pragma once
 
+#include <random>
+
 #include "weir/cls/engine/engine_stage.h"
 #include "weir/cls/engine/index.h"
 #include "weir/cls/engine/sample.h"
@@ -52,8 +54,9 @@ class RuleSampler final : PatternSink {
   const EngineStage& stage_;
   uint32_t rule_threshold_;
   Order order_ = 0;
-  size_t seen_ = 0;
-  size_t stride_ = 1;  // for rules of very many patterns
+  // For rules of very many patterns. A fixed stride could miss all those of one family.
+  size_t one_in_ = 1;
+  std::mt19937 random_{1};
   Sample sample_;
 };
 

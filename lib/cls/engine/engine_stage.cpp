@@ -29,10 +29,12 @@ View EngineStage::prepare_view(const StageUpdate& update, bool afresh) {
 }
 
 std::optional<LookupBound> EngineStage::bound() const {
-  return index_ ? describe_bound(*index_) : LookupBound();
+  if (!bound_) bound_ = index_ ? describe_bound(*index_) : LookupBound();
+  return bound_;
 }
 
 void EngineStage::commit() noexcept {
+  bound_.reset();
   if (!successor_) {
     if (index_) index_->commit();
     return;

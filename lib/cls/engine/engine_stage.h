@@ -38,6 +38,7 @@ class EngineStage : public Stage {
   std::unique_ptr<Index> index_;
   std::unique_ptr<Index> successor_;  // takes over at commit
   std::unique_ptr<Replan> replan_;
+  mutable std::optional<LookupBound> bound_;  // once asked for, until the next commit
   Version preparing_ = 0;
   // Replaced indexes, which old classifiers keep alive until the last of those versions is left.
   size_t replaced_bytes_ = 0;

@@ -206,6 +206,13 @@ void Index::mark_built() {
   drift_.planned_entries = entries();
   drift_.planned_steps = bound().total();
   remainder_allowance_ = remainder_->size() + remainder_->size() / 4 + kRemainderSlack;
+  for (TableState& state : tables_) state.planned_rows = state.rows;
+}
+
+bool Index::has_thinned_table() const {
+  return std::ranges::any_of(tables_, [](const TableState& state) {
+    return state.rows != 0 && state.rows < state.planned_rows / 2;
+  });
 }
 
 void Index::begin(Version version) {
@@ -255,11 +262,17 @@ StepBound Index::bound() const {
   return bound;
 }
 
-std::vector<std::vector<Answer>> Index::answers_by_table() const {
-  std::vector<std::vector<Answer>> all;
+std::vector<Answer> Index::answers_in(Choice tables) const {
+  std::vector<const TableState*> chosen;
   for (const TableState& state : tables_) {
-    if (state.rows == 0) continue;
-    std::vector<Answer>& answers = all.emplace_back();
+    if (state.rows != 0 && (tables != Choice::WithChecks || state.table.most_checks != 0))
+      chosen.push_back(&state);
+  }
+  std::ranges::stable_sort(chosen, {}, &TableState::rows);
+  if (tables == Choice::SmallerHalf) chosen.resize(chosen.size() / 2);
+  std::vector<Answer> answers;
+  for (const TableState* const each : chosen) {
+    const TableState& state = *each;
     for (uint32_t slot = 0; slot < state.plan.slots; ++slot) {
       const Ref leaf = versions_.latest(state.table.slots + slot * uint32_t{sizeof(Slot)}).leaf;
       const LeafLayout layout{LeafEditor::size(leaf), state.table.column_count};
@@ -268,7 +281,7 @@ std::vector<std::vector<Answer>> Index::answers_by_table() const {
       answers.insert(answers.end(), first, first + layout.rows);
     }
   }
-  return all;
+  return answers;
 }
 
 View Index::view(Version version) const {

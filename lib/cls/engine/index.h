@@ -43,6 +43,7 @@ class Index {
   const Drift& drift() const { return drift_; }
   void set_edits(size_t edits) { drift_.edits = drift_.remainder_edits = edits; }
   void mark_built();
+  bool has_thinned_table() const;  // one that may no longer be worth its probe
 
   size_t entries() const { return rows_ + remainder_->size(); }
   size_t used_bytes() const;
@@ -50,8 +51,9 @@ class Index {
   const Remainder& remainder() const { return *remainder_; }
   Remainder& remainder_to_fill() { return *remainder_; }  // only before the first view
 
-  // The answers in each table that has any. It reads every leaf.
-  std::vector<std::vector<Answer>> answers_by_table() const;
+  enum class Choice : uint8_t { WithChecks, SmallerHalf };
+  // The answers in those tables, from the smallest up. It reads all their leaves.
+  std::vector<Answer> answers_in(Choice tables) const;
 
  private:
   struct TableState {
@@ -59,6 +61,7 @@ class Index {
     TablePlan plan;
     size_t rows = 0;
     size_t used_slots = 0;
+    size_t planned_rows = 0;
 
     bool can_hold(const Pattern& pattern) const;
     uint32_t hash(const Pattern& pattern) const {

@@ -10,6 +10,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kSlice = 300us;  // how long an update may have to wait
 constexpr auto kQuiet = 200ms;  // without updates for this long, any drift is worth mending
+constexpr size_t kLongMatchBytes = 256;
 constexpr auto kLongestRest = 2s;
 constexpr size_t kEntriesPerEdit = 4096;  // how many an edit of the remainder is worth planning anew
 
@@ -30,7 +31,8 @@ bool Replan::is_due(const Index& index) const {
   const bool slower = bound > drift.planned_steps + steps::kScan + steps::kTie;
   if (now - last_update_ < kQuiet) return (slower || drift.edits > entries / 2) && rested > 40 * cost;
   // Any rule that came to the remainder or left it may be the one that a fresh plan would turn on.
-  const bool worn = slower || drift.edits > entries / 16 || drift.remainder_edits > entries / kEntriesPerEdit;
+  const bool worn = slower || index.has_thinned_table() || drift.edits > entries / 16 ||
+                    drift.remainder_edits > entries / kEntriesPerEdit;
   return worn && rested > std::min<Clock::duration>(2 * cost, kLongestRest);
 }
 
@@ -47,14 +49,14 @@ Stage::Upkeep Replan::advance(const Index& current, const StageRules& rules) {
                                                                  : Stage::Upkeep::Working;
 }
 
-// True once the cursor has reached `end`.
+// True once the cursor has reached `end`. `visit` returns whether it met a long rule.
 template <class Visit>
 bool Replan::walk_slice(size_t end, Visit visit) {
   constexpr size_t kVisitsPerClockReading = 64;
   const auto deadline = Clock::now() + kSlice;
   while (cursor_ < end) {
-    visit(cursor_++);
-    if (cursor_ % kVisitsPerClockReading == 0 && Clock::now() > deadline) return false;
+    const bool was_long = visit(cursor_++);
+    if ((was_long || cursor_ % kVisitsPerClockReading == 0) && Clock::now() > deadline) return false;
   }
   return true;
 }
@@ -62,9 +64,10 @@ bool Replan::walk_slice(size_t end, Visit visit) {
 bool Replan::sample(const StageRules& rules) {
   return walk_slice(rules.id_limit(), [&](size_t id) {
     const std::optional<StageRule> rule = rules.by_id(static_cast<RuleId>(id));
-    if (!rule) return;
+    if (!rule) return false;
     ranking_.emplace_back(rule->order, rule->id);
     if (sampler_->wants(rule->id)) sampler_->show(*rule);
+    return rule->match.size() > kLongMatchBytes;
   });
 }
 
@@ -82,8 +85,14 @@ bool Replan::fill(const StageRules& rules) {
   const bool filled = walk_slice(ranking_.size() + rules.id_limit(), [&](size_t place) {
     const auto id =
         static_cast<RuleId>(place < ranking_.size() ? ranking_[place].second : place - ranking_.size());
-    if (id >= rules.id_limit() || (id < is_filled_.size() && is_filled_[id])) return;
-    if (const std::optional<StageRule> rule = rules.by_id(id); rule && claim(id)) writer.write(*rule);
+    if (id >= rules.id_limit() || (id < is_filled_.size() && is_filled_[id])) return false;
+    const std::optional<StageRule> rule = rules.by_id(id);
+    if (!rule) return false;
+    claim(id);
+    writer.write(*rule);
+    if (rule->match.size() <= kLongMatchBytes) return false;
+    writer.flush();
+    return true;
   });
   writer.flush();
   return filled;

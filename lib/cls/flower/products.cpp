@@ -7,6 +7,8 @@ namespace weir::flower {
 namespace {
 
 constexpr size_t kProductBudget = 256;
+// Each product has its own copy of a list in the vectors. So many spans may be copies.
+constexpr size_t kRepeatedSpansBudget = 65536;
 
 }  // namespace
 
@@ -55,13 +57,20 @@ std::vector<ProductMaker::Way> ProductMaker::ways_to_avoid(std::span<const Term>
       });
     }
   }
-  if (gapped.size() == 1 && affords(bit_by_bit.size())) return bit_by_bit;
+  if (gapped.size() == 1 && affords(bit_by_bit)) return bit_by_bit;
   leave_to_check();
   return ways;
 }
 
-bool ProductMaker::affords(size_t ways) const {
-  return ways <= 1 || products_.size() * ways <= kProductBudget;
+bool ProductMaker::affords(const std::vector<Way>& ways) const {
+  if (ways.empty() || products_.empty()) return true;
+  if (ways.size() > 1 && products_.size() * ways.size() > kProductBudget) return false;
+  size_t repeated = 0;
+  for (const engine::Product& product : products_) repeated += product.weight() * (ways.size() - 1);
+  for (const Way& way : ways) repeated += way.list ? way.list->spans.size() * (products_.size() - 1) : 0;
+  // The ways of a negated mask share one list.
+  if (ways.size() > 2 && ways[1].list) repeated += ways[1].list->spans.size() * (ways.size() - 2);
+  return repeated <= kRepeatedSpansBudget;
 }
 
 void ProductMaker::leave_to_check() {
@@ -76,7 +85,7 @@ void ProductMaker::add_field(std::span<const Term> terms, bool has_check) {
     if (!has_check) return;  // it names only sets
   }
   const std::vector<Way> ways = negated ? ways_to_avoid(terms) : ways_to_meet(terms);
-  if (has_check && !affords(ways.size())) return leave_to_check();
+  if (has_check && !affords(ways)) return leave_to_check();
 
   std::vector<engine::Product> longer;
   for (const engine::Product& so_far : products_) {

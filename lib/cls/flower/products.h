@@ -23,7 +23,7 @@ class ProductMaker {
   static std::vector<Way> ways_by_family(std::vector<Term> spans);
   static std::vector<Way> ways_to_meet(std::span<const Term> terms);
   std::vector<Way> ways_to_avoid(std::span<const Term> terms);
-  bool affords(size_t ways) const;
+  bool affords(const std::vector<Way>& ways) const;
   void leave_to_check();
 
   std::vector<engine::Product> products_{1};
