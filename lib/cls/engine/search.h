@@ -254,7 +254,8 @@ class Search {
 
   // Returns the packets that have a bit left. Of the axes behind `own_axes`, they all have the same row.
   [[gnu::always_inline]] PacketMask intersect(const Vectors& vectors, size_t own_axes, const Block& block,
-                                              BitRow live, PacketMask packets) {
+                                              const BitRow& all_live, PacketMask packets) {
+    BitRow live = all_live;
     constexpr size_t kAxesInEarlyPass = 4;
     const uint64_t* const words = reinterpret_cast<const uint64_t*>(vectors.rows.data()) + block.first_word;
     if (own_axes != vectors.axes.size()) {
