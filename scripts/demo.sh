@@ -177,8 +177,8 @@ run_replay() {
     write_packets 200 17 2 "$(udp_header 123 468)" 468
     write_packets 50 17 2 "$(udp_header 123 48)" 48
     write_packets 20 17 2 "$(udp_header 7 32)" 32
-    # Then three seconds of answers from NTP's port, which `detect` stops.
-    for ((time = 10; time < 40; time++)); do write_packets 100 17 2 007b9c4000d00000 200 "$time"; done
+    # Ten seconds later come three of answers from NTP's port, which `detect` stops.
+    for ((time = 100; time < 130; time++)); do write_packets 100 17 2 007b9c4000d00000 200 "$time"; done
   } >"$scratch/mixed.pcap"
   "$bin/weir" replay "$rules" "$scratch/mixed.pcap"
 }

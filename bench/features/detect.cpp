@@ -51,8 +51,11 @@ std::string write_flood_capture(const std::string& file, const DetectCase& chose
 }
 
 void time_detection(const DetectCase& chosen, unsigned rounds, Figures& figures) {
+  // Without the history of drops, only the detector asks for samples, and so their cost is counted as its
+  // own.
   const auto stages = [](std::string_view rule) {
     return fmt::format(
+        "drops: false\n"
         "stages: [{{name: auto, rules: [{}]}}, {{name: s, rules: [{{actions: [swap_mac], verdict: tx}}]}}]\n",
         rule);
   };

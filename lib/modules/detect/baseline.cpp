@@ -56,7 +56,8 @@ void Baseline::advance(Time now) {
   merge_old_epochs();
 }
 
-// Takes from the busiest addresses first, so that a quiet one is still known beside them.
+// Half of the room goes to the addresses by their traffic and half in equal parts, so that a quiet one is
+// still known beside busy ones, and a busy one among many quiet ones.
 void Baseline::thin(Epoch& epoch) {
   constexpr unsigned kBucketBits = 12;
   if (epoch.kept.size() <= kEpochSamples) return epoch.kept.shrink_to_fit();
@@ -72,15 +73,16 @@ void Baseline::thin(Epoch& epoch) {
 
   std::vector<uint32_t> rising = counts;
   std::sort(rising.begin(), rising.end());
-  size_t room = kEpochSamples;
+  size_t room = kEpochSamples / 2;
   size_t buckets = rising.size();
   for (auto count = rising.begin(); *count * buckets <= room; ++count, --buckets) room -= *count;
-  const auto quota = static_cast<uint32_t>(room / buckets);
+  const size_t equal_part = room / buckets;
 
   std::vector<Kept> left;
   left.reserve(kEpochSamples + kEpochSamples / 16);
   for (Kept& kept : epoch.kept) {
     const uint32_t count = counts[bucket(kept)];
+    const auto quota = static_cast<uint32_t>(equal_part + count * (kEpochSamples / 2) / epoch.kept.size());
     if (!random_.thin(quota, count)) continue;
     kept.packets *= std::max(1.0F, static_cast<float>(count) / static_cast<float>(quota));
     left.push_back(kept);

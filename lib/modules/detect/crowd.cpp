@@ -80,7 +80,8 @@ bool is_part_of_crowd(const Signature& signature, std::span<const Signature> fou
       surge, [&](const Header& header) { return is_of_service(header) && any_matches(found, header); });
   const Rise rest = rise_of(
       surge, [&](const Header& header) { return is_of_service(header) && !any_matches(found, header); });
-  return rest.excess() > covered.seen / 3 && rest.seen > 1.3 * rest.expected;
+  const bool is_uniform = signature.fixes(kLength, 1) || signature.fixes(kTtl, 1);
+  return rest.excess() > covered.seen / (is_uniform ? 3 : 8) && rest.seen > 1.5 * rest.expected;
 }
 
 bool is_syn_flood(std::span<const Signature> found, const Uncovered& surge) {

@@ -26,7 +26,7 @@ void Detection::take(const StreamSample& sample) {
 
 std::optional<Time> Detection::advance() {
   if (detectors_.empty() && !layout_may_have_changed_) return std::nullopt;
-  const auto now = std::chrono::duration_cast<Time>(stream().now());
+  const auto now = std::chrono::duration_cast<Time>(stream_.now());
   if (now < next_tick_ && !layout_may_have_changed_) return next_tick_ - now;
   // A commit would wait for the stalled worker.
   if (policy_.congested()) return kTick;
@@ -34,7 +34,7 @@ std::optional<Time> Detection::advance() {
   if (now < next_tick_) return next_tick_ - now;
 
   next_tick_ = now + kTick;
-  if (!capture_start_ && !detectors_.empty()) stream().catch_up();
+  if (!capture_start_ && !detectors_.empty()) stream_.catch_up();
   std::vector<std::vector<AttackEvent>> events;
   for (Detector& detector : detectors_) detector.tick(now, events.emplace_back());
   enforce();
@@ -75,7 +75,7 @@ void Detection::subscribe() {
   }
   subscription_ = detectors_.empty()
                       ? nullptr
-                      : stream().subscribe(*this, static_cast<uint32_t>(lowest / kWantedSamplesPerSecond));
+                      : stream_.subscribe(*this, static_cast<uint32_t>(lowest / kWantedSamplesPerSecond));
 }
 
 void Detection::enforce() {
@@ -128,7 +128,7 @@ std::vector<AttackRecord> Detection::attacks(bool active_only) const {
 
 ClockZero Detection::clock_zero() const {
   if (capture_start_) return *capture_start_;
-  return std::chrono::round<Time>(std::chrono::system_clock::now() - stream().now());
+  return std::chrono::round<Time>(std::chrono::system_clock::now() - stream_.now());
 }
 
 void Detection::add_report(Report& out, bool active_only) const {

@@ -13,7 +13,8 @@ namespace weir::detect {
 // path. Writer thread only.
 class Detection final : public PolicyPart, private StreamConsumer {
  public:
-  explicit Detection(Policy& policy) : policy_(policy), mitigation_(policy) {}
+  explicit Detection(Policy& policy)
+      : policy_(policy), stream_(policy.part<SampleStream>()), mitigation_(policy) {}
 
   // Does what is due, which may commit. Returns how soon to call it again; nothing if there is no detector.
   std::optional<Time> advance();
@@ -40,7 +41,6 @@ class Detection final : public PolicyPart, private StreamConsumer {
  private:
   void take(const StreamSample& sample) override;
   const Settings& settings() const { return policy_.layout().settings.get<Settings>(); }
-  SampleStream& stream() const { return policy_.part<SampleStream>(); }
   void follow_settings(Time now);
   void subscribe();
   void enforce();
@@ -48,6 +48,7 @@ class Detection final : public PolicyPart, private StreamConsumer {
   void set_mode(AttackRecord& attack, const DetectorSpec& spec) const;
 
   Policy& policy_;
+  SampleStream& stream_;
   bool layout_may_have_changed_ = true;
   std::optional<ClockZero> capture_start_;
   uint64_t last_id_ = 0;

@@ -71,10 +71,11 @@ std::vector<Fitter::Bin> Fitter::bins(Feature feature, double caution) const {
     const uint16_t peer = point.header.values[feature == kSrcPort ? kDstPort : kSrcPort];
     if (is_port && std::exchange(last_peer, peer) != peer && ++peers > kPeersOfService) bin.edge_price = 0;
   }
-  // The ordinary packets in the surge are never quite those that were expected.
-  const double price =
-      std::max({kLeastPrice, 2 * grain_.gain, 1.5 * caution * grain_.ordinary, 0.7 * std::sqrt(variance)});
-  for (Bin& bin : all) bin.edge_price += price;
+  const double price = std::max({kLeastPrice, 2 * grain_.gain, 1.5 * caution * grain_.ordinary});
+  // The ordinary packets in the surge are never quite those that were expected, which matters little at the
+  // ports of services.
+  const double noise = std::max(0.7 * std::sqrt(variance), price);
+  for (Bin& bin : all) bin.edge_price += is_port && bin.edge_price == 0 ? price : noise;
   return all;
 }
 

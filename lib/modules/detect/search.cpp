@@ -43,6 +43,20 @@ bool is_machine_made(const Signature& signature, const Fitter& fitter, const Ord
   return signature.fixes(kLength, 1) && (signature.kind == Kind::Udp || ordinary.all_samples >= 200);
 }
 
+void scatter(std::span<Fitter::Point> points) {
+  constexpr unsigned kFirstHighPort = 1024;
+  constexpr unsigned kLongestUsualLength = 1500;
+  SamplingRandom random(1);
+  for (Fitter::Point& point : points) {
+    auto& values = point.header.values;
+    for (const Feature side : {kSrcPort, kDstPort}) {
+      if (values[side] >= kFirstHighPort)
+        values[side] = static_cast<uint16_t>(kFirstHighPort + random.bits() % (65536 - kFirstHighPort));
+    }
+    values[kLength] = static_cast<uint16_t>(random.bits() % (kLongestUsualLength + 1));
+  }
+}
+
 class Search {
  public:
   Search(const Surge& surge, const SearchTerms& terms)
@@ -122,7 +136,8 @@ class Search {
     return matters && excess > 3 * noise ? excess : 0;
   }
 
-  Fitter make_fitter(Kind kind, double excess) const {
+  // With `scattered`, it sees the surge as if its lengths and high ports were random.
+  Fitter make_fitter(Kind kind, double excess, bool scattered = false) const {
     std::vector<size_t> unknown;
     std::vector<size_t> real;
     Volume all_real;
@@ -150,6 +165,7 @@ class Search {
       points.push_back(
           {.header = samples_[i]->header, .gain = weight / flows_[i].repeats * unit, .packets = weight});
     });
+    if (scattered) scatter(points);
     const double flow_gain = packets * unit / static_cast<double>(points.size());
     // A few connections are too small a sample to refuse a signature by, and a flood could forge as many.
     const double mean_weight = all_real.packets / static_cast<double>(std::max<size_t>(all_real.samples, 1));
@@ -176,9 +192,7 @@ class Search {
     if (excess == 0 || (terms_.knowledge == Knowledge::None && kind != Kind::Udp)) return {};
     Fitter fitter = make_fitter(kind, excess);
     std::vector<Candidate> candidates;
-    const auto consider = [&](const Signature& fitted) {
-      Signature signature =
-          is_broad(kind) && terms_.knowledge == Knowledge::Enough ? fitted : fitter.narrow(fitted);
+    const auto consider = [&](Signature signature) {
       const Fitter::Totals totals = fitter.measure(signature);
       const bool is_believed =
           terms_.knowledge != Knowledge::Little || is_machine_made(signature, fitter, terms_.ordinary);
@@ -188,8 +202,12 @@ class Search {
       return totals;
     };
     if (terms_.knowledge == Knowledge::None) {
-      consider(known_amplifiers());
+      consider(fitter.narrow(known_amplifiers()));
       return candidates;
+    }
+    if (is_broad(kind) && terms_.knowledge == Knowledge::Enough) {
+      consider(make_fitter(kind, excess, true).improve({.kind = kind}, 0, 2));
+      if (!candidates.empty() && candidates.back().packets >= 0.99 * excess) return candidates;
     }
     for (const Feature seed : {kFeatures, kSrcPort, kLength, kDstPort, kTtl}) {
       Signature signature{.kind = kind};
@@ -200,7 +218,7 @@ class Search {
       }
       for (const double caution : {0.5, 2.0, 8.0, 32.0}) {
         signature = fitter.improve(std::move(signature), 1U << seed, caution);
-        const Fitter::Totals totals = consider(signature);
+        const Fitter::Totals totals = consider(fitter.narrow(signature));
         if (totals.ordinary > kMostHarm / 8 || totals.connections > kMostConnectionHarm) continue;
         if (!candidates.empty() && candidates.back().packets >= 0.998 * excess) return candidates;
         break;

@@ -2,6 +2,8 @@
 // WEIR_FLOOD_SCALE and WEIR_FLOOD_START vary the seed, the rates and the seconds of calm.
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "tests/modules/detect/traffic.h"
 
 namespace weir::test {
@@ -24,7 +26,8 @@ class Floods : public testing::Test {
     result = traffic.replay(keys, rest);
     attacks = result.counters.items("attacks");
     std::string figures;
-    for (const double dropped : result.dropped) figures += fmt::format("{:.2f}% dropped, ", 100 * dropped);
+    for (const double dropped : result.dropped)
+      figures += std::isnan(dropped) ? "" : fmt::format("{:.2f}% dropped, ", 100 * dropped);
     fmt::print("{}: {}{:.2f}% spared, {} lost, {} challenged, {} attacks, {} rules\n",
                testing::UnitTest::GetInstance()->current_test_info()->name(), figures, 100 * result.spared,
                result.ordinary_lost, result.ordinary_challenged, attacks.size(), rules().size());
@@ -300,6 +303,19 @@ TEST_F(Floods, OneThatHidesInACrowd) {
       },
       2500);
   expect_stopped(1);
+}
+
+TEST_F(Floods, OneThatChangesEverySecondGetsABroadRule) {
+  end = start + 8;
+  add_flood(
+      [](Datagram& packet) {
+        packet.dst_port = 2000 + 7 * static_cast<unsigned>(packet.time);
+        packet.length = 200 + 11 * static_cast<unsigned>(packet.time);
+      },
+      3000);
+  // Each of its first changes gets through for a moment.
+  traffic.set_start(0, start + 3);
+  expect_stopped(4);
 }
 
 TEST_F(Floods, ACrowdAtANewServiceLosesNothing) {

@@ -157,6 +157,15 @@ TEST(Baseline, KeepsItsSizeItsPastAndItsQuietAddresses) {
   EXPECT_LT(baseline.oldest(), 3h - 40min);
 }
 
+TEST(Baseline, KnowsABusyAddressAmongManyQuietOnes) {
+  const detect::Address busy = detect::from_ipv4(0);
+  detect::Baseline baseline(0s);
+  for (uint32_t n = 0; n < 40'000; ++n)
+    baseline.learn(udp_sample(detect::from_ipv4(n % 2 * (n % 1000)), 1, 0), 0s);
+  baseline.advance(2s);
+  EXPECT_GT(baseline.recall({busy}, 2s).packets.size(), 1500);
+}
+
 // Each of a million addresses gets 100 packets a second, so each of their 4,096 subnets is far over.
 TEST(Detector, AMillionTargetsCostBoundedRoom) {
   uint64_t last_id = 0;

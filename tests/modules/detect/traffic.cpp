@@ -243,7 +243,7 @@ Scenario::Result Scenario::replay(const std::string& keys, const std::string& re
     count.all += counts ? 1 : 0;
     count.dropped += counts && dropped ? 1 : 0;
   }
-  for (const Count& flood : floods) result.dropped.push_back(flood.dropped / flood.all);
+  for (const Count& flood : floods) result.dropped.push_back(flood.all > 0 ? flood.dropped / flood.all : NAN);
   if (ordinary.all > 0) result.spared = 1 - ordinary.dropped / ordinary.all;
   return result;
 }
