@@ -47,7 +47,8 @@ void run_check(const Arguments& arguments) {
   for (std::string& warning : loose_table_warnings(config)) idle.push_back(std::move(warning));
   print_notes(idle);
   print_notes(holding_notes(loaded));
-  fmt::print(stderr, "{}", control::stage_summary_text(loaded.policy));
+  const control::StageSummary stages = control::summarise_stages(loaded.policy);
+  for (const std::string& note : stages.notes) print_note(printable(config.file.native()) + ": " + note);
 
   size_t rules = 0;
   for (const auto& stage : config.rules) rules += stage.size();
@@ -55,6 +56,7 @@ void run_check(const Arguments& arguments) {
   print_data(fmt::format("{}: ok: {}, {}, {}{}\n", printable(config.file.native()),
                          counted(config.ports.size(), "port"), counted(config.rules.size(), "stage"),
                          counted(rules, "rule"), warnings == 0 ? "" : ", " + counted(warnings, "warning")));
+  print_data(stages.table);
 }
 
 }  // namespace

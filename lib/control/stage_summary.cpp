@@ -24,24 +24,24 @@ std::string describe_high_bound(const Policy& policy, size_t stage, const Lookup
   for (const std::string& name : names) list += (list.empty() ? "" : ", ") + quote_for_message(name);
   if (bound.costly_count > names.size())
     list += fmt::format(" and {} more", bound.costly_count - names.size());
-  return fmt::format("note: a packet can cost stage {} {} steps, because of rules that {}: {}\n",
+  return fmt::format("note: a packet can cost stage {} {} steps, because of rules that {}: {}",
                      quote_for_message(policy.layout().stages[stage].name), bound.steps, bound.reason, list);
 }
 
 }  // namespace
 
-std::string stage_summary_text(const Policy& policy) {
+StageSummary summarise_stages(const Policy& policy) {
   if (policy.layout().stages.empty()) return {};
   Table table({"STAGE", "TYPE", "RULES", "BOUND"}, 2);
-  std::string notes;
+  std::vector<std::string> notes;
   for (size_t index = 0; index < policy.layout().stages.size(); ++index) {
     const StageSpec& stage = policy.layout().stages[index];
     const std::optional<LookupBound> bound = policy.table(index).bound();
     table.add({stage.name, std::string(stage.type->name()), std::to_string(policy.rule_count(index)),
                bound ? std::to_string(bound->steps) : "-"});
-    if (bound && !bound->costly.empty()) notes += describe_high_bound(policy, index, *bound);
+    if (bound && !bound->costly.empty()) notes.push_back(describe_high_bound(policy, index, *bound));
   }
-  return table.text() + notes;
+  return {table.text(), notes};
 }
 
 void add_stage_summaries(Report& list, const Policy& policy) {

@@ -6,8 +6,11 @@
 
 namespace weir::control {
 
-// A table, and a line for each stage whose bound is high. Empty if there are no stages.
-std::string stage_summary_text(const Policy& policy);
+struct StageSummary {
+  std::string table;               // empty if there are no stages
+  std::vector<std::string> notes;  // one for each stage whose bound is high
+};
+StageSummary summarise_stages(const Policy& policy);
 void add_stage_summaries(Report& list, const Policy& policy);
 
 }  // namespace weir::control

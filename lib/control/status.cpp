@@ -148,7 +148,11 @@ std::string status_text(const DaemonState& state) {
                         state.clients.waiting);
   }
   if (!state.ports.ports.empty()) text += "\n" + port_table(state);
-  return policy.layout().stages.empty() ? text : text + "\n" + stage_summary_text(policy);
+
+  const StageSummary stages = summarise_stages(policy);
+  if (!stages.table.empty()) text += "\n" + stages.table;
+  for (const std::string& note : stages.notes) text += note + "\n";
+  return text;
 }
 
 Report status_report(const DaemonState& state) {

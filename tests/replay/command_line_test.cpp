@@ -89,9 +89,9 @@ TEST_F(CommandLine, CheckNamesTheRulesBehindAHighBoundInEachTypeOfStage) {
 TEST_F(CommandLine, CheckWarnsOfShadowsAndRefusesMistakes) {
   const Outcome good = weir_with({"check", rules_});
   EXPECT_EQ(good.status, 0);
-  EXPECT_EQ(good.out, rules_ + ": ok: 1 port, 1 stage, 2 rules, 1 warning\n");
+  EXPECT_THAT(good.out, StartsWith(rules_ + ": ok: 1 port, 1 stage, 2 rules, 1 warning\n"));
   EXPECT_THAT(good.err, StartsWith(rules_ + ":7:9: warning: the rule 'late' is shadowed"));
-  EXPECT_THAT(good.err, testing::ContainsRegex("RULES +BOUND\n[a-z]+ +flower +2 +[1-9][0-9]?\n"));
+  EXPECT_THAT(good.out, testing::ContainsRegex("RULES +BOUND\n[a-z]+ +flower +2 +[1-9][0-9]?\n"));
 
   const std::string bad = scratch_.write("bad.yaml", read_file(rules_) + "default: dorp\n");
   const Outcome refused = weir_with({"check", bad});
