@@ -16,7 +16,7 @@ source "$root/tests/guest/boot.sh"
 install_packages "${test_packages[@]}" "${guest_packages[@]}"
 if [[ -z ${WEIR_BUILD:-} ]]; then
   "$root/scripts/build.sh"
-  cmake --build "$build" --parallel "$(nproc)" --target guest_test live_test xdp_test >&2
+  cmake --build "$build" --parallel "$(nproc)" --target control_test guest_test live_test xdp_test >&2
 fi
 jobs=$(mktemp -d)
 trap 'rm -rf "$jobs"' EXIT
@@ -31,6 +31,8 @@ commands_for() {
     6.1)
       gtest guest "$main_job:Virtio/Verdicts*:Virtio/HubCard*:Bond*:-*StartsOn*/1:*ThisHost*/1"
       gtest xdp '-*Random*:*BothCaches*'
+      gtest live 'Firewall.Holds*:Firewall.ARule*:Firewall.Answers*:Firewall.Forged*:Firewall.AScan*:Changes.A*:Changes.Queues*'
+      gtest control '*TheLaterEndWins*:*AnAppliedFileComesBack*:*KeepTheirEnd*'
       demo
       ;;
     6.12)

@@ -159,6 +159,7 @@ after_monitoring() {
 
 scene_offline() {
   FILE=config/host.yaml NAME=wan
+  blur='s/(flower +[0-9]+) +[0-9]+$/\1/' # the bound depends on the processor
 }
 before_offline() {
   if [[ $1 == 'weir import'* ]]; then
