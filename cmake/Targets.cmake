@@ -12,6 +12,14 @@ function(weir_library name)
   endif()
 endfunction()
 
+# weir_use_rapidjson(TARGET): its stack adds to a null pointer to find that it is empty, which UBSan would stop at.
+function(weir_use_rapidjson target)
+  target_include_directories(${target} SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+  if(WEIR_SANITIZE MATCHES undefined)
+    target_compile_options(${target} PRIVATE -fno-sanitize=pointer-overflow)
+  endif()
+endfunction()
+
 # weir_module_commands(MODULE LIBRARY...): this folder as a module's part of weirctl. It must not need the engine.
 function(weir_module_commands module)
   weir_library(${module}_cli PUBLIC weir_cli ${ARGN})

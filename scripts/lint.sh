@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Checks the format of all code, and runs clang-tidy and shellcheck on it.
+# If the programs are built already, WEIR_NO_BUILD=1 keeps it out of the way of another build.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/packages.sh
 source scripts/packages.sh
 
 install_packages "${lint_packages[@]}"
-scripts/build.sh
+[[ -n ${WEIR_NO_BUILD:-} ]] || scripts/build.sh
 
 folders=(app bench config examples lib packaging scripts tests)
 find "${folders[@]}" -name '*.sh' -print0 | xargs -0 shellcheck --external-sources .ci/run \

@@ -1,3 +1,3 @@
 weir_library(telemetry PUBLIC weir_packet)
-target_include_directories(weir_telemetry SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+weir_use_rapidjson(weir_telemetry)
 add_subdirectory(http)

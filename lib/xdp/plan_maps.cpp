@@ -183,7 +183,8 @@ bool PlanMaps::exempt(unsigned sides, ByteView match) noexcept {
     return false;
   }
   for (const unsigned side : Bits(sides)) {
-    if ((exemption_counts_[side] += exemptions.size()) > kMostExemptions) return false;
+    exemption_counts_[side] += exemptions.size();
+    if (exemption_counts_[side] > kMostExemptions) return false;
     const uint8_t kinds_before = exemption_kinds_[side];
     for (const Exemption& exemption : exemptions) {
       uint8_t* const byte = &control().exemptions[side][exemption.bit / 8];
