@@ -11,12 +11,13 @@ host:
 
 sets:
   banned: {}  # weirctl set add banned 192.0.2.0/24 --ttl 1h
+  fail2ban: {}  # for its action `weir`
 
 stages:
   - name: junk
     type: flower
     rules:
-      - {name: banned, match: {src_ip: {set: banned}}, verdict: drop}
+      - {name: banned, match: {src_ip: [{set: banned}, {set: fail2ban}]}, verdict: drop}
 
   # A rule added here is counted and not obeyed: weirctl add trial RULE
   - name: trial

@@ -27,7 +27,7 @@ weirctl=("${WEIRCTL:-weirctl}" --control "${WEIR_CONTROL:-/run/weir/control.sock
 name=${WEIR_SET:-crowdsec}
 longest=315360000 # weir's longest time to live
 if [[ $action == del ]]; then
-  "${weirctl[@]}" set reset -- "$name" "$address"
+  "${weirctl[@]}" set reset --exact -- "$name" "$address"
 elif ((seconds > 0)); then
   "${weirctl[@]}" set add --ttl "$((seconds < longest ? seconds : longest))s" -- "$name" "$address"
 fi

@@ -42,8 +42,9 @@ class Fail2ban : public Bans {
         "[DEFAULT]\nenabled = true\nbackend = polling\nusedns = no\nignoreself = false\nfilter =\nmaxretry = "
         "1\n"
         "findtime = 600\ndatepattern = {{NONE}}\nlogpath = {}\naction = weir[weirctl=\"{}\", "
-        "control=\"{}\"]\n",
-        files.write("log", "started\n"), build_path("bin/weirctl").string(), daemon.socket());
+        "control=\"{}\", set=banned, marker=\"{}\"]\n",
+        files.write("log", "started\n"), build_path("bin/weirctl").string(), daemon.socket(),
+        files.path("marker"));
     for (const auto& [jail, time] : {std::pair("hour", "1h"), {"always", "-1"}, {"brief", "2"}})
       jails += fmt::format("[{0}]\nbantime = {1}\nfailregex = ^{0}: failed login from <ADDR>$\n", jail, time);
     files.write("jail.conf", jails);
@@ -91,6 +92,20 @@ TEST_F(Fail2ban, BansFromALogLineForAWhileOrForGood) {
   EXPECT_FALSE(logged("ERROR")) << read_file(files.path("own.log"));
 }
 
+TEST_F(Fail2ban, AFailureDuringABanMovesItsEndInWeirToo) {
+  const auto fail = [&] {
+    std::ofstream(files.path("log"), std::ios::app) << "hour: failed login from 192.0.2.1\n";
+  };
+  fail();
+  ASSERT_TRUE(eventually([&] { return ban_of("192.0.2.1") > 3000; }));
+  // fail2ban looks again only after three seconds.
+  std::this_thread::sleep_for(std::chrono::seconds(5));
+  ASSERT_EQ(run({build_path("bin/weirctl"), "--control", daemon.socket(), "set", "reset", "banned"}).status,
+            0);
+  fail();
+  EXPECT_TRUE(eventually([&] { return ban_of("192.0.2.1") > 3000; })) << read_file(files.path("own.log"));
+}
+
 TEST_F(Bans, CrowdSecsAreTakenAndItsOtherDecisionsAreNot) {
   const auto decide = [&](const std::string& action, const std::string& value, const std::string& seconds,
                           const std::string& scope = "Ip", const std::string& type = "ban") {
@@ -111,6 +126,13 @@ TEST_F(Bans, CrowdSecsAreTakenAndItsOtherDecisionsAreNot) {
   EXPECT_EQ(decide("del", "192.0.2.1", "0", "Ip", "captcha"), 0);
   EXPECT_EQ(ban_of("192.0.2.2"), 0);
   EXPECT_GT(ban_of("192.0.2.1"), 0);
+
+  // The end of a range's ban leaves those inside it.
+  EXPECT_EQ(decide("add", "192.0.2.0/24", "60", "Range"), 0);
+  EXPECT_GT(ban_of("192.0.2.2"), 0);
+  EXPECT_EQ(decide("del", "192.0.2.0/24", "-1", "Range"), 0);
+  EXPECT_EQ(ban_of("192.0.2.2"), 0);
+  EXPECT_GT(ban_of("192.0.2.1"), 3000);
 
   for (int again = 0; again < 2; ++again) EXPECT_EQ(decide("del", "192.0.2.1", "-1"), 0);
   EXPECT_EQ(ban_of("192.0.2.1"), 0);

@@ -6,6 +6,7 @@ namespace weir::engine {
 namespace {
 
 constexpr unsigned kDirectBits = 8;
+constexpr unsigned kFewerDirectBits = 5;
 // About what a core's own cache holds.
 constexpr size_t kMostCachedRows = 8192;
 
@@ -53,10 +54,10 @@ class AxisChooser {
       }
       for (const KeySlice& slice : cover(word, used[word], kDirectBits)) ++bytes, rows += 1U << slice.bits;
     }
-    // Half bytes take twice the axes but an eighth of the rows, and the packets of a burst share those.
-    const bool in_halves = rows * (members_.size() / kBlockBits) > kMostCachedRows && bytes <= 2 * kKeyWords;
+    // Narrower slices take up to twice the axes, but so few rows that the packets of a burst share them.
+    const bool narrower = rows * (members_.size() / kBlockBits) > kMostCachedRows && bytes <= 2 * kKeyWords;
     for (const unsigned word : Bits(words_of(used) & ~searched)) {
-      for (const KeySlice& slice : cover(word, used[word], in_halves ? kDirectBits / 2 : kDirectBits))
+      for (const KeySlice& slice : cover(word, used[word], narrower ? kFewerDirectBits : kDirectBits))
         add_direct(slice);
     }
     for (uint32_t member = 0; member < members_.size(); ++member) add_spans(member, searched);

@@ -256,7 +256,6 @@ class Search {
   [[gnu::always_inline]] PacketMask intersect(const Vectors& vectors, size_t own_axes, const Block& block,
                                               const BitRow& all_live, PacketMask packets) {
     BitRow live = all_live;
-    constexpr size_t kAxesInEarlyPass = 4;
     const uint64_t* const words = reinterpret_cast<const uint64_t*>(vectors.rows.data()) + block.first_word;
     if (own_axes != vectors.axes.size()) {
       const uint32_t interval = scratch_.interval[own_axes][*Bits(packets)];
@@ -267,7 +266,7 @@ class Search {
       for (unsigned i = 0; i < std::size(live.word); ++i) live.word[i] &= shared.word[i];
     }
     for (size_t first = 0; first < own_axes && packets != 0;) {
-      const size_t axes = own_axes - first <= kMostAxesInPass ? own_axes - first : kAxesInEarlyPass;
+      const size_t axes = std::min<size_t>(own_axes - first, kMostAxesInPass);
       Pass pass{words, scratch_.interval + first, &live, first == 0};
       if (!block.row_of.empty()) {
         for (size_t axis = 0; axis < axes; ++axis) {

@@ -24,7 +24,8 @@ Detector::Detector(DetectorSpec spec, Time now, uint64_t& last_id)
 
 void Detector::configure(DetectorSpec spec, Time now, std::vector<AttackEvent>& events) {
   if (spec.protect != spec_.protect) {
-    watched_since_ = now;
+    earlier_protect_ = spec_.protect;
+    earlier_since_ = std::exchange(watched_since_, now);
     window_.clear();
     open_.samples.clear();
   }
@@ -78,7 +79,10 @@ void Detector::slide_window(Time now) {
   one_in_ = 1;
   while (window_.size() > 1 && now - window_.front().begin > kWindow + kTick / 2) {
     for (const HeaderSample& sample : window_.front().samples) {
-      if (!sample.suspect) baseline_.learn(sample, window_.front().begin);
+      // Dropped junk would hide how much of the real traffic a rule takes. Without a stage, no rule takes
+      // any.
+      if (!sample.suspect && (!sample.dropped || spec_.mitigate.empty()))
+        baseline_.learn(sample, window_.front().begin);
     }
     window_.pop_front();
     baseline_.advance(window_.front().begin);
@@ -204,9 +208,11 @@ void Detector::open(const Prefix& target, Time since, bool by_subnet) {
   const bool returns = std::any_of(ended_.begin(), ended_.end(), [&](const auto& ended) {
     return ended.first == target && now_ - ended.second < kReturnWithin;
   });
+  const bool was_watched = earlier_protect_.within(target) == spec_.protect.within(target);
   attacks_.try_emplace(target,
                        Attack::Opening{last_id_ + 1, spec_.name, spec_.protect.within(target), since,
-                                       watched_since_, returns ? kHoldOnReturn : kHold, by_subnet},
+                                       was_watched ? earlier_since_ : watched_since_,
+                                       returns ? kHoldOnReturn : kHold, by_subnet},
                        baseline_, now_);
   ++last_id_;
   ++started_;

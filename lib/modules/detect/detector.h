@@ -67,6 +67,9 @@ class Detector {
   DetectorSpec spec_;
   uint64_t& last_id_;
   Time watched_since_;
+  // Before `protect` last changed. What it held then has been watched for longer.
+  PrefixList earlier_protect_;
+  Time earlier_since_{};
   Time now_;
   Baseline baseline_;
 

@@ -51,7 +51,7 @@ class DetectDaemon final : public control::DaemonPart {
   }
 
   std::vector<control::CommandSpec> commands() override {
-    return {{.name = "attacks", .arguments = {"format"}, .run = [this](const control::Call& call) {
+    return {{.name = "attacks", .arguments = {"format", "active"}, .run = [this](const control::Call& call) {
                show_attacks(call);
              }}};
   }
@@ -93,7 +93,7 @@ class DetectDaemon final : public control::DaemonPart {
       call.reply.note("the rule file has no `detect`, so weir does not look for attacks");
     if (!call.command.wants_json()) return call.reply.output(detection_.text(SIZE_MAX));
     Report report;
-    detection_.add_report(report, false);
+    detection_.add_report(report, call.command.flag("active"));
     call.reply.output(report.json());
   }
 

@@ -121,10 +121,15 @@ void Archiver::use_store(const std::function<void(Store&)>& use) {
 void Archiver::write(std::vector<Record> records, const Settings& limits) {
   if (records.empty() && is_absent(file_)) return;
   const uint64_t packets = packets_in(records);
+  const bool has_failed = [&] {
+    const std::lock_guard lock(mutex_);
+    return !status_.fault.empty();
+  }();
   std::string fault;
   try {
     records = thinner_.thin(std::move(records), std::chrono::steady_clock::now().time_since_epoch());
     use_store([&](Store& store) {
+      if (has_failed) store.add({}, limits, time_now());  // trimming may make room
       if (!records.empty()) require_room();
       store.add(records, limits, time_now());
     });

@@ -84,7 +84,7 @@ COMMIT)",
 void Store::add(std::span<const Record> records, const Settings& limits, Time now) {
   database_.run("BEGIN");
   for (const bool sampled : {false, true}) insert(records, sampled);
-  trim(limits, now);
+  if (limits.on) trim(limits, now);  // `drops: false` has no limits of its own
   database_.run("COMMIT");
 }
 

@@ -99,8 +99,18 @@ std::vector<Record> Thinner::thin(std::vector<Record> records, std::chrono::dura
     sample(by_source, most, by_rule);
     allowance.spent += static_cast<double>(by_rule.size() - before);
   });
+  // Each rule gets its share first, so that one rule's rare drop is not gathered into another's flood.
+  const size_t room = of_all_.left(now.count(), kTotalBurst, kTotalRate);
+  size_t rules = 0;
+  for_each_run(by_rule, same_rule, [&](std::span<Record> /*of_rule*/) { ++rules; });
   std::vector<Record> kept;
-  sample(by_rule, of_all_.left(now.count(), kTotalBurst, kTotalRate), kept);
+  for_each_run(by_rule, same_rule, [&](std::span<Record> of_rule) {
+    sample(of_rule, by_rule.size() > room ? std::max<size_t>(room / rules, 1) : SIZE_MAX, kept);
+  });
+  if (rules > room) {
+    by_rule = std::exchange(kept, {});
+    sample(by_rule, room, kept);
+  }
   of_all_.spent += static_cast<double>(kept.size());
   std::stable_sort(kept.begin(), kept.end(),
                    [](const Record& left, const Record& right) { return left.last < right.last; });

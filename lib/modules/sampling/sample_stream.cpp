@@ -67,6 +67,8 @@ void SampleStream::set_pace() noexcept {
     if (samples < kMostSamplesInPeriod / 3 && next.quota_bits < kUsualQuotaBits) ++next.quota_bits;
     if (next.period - before.period > kUsualQuotaBits) next.quota_bits = kUsualQuotaBits;
   }
+  // Over the budget, no consumer's wish for more samples can be kept.
+  next.top_level = std::min<int>(next.top_level + kUsualQuotaBits - next.quota_bits, WEIR_TOP_LEVEL);
   // A store takes the line from the workers' caches.
   if (next.period != before.period || next.top_level != before.top_level)
     pace_.store(next, std::memory_order_relaxed);

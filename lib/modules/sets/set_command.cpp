@@ -159,7 +159,7 @@ void edit_set(SetStore& store, const HostSpec& host, const Command& command, Rep
 void reset_set(SetStore& store, const HostSpec& /*host*/, const Command& command, Reply& reply) {
   std::vector<sets::AnyRange> ranges = ranges_in(command);
   if (ranges.empty()) ranges = {{0, low_bits(32), false}, {0, low_bits(128), true}};
-  if (store.reset(command.text("name"), sets::Addresses::of(ranges)) == 0)
+  if (store.reset(command.text("name"), sets::Addresses::of(ranges), command.flag("exact")) == 0)
     reply.note("nothing was forgotten: no `add` or `del` lies wholly within those addresses");
 }
 
@@ -216,7 +216,7 @@ std::vector<CommandSpec> set_commands(SetStore& store, DaemonContext& daemon) {
               "force", "dry_run"}),
       change("add", edit_set, {"name", "addresses", "ttl_ms", "replace", "force"}),
       change("del", edit_set, {"name", "addresses", "ttl_ms", "replace", "if_exists"}),
-      change("reset", reset_set, {"name", "addresses"}),
+      change("reset", reset_set, {"name", "addresses", "exact"}),
       {.name = "set",
        .op = "download",
        .arguments = {"name", "force"},

@@ -118,13 +118,15 @@ void SetEdits::Session::cut(sets::AddressView addresses, bool in) {
   }
 }
 
-size_t SetEdits::Session::forget(sets::AddressView addresses) {
+size_t SetEdits::Session::forget(sets::AddressView addresses, bool exact) {
   const size_t before = edits_.size();
   addresses.for_each([&](const sets::AnyRange& range) {
     for (auto next = edits_.edits_.lower_bound(first_key_in(range));
          next != edits_.edits_.end() && starts_in(next->first, range);) {
       const Key key = (next++)->first;
-      if (key.prefix.last <= range.last) take_out(key);
+      if (exact ? key.prefix.first == range.first && key.prefix.last == range.last
+                : key.prefix.last <= range.last)
+        take_out(key);
     }
   });
   return before - edits_.size();

@@ -43,7 +43,7 @@ class SetEdits {
     // Takes `addresses` out of every edit that puts them in, or every one that keeps them out.
     void cut(sets::AddressView addresses, bool in);
     // Forgets the edits that lie wholly inside `addresses`, and tells how many there were.
-    size_t forget(sets::AddressView addresses);
+    size_t forget(sets::AddressView addresses, bool exact = false);  // `exact` spares narrower edits
     // Forgets a slice of those that are due, and gives their addresses.
     sets::Addresses forget_expired(Deadline now);
     void keep() noexcept;

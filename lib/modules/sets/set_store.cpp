@@ -203,10 +203,10 @@ void SetStore::remove(std::string_view name, sets::AddressView addresses, Deadli
   commit_edits(set, session, addresses);
 }
 
-size_t SetStore::reset(std::string_view name, sets::AddressView addresses) {
+size_t SetStore::reset(std::string_view name, sets::AddressView addresses, bool exact) {
   const LiveSet& set = find(name);
   SetEdits::Session session(*set.edits);
-  const size_t forgotten = session.forget(addresses);
+  const size_t forgotten = session.forget(addresses, exact);
   commit_edits(set, session, addresses);
   return forgotten;
 }

@@ -58,7 +58,7 @@ class SetStore {
   void add(std::string_view name, sets::AddressView addresses, Deadline expires, bool replace = false);
   void remove(std::string_view name, sets::AddressView addresses, Deadline expires, bool replace = false);
   // Forgets the edits inside `addresses`, and tells how many there were.
-  size_t reset(std::string_view name, sets::AddressView addresses);
+  size_t reset(std::string_view name, sets::AddressView addresses, bool exact = false);
 
   // Brings back saved edits, the lowest rank first, and a loaded list unless that is null.
   void restore(std::string_view name, std::span<const SetEdits::Entry> edits,

@@ -71,6 +71,25 @@ TEST(DropThinning, ManyRulesShareOneAllowance) {
   EXPECT_EQ(thinner.thin(records, 1s).size(), drops::Thinner::kTotalRate);
 }
 
+TEST(DropThinning, ARareDropStaysItsRulesBesideManyFloods) {
+  drops::Thinner thinner(1);
+  for (int second = 0; second < 3; ++second) {
+    std::vector<Record> records = {drop_of("rare", 1)};
+    for (uint32_t n = 0; n < 60'000; ++n) records.push_back(drop_of(std::to_string(n % 30), n));
+    EXPECT_EQ(packets_where(thinner.thin(records, std::chrono::seconds(second)),
+                            [](const Record& each) { return each.key.by.rule == "rare" && !each.sampled; }),
+              1);
+  }
+}
+
+TEST(DropStore, IsNotTrimmedWhileItIsOff) {
+  const ScratchDirectory scratch;
+  drops::Store store(scratch.path("db"));
+  store.add({{drop_of("old", 1)}}, {.max_age = 24h * 90}, kNoon);
+  store.add({}, {.on = false}, kNoon + 24h * 30);
+  EXPECT_EQ(store.find({.rule = "old"}).matched, 1);
+}
+
 TEST(DropStore, FindsWhatASlowSearchDoes) {
   const ScratchDirectory scratch;
   std::mt19937 random(1);

@@ -58,7 +58,8 @@ void Receiver::announce(Time now) {
   if (now < observe_at_) return;
   observe_at_ = now + kObservePause;
   try {
-    if (const auto attacks = keeper_.ask("attacks", {{"format", "json"}})) announcer_.observe(*attacks, now);
+    if (const auto attacks = keeper_.ask("attacks", {{"format", "json"}, {"active", "1"}}))
+      announcer_.observe(*attacks, now);
   } catch (const InputError& error) {
     log_(fmt::format("cannot read weir's list of attacks: {}", error.what()));
   }

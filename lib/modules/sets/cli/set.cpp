@@ -129,8 +129,10 @@ void reset_changes(const Arguments& arguments, Words words) {
   // To the daemon none means all, which an empty pipe did not ask for.
   if (words.size() > 1 && addresses.find_first_not_of(" \t\n") == std::string::npos)
     throw weir::InputError("no address was given");
-  print_answer(connect_to_change(arguments).command(
-      "set", {{"op", "reset"}, {"name", words[0]}, {"addresses", addresses}}));
+  print_answer(connect_to_change(arguments).command("set", {{"op", "reset"},
+                                                            {"name", words[0]},
+                                                            {"addresses", addresses},
+                                                            {"exact", arguments.has("exact") ? "1" : "0"}}));
 }
 
 void find_address(const Arguments& arguments, Words words) {
@@ -162,7 +164,7 @@ int use_set(const Arguments& arguments) {
        load_list},
       {"add", "NAME ADDRESS...", 2, SIZE_MAX, {"ttl", "replace", "force"}, add_or_delete},
       {"del", "NAME ADDRESS...", 2, SIZE_MAX, {"ttl", "replace", "if-exists"}, add_or_delete},
-      {"reset", "NAME [ADDRESS...]", 1, SIZE_MAX, {}, reset_changes},
+      {"reset", "NAME [ADDRESS...]", 1, SIZE_MAX, {"exact"}, reset_changes},
       {"find", "ADDRESS", 1, 1, {"json"}, find_address},
       {"list", "[NAME]", 0, 1, {"json"}, list_sets}};
   const Words words = Words(arguments.words).subspan(1);
@@ -203,6 +205,7 @@ std::vector<Command> set_commands() {
        .most_words = SIZE_MAX,
        .options = {{"ttl", "DURATION", "undo an add or a del after this long"},
                    {"replace", "", "let --ttl also shorten an earlier add or del of these addresses"},
+                   {"exact", "", "let reset forget only the change of just this address or prefix"},
                    {"force", "", "take a list or a /0 that looks like a mistake"},
                    {"dry-run", "", "read and report a list, and change nothing"},
                    {"format", "NAME", "read the list as plain, csv, json, ipset, nft or rir"},
