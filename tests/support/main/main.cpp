@@ -1,20 +1,13 @@
-// With WEIR_NO_SKIPS in the environment, a test that would skip fails instead, unless all it lacks is sample
-// data.
+// With WEIR_NO_SKIPS in the environment, a test that would skip fails instead.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <string_view>
 
 namespace {
 
-bool lacks_sample_data(const testing::TestResult& result) {
-  return std::string_view(result.GetTestPartResult(0).message()).starts_with("no sample data");
-}
-
 class SkipsFail : public testing::EmptyTestEventListener {
   void OnTestEnd(const testing::TestInfo& test) override {
-    if (test.result()->Skipped() && !lacks_sample_data(*test.result()))
-      ADD_FAILURE() << "it would skip, and WEIR_NO_SKIPS is set";
+    if (test.result()->Skipped()) ADD_FAILURE() << "it would skip, and WEIR_NO_SKIPS is set";
   }
 };
 
