@@ -9,7 +9,7 @@ keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 mirror() {
   local found
   # shellcheck disable=SC2016  # apt expands it
-  found=$(apt-get indextargets --format '$(REPO_URI)' "Label: $1" | sort -u | head -n 1)
+  found=$(apt-get indextargets --format '$(REPO_URI)' "Label: $1" | sort -u | sed -n 1p)
   [[ -n $found ]] || { echo "apt knows no archive labelled $1; run apt-get update" >&2 && return 1; }
   echo "$found"
 }
@@ -17,7 +17,7 @@ mirror() {
 guest_apt() {
   "$1" -qq -o "Dir::Etc::SourceList=$cache/apt/sources.list" -o Dir::Etc::SourceParts=- \
     -o "Dir::State::Lists=$cache/apt/lists" -o "Dir::State::Status=$cache/apt/status" -o "Dir::Cache=$cache/apt" \
-    -o APT::Sandbox::User=root "${@:2}"
+    -o APT::Sandbox::User=root -o Acquire::Retries=6 "${@:2}"
 }
 
 update_lists() {
@@ -28,7 +28,7 @@ update_lists() {
   : >"$cache/apt/status"
   printf "deb [signed-by=$keyring] %s %s main\n" "$main" bookworm "$main" trixie "$main" trixie-backports \
     "$security" bookworm-security "$security" trixie-security >"$cache/apt/sources.list"
-  guest_apt apt-get update
+  guest_apt apt-get update --error-on=any # or a list that did not come is only a warning
   lists_are_fresh=1
 }
 
@@ -47,7 +47,9 @@ fetch_qemu() {
 # The packages that hold the kernel which linux-image-amd64 stands for in a suite.
 kernel_packages() {
   local image
-  image=$(guest_apt apt-cache depends "linux-image-amd64/$1" | grep -o -m 1 'linux-image-[0-9].*')
+  # grep must read to the end: apt-cache writes line by line, and dies if the pipe is closed.
+  image=$(guest_apt apt-cache depends "linux-image-amd64/$1" | grep -o 'linux-image-[0-9].*') ||
+    { echo "apt knows no kernel in $1" >&2 && return 1; }
   echo "$image"
   # Newer ones are split, and the image only depends on the parts.
   guest_apt apt-cache depends "$image" | grep -oE 'linux-(base|binary|modules)-[0-9].*' || true
@@ -70,10 +72,11 @@ make_initramfs() {
 fetch_kernel() {
   [[ ! -d $cache/$1 ]] || return 0
   local -A suites=([6.1]=bookworm-security [6.12]=trixie-security [backport]=trixie-backports)
-  local kernel=$cache/$1.new packages package version
+  local kernel=$cache/$1.new names packages package version
   echo "Fetching Linux $1" >&2
   update_lists
-  mapfile -t packages < <(kernel_packages "${suites[$1]}" | sort -u)
+  names=$(kernel_packages "${suites[$1]}" | sort -u)
+  mapfile -t packages <<<"$names"
   rm -rf "$kernel"
   mkdir -p "$kernel/usr/lib"
   ln -s usr/lib "$kernel/lib"

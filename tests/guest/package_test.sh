@@ -21,7 +21,7 @@ reaches() { answers "$1" 30; }
 is_dropped() { ! answers "$1" 2; }
 fails() { ! "$@"; }
 eventually() { timeout 120 sh -c "until $1; do sleep 1; done"; }
-has_program() { ip link show wan | grep -q xdp; }
+has_program() { [[ $(ip link show wan) == *xdp* ]]; }
 time_of() { systemctl show --value -p ActiveEnterTimestampMonotonic "$1"; }
 
 expect_filtering() {
@@ -75,7 +75,7 @@ first_boot() {
   write_rules wan
   echo 'flow_offload: false' >>/etc/weir/weir.yaml
   systemctl reload weir
-  weirctl rules | grep -q 'flow_offload: false'
+  [[ $(weirctl rules) == *'flow_offload: false'* ]]
 
   step kill -9 and restart
   ip netns exec peer ping -q -c 3000 -i 0.05 -I $forbidden 192.0.2.254 >/tmp/leaks &

@@ -263,7 +263,7 @@ scene_sets() {
 }
 after_sets() {
   local line
-  line=$(take bin_path | head -n 1)
+  line=$(take bin_path | sed -n 1p)
   cmake --install "$build/packaging" --prefix /usr
   [[ -x ${line#*: } && -f /usr/share/weir/fail2ban/$(take banaction | sed -n 's/^banaction = //p').conf ]]
 }
