@@ -24,7 +24,7 @@ Probe probe_of(const Arguments& arguments) {
 }
 
 void run_explain(const Arguments& arguments) {
-  OfflinePolicy loaded(arguments.words[0]);
+  OfflinePolicy loaded(arguments.words[0], OfflinePolicy::Use::RunPackets);
   print_notes(offline_feed_notes(loaded.config));
   try {
     Probe probe = probe_of(arguments);

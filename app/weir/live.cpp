@@ -20,6 +20,7 @@
 #include "weir/modules/balancer/watch/live_monitor.h"
 #include "weir/modules/conntrack/tracking.h"
 #include "weir/modules/drops/history.h"
+#include "weir/modules/route/kernel/watcher.h"
 #include "weir/modules/sampling/sampler.h"
 #include "weir/netdev/late_links.h"
 #include "weir/pipeline/worker.h"
@@ -185,6 +186,7 @@ int run_live(int argc, char** argv) {
   Ports ports(std::move(checked), config.host, options.eal, warn);
   ports.set_run(config.control.run);
   Policy policy({.ports = config.port_names(), .workers = ports.workers()});
+  route::Watcher routes(policy.part<route::Routes>(), config.ports, warn);
   balance::LiveMonitor monitor(policy.part<balance::Balancer>(), config.ports,
                                [](const std::string& text) { app::print_note("weir: " + text); });
   policy.part<conntrack::Tracking>().track_host_with(ports.host_tracker());

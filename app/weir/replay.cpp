@@ -27,7 +27,7 @@ ReplayResult replay_with_progress(OfflinePolicy& loaded, const Arguments& argume
 void run_replay(const Arguments& arguments) {
   if (arguments.get("out") == "-")
     throw InputError("--out takes a directory, and cannot write to standard output");
-  OfflinePolicy loaded(arguments.words[0]);
+  OfflinePolicy loaded(arguments.words[0], OfflinePolicy::Use::RunPackets);
   print_notes(offline_feed_notes(loaded.config));
   if (host_on_port(loaded.config, arguments.get("in-port")) != loaded.config.host) {
     print_note(

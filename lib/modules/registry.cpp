@@ -11,6 +11,7 @@ Module reject_module();
 Module challenge_module();
 Module sets_module();
 Module conntrack_module();
+Module route_table_module();
 Module sampling_module();
 Module sample_stream_module();
 Module drops_module();
@@ -28,6 +29,7 @@ extern "C" const bool weir_modules_are_registered = [] {
   register_module(challenge_module());
   register_module(sets_module());
   register_module(conntrack_module());
+  register_module(route_table_module());
   register_module(sampling_module());
   register_module(sample_stream_module());
   register_module(drops_module());

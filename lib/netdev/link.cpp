@@ -6,6 +6,7 @@
 
 #include <linux/if.h>
 #include <linux/if_bonding.h>
+#include <linux/ipv6.h>
 #include <linux/rtnetlink.h>
 
 #include <algorithm>
@@ -13,7 +14,9 @@
 #include <cstring>
 #include <fstream>
 
+#include "weir/base/bytes.h"
 #include "weir/base/error.h"
+#include "weir/netdev/attributes.h"
 #include "weir/netdev/netlink.h"
 
 namespace weir {
@@ -21,23 +24,16 @@ namespace {
 
 constexpr size_t kLongestLinkName = 127;  // of an alternative name
 
-template <class T>
-T attribute_value(const nlattr* attribute) {
-  T value{};
-  std::memcpy(&value, mnl_attr_get_payload(attribute),
-              std::min<size_t>(sizeof value, mnl_attr_get_payload_len(attribute)));
-  return value;
-}
-
-template <class Visit>
-int visit_attribute(const nlattr* attribute, void* visit) {
-  (*static_cast<Visit*>(visit))(mnl_attr_get_type(attribute), attribute);
-  return MNL_CB_OK;
-}
-
-template <class Visit>
-void for_each_nested(const nlattr* nest, Visit visit) {
-  mnl_attr_parse_nested(nest, visit_attribute<Visit>, &visit);
+unsigned ipv6_mtu_in(const nlattr* families) {
+  uint32_t mtu = 0;
+  for_each_nested(families, [&](uint16_t family, const nlattr* nest) {
+    if (family != AF_INET6) return;
+    for_each_nested(nest, [&](uint16_t type, const nlattr* value) {
+      if (type == IFLA_INET6_CONF)
+        mtu = attribute_value<std::array<uint32_t, DEVCONF_MTU6 + 1>>(value).back();
+    });
+  });
+  return mtu;
 }
 
 // The kernel sends each kind ahead of its data.
@@ -51,6 +47,13 @@ void take_link_info(const nlattr* info, Link& link) {
         if (type == IFLA_BOND_MODE) link.bond_mode = mnl_attr_get_u8(value);
       });
     }
+    if (part == IFLA_INFO_DATA && link.kind == "vlan") {
+      for_each_nested(nest, [&](uint16_t type, const nlattr* value) {
+        if (type == IFLA_VLAN_ID) link.vlan_tag |= mnl_attr_get_u16(value);
+        if (type == IFLA_VLAN_PROTOCOL)
+          link.vlan_tag |= uint32_t{load_be16(mnl_attr_get_payload(value))} << 16;
+      });
+    }
     if (part == IFLA_INFO_SLAVE_DATA && in_bond) {
       for_each_nested(nest, [&](uint16_t type, const nlattr* value) {
         if (type == IFLA_BOND_SLAVE_STATE) link.standby = mnl_attr_get_u8(value) != BOND_STATE_ACTIVE;
@@ -61,14 +64,19 @@ void take_link_info(const nlattr* info, Link& link) {
 }
 
 Link parse_link(const nlmsghdr& reply) {
-  const auto& header = *static_cast<const ifinfomsg*>(mnl_nlmsg_get_payload(&reply));
+  const auto& header = header_of<ifinfomsg>(reply);
   Link link{.index = static_cast<unsigned>(header.ifi_index),
             .ethernet = header.ifi_type == ARPHRD_ETHER,
             .up = (header.ifi_flags & IFF_UP) != 0,
             // IFF_RUNNING may follow the carrier a second late.
             .carrier = (header.ifi_flags & IFF_LOWER_UP) != 0,
-            .promiscuous = (header.ifi_flags & IFF_PROMISC) != 0};
-  auto take = [&](uint16_t type, const nlattr* attribute) {
+            .promiscuous = (header.ifi_flags & IFF_PROMISC) != 0,
+            .no_arp = (header.ifi_flags & IFF_NOARP) != 0};
+  bool parent_is_elsewhere = false;
+  for_each_attribute<ifinfomsg>(reply, [&](uint16_t type, const nlattr* attribute) {
+    if (type == IFLA_LINK) link.parent = attribute_value<uint32_t>(attribute);
+    if (type == IFLA_LINK_NETNSID) parent_is_elsewhere = true;
+    if (type == IFLA_AF_SPEC) link.ipv6_mtu = ipv6_mtu_in(attribute);
     if (type == IFLA_IFNAME) link.name = mnl_attr_get_str(attribute);
     if (type == IFLA_MTU) link.mtu = attribute_value<uint32_t>(attribute);
     if (type == IFLA_ADDRESS) link.address = attribute_value<MacAddress>(attribute);
@@ -80,8 +88,8 @@ Link parse_link(const nlmsghdr& reply) {
       link.rx_dropped = stats.rx_dropped;
       link.tx_dropped = stats.tx_dropped;
     }
-  };
-  mnl_attr_parse(&reply, sizeof header, visit_attribute<decltype(take)>, &take);
+  });
+  if (parent_is_elsewhere) link.parent = 0;
   return link;
 }
 

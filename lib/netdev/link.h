@@ -25,8 +25,12 @@ struct Link {
   uint64_t rx_missed = 0;   // the card had no room for them, or found them damaged
   uint64_t rx_dropped = 0;  // what this counts depends on the driver
   uint64_t tx_dropped = 0;
-  std::string kind;          // such as "bond" or "veth"; empty for a card
-  unsigned master = 0;       // the index of its bond or bridge
+  std::string kind;       // such as "bond" or "veth"; empty for a card
+  unsigned master = 0;    // the index of its bond or bridge
+  unsigned parent = 0;    // the index of what a VLAN or macvlan lies on, if that is in this namespace
+  uint32_t vlan_tag = 0;  // of a VLAN: its EtherType << 16 | its id
+  unsigned ipv6_mtu = 0;  // a router's advertisement may have lowered it
+  bool no_arp = false;
   uint8_t bond_mode = 0;     // of a bond: one of BOND_MODE_*
   bool standby = false;      // of a bond's member: the bond ignores what arrives on it
   bool member_down = false;  // of a bond's member: the bond takes its link to be down

@@ -4,6 +4,7 @@
 #include "commands.h"
 #include "weir/cli/terminal.h"
 #include "weir/config/install.h"
+#include "weir/modules/route/kernel/watcher.h"
 
 namespace weirctl {
 namespace {
@@ -30,7 +31,11 @@ void explain_offline(const Arguments& arguments, const weir::Probe& probe) {
   std::optional<weir::Policy> policy;
   try {
     config = weir::load_config(arguments.text("config"));
-    weir::install(policy.emplace(weir::PolicyOptions{.ports = config.port_names()}), config);
+    policy.emplace(weir::PolicyOptions{.ports = config.port_names()});
+    weir::route::read_tables_once(
+        policy->part<weir::route::Routes>(), config.ports,
+        [](const std::string& text) { std::fprintf(stderr, "weirctl: %s\n", text.c_str()); });
+    weir::install(*policy, config);
   } catch (const weir::InputError& error) {
     throw PlacedError(error.what());
   }

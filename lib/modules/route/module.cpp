@@ -1,0 +1,9 @@
+#include "weir/pipeline/module.h"
+
+#include "weir/modules/route/table/routes.h"
+
+namespace weir {
+
+Module route_table_module() { return {.name = "route_table", .make_policy_part = make_part<route::Routes>}; }
+
+}  // namespace weir

@@ -1,0 +1,1 @@
+weir_library(route_table PUBLIC weir_pipeline)

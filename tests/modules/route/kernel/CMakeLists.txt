@@ -1,0 +1,1 @@
+weir_test(route_kernel live weir_route_kernel weir_live_rig)

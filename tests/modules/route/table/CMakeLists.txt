@@ -1,0 +1,1 @@
+weir_test(route_table unit weir_route_kernel)
