@@ -11,7 +11,7 @@
 
 namespace weir::client {
 
-enum class Verdict : uint8_t { Drop, Pass, Tx, Forward, Next, Goto, ForwardToOne, Reject };
+enum class Verdict : uint8_t { Drop, Pass, Tx, Forward, Next, Goto, ForwardToOne, Reject, Route };
 
 // A rule for a flower stage. A Batch copies what the views point at.
 struct Rule {
@@ -82,7 +82,7 @@ class Batch {
   std::string directory_;
   std::chrono::milliseconds ttl_{0};
   uint32_t treatment_count_ = 0;
-  std::array<uint32_t, 8> bare_treatments_{};  // by verdict
+  std::array<uint32_t, 9> bare_treatments_{};  // by verdict
   std::unordered_map<Bytes, uint32_t> other_treatments_;
   Bytes treatment_key_;
 };

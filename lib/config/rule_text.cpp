@@ -195,7 +195,7 @@ uint64_t stable_hash(ByteView bytes, uint64_t hash = 0xcbf29ce484222325) {
 Treatment parse_verdict(const Node& verdict, std::span<const std::string> ports) {
   const VerdictView view = view_verdict(verdict, ports);
   Treatment treatment{.verdict = view.kind, .target = view.target};
-  if (view.rejects) treatment.actions.push_back({&reject_action(), {}});
+  if (view.rejects) treatment.actions.push_back({&verdict_action("reject"), {}});
   return treatment;
 }
 
@@ -249,7 +249,7 @@ const Treatment* RuleReader::read_treatment(const Node& verdict, const Node* act
   std::vector<ActionSpec> specs;
   const ActionContext names{.ports = context.ports, .settings = settings_};
   if (actions != nullptr) specs = parse_actions(*actions, &names);
-  if (view.rejects) specs.push_back({&reject_action(), {}});
+  if (view.rejects) specs.push_back({&verdict_action("reject"), {}});
   if (last_treatment_ != nullptr && last_treatment_->verdict == view.kind &&
       last_treatment_->target == view.target && last_treatment_->actions == specs) {
     return last_treatment_;

@@ -55,7 +55,7 @@ Treatment make_sent_treatment(uint8_t verdict, std::string_view target, std::str
     throw InputError(aims ? "forward and goto need a target" : "only forward and goto take a target");
   }
   if (!actions.empty()) made.actions = parse_actions(YamlDocument(actions).root());
-  if (rejects) made.actions.push_back({&reject_action(), {}});
+  if (rejects) made.actions.push_back({&verdict_action("reject"), {}});
   return made;
 }
 

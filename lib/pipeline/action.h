@@ -32,6 +32,12 @@ enum class DropCause : uint8_t {
   NatInvalid,
   Congested,
   NoBackend,
+  NoRoute,
+  Blackhole,
+  Martian,
+  OtherHost,
+  NoNeighbour,
+  BadChecksum,
   Fragment,
   Challenged,
   CookieReset,
@@ -53,6 +59,12 @@ inline constexpr std::string_view kDropCauseNames[] = {
     "nat_invalid",     //
     "congested",       //
     "no_backend",      //
+    "no_route",        //
+    "blackhole",       //
+    "martian",         //
+    "other_host",      //
+    "no_neighbour",    //
+    "bad_checksum",    //
     "fragment",        //
     "challenged",      //
     "cookie_reset",    //
@@ -118,6 +130,7 @@ class ActionType {
     Unwraps,   // lays bare what the parser has not seen, which may be malformed
     Directs,   // leaves the frame as it is
     Rejects,   // answers, and leaves the frame as it is; it is written as a verdict (see Treatment::rejects)
+    Routes,    // chooses the way out, and rewrites the link header for it; it too is written as a verdict
     Meters,    // changes only its own state, which each rule has for itself; `explain` leaves it out
     GoesOn,    // has the stage look for a further rule (see worker_go_on.cpp), and has no Action
     Marks      // means something to the pipeline, and has no Action

@@ -9,10 +9,8 @@ struct ModuleRegistry {
   ModuleRegistry() { add_action(mirror_type()); }
 
   void add_action(const ActionType& type) {
-    if (type.effect() == ActionType::Effect::Rejects) {
-      reject = &type;
-      return;
-    }
+    if (type.effect() == ActionType::Effect::Rejects || type.effect() == ActionType::Effect::Routes)
+      return verdict_actions.push_back(&type);
     const auto place = std::ranges::lower_bound(action_names, type.name());
     actions.insert(actions.begin() + (place - action_names.begin()), &type);
     action_names.insert(place, type.name());
@@ -21,7 +19,7 @@ struct ModuleRegistry {
   std::vector<Module> modules;
   std::vector<const ActionType*> actions;
   std::vector<std::string_view> action_names;
-  const ActionType* reject = nullptr;
+  std::vector<const ActionType*> verdict_actions;
 };
 
 ModuleRegistry& module_registry() {
@@ -47,9 +45,11 @@ const ActionType* find_action_type(std::string_view name) {
 
 std::span<const std::string_view> action_type_names() { return module_registry().action_names; }
 
-const ActionType& reject_action() {
-  if (module_registry().reject == nullptr) throw Error("this program lacks the module for `reject`");
-  return *module_registry().reject;
+const ActionType& verdict_action(std::string_view verdict) {
+  for (const ActionType* type : module_registry().verdict_actions) {
+    if (type->name() == verdict) return *type;
+  }
+  throw Error("this program lacks the module for `" + std::string(verdict) + "`");
 }
 
 }  // namespace weir

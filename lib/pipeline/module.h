@@ -56,7 +56,8 @@ std::span<const Module> modules();
 const ActionType* find_action_type(std::string_view name);
 std::span<const std::string_view> action_type_names();  // in alphabetical order
 
-// What Treatment::rejects looks for; the two above leave it out. Throws Error if no module has it.
-const ActionType& reject_action();
+// The action behind the verdict `reject` or `route`; the two above leave those out. Throws Error if no module
+// has it.
+const ActionType& verdict_action(std::string_view verdict);
 
 }  // namespace weir

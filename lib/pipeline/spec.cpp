@@ -14,8 +14,12 @@ bool Treatment::rejects() const {
   return !actions.empty() && actions.back().type->effect() == ActionType::Effect::Rejects;
 }
 
+bool Treatment::routes() const {
+  return !actions.empty() && actions.back().type->effect() == ActionType::Effect::Routes;
+}
+
 std::span<const ActionSpec> Treatment::listed_actions() const {
-  return std::span(actions).first(actions.size() - (rejects() ? 1 : 0));
+  return std::span(actions).first(actions.size() - (rejects() || routes() ? 1 : 0));
 }
 
 void require_valid_name(std::string_view what, std::string_view name) {

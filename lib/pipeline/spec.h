@@ -51,7 +51,9 @@ struct Treatment {
   // The verdict `reject` is Drop behind one more action, which answers. So whatever cannot run an action
   // knows to leave the packet to a worker.
   bool rejects() const;
-  std::span<const ActionSpec> listed_actions() const;  // without that one
+  // Likewise `route` is Tx behind an action that gives the real verdict.
+  bool routes() const;
+  std::span<const ActionSpec> listed_actions() const;  // without those two
 
   bool goes_on() const { return verdict == Kind::Next || verdict == Kind::Goto; }
   bool forwards() const { return verdict == Kind::Forward || verdict == Kind::ForwardToOne; }
