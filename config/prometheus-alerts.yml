@@ -1,4 +1,4 @@
-# Alert rules for Prometheus: name this file under `rule_files`. docs/monitoring.md has the metrics.
+# Alert rules for Prometheus: name this file under `rule_files`. docs/reference/monitoring.md has the metrics.
 groups:
   - name: weir-attacks
     rules:

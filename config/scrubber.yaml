@@ -5,7 +5,7 @@
 #                 v  |
 #                 weir 198.51.100.2
 #
-# docs/under-attack.md has the router's side, with bird-router.conf and bird-scrubber.conf.
+# docs/guides/scrubber.md has the router's side, with bird-router.conf and bird-scrubber.conf.
 version: 1
 ports:
   - {name: router, iface: eth1}

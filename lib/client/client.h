@@ -1,4 +1,4 @@
-// The client library: what a controller needs to change a running weir's rules. See docs/protocol.md.
+// The client library, with which a controller changes a running weir's rules. See docs/reference/protocol.md.
 #pragma once
 
 #include <chrono>
@@ -54,7 +54,7 @@ class Client {
   // commit or check ends the transaction. Destroying the client abandons it.
   void send_part(const Batch& batch);
 
-  // Runs one of the commands in docs/protocol.md, such as command("stats", {{"format", "json"}}).
+  // Runs one of the commands in docs/reference/protocol.md, such as command("stats", {{"format", "json"}}).
   using Arguments = std::vector<std::pair<std::string_view, std::string_view>>;
   Answer command(std::string_view name, const Arguments& arguments = {});
 

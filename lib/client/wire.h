@@ -1,4 +1,4 @@
-// The control socket's format, shared by the client and the server. docs/protocol.md is its reference. Every
+// The control socket's format, shared by the client and the server. See docs/reference/protocol.md. Every
 // number here is promised for ever: add new ones, and never reuse one. This header is not installed.
 #pragma once
 

@@ -1,4 +1,4 @@
-// An overview is a Report of the whole daemon; docs/protocol.md lists its parts.
+// An overview is a Report of the whole daemon; docs/reference/protocol.md lists its parts.
 #pragma once
 
 #include <atomic>

@@ -70,7 +70,7 @@ struct Backend {
   std::string encap;
   bool ipv6_outside;
   bool ipv6_inside;
-  std::vector<std::string> commands;  // as docs/balancer.md gives them
+  std::vector<std::string> commands;  // as docs/reference/balancer.md gives them
 };
 void PrintTo(const Backend& backend, std::ostream* out) {
   *out << backend.encap << ": " << backend.commands[0];
@@ -80,7 +80,7 @@ class Backends : public Lab, public testing::WithParamInterface<Backend> {};
 
 TEST_P(Backends, OneThatIsSetUpByTheGuideGetsItsPackets) {
   const Backend& backend = GetParam();
-  const std::string guide = read_file(source_path("docs/balancer.md"));
+  const std::string guide = read_file(source_path("docs/reference/balancer.md"));
   for (const Host* host : {left.get(), middle.get(), right.get()}) allow_ipv6(*host);
   left->space.run("ip address add 2001:db8::1/64 dev eth0 nodad");
   right->space.run("ip address add 2001:db8::2/64 dev eth0 nodad");

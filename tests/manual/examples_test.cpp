@@ -19,8 +19,9 @@ std::string shell_word(const std::string& text) {
   return '\'' + std::regex_replace(text, std::regex("'"), R"('\'')") + '\'';
 }
 
-// Such as docs/early-drop.md as early_drop.
+// Such as docs/guides/load-balancer.md as load_balancer. The second README needs another name.
 std::string scene_of(const std::string& page) {
+  if (page == "docs/README.md") return "contents";
   return std::regex_replace(std::filesystem::path(page).stem().string(), std::regex("\\W"), "_");
 }
 

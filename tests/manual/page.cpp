@@ -119,8 +119,9 @@ class PageParser {
 
 std::vector<std::string> page_names() {
   std::vector<std::string> names = {"README.md"};
-  for (const auto& entry : std::filesystem::directory_iterator(source_path("docs"))) {
-    if (entry.path().extension() == ".md") names.push_back("docs/" + entry.path().filename().string());
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(source_path("docs"))) {
+    if (entry.path().extension() == ".md")
+      names.push_back("docs/" + entry.path().lexically_relative(source_path("docs")).string());
   }
   std::sort(names.begin(), names.end());
   return names;

@@ -25,7 +25,7 @@ struct Page {
   std::set<std::string> anchors;
 };
 
-// README.md and docs/*.md, relative to the checkout.
+// README.md and every page under docs, relative to the checkout.
 std::vector<std::string> page_names();
 
 Page parse_page(const std::string& name, const std::string& markdown);

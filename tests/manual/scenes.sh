@@ -126,7 +126,7 @@ card() {
 
 scene_mlx5() { card enp1s0f0np0; }
 
-scene_xl710() {
+scene_cards() {
   needs jq
   card enp1s0f0
   GATEWAY=192.0.2.1 MAC=02:00:00:00:00:01
@@ -269,7 +269,7 @@ after_sets() {
 }
 
 # A rule is saved, and then its stage is taken out of the file.
-scene_state() {
+scene_journal() {
   interfaces eth0
   { one_port && echo 'stages: [{name: edge}]'; } >rules.yaml
   serve rules.yaml --state /var/lib/weir
@@ -277,7 +277,7 @@ scene_state() {
   one_port >rules.yaml
   blur='s/[0-9]+ bytes/N bytes/'
 }
-before_state() { if [[ $1 == 'weirctl state' ]]; then weirctl sync; fi; }
+before_journal() { if [[ $1 == 'weirctl state' ]]; then weirctl sync; fi; }
 
 scene_tc() {
   take DEV=eth0 >filters.sh
@@ -291,20 +291,20 @@ scene_u32() {
   serve rules.yaml
 }
 
-scene_detect() {
+scene_floods() {
   interfaces eth0
   { one_port && take 'name: customers'; } >rules.yaml
   serve rules.yaml
 }
-after_detect() { weirctl add auto "{verdict: drop, match: $(take 'attack 1 on' | grep -o '{.*}')}"; }
+after_floods() { weirctl add auto "{verdict: drop, match: $(take 'attack 1 on' | grep -o '{.*}')}"; }
 
-scene_under_attack() {
+scene_scrubber() {
   needs tcpdump
   interfaces eth0 eth1
   serve config/host.yaml
 }
-before_under_attack() { if [[ $1 == *'--stage web'* ]]; then serve config/scrubber.yaml; fi; }
-after_under_attack() {
+before_scrubber() { if [[ $1 == *'--stage web'* ]]; then serve config/scrubber.yaml; fi; }
+after_scrubber() {
   local line
   needs bird
   bird -p -c config/bird-router.conf

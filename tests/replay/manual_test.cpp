@@ -30,7 +30,7 @@ TEST(Manual, ExampleFilesAreFlawless) {
 }
 
 TEST(Manual, NamesEveryFieldValueAndCause) {
-  const std::string page = read_file(source_path("docs/rules.md"));
+  const std::string page = read_file(source_path("docs/reference/rules.md"));
   std::vector<std::string_view> names(std::begin(kMalformedNames), std::end(kMalformedNames));
   for (const FieldInfo& field : kFields) {
     names.push_back(field.name);
@@ -42,7 +42,7 @@ TEST(Manual, NamesEveryFieldValueAndCause) {
 }
 
 TEST(Manual, GivesEveryFieldsNumberAndWidthOnTheWire) {
-  const std::string page = read_file(source_path("docs/protocol.md"));
+  const std::string page = read_file(source_path("docs/reference/protocol.md"));
   for (unsigned number = 1; number < kFieldCount; ++number) {
     const std::string cells =
         fmt::format("| `{}` | {} | {} |", kFields[number].name, number, kFields[number].bits);

@@ -1,4 +1,4 @@
-// The journal's format; docs/state.md is its reference. Every later release must read what this one writes,
+// The journal's format; see docs/internals/journal.md. Every later release must read what this one writes,
 // so add numbers and never reuse one. Anything that an older release would misread needs a new version.
 #pragma once
 
@@ -20,7 +20,7 @@ struct EntryHeader {
 };
 
 // Beside the records of a batch (wire::Tag), which an entry holds as the client sent them. The
-// numbers from 144 up belong to modules, sixteen to each; docs/state.md lists those that are taken.
+// numbers from 144 up belong to modules, sixteen to each; docs/internals/journal.md lists those in use.
 enum class Tag : uint8_t {
   Frame = 128,
   Identity = 129,

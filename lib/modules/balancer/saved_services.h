@@ -1,4 +1,4 @@
-// The balancer's records in the journal of --state; docs/state.md is their reference.
+// The balancer's records in the journal of --state; docs/internals/journal.md is their reference.
 #pragma once
 
 #include "weir/control/restorer.h"

@@ -1,4 +1,4 @@
-// The sets' records in the journal; docs/state.md is their reference.
+// The sets' records in the journal; docs/internals/journal.md is their reference.
 #pragma once
 
 #include "weir/control/state/entry.h"

@@ -17,7 +17,7 @@ using testing::HasSubstr;
 
 // The fenced blocks of one language in a page of the manual.
 std::vector<std::string> blocks_in(const std::string& page, const std::string& language) {
-  const std::string text = read_file(source_path("docs/" + page));
+  const std::string text = read_file(source_path("docs/reference/" + page));
   const std::string fence = "```" + language + "\n";
   std::vector<std::string> blocks;
   for (size_t at = text.find(fence); at != std::string::npos; at = text.find(fence, at)) {

@@ -128,7 +128,7 @@ TEST(ImportOvs, RefusesWhatItCannotExpress) {
 }
 
 std::string manual_block(const std::string& language) {
-  const std::string page = read_file(source_path("docs/ovs.md"));
+  const std::string page = read_file(source_path("docs/reference/ovs.md"));
   const size_t start = page.find("```" + language + '\n') + language.size() + 4;
   return page.substr(start, page.find("```", start) - start);
 }

@@ -1,4 +1,4 @@
-// The examples of docs/tc.md and docs/u32.md.
+// The examples of docs/reference/tc.md and docs/reference/u32.md.
 #include <gmock/gmock.h>
 
 #include "tests/import/tc/loaded_policy.h"
@@ -21,8 +21,8 @@ std::vector<std::string> fenced_blocks(const std::string& page, const std::strin
 }
 
 TEST(Manual, EachTcScriptGivesTheRulesShown) {
-  const auto scripts = fenced_blocks("docs/tc.md", "sh");
-  const auto files = fenced_blocks("docs/tc.md", "yaml");
+  const auto scripts = fenced_blocks("docs/reference/tc.md", "sh");
+  const auto files = fenced_blocks("docs/reference/tc.md", "yaml");
   ASSERT_EQ(scripts.size(), 2U);
   ASSERT_EQ(files.size(), 2U);
   for (size_t i = 0; i < scripts.size(); ++i) {
@@ -32,7 +32,7 @@ TEST(Manual, EachTcScriptGivesTheRulesShown) {
 }
 
 TEST(Manual, TheU32ExamplesDoWhatTheirNamesSay) {
-  const auto files = fenced_blocks("docs/u32.md", "yaml");
+  const auto files = fenced_blocks("docs/reference/u32.md", "yaml");
   ASSERT_EQ(files.size(), 2U);
   LoadedPolicy flat(files[0]);
   EXPECT_EQ(flat.fate(ethernet(ipv4(udp(1, 2), {.ttl = 1}))), "drop");

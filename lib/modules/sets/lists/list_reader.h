@@ -1,4 +1,4 @@
-// Reads block lists. docs/sets.md describes the formats, and formats.h has a reader for each.
+// Reads block lists. docs/reference/sets.md describes the formats, and formats.h has a reader for each.
 #pragma once
 
 #include "weir/modules/sets/lists/address_list.h"
