@@ -21,7 +21,7 @@ install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/fastnetmon-notify.sh ${PROJECT_SO
         DESTINATION ${CMAKE_INSTALL_DATADIR}/weir)
 install(DIRECTORY fail2ban DESTINATION ${CMAKE_INSTALL_DATADIR}/weir)
 # Laid out as in the source, so that the manual's links hold.
-install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
 foreach(folder config docs examples)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/${folder} TYPE DOC)
 endforeach()

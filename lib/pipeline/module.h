@@ -1,4 +1,4 @@
-// The one interface between weir and its features. docs/architecture.md tells how to add one.
+// The one interface between weir and its features. See docs/internals/architecture.md.
 #pragma once
 
 #include <memory>

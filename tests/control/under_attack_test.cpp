@@ -1,4 +1,4 @@
-// docs/guides/scrubber.md, and the script for FastNetMon.
+// docs/reference/floods.md, and the script for FastNetMon.
 #include <fmt/core.h>
 
 #include "tests/control/daemon.h"
@@ -13,10 +13,9 @@ std::string example_rules(const std::string& name) {
   return with_ports(text.substr(text.find("\nhost:")));
 }
 
-TEST(UnderAttack, TheGuidesCommandsWork) {
-  if (!is_installed("tcpdump")) GTEST_SKIP() << "tcpdump is not installed";
+TEST(UnderAttack, TheManualsCommandsWork) {
   Daemon daemon(example_rules("host.yaml"));
-  const std::string page = read_file(source_path("docs/guides/scrubber.md"));
+  const std::string page = read_file(source_path("docs/reference/floods.md"));
   std::string script = R"(set -exo pipefail; cd "$1"; weirctl() { "$0" --control control.sock "$@"; })";
   for (size_t at = 0; (at = page.find("```sh", at)) != std::string::npos;) {
     at += 5;

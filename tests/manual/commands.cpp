@@ -57,7 +57,7 @@ bool Exemption::covers(const std::string& text) const { return std::regex_search
 
 const std::vector<Exemption>& exemptions() {
   static const std::vector<Exemption> kAll = {
-      {R"(^ethtool (-[AGLNnX]|--set-priv-flags|-K \S+ ntuple) )", "needs a real NIC"},
+      {R"(^ethtool (-[GLNX]|-K \S+ ntuple) )", "needs a real NIC"},
       {"^dpdk-testpmd ", "is the peer in a benchmark of a real NIC"},
       {"^port wan\n +ok +driver +i40e", "is what a real NIC gives"},
       {"^(sudo )?(apt|systemctl|journalctl|sudoedit) ", "acts on the machine itself"},

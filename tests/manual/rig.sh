@@ -59,6 +59,15 @@ take() {
   touch "$scratch/taken-${file##*/}"
 }
 
+# await PATTERN COMMAND...: waits until the command's output, as one line, matches.
+await() {
+  local deadline=$((SECONDS + 30))
+  until [[ $("${@:2}" | tr '\n' ' ') =~ $1 ]]; do
+    ((SECONDS < deadline)) || { "${@:2}" >&2 && return 1; }
+    sleep 0.1
+  done
+}
+
 # Starts weir on a file whose workers may sleep.
 serve() {
   { grep -v '^idle:' "$1" && echo 'idle: sleep'; } >served.yaml
@@ -75,10 +84,7 @@ stop() {
 # What the examples call.
 
 sudo() { "$@"; }
-build/bin/weir() { weir "$@"; }
-build/bin/weirctl() { weirctl "$@"; }
-wireshark() { tcpdump -nr -; }                     # there is no screen
-weir-bench() { command weir-bench "$@" --help; }   # which still refuses an unknown option
+weir-bench() { command weir-bench "$@" --help; }  # which still refuses an unknown option
 
 # A daemon takes the place of the last one, in the background, and its lcores share whatever CPUs there are.
 weir() {
@@ -113,6 +119,9 @@ weirctl() {
 
 hook() { if [[ $(type -t "$1_$scene") == function ]]; then "$1_$scene" "${@:2}"; fi; }
 
+# Takes out of an output what differs from run to run.
+blurred() { sed -E "$blur"; }
+
 # example BLOCK PLACE TEXT COMMAND [OUTPUT]
 example() {
   [[ ! -e $scratch/taken-$1 ]] || return 0
@@ -122,7 +131,7 @@ example() {
     eval "$4"
   else
     eval "$4" >"$scratch/output" 2>&1
-    diff <(printf %s "$5" | sed -E "$blur") <(sed -E "$blur" "$scratch/output") >&2
+    diff <(printf %s "$5" | blurred) <(blurred <"$scratch/output") >&2
   fi
   place="the scene $scene, after $2"
 }

@@ -3,8 +3,7 @@
 # What each page takes for granted. scene_PAGE runs first, before_PAGE ahead of each command, with its text,
 # and after_PAGE last. A variable in capitals is the value of that word in a synopsis.
 
-DURATION=100ms N=1 FIELD=dst_port VALUE=443 RULES=acl1_1k OPTIONS=--sampled FILTER=udp CAPTURE=sample.pcap
-BYTES=0200000000020200000000010800450000200000000040110000c0000201c633640100090009000c000000000000
+DURATION=100ms N=1 RULES=acl1_1k CAPTURE=sample.pcap
 FILE=rules.yaml SOCKET=/run/weir/control.sock DIR=out OUT=trace
 
 one_port() { printf 'ports: [{name: wan, iface: %s}]\nidle: sleep\n' "${1:-eth0}"; }
@@ -14,10 +13,58 @@ install_for_developers() {
   for part in lib/sdk lib/client; do cmake --install "$build/$part" --prefix /usr/local; done
 }
 
-scene_README() {
-  interfaces enp1s0f0
-  take '# rules.yaml' >rules.yaml
+# The guides. The reader saves two files, and stops weir with Ctrl-C before cleaning up.
+
+guide() {
+  needs busybox curl
+  take 'ip link add lab0' >lab.sh
+  take 'iface: lab0' >rules.yaml
 }
+before_guide() { if [[ $1 == *kill* && $1 != *web2* ]]; then stop; fi; }
+after_guide() { [[ -z $(ip netns list) ]]; }
+
+scene_server() {
+  guide
+  # The history's times, source ports and counts vary, and with them the order of its rows.
+  blurred() { sed -E 's/[0-9:T-]+Z/TIME/g; s/\.7:[0-9]+/.7/; s/  +[0-9]+$//; s/ +/ /g' | sort -u; }
+}
+before_server() {
+  before_guide "$1"
+  if [[ $1 == *'weirctl drops'* ]]; then await 'banned' weirctl drops; fi
+}
+after_server() { after_guide; }
+
+scene_scrubber() {
+  needs perl
+  guide
+  take IO::Socket >flood.pl
+  blur='/still learning/d; s/since .*//; s/[0-9.]+[kM]? (pps|bps|packets)/\1/g'
+}
+before_scrubber() {
+  before_guide "$1"
+  if [[ $1 == *'weirctl attacks' ]]; then await 'in stage auto +drop' weirctl attacks; fi
+}
+after_scrubber() {
+  after_guide
+  needs bird
+  bird -p -c config/bird-router.conf
+  bird -p -c config/bird-scrubber.conf
+}
+
+scene_load_balancer() {
+  guide
+  blur='s/%( +[0-9]+){3}$/%/; s/ +/ /g'
+}
+before_load_balancer() {
+  before_guide "$1"
+  case $1 in
+    'ask()'*) await ' up .* up ' weirctl service list web ;;
+    *'service list'*) await ' down ' weirctl service list web ;;
+  esac
+}
+after_load_balancer() { after_guide; }
+
+# The reference.
 
 scene_balancer() {
   needs busybox
@@ -44,7 +91,6 @@ scene_bpf() {
   install_for_developers
   interfaces enp1s0f0
   take WEIR_HASH_MAP >quota.c
-  STAGE=guests RULE=quota MAP=allowance KEY=192.0.2.1 VALUE=9000
 }
 before_bpf() {
   if [[ $1 == weirctl* && -z $daemon ]]; then
@@ -62,49 +108,27 @@ scene_conntrack() {
 scene_flowspec() {
   interfaces eth0
   take 'the routes go here' >rules.yaml
-  take 'LEFT OUT' >/dev/null  # tests/modules/flowspec has the listing
   serve rules.yaml
-  NAME=flowspec
 }
 
 scene_control() {
   needs tcpdump
   interfaces eth0
-  clang -target bpf -O2 -I "$build/include" -c "$checkout/examples/bpf/syn_check.c"
   { one_port && cat; } >rules.yaml <<'END'
-sets: {bad: {}}
-services: {web: {source: 198.51.100.254, backends: [198.51.100.1, 198.51.100.2]}}
 stages:
-  - {name: trial, mode: monitor, rules: [{match: {ct_state: invalid}, verdict: drop}]}
   - {name: edge, rules: [{name: r7, match: {dst_port: 7}, verdict: drop}, {name: ntp, match: {src_port: ntp}, verdict: drop}]}
-  - {name: programs, type: bpf, rules: [{name: syn, object: syn_check.o, verdict: drop}]}
 END
-  echo 203.0.113.0/24 >drop.txt
   take '"op":"add"' >changes.jsonl
   serve rules.yaml
 }
 before_control() {
   case $1 in
-    'weirctl map '*) STAGE=programs RULE=syn ;;
-    'weirctl add STAGE'*) STAGE=edge RULE='{name: r, verdict: drop}' NAME=r DURATION=1h ;;
-    'weirctl batch FILE'*) FILE=changes.jsonl && weirctl del edge r8 ;;
+    'weirctl batch FILE'*) FILE=changes.jsonl ;;
     'weirctl apply FILE'*) FILE=rules.yaml ;;
-    'weirctl explain --capture'*) FILE=sample.pcap DURATION=20ms ;;
   esac
 }
 
-scene_doctor() {
-  interfaces eth0
-  FILE=config/host.yaml LIST=0
-}
-
-scene_drops() {
-  interfaces eth0
-  one_port >rules.yaml
-  serve rules.yaml
-}
-
-scene_flow_offload() {
+scene_xdp() {
   interfaces eth0
   PEER=eth0-p
 }
@@ -119,18 +143,10 @@ after_install() {
   [[ -f ${line#*=} ]]
 }
 
-card() {
-  interfaces "$1"
-  one_port "$1" >rules.yaml
-}
-
-scene_mlx5() { card enp1s0f0np0; }
-
 scene_cards() {
-  needs jq
-  card enp1s0f0
-  GATEWAY=192.0.2.1 MAC=02:00:00:00:00:01
-  sleep() { :; }
+  interfaces enp1s0f0
+  one_port enp1s0f0 >rules.yaml
+  GATEWAY=192.0.2.1 MAC=02:00:00:00:00:01 PEER=enp1s0f0-p
 }
 
 scene_monitoring() {
@@ -161,13 +177,6 @@ scene_offline() {
   FILE=config/host.yaml NAME=wan
   blur='s/(flower +[0-9]+) +[0-9]+$/\1/' # the bound depends on the processor
 }
-before_offline() {
-  if [[ $1 == 'weir import'* ]]; then
-    FILE=filters.sh
-    echo 'tc filter add dev eth0 ingress matchall action drop' >$FILE
-  fi
-}
-
 after_offline() {
   cat >rules.yaml <<'END'
 ports: [{name: wan, iface: eth0}, {name: lan, iface: eth1}]
@@ -214,7 +223,7 @@ after_plugins() {
 scene_ports() {
   interfaces eth0
   one_port >rules.yaml
-  PORT=9464 PEER=eth0-p
+  PORT=9464 LIST=0
 }
 before_ports() {
   if [[ $1 == *net_pcap0* ]]; then
@@ -247,18 +256,11 @@ after_protocol() {
   weirctl del edge a flood ssh
 }
 
-scene_restarts() {
-  interfaces eth0
-  INTERFACE=eth0
-}
-
 scene_sets() {
-  needs curl
   interfaces eth0
   mkdir feeds
   echo 192.0.2.0/24 | tee feeds/drop.txt >new.txt
   take '# drop:' | sed 's/# drop:/drop:/' >rules.yaml
-  URL=file://$PWD/new.txt
   serve rules.yaml
 }
 after_sets() {
@@ -269,46 +271,28 @@ after_sets() {
 }
 
 # A rule is saved, and then its stage is taken out of the file.
-scene_journal() {
-  interfaces eth0
+scene_restarts() {
+  interfaces eth0 eth1
+  INTERFACE=eth1
   { one_port && echo 'stages: [{name: edge}]'; } >rules.yaml
   serve rules.yaml --state /var/lib/weir
   weirctl add edge '{name: flood, verdict: drop}'
   one_port >rules.yaml
   blur='s/[0-9]+ bytes/N bytes/'
 }
-before_journal() { if [[ $1 == 'weirctl state' ]]; then weirctl sync; fi; }
+before_restarts() { if [[ $1 == 'weirctl state' ]]; then weirctl sync; fi; }
 
 scene_tc() {
-  take DEV=eth0 >filters.sh
-  FILE=hashed.batch
-  take 'divisor 256' >$FILE
-}
-
-scene_u32() {
-  interfaces eth0
-  take 'name: tunnels' >rules.yaml
-  serve rules.yaml
+  FILE=filters.sh
+  take DEV=eth0 >$FILE
 }
 
 scene_floods() {
   interfaces eth0
-  { one_port && take 'name: customers'; } >rules.yaml
-  serve rules.yaml
-}
-after_floods() { weirctl add auto "{verdict: drop, match: $(take 'attack 1 on' | grep -o '{.*}')}"; }
-
-scene_scrubber() {
-  needs tcpdump
-  interfaces eth0 eth1
   serve config/host.yaml
 }
-before_scrubber() { if [[ $1 == *'--stage web'* ]]; then serve config/scrubber.yaml; fi; }
-after_scrubber() {
+after_floods() {
   local line
-  needs bird
-  bird -p -c config/bird-router.conf
-  bird -p -c config/bird-scrubber.conf
   line=$(take notify_script_path)
   cmake --install "$build/packaging" --prefix /usr
   [[ -x ${line#*= } ]]

@@ -32,7 +32,9 @@ std::vector<Example> all_examples() {
 }
 
 TEST(Manual, LinksLeadToFilesAndHeadings) {
-  for (const auto& [name, page] : all_pages()) {
+  std::map<std::string, Page> pages = all_pages();
+  pages["CHANGELOG.md"] = read_page("CHANGELOG.md");
+  for (const auto& [name, page] : pages) {
     for (const std::string& link : page.links) {
       if (link.starts_with("https://")) continue;
       const size_t hash = link.find('#');
@@ -48,11 +50,22 @@ TEST(Manual, LinksLeadToFilesAndHeadings) {
   }
 }
 
-TEST(Manual, TheReadmeLinksToEveryPage) {
+TEST(Manual, TheContentsLinkToEveryPageAndTheReadmeToEveryGuide) {
   for (const std::string& name : page_names()) {
-    if (name == "README.md") continue;
-    EXPECT_THAT(all_pages().at("README.md").links, testing::Contains(name));
+    if (name == "docs/README.md" || name.starts_with("docs/guides/")) {
+      EXPECT_THAT(all_pages().at("README.md").links, testing::Contains(name));
+    }
+    if (name.ends_with("README.md")) continue;
+    EXPECT_THAT(all_pages().at("docs/README.md").links, testing::Contains(name.substr(name.find('/') + 1)));
   }
+}
+
+TEST(Manual, PagesThatOtherFilesNameExist) {
+  const Outcome found =
+      run({"grep", "-rhoE", R"(docs/[a-z0-9/-]+\.md)", source_path("app"), source_path("bench"),
+           source_path("config"), source_path("lib"), source_path("scripts")});
+  ASSERT_EQ(found.status, 0) << found.err;
+  for (const std::string& name : lines_of(found.out)) EXPECT_TRUE(all_pages().contains(name)) << name;
 }
 
 TEST(Manual, EveryYamlBlockLoadsWithoutAWarning) {

@@ -23,8 +23,8 @@ std::vector<std::string> fenced_blocks(const std::string& page, const std::strin
 TEST(Manual, EachTcScriptGivesTheRulesShown) {
   const auto scripts = fenced_blocks("docs/reference/tc.md", "sh");
   const auto files = fenced_blocks("docs/reference/tc.md", "yaml");
-  ASSERT_EQ(scripts.size(), 2U);
-  ASSERT_EQ(files.size(), 2U);
+  ASSERT_EQ(scripts.size(), 1U);
+  ASSERT_EQ(files.size(), 1U);
   for (size_t i = 0; i < scripts.size(); ++i) {
     EXPECT_EQ(import_tc_text(scripts[i], "script").yaml, files[i]);
     EXPECT_NO_THROW(LoadedPolicy{files[i]});
