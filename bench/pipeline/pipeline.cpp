@@ -13,6 +13,8 @@ namespace weir::bench {
 namespace {
 
 constexpr std::string_view kSwapAndSend = "actions: [swap_mac], verdict: tx";
+constexpr size_t kFewPackets = 1000;
+constexpr size_t kManyPackets = 16384;
 
 class PipelineTrials {
  public:
@@ -32,6 +34,31 @@ class PipelineTrials {
         {"testpmd_mpps", fmt::format("Mpps, testpmd {} with bursts of {}", mode, burst), results.mpps[0], 1});
     figures_.add({"weir_mpps", "Mpps, weir", results.mpps[1], 1});
     figures_.add({"ratio", "of testpmd", results.shares[1], 2, target});
+  }
+
+  // Each packet meets every stage. With `each_hits`, a rule in each takes it, and otherwise one in the last.
+  void chain(bool each_hits, std::optional<double> target) {
+    constexpr size_t kStages = 10;
+    constexpr size_t kRules = 10;
+    const RuleSet all = exact_rule_set(kStages * kRules);
+    const RuleSet last{all.name, {all.rules.end() - kRules, all.rules.end()}};
+    std::string policy = "stages:\n";
+    for (size_t stage = 0; stage + 1 < kStages; ++stage) {
+      const std::span<const ClassBenchRule> own = std::span(all.rules).subspan(stage * kRules, kRules);
+      policy += each_hits ? stage_text(fmt::format("s{}", stage), last.rules, "verdict: next")
+                          : stage_text(fmt::format("s{}", stage), own, "verdict: drop");
+    }
+    const auto many =
+        LoopedRun::weir(setup_for(last, kFewPackets), policy + stage_text("s", last.rules, kSwapAndSend));
+    const RuleSet single = exact_rule_set(1);
+    const auto one = LoopedRun::weir(setup_for(single, kFewPackets),
+                                     "stages:\n" + stage_text("s", single.rules, kSwapAndSend));
+    const TurnResults results = take_turns({one.get(), many.get()}, rounds_);
+    many->check(true);
+    figures_.begin(each_hits ? "ten stages that all match" : "ten stages", all.rules.size());
+    figures_.add({"one_rule_mpps", "Mpps, one rule", results.mpps[0], 1});
+    figures_.add({"weir_mpps", "Mpps, weir", results.mpps[1], 1});
+    figures_.add({"ratio", "of the one-rule rate", results.shares[1], 2, target});
   }
 
   void scale(const RuleSet& set, size_t packets) {
@@ -84,9 +111,11 @@ int run_pipeline(int argc, char** argv) {
   unsigned rounds = 11;
   bool json = false;
   std::vector<std::string> files;
+  std::string only;
   po::options_description options("Usage: weir-bench pipeline [OPTIONS] [RULES...]");
   auto add = options.add_options();
   add("rules", po::value(&files), "ClassBench files, in place of the generated large sets");
+  add("only", po::value(&only), "drop, swap, exact, stages, workers or large");
   add("rounds", po::value(&rounds)->default_value(rounds), "turns for each program");
   add("json", po::bool_switch(&json), "print JSON");
   if (!parse_options(argc, argv, options, "rules")) return 0;
@@ -94,16 +123,23 @@ int run_pipeline(int argc, char** argv) {
 
   Figures figures(json ? stderr : stdout);
   PipelineTrials trials(rounds, figures);
-  constexpr size_t kFewPackets = 1000;
-  constexpr size_t kManyPackets = 16384;
-  trials.compare(exact_rule_set(1), kFewPackets, false, 0.85);
-  trials.compare(exact_rule_set(1), kFewPackets, true, 0.85);
-  trials.compare(exact_rule_set(kFewPackets), kFewPackets, true, 0.60);
-  trials.scale(exact_rule_set(kFewPackets), kFewPackets);
-  for (const std::string& file : files) trials.compare(load_rule_set(file), kManyPackets, true, {});
-  for (const size_t rules : {10'000, 100'000}) {
-    if (files.empty()) trials.compare(generate_rule_set(RuleStyle::Mixed, rules, 1), kManyPackets, true, {});
+  bool has_run = false;
+  const auto wants = [&](std::string_view part) { return (only.empty() || only == part) && (has_run = true); };
+  if (wants("drop")) trials.compare(exact_rule_set(1), kFewPackets, false, 0.90);
+  if (wants("swap")) trials.compare(exact_rule_set(1), kFewPackets, true, 0.85);
+  if (wants("exact")) trials.compare(exact_rule_set(kFewPackets), kFewPackets, true, 0.70);
+  if (wants("stages")) {
+    trials.chain(false, 0.75);
+    trials.chain(true, {});
   }
+  if (wants("workers")) trials.scale(exact_rule_set(kFewPackets), kFewPackets);
+  if (wants("large")) {
+    for (const std::string& file : files) trials.compare(load_rule_set(file), kManyPackets, true, 0.50);
+    for (const size_t rules : {10'000, 100'000}) {
+      if (files.empty()) trials.compare(generate_rule_set(RuleStyle::Mixed, rules, 1), kManyPackets, true, 0.50);
+    }
+  }
+  if (!has_run) throw InputError("weir-bench: --only takes drop, swap, exact, stages, workers or large");
   if (json) fmt::print("{}", figures.json());
   return 0;
 }
