@@ -1,6 +1,7 @@
 #include "weir/pipeline/cache_chain.h"
 
 #include "weir/packet/field_bits.h"
+#include "weir/pipeline/flow_cache.h"
 #include "weir/pipeline/spec.h"
 
 namespace weir {
@@ -26,7 +27,7 @@ std::vector<CacheChain> find_cache_chains(std::span<const Classifier* const> sta
   for (size_t first = 0; first < stages.size();) {
     KeyUse all;
     size_t end = first;
-    for (; end < stages.size() && end - first < CacheChain::kMostStages; ++end) {
+    for (; end < stages.size() && end - first < FlowCache::kMostStages; ++end) {
       const std::optional<KeyUse> use = stages[end] != nullptr ? stages[end]->key_use() : std::nullopt;
       if (!use) break;
       for (unsigned word = 0; word < kKeyWords; ++word) all.bits[word] |= use->bits[word];

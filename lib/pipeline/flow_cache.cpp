@@ -2,95 +2,181 @@
 
 #include <algorithm>
 
-#include "weir/base/prefetch.h"
+#include "weir/packet/lanes.h"
 
 namespace weir {
+namespace {
+
+// The compiler's own vectors, so that one text serves processors with AVX2 and without.
+using FourCells [[gnu::vector_size(16), gnu::may_alias]] = uint32_t;
+using EightCells [[gnu::vector_size(32), gnu::may_alias]] = uint32_t;
+
+[[gnu::always_inline]] inline EightCells& eight_at(uint32_t* cells) {
+  return *reinterpret_cast<EightCells*>(cells);
+}
+
+[[gnu::always_inline]] inline const EightCells& eight_at(const uint32_t* cells) {
+  return *reinterpret_cast<const EightCells*>(cells);
+}
+
+// Turns four cells of each of eight entries into four columns.
+[[gnu::always_inline]] inline void transpose_cells(const uint32_t* cells, const uint32_t* entries,
+                                                   uint32_t (*columns)[kMaxBurst], size_t at) {
+  EightCells row[4];
+#pragma GCC unroll 4
+  for (size_t i = 0; i < 4; ++i) {
+    row[i] = __builtin_shufflevector(*reinterpret_cast<const FourCells*>(cells + entries[at + i]),
+                                     *reinterpret_cast<const FourCells*>(cells + entries[at + i + 4]), 0, 1,
+                                     2, 3, 4, 5, 6, 7);
+  }
+  const EightCells low[] = {__builtin_shufflevector(row[0], row[1], 0, 8, 1, 9, 4, 12, 5, 13),
+                            __builtin_shufflevector(row[2], row[3], 0, 8, 1, 9, 4, 12, 5, 13)};
+  const EightCells high[] = {__builtin_shufflevector(row[0], row[1], 2, 10, 3, 11, 6, 14, 7, 15),
+                             __builtin_shufflevector(row[2], row[3], 2, 10, 3, 11, 6, 14, 7, 15)};
+  eight_at(columns[0] + at) = __builtin_shufflevector(low[0], low[1], 0, 1, 8, 9, 4, 5, 12, 13);
+  eight_at(columns[1] + at) = __builtin_shufflevector(low[0], low[1], 2, 3, 10, 11, 6, 7, 14, 15);
+  eight_at(columns[2] + at) = __builtin_shufflevector(high[0], high[1], 0, 1, 8, 9, 4, 5, 12, 13);
+  eight_at(columns[3] + at) = __builtin_shufflevector(high[0], high[1], 2, 3, 10, 11, 6, 7, 14, 15);
+}
+
+constexpr unsigned kHashBitsInStamp = 8;
+
+}  // namespace
 
 FlowCache::FlowCache(CacheCounters& counters)
-    : entries_((kMostLines * kCellsInLine * sizeof(uint32_t)) << kSlotBits), counters_(counters) {}
+    : entries_(size_t{kArrays} * kCellsInArray * sizeof(uint32_t)), counters_(counters) {}
 
 // Adding an entry's place gives that cell of the entry.
-uint32_t* FlowCache::cells(size_t cell) const noexcept {
-  return reinterpret_cast<uint32_t*>(entries_.data()) + ((cell / kCellsInLine * kCellsInLine) << kSlotBits) +
-         cell % kCellsInLine;
+[[gnu::always_inline]] inline uint32_t* FlowCache::cells(size_t cell) const noexcept {
+  return reinterpret_cast<uint32_t*>(entries_.data()) + cell / kCellsTogether * kCellsInArray +
+         cell % kCellsTogether;
+}
+
+void FlowCache::hash_keys(unsigned parts) noexcept {
+  ColumnHash::Column columns[kKeyWords];
+  for (size_t part = 0; part < parts; ++part) columns[part] = {wanted_[kStampCells + part], ~0U};
+  hasher_.of_many({columns, parts}, bucket_);
+}
+
+WEIR_AVX2 void FlowCache::hash_keys_with_avx2(unsigned parts) noexcept {
+  const uint32_t* columns[kKeyWords];
+  __m256i masks[kKeyWords];
+  for (size_t part = 0; part < parts; ++part) {
+    columns[part] = wanted_[kStampCells + part];
+    masks[part] = lanes::spread(~0U);
+  }
+  const ColumnHash::Avx2<kKeyWords> hasher(hasher_, parts);
+  for (size_t at = 0; at < kMaxBurst; at += 8)
+    lanes::store8(bucket_ + at, hasher.of_eight(columns, masks, at));
+}
+
+[[gnu::always_inline]] inline void FlowCache::make_keys(const Burst& burst) noexcept {
+  const size_t parts = chain_->words.size();
+  for (size_t part = 0; part < parts; ++part) {
+    const CacheChain::Word word = chain_->words[part];
+    const uint32_t* const values = burst.key.word[word.word];
+    const uint32_t* const presence = burst.key.word[word.presence_word];
+    uint32_t* const key = wanted_[kStampCells + part];
+    const uint32_t mask_if_absent = word.presence_bits == 0 ? word.mask : 0;
+#pragma GCC unroll 8
+    for (size_t at = 0; at < kMaxBurst; at += 8) {
+      const auto absent = reinterpret_cast<EightCells>((eight_at(presence + at) & word.presence_bits) == 0);
+      eight_at(key + at) = eight_at(values + at) & ((~absent & word.mask) | mask_if_absent);
+    }
+  }
+  avx2_ ? hash_keys_with_avx2(parts) : hash_keys(parts);
+
+  // Chains with the same key must not evict each other.
+  const auto offset = static_cast<uint32_t>(chain_->first_stage) << (32 - kBucketBits);
+  const uint64_t stamp = chain_->stamp << kHashBitsInStamp;
+#pragma GCC unroll 8
+  for (size_t at = 0; at < kMaxBurst; at += 8) {
+    const EightCells hash = eight_at(bucket_ + at) + offset;
+    eight_at(bucket_ + at) = (hash >> (32 - kBucketBits)) * (2 * kCellsTogether);
+    eight_at(wanted_[0] + at) = hash << kBucketBits >> (32 - kHashBitsInStamp) | static_cast<uint32_t>(stamp);
+    eight_at(wanted_[1] + at) = EightCells{} + static_cast<uint32_t>(stamp >> 32);
+  }
+}
+
+// The first cell tells the two entries of a bucket apart, so only one of them is loaded.
+[[gnu::always_inline]] inline void FlowCache::load_entries(unsigned end) noexcept {
+  const uint32_t* const seconds = cells(0) + kCellsTogether;
+  Column entries;
+  for (size_t at = 0; at < end; at += 8) {
+#pragma GCC unroll 8
+    for (size_t i = at; i < at + 8; ++i)
+      entries[i] = bucket_[i] + kCellsTogether * uint32_t{seconds[bucket_[i]] == wanted_[0][i]};
+  }
+  const size_t size = first_rule_cell() + chain_->classifiers.size();
+  for (size_t cell = 0; cell < size; cell += 4) {
+    const uint32_t* const from = cells(cell);
+    for (size_t at = 0; at < end; at += 8) transpose_cells(from, entries, loaded_ + cell, at);
+  }
+}
+
+// Returns the hits, which mean nothing from packet `end` on.
+[[gnu::always_inline]] inline PacketMask FlowCache::find(const Burst& burst, unsigned end) noexcept {
+  make_keys(burst);
+  load_entries(end);
+  EightCells wrong[kMaxBurst / 8] = {};
+  for (size_t cell = 0, size = first_rule_cell(); cell < size; ++cell) {
+#pragma GCC unroll 8
+    for (size_t at = 0; at < kMaxBurst; at += 8)
+      wrong[at / 8] |= eight_at(loaded_[cell] + at) ^ eight_at(wanted_[cell] + at);
+  }
+  Column differences;
+  std::memcpy(differences, wrong, sizeof differences);
+  return packets_with(differences, 0U);
+}
+
+WEIR_AVX2 PacketMask FlowCache::find_with_avx2(const Burst& burst, unsigned end) noexcept {
+  return find(burst, end);
 }
 
 void FlowCache::classify(const CacheChain& chain, size_t stage, const Burst& burst, PacketMask packets,
                          Matches& found) noexcept {
   if (std::exchange(chain_, &chain) != &chain) tried_ = known_ = 0;
   if (const PacketMask fresh = packets & ~tried_; fresh != 0) {
-    make_keys(burst);
-    const PacketMask hits = find(fresh);
-    counters_.hits.add(std::popcount(hits));
-    counters_.misses.add(std::popcount(fresh & ~hits));
-    if (admit_ && hits != fresh) enter(burst, fresh & ~hits, found);
     tried_ |= fresh;
-    known_ |= admit_ ? fresh : hits;
+    const unsigned end = std::bit_width(tried_);
+    known_ = tried_ & (avx2_ ? find_with_avx2(burst, end) : find(burst, end));
+    const PacketMask misses = fresh & ~known_;
+    counters_.hits.add(std::popcount(fresh & known_));
+    counters_.misses.add(std::popcount(misses));
+    if (admit_ && misses != 0) enter(burst, misses, found);
   }
-  const size_t place = stage - chain.first_stage;
-  const PacketMask unknown = packets & ~known_;
-  if (unknown == 0) {
-    std::copy_n(rules_[place], kMaxBurst, found.rule);
-    return;
-  }
-  chain.classifiers[place]->classify(burst, unknown, found);
-  for (const unsigned i : Bits(packets & known_)) found.rule[i] = rules_[place][i];
-}
-
-// The loops take whole columns, so that the compiler can use vectors.
-void FlowCache::make_keys(const Burst& burst) noexcept {
-  ColumnHash::Column columns[kKeyWords];
-  for (size_t part = 0; part < chain_->words.size(); ++part) {
-    const CacheChain::Word word = chain_->words[part];
-    const uint32_t always = word.presence_bits == 0 ? word.mask : 0;
-    uint32_t key[kMaxBurst];
-    for (unsigned i = 0; i < kMaxBurst; ++i) {
-      const bool present = (burst.key.word[word.presence_word][i] & word.presence_bits) != 0;
-      key[i] = burst.key.word[word.word][i] & (present ? word.mask : always);
+  Column& rules = loaded_[first_rule_cell() + stage - chain.first_stage];
+  if (const PacketMask unknown = packets & ~known_; unknown != 0) {
+    chain.classifiers[stage - chain.first_stage]->classify(burst, unknown, found);
+    if (std::popcount(unknown) > std::popcount(packets) / 2) {
+      for (const unsigned i : Bits(packets & known_)) found.rule[i] = rules[i];
+      return;
     }
-    std::copy_n(key, kMaxBurst, keys_[part]);
-    columns[part] = {keys_[part], ~0U};
+    for (const unsigned i : Bits(unknown)) rules[i] = found.rule[i];
   }
-  hasher_.of_many({columns, chain_->words.size()}, entry_);
-  // Chains with the same key must not evict each other.
-  const auto offset = static_cast<uint32_t>(chain_->first_stage) << (32 - kSlotBits);
-  for (uint32_t& entry : entry_) entry = ((entry + offset) >> (32 - kSlotBits)) * kCellsInLine;
-}
-
-// The rules are copied out, because another packet of this burst may evict their entry.
-PacketMask FlowCache::find(PacketMask packets) noexcept {
-  const size_t stages = chain_->classifiers.size();
-  const size_t key_at = kStampCells + stages;
-  const size_t parts = chain_->words.size();
-  const size_t near_parts = std::min(parts, kCellsInLine - key_at);
-  const uint64_t stamp = chain_->stamp;
-  for (const unsigned i : Bits(packets)) prefetch(cells(0) + entry_[i]);
-  PacketMask hits = 0;
-  for (const unsigned i : Bits(packets)) {
-    const uint32_t* const entry = cells(0) + entry_[i];
-    uint64_t wrong = load_unaligned<uint64_t>(entry) ^ stamp;
-    for (size_t part = 0; part < near_parts; ++part) wrong |= entry[key_at + part] ^ keys_[part][i];
-    for (size_t part = near_parts; part < parts; ++part)
-      wrong |= cells(key_at + part)[entry_[i]] ^ keys_[part][i];
-    for (size_t stage = 0; stage < stages; ++stage) rules_[stage][i] = entry[kStampCells + stage];
-    hits |= PacketMask{wrong == 0} << i;
-  }
-  return hits;
+  std::memcpy(found.rule, rules, sizeof rules);
 }
 
 // Asks every stage, also those that the packets may never reach. Such classifiers have no side effects.
 void FlowCache::enter(const Burst& burst, PacketMask packets, Matches& scratch) noexcept {
-  const size_t stages = chain_->classifiers.size();
-  for (size_t stage = 0; stage < stages; ++stage) {
-    chain_->classifiers[stage]->classify(burst, packets, scratch);
-    for (const unsigned i : Bits(packets)) rules_[stage][i] = scratch.rule[i];
+  const size_t rules_at = first_rule_cell();
+  size_t size = rules_at;
+  for (const Classifier* classifier : chain_->classifiers) {
+    classifier->classify(burst, packets, scratch);
+    for (const unsigned i : Bits(packets)) loaded_[size][i] = scratch.rule[i];
+    ++size;
   }
   for (const unsigned i : Bits(packets)) {
-    std::memcpy(cells(0) + entry_[i], &chain_->stamp, sizeof chain_->stamp);
-    size_t cell = kStampCells;
-    for (size_t stage = 0; stage < stages; ++stage) cells(cell++)[entry_[i]] = rules_[stage][i];
-    for (size_t part = 0; part < chain_->words.size(); ++part) cells(cell++)[entry_[i]] = keys_[part][i];
+    const uint32_t first = cells(0)[bucket_[i]] ^ wanted_[0][i];
+    const uint32_t second = cells(0)[bucket_[i] + kCellsTogether] ^ wanted_[0][i];
+    // An entry with another stamp is most likely an old version's, and goes first.
+    const bool takes_second = second == 0 || (first >> kHashBitsInStamp == 0 &&
+                                              (second >> kHashBitsInStamp != 0 || ++evictions_ % 2 == 0));
+    const uint32_t entry = bucket_[i] + (takes_second ? kCellsTogether : 0);
+    for (size_t cell = 0; cell < size; ++cell)
+      cells(cell)[entry] = cell < rules_at ? wanted_[cell][i] : loaded_[cell][i];
   }
+  known_ |= packets;
 }
 
 }  // namespace weir

@@ -18,6 +18,8 @@ struct CacheCounters {
 // Belongs to one worker.
 class FlowCache {
  public:
+  static constexpr size_t kMostStages = 16;  // in a chain
+
   explicit FlowCache(CacheCounters& counters);
 
   // Comes before each burst. Only with `admit` are its misses entered, which evicts other flows.
@@ -37,31 +39,41 @@ class FlowCache {
   }
 
  private:
-  static constexpr unsigned kSlotBits = 16;
-  static constexpr unsigned kCellsInLine = 16;
+  // An entry is cells of 32 bits: two for the chain's stamp and a byte of the hash, then the key, then the
+  // rules. A bucket is one cache line, with the first eight cells of two entries. Further cells lie at the
+  // same places in further arrays, which most policies never touch.
+  static constexpr unsigned kBucketBits = 16;
+  static constexpr unsigned kCellsTogether = 8;
+  static constexpr unsigned kCellsInArray = 2 * kCellsTogether << kBucketBits;
   static constexpr unsigned kStampCells = 2;
-  static constexpr size_t kMostLines =
-      (kStampCells + CacheChain::kMostStages + kKeyWords - 1) / kCellsInLine + 1;
+  static constexpr unsigned kArrays = (kStampCells + kKeyWords + kMostStages - 1) / kCellsTogether + 1;
 
+  using Column = uint32_t[kMaxBurst];
+
+  PacketMask find(const Burst& burst, unsigned end) noexcept;
+  WEIR_AVX2 PacketMask find_with_avx2(const Burst& burst, unsigned end) noexcept;
   void make_keys(const Burst& burst) noexcept;
-  PacketMask find(PacketMask packets) noexcept;
+  void hash_keys(unsigned parts) noexcept;
+  WEIR_AVX2 void hash_keys_with_avx2(unsigned parts) noexcept;
+  void load_entries(unsigned end) noexcept;
   void enter(const Burst& burst, PacketMask packets, Matches& scratch) noexcept;
   uint32_t* cells(size_t cell) const noexcept;
+  size_t first_rule_cell() const noexcept { return kStampCells + chain_->words.size(); }
 
-  // An entry is cells: the stamp, the rules, and the key. Those that overflow a line lie in further arrays,
-  // which most policies never touch.
   ZeroedBlock entries_;
   CacheCounters& counters_;
   const ColumnHash hasher_;
+  const bool avx2_ = has_avx2();
+  unsigned evictions_ = 0;
 
   // For the burst in hand.
   const CacheChain* chain_ = nullptr;
   bool admit_ = false;
   PacketMask tried_ = 0;
   PacketMask known_ = 0;
-  alignas(64) uint32_t keys_[kKeyWords][kMaxBurst] = {};
-  uint32_t entry_[kMaxBurst] = {};  // its first cell
-  RuleId rules_[CacheChain::kMostStages][kMaxBurst] = {};
+  alignas(64) Column bucket_ = {};                // its first cell
+  Column wanted_[kStampCells + kKeyWords] = {};   // by cell: what a packet's entry would begin with
+  Column loaded_[kArrays * kCellsTogether] = {};  // a copy, since another packet may evict the entry
 };
 
 }  // namespace weir
