@@ -124,7 +124,9 @@ int run_pipeline(int argc, char** argv) {
   Figures figures(json ? stderr : stdout);
   PipelineTrials trials(rounds, figures);
   bool has_run = false;
-  const auto wants = [&](std::string_view part) { return (only.empty() || only == part) && (has_run = true); };
+  const auto wants = [&](std::string_view part) {
+    return (only.empty() || only == part) && (has_run = true);
+  };
   if (wants("drop")) trials.compare(exact_rule_set(1), kFewPackets, false, 0.90);
   if (wants("swap")) trials.compare(exact_rule_set(1), kFewPackets, true, 0.85);
   if (wants("exact")) trials.compare(exact_rule_set(kFewPackets), kFewPackets, true, 0.70);
@@ -136,7 +138,8 @@ int run_pipeline(int argc, char** argv) {
   if (wants("large")) {
     for (const std::string& file : files) trials.compare(load_rule_set(file), kManyPackets, true, 0.50);
     for (const size_t rules : {10'000, 100'000}) {
-      if (files.empty()) trials.compare(generate_rule_set(RuleStyle::Mixed, rules, 1), kManyPackets, true, 0.50);
+      if (files.empty())
+        trials.compare(generate_rule_set(RuleStyle::Mixed, rules, 1), kManyPackets, true, 0.50);
     }
   }
   if (!has_run) throw InputError("weir-bench: --only takes drop, swap, exact, stages, workers or large");

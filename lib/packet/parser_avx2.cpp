@@ -31,32 +31,11 @@ constexpr bool fills_field(const FieldInfo& info) {
 static_assert(all_fields(fills_field),
               "parse_eight must fill the words of each field that such packets have");
 
-// Four words of each of eight frames, in host byte order.
-struct FourColumns {
-  __m256i word[4];
-};
-
-WEIR_AVX2_INLINE __m256i load_rows(const uint8_t* const* frames, unsigned row, unsigned offset) {
-  return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(frames[row + 4] + offset),
-                             reinterpret_cast<const __m128i*>(frames[row] + offset));
-}
-
-WEIR_AVX2_INLINE FourColumns transposed(__m256i a, __m256i b, __m256i c, __m256i d) {
+WEIR_AVX2_INLINE FourColumns in_host_order(const FourColumns& columns) {
   const __m256i swap =
       _mm256_broadcastsi128_si256(_mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12));
-  const __m256i ab_low = _mm256_unpacklo_epi32(a, b);
-  const __m256i ab_high = _mm256_unpackhi_epi32(a, b);
-  const __m256i cd_low = _mm256_unpacklo_epi32(c, d);
-  const __m256i cd_high = _mm256_unpackhi_epi32(c, d);
-  return {{_mm256_shuffle_epi8(_mm256_unpacklo_epi64(ab_low, cd_low), swap),
-           _mm256_shuffle_epi8(_mm256_unpackhi_epi64(ab_low, cd_low), swap),
-           _mm256_shuffle_epi8(_mm256_unpacklo_epi64(ab_high, cd_high), swap),
-           _mm256_shuffle_epi8(_mm256_unpackhi_epi64(ab_high, cd_high), swap)}};
-}
-
-WEIR_AVX2_INLINE FourColumns columns_at(const uint8_t* const* frames, unsigned offset) {
-  return transposed(load_rows(frames, 0, offset), load_rows(frames, 1, offset), load_rows(frames, 2, offset),
-                    load_rows(frames, 3, offset));
+  return {{_mm256_shuffle_epi8(columns.word[0], swap), _mm256_shuffle_epi8(columns.word[1], swap),
+           _mm256_shuffle_epi8(columns.word[2], swap), _mm256_shuffle_epi8(columns.word[3], swap)}};
 }
 
 // The addresses, the ports, and the word that ends in TCP's header length and flags.
@@ -73,7 +52,7 @@ WEIR_AVX2_INLINE void store_plain_offsets(HeaderOffsets* offsets, __m256i payloa
 }
 
 WEIR_AVX2_INLINE void store_macs(Burst& burst, unsigned at) {
-  const FourColumns link = columns_at(burst.data + at, 0);
+  const FourColumns link = in_host_order(columns_at(burst.data + at, 0));
   store8(burst.key.word[kWordDstMac] + at, link.word[0]);
   store8(burst.key.word[kWordSrcMac] + at,
          _mm256_slli_epi32(link.word[1], 16) | _mm256_srli_epi32(link.word[2], 16));
@@ -84,11 +63,11 @@ WEIR_AVX2_INLINE unsigned parse_eight(Burst& burst, unsigned at, WordSet wanted)
   const __m256i length = load8(burst.length + at);
   if (top_bits(_mm256_cmpgt_epi32(spread(kPlainBytesRead), length)) != 0) return 0;
   const uint8_t* const* const frames = burst.data + at;
-  const FourColumns ip = columns_at(frames, 12);
+  const FourColumns ip = in_host_order(columns_at(frames, 12));
   const __m256i is_ipv4 = equals(_mm256_srli_epi32(ip.word[0], 8), ether::kIpv4 << 8 | 0x45);
   if (top_bits(is_ipv4) == 0) return 0;
-  const FourColumns flow = transposed(load_flow_rows(frames, 0), load_flow_rows(frames, 1),
-                                      load_flow_rows(frames, 2), load_flow_rows(frames, 3));
+  const FourColumns flow = in_host_order(transposed(load_flow_rows(frames, 0), load_flow_rows(frames, 1),
+                                                    load_flow_rows(frames, 2), load_flow_rows(frames, 3)));
 
   const __m256i fragment_and_protocol = ip.word[2] & spread(0x3fff00ff);
   const __m256i is_tcp = equals(fragment_and_protocol, IPPROTO_TCP);

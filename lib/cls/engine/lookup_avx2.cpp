@@ -1,5 +1,6 @@
 // The kernels for AVX2: eight packets, or eight rows of a leaf, at a time.
 #include "weir/cls/engine/search.h"
+#include "weir/cls/engine/single_rows.h"
 #include "weir/cls/engine/slot_loads.h"
 #include "weir/packet/lanes.h"
 
@@ -16,12 +17,6 @@ WEIR_AVX2_INLINE __m256 load_four_slots(const Slot* slots, const uint32_t* index
                          load_slot_pair(slots[indexes[0]], slots[indexes[1]]));
 }
 
-// All ones in the lanes whose bit is set among the low eight.
-WEIR_AVX2_INLINE __m256i lanes_of(PacketMask bits) {
-  const __m256i lane_bits = _mm256_setr_epi32(1, 2, 4, 8, 16, 32, 64, 128);
-  return _mm256_cmpeq_epi32(spread(static_cast<uint32_t>(bits)) & lane_bits, lane_bits);
-}
-
 // The lanes in which this one bit is set.
 template <uint32_t Bit>
 WEIR_AVX2_INLINE PacketMask lanes_with(__m256i words) {
@@ -32,6 +27,8 @@ WEIR_AVX2_INLINE PacketMask lanes_with(__m256i words) {
 WEIR_AVX2_INLINE __m256i levels_of(__m256i results) { return _mm256_srli_epi32(results, kLevelShift); }
 
 struct Avx2Kernels {
+  static constexpr auto test_single_rows = offer_single_rows;
+
   WEIR_AVX2 static void hash(const Table& table, const KeyColumns& keys, unsigned end, Scratch& scratch) {
     switch (table.hashed_count) {
       case 1:
@@ -70,6 +67,7 @@ struct Avx2Kernels {
   WEIR_AVX2 static Probed probe(const Slot* slots, unsigned end, Scratch& scratch) {
     Probed probed{};
     for (size_t at = 0; at < end; at += kLanes) {
+      if ((scratch.packets >> at & 0xff) == 0) continue;  // as with the few that a flow cache has missed
       const __m256 even = load_four_slots(slots, scratch.slot + at);
       const __m256 odd = load_four_slots(slots, scratch.slot + at + 2);
       const __m256i filter = _mm256_castps_si256(_mm256_shuffle_ps(even, odd, 0x88));
@@ -227,8 +225,22 @@ struct Avx2Kernels {
                              uint32_t* out) {
 #pragma GCC unroll 8
     for (unsigned at = 0; at < kMaxBurst; at += kLanes) store8(out + at, spread(kNoRule));
+    const bool is_alone = rows.size() == 1;
     uint32_t number = 0;
-    for (const ScanRow& row : rows) scan_one(row, keys, numbered ? number++ : row.answer.rule(), out);
+    for (const ScanRow& row : rows) {
+      if (is_alone || row.tests.empty() || any_passes(row.tests.front(), keys))
+        scan_one(row, keys, numbered ? number : row.answer.rule(), out);
+      ++number;
+    }
+  }
+
+  WEIR_AVX2_INLINE static bool any_passes(const ScanRow::Test& test, const KeyColumns& keys) {
+    const uint32_t* const column = keys.word[test.word];
+    __m256i passed = _mm256_setzero_si256();
+#pragma GCC unroll 8
+    for (unsigned at = 0; at < kMaxBurst; at += kLanes)
+      passed |= equals(load8(column + at) & spread(test.mask), test.value);
+    return top_bits(passed) != 0;
   }
 
   WEIR_AVX2_INLINE static void scan_one(const ScanRow& row, const KeyColumns& keys, uint32_t mark,

@@ -1,5 +1,6 @@
 // The kernels for AVX-512: 16 packets, or a whole leaf, at a time.
 #include "weir/cls/engine/search.h"
+#include "weir/cls/engine/single_rows.h"
 #include "weir/cls/engine/slot_loads.h"
 
 namespace weir::engine {
@@ -78,6 +79,8 @@ WEIR_AVX512_INLINE void descend(const SearchTree& tree, const __m512i (&numbers)
 }
 
 struct Avx512Kernels {
+  static constexpr auto test_single_rows = offer_single_rows;
+
   WEIR_AVX512 static void hash(const Table& table, const KeyColumns& keys, unsigned /*end*/,
                                Scratch& scratch) {
     const uint32_t* words[kKeyWords];
@@ -272,13 +275,26 @@ struct Avx512Kernels {
     scratch.words_set[packet] = words;
   }
 
+  WEIR_AVX512_INLINE static bool any_passes(const ScanRow::Test& test, const KeyColumns& keys) {
+    unsigned passed = 0;
+#pragma GCC unroll 4
+    for (unsigned part = 0; part < kQuarters; ++part) {
+      passed |= _mm512_testn_epi32_mask(
+          load16(keys.word[test.word] + part * kWideLanes) ^ spread16(test.value), spread16(test.mask));
+    }
+    return passed != 0;
+  }
+
   WEIR_AVX512 static void scan(const std::vector<ScanRow>& rows, const KeyColumns& keys, bool numbered,
                                uint32_t* out) {
     __m512i marks[kQuarters];
 #pragma GCC unroll 4
     for (__m512i& mark : marks) mark = spread16(kNoRule);
     uint32_t number = 0;
+    const bool is_alone = rows.size() == 1;
     for (const ScanRow& row : rows) {
+      const uint32_t place = number++;
+      if (!is_alone && !row.tests.empty() && !any_passes(row.tests.front(), keys)) continue;
       __m512i wrong[kQuarters];
 #pragma GCC unroll 4
       for (__m512i& part : wrong) part = _mm512_setzero_si512();
@@ -296,7 +312,7 @@ struct Avx512Kernels {
               _mm512_subs_epu16(spread16(row.low), ports) | _mm512_subs_epu16(ports, spread16(row.high));
         }
       }
-      const __m512i mark = spread16(numbered ? number++ : row.answer.rule());
+      const __m512i mark = spread16(numbered ? place : row.answer.rule());
 #pragma GCC unroll 4
       for (unsigned part = 0; part < kQuarters; ++part)
         marks[part] =

@@ -28,6 +28,23 @@ ScanRow scan_row(const Member& member) {
   return row;
 }
 
+// A scan leaves a row if no packet of the burst passes its first test, so that should be the rarest. Traffic
+// is likely to pass a test that many rules share, such as for the server's address or for TCP.
+void put_rarest_tests_first(std::vector<ScanRow>& rows) {
+  std::map<std::array<uint32_t, 3>, int> users;
+  for (const ScanRow& row : rows) {
+    for (const ScanRow::Test& test : row.tests) ++users[{test.word, test.value, test.mask}];
+  }
+  const auto likelihood = [&](const ScanRow::Test& test) {
+    return std::tuple(test.word == kWordTag, users[{test.word, test.value, test.mask}],
+                      -std::popcount(test.mask));
+  };
+  for (ScanRow& row : rows) {
+    if (!row.tests.empty())
+      std::swap(row.tests.front(), *std::ranges::min_element(row.tests, {}, likelihood));
+  }
+}
+
 Order order_of(const MemberPtr& member) { return member->answer.order; }
 
 template <class Visit>
@@ -117,6 +134,7 @@ size_t Remainder::settle() {
   scan_rows_.clear();
   for (auto each = loose_.rbegin(); each != loose_.rend(); ++each)
     scan_rows_.push_back(scan_row(*each->second));
+  put_rarest_tests_first(scan_rows_);
   is_settled_ = true;
   return dropped_bytes;
 }

@@ -31,6 +31,8 @@ struct alignas(64) Scratch {
   uint32_t place[kMostAxesInPass][kMaxBurst];
   uint32_t interval[kMostAxes][kMaxBurst];
 
+  PacketMask packets;  // those of the query
+
   [[gnu::always_inline]] void make_offer(size_t packet, const Answer* answer) {
     offer_answer[packet] = answer;
     offer[packet] = answer->result;
@@ -69,11 +71,13 @@ struct Pass {
 //   hash(table, keys, end, scratch)              fills `slot` and `signature`
 //   probe(slots, end, scratch)                   fills `leaf`, and returns a Probed
 //   test_leaves<Narrow, Tall>(table, arena, keys, packets, scratch)    calls offer_row
+//   test_single_rows, if it has one              see single_rows.h
 //   keep(packets, scratch)                       takes the offers that are plainly better, and returns the
 //                                                packets whose offer is partial or level with their best
 //   locate(axis, words, packets, out)            writes each packet's scaled interval on a narrow or direct
-//   axis intersect<Axes, Lines>(pass, packets, scratch)    fills `bits` and `words_set` scan(rows, keys,
-//   numbered, out)              writes the last row that fits, as its rule or its number
+//                                                axis
+//   intersect<Axes, Lines>(pass, packets, scratch)    fills `bits` and `words_set`
+//   scan(rows, keys, numbered, out)              writes the last row that fits, as its rule or its number
 template <class Kernels>
 class Search {
  public:
@@ -95,6 +99,7 @@ class Search {
   [[gnu::always_inline]] Search(const View& view, const Query& query)
       : view_(view), query_(query), arena_(view.arena->data()), end_(std::bit_width(query.packets)) {
     for (uint32_t& best : scratch_.best) best = kNoResult;
+    scratch_.packets = query.packets;
   }
 
   [[gnu::always_inline]] static void count(const Query& query, PacketMask packets, size_t steps) {
@@ -141,7 +146,8 @@ class Search {
       if (&table != &view_.tables.back()) Kernels::hash((&table)[1], query_.keys, end_, scratch_);
       count(query_, query_.packets, steps::kProbe);
       if (probed.visitors == 0) continue;
-      test_leaves<false>(table, probed.visitors & ~probed.tall);
+      const PacketMask singles = test_single_rows(table, probed.visitors);
+      test_leaves<false>(table, probed.visitors & ~probed.tall & ~singles);
       test_leaves<true>(table, probed.visitors & probed.tall);
       for (const unsigned packet : Bits(keep(probed.visitors))) consider_leaf(packet);
     }
@@ -169,6 +175,16 @@ class Search {
       prefetch(leaf + rows_of(ref) * 16);
       prefetch(leaf + rows_of(ref) * 32);
     }
+  }
+
+  [[gnu::always_inline]] PacketMask test_single_rows(const Table& table, PacketMask packets) {
+    if constexpr (requires { Kernels::test_single_rows; }) {
+      if (!table.is_narrow) return 0;
+      const PacketMask singles = Kernels::test_single_rows(arena_, query_.keys, packets, scratch_);
+      count(query_, singles, steps::kShortLeaf);
+      return singles;
+    }
+    return 0;
   }
 
   template <bool Tall>
