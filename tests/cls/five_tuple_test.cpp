@@ -1,6 +1,8 @@
 // The engine against a linear search, on large five-tuple rule sets.
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "bench/workload.h"
 #include "tests/cls/engine_rig.h"
 #include "tests/support/paths.h"
@@ -49,6 +51,32 @@ TEST(FiveTuples, GeneratedSetsAgreeWhetherBuiltAtOnceOrGrownFromOneRule) {
       EngineRig rig;
       expect_first_matches(rig, install_set(rig, set, per_commit), set, 32);
     }
+  }
+}
+
+// These mostly have a leaf each, which the vector kernels test eight packets at a time.
+TEST(FiveTuples, ExactRulesRefuseAPacketThatDiffersInAnyOneField) {
+  const bench::RuleSet set = bench::exact_rule_set(1000);
+  EngineRig rig;
+  const engine::View view = install_set(rig, set, set.rules.size());
+  ASSERT_FALSE(view.tables.empty());
+  std::mt19937 random(1);
+  for (unsigned burst = 0; burst < 200; ++burst) {
+    KeyColumns keys{};
+    std::vector<RuleId> answers;
+    for (unsigned i = 0; i < kMaxBurst; ++i) {
+      const RuleId id = random() % set.rules.size();
+      const ClassBenchRule& rule = set.rules[id];
+      keys.word[kWordTag][i] = rule.protocol | tag::kIp | tag::kPorts;
+      keys.word[kWordPorts][i] = rule.src_port_low << 16 | rule.dst_port_low;
+      keys.word[kWordSrc0][i] = rule.src;
+      keys.word[kWordDst0][i] = rule.dst;
+      const unsigned word = random() % 10;
+      if (word <= kWordDst0) keys.word[word][i] ^= 1U << random() % (word == kWordTag ? 8 : 32);
+      answers.push_back(word <= kWordDst0 ? kNoRule : id);
+    }
+    for (const Simd simd : EngineRig::every_simd())
+      ASSERT_EQ(rig.lookup(view, simd, keys, ~PacketMask{0}), answers);
   }
 }
 

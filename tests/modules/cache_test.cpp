@@ -6,6 +6,7 @@
 #include "weir/config/yaml.h"
 #include "weir/packet/match_text.h"
 #include "weir/pipeline/cache_governor.h"
+#include "weir/pipeline/rule_table.h"
 #include "weir/replay/counters.h"
 
 namespace weir::test {
@@ -117,6 +118,38 @@ TEST(FlowCache, ChangesNoVerdictFrameOrCounterUnderRandomChanges) {
     EXPECT_GT(cached.policy.totals().cache_hits, 3000);
     EXPECT_EQ(plain.policy.totals().cache_misses, 0);
   }
+}
+
+TEST(FlowCache, KeepsNearlyAllOfManyFlowsAndIsRightWhenItOverflows) {
+  std::string stages = "flow_cache: on\nstages:\n";
+  // More than one chain holds, and each stage reads another bit.
+  constexpr unsigned kStages = 19;
+  for (unsigned bit = 0; bit < kStages; ++bit) {
+    stages += fmt::format("- {{name: s{0}, rules: [{{match: {{src_ip: {1}/{1}}}, verdict: next}}]}}\n", bit,
+                          fmt::format("0.{}.{}.{}", 1U << bit >> 16, 1U << bit >> 8 & 255, 1U << bit & 255));
+  }
+  InForce rules(two_ports(stages));
+  Worker worker(rules.policy, 0);
+  std::vector<ModelPacket> packets(kMaxBurst, ModelPacket{.frame = ethernet(ipv4(udp(1, 2)))});
+  const std::unique_ptr<Burst> burst = burst_of(packets);
+  uint64_t with_bit[kStages] = {};
+  const auto send_flows = [&](uint32_t flows) {
+    for (uint32_t flow = 0; flow < flows; ++flow) {
+      const uint32_t source = flow * 40'503 % (1U << kStages);
+      store_be32(burst->data[flow % kMaxBurst] + 26, source);
+      for (const unsigned bit : Bits(source)) ++with_bit[bit];
+      if (flow % kMaxBurst == kMaxBurst - 1) worker.process(*burst);
+    }
+  };
+  constexpr uint32_t kFlows = 8192;
+  send_flows(kFlows);
+  const uint64_t misses = rules.policy.totals().cache_misses;
+  send_flows(kFlows);
+  EXPECT_LT(rules.policy.totals().cache_misses - misses, kFlows / 20);
+
+  for (unsigned lap = 0; lap < 2; ++lap) send_flows(1U << 17);
+  for (unsigned bit = 0; bit < kStages; ++bit)
+    EXPECT_EQ(rules.policy.table(bit).traffic(0).packets, with_bit[bit]) << bit;
 }
 
 TEST(FlowCache, IsOnOnlyWhileItSavesTime) {
