@@ -6,6 +6,7 @@ namespace weir {
 // Each is in module.cpp of its folder.
 Module rewrite_module();
 Module tunnel_module();
+Module mtu_module();
 Module police_module();
 Module reject_module();
 Module challenge_module();
@@ -24,6 +25,7 @@ Module detect_module();
 extern "C" const bool weir_modules_are_registered = [] {
   register_module(rewrite_module());
   register_module(tunnel_module());
+  register_module(mtu_module());
   register_module(police_module());
   register_module(reject_module());
   register_module(challenge_module());

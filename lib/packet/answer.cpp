@@ -52,10 +52,11 @@ bool is_left_to_nic(const Checksum& pseudo, const uint8_t* field) {
 
 }  // namespace
 
-bool may_answer(Burst& burst, unsigned i) noexcept {
+bool may_answer(Burst& burst, unsigned i, bool even_later_ipv6) noexcept {
   const HeaderEditor packet(burst, i);
-  if (!packet.has(tag::kIp) || (packet.has(tag::kFragment) && !packet.has(tag::kFirstFragment))) return false;
   const bool ipv6 = packet.is_ipv6();
+  const bool is_later = packet.has(tag::kFragment) && !packet.has(tag::kFirstFragment);
+  if (!packet.has(tag::kIp) || (is_later && !(ipv6 && even_later_ipv6))) return false;
   const bool is_unicast_frame = ((burst.data[i][0] | burst.data[i][ether::kMacSize]) & 1) == 0;
   const bool is_redirect = ipv6 && packet.has(tag::kIcmp) && packet.transport()[0] == ND_REDIRECT;
   return is_unicast_frame && is_one_host(packet.address(HeaderEditor::Source), ipv6) &&
@@ -85,7 +86,8 @@ bool has_bad_checksum(Burst& burst, unsigned i) noexcept {
   return !sum.add(transport, size).is_valid();
 }
 
-void answer_with_icmp(Burst& burst, unsigned i, IcmpError error) noexcept {
+void answer_with_icmp(Burst& burst, unsigned i, IcmpError error,
+                      const std::optional<AddressWords>& source) noexcept {
   const HeaderEditor packet(burst, i);
   const bool ipv6 = packet.is_ipv6();
   const uint32_t headers = icmp_error_headers(ipv6);
@@ -94,6 +96,11 @@ void answer_with_icmp(Burst& burst, unsigned i, IcmpError error) noexcept {
   uint8_t* const ip = resize_behind_link_header(burst, i, static_cast<int>(headers), packet.ether_type());
   uint8_t* const icmp =
       turn_back(burst, i, ip, packet.network(), ipv6 ? uint8_t{IPPROTO_ICMPV6} : uint8_t{IPPROTO_ICMP}, size);
+  if (source) {
+    for (unsigned part = 0; part < (ipv6 ? 4 : 1); ++part)
+      store_be32(ip + (ipv6 ? 8 : 12) + 4 * part, (*source)[part]);
+    if (!ipv6) seal_ipv4_header(ip);
+  }
   store_be32(icmp, uint32_t{error.type} << 24 | uint32_t{error.code} << 16);
   store_be32(icmp + 4, error.rest);
   (ipv6 ? pseudo_header(ip, IPPROTO_ICMPV6, size) : Checksum()).add(icmp, size).store(icmp + 2);

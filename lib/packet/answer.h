@@ -3,6 +3,8 @@
 // afterwards.
 #pragma once
 
+#include <optional>
+
 #include "weir/packet/header_editor.h"
 
 namespace weir {
@@ -17,8 +19,8 @@ inline bool is_one_host(const AddressWords& address, bool ipv6) noexcept {
 }
 
 // Whether the packet may be answered at all (RFC 1812 4.3.2.7, RFC 4443 2.4): it is IP from one host to one
-// host, and is no later fragment, ICMP error or redirect.
-bool may_answer(Burst& burst, unsigned i) noexcept;
+// host, and is no later fragment, ICMP error or redirect. Only IPv4 forbids answers to later fragments.
+bool may_answer(Burst& burst, unsigned i, bool even_later_ipv6 = false) noexcept;
 
 // Whether its IPv4 header's checksum is wrong, or that of TCP, UDP or ICMP where all that it covers is there.
 bool has_bad_checksum(Burst& burst, unsigned i) noexcept;
@@ -32,8 +34,9 @@ struct IcmpError {
 // What answer_with_icmp puts in front of the quote, and so needs as headroom.
 constexpr uint32_t icmp_error_headers(bool ipv6) { return (ipv6 ? 40 : 20) + 8; }
 
-// Quotes as much as fits in 576 bytes of IPv4, or 1,280 of IPv6.
-void answer_with_icmp(Burst& burst, unsigned i, IcmpError error) noexcept;
+// Quotes as much as fits in 576 bytes of IPv4, or 1,280 of IPv6. `source` is for a router's own address.
+void answer_with_icmp(Burst& burst, unsigned i, IcmpError error,
+                      const std::optional<AddressWords>& source = {}) noexcept;
 
 // For a TCP segment that is no reset itself: the reset of RFC 9293 3.10.7.1.
 void answer_with_reset(Burst& burst, unsigned i) noexcept;

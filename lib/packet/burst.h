@@ -52,6 +52,7 @@ class Bits {
 constexpr PacketMask just_packet(unsigned i) { return PacketMask{1} << i; }
 
 struct Burst;
+struct FirstFragment;
 
 // Sends copies of frames, as they are at that moment. Belongs to one worker.
 class CopySink {
@@ -62,6 +63,16 @@ class CopySink {
   // Sends frames that weir has made out of `answers.in_port`. Each has the place of the packet that it
   // answers.
   virtual void send_answers(const Burst& answers, PacketMask packets) noexcept;
+
+  // Sends copies wherever their verdicts say. They are pieces of the packets in those places.
+  virtual void send_by_verdict(const Burst& /*burst*/, PacketMask /*packets*/) noexcept {}
+
+  // Around the processing of a burst of packets that were held, which lie in no buffer of the port's.
+  virtual void before_held(const Burst& /*held*/) noexcept {}
+  virtual void send_held(const Burst& held) noexcept;
+
+  // The most that a frame for this port may have behind its VLAN tags, or 0 if nothing says.
+  virtual uint32_t mtu(PortIndex /*port*/) const noexcept { return 0; }
 };
 
 // The packets that one queue gave at once, with their metadata in parallel arrays apart from the buffers.
@@ -79,16 +90,20 @@ struct alignas(64) Burst {
       false;  // set_frame has been called, so a port that clears this can tell whether frames moved
   // When each packet arrived, counted from any start and never falling. If null, just now.
   const uint64_t* nanoseconds = nullptr;
-  CopySink* copies = nullptr;  // if null, copies go nowhere
-  void* buffer[kMaxBurst];     // the port's own handle; nothing else looks inside
-  uint8_t* data[kMaxBurst];    // the first byte of the frame
-  uint32_t length[kMaxBurst];  // how many bytes may be read there
+  const uint64_t* serials = nullptr;  // if set, a number for each packet, which it keeps if it is held
+  CopySink* copies = nullptr;         // if null, copies go nowhere
+  void* buffer[kMaxBurst];            // the port's own handle; nothing else looks inside
+  uint8_t* data[kMaxBurst];           // the first byte of the frame
+  uint32_t length[kMaxBurst];         // how many bytes may be read there
 
   // Filled by the parser, but for kWordLength.
   KeyColumns key;
   HeaderOffsets offsets[kMaxBurst];
 
-  // Filled by the pipeline.
+  // Filled by the pipeline. Both masks are zero again when it is done.
+  PacketMask held = 0;              // have left the burst, and will come again in another
+  PacketMask followers = 0;         // arrived as later fragments, and their first fragment is known
+  FirstFragment* firsts = nullptr;  // by packet, for those
   Verdict verdict[kMaxBurst];
   PortIndex out_port[kMaxBurst];  // for Tx and Forward
 
@@ -112,7 +127,9 @@ struct alignas(64) Burst {
     return find_headroom != nullptr ? find_headroom(*this, i) : 0;
   }
   uint32_t wire_length(unsigned i) const noexcept { return key.word[kWordLength][i]; }
-  PacketMask all() const noexcept { return size == kMaxBurst ? ~PacketMask{0} : (PacketMask{1} << size) - 1; }
+  PacketMask all() const noexcept {
+    return (size == kMaxBurst ? ~PacketMask{0} : (PacketMask{1} << size) - 1) & ~held;
+  }
   void settle(unsigned i, Verdict given, PortIndex forward_to = 0) noexcept {
     verdict[i] = given;
     out_port[i] = given == Verdict::Forward ? forward_to : in_port;
@@ -133,6 +150,8 @@ struct alignas(64) Burst {
 inline void CopySink::send_answers(const Burst& answers, PacketMask packets) noexcept {
   send_copies(answers, packets, answers.in_port);
 }
+
+inline void CopySink::send_held(const Burst& held) noexcept { send_by_verdict(held, held.all()); }
 
 // Burst::find_headroom for frames in plain memory, where `buffer` is the first byte that may be written.
 inline size_t headroom_from_buffer(const Burst& burst, unsigned i) noexcept {

@@ -40,6 +40,21 @@ inline PacketMask packets_with(const uint32_t (&column)[kMaxBurst], uint32_t wan
   });
 }
 
+// `limit` is below 2^31, and so must the entries be.
+inline PacketMask packets_above(const uint32_t (&column)[kMaxBurst], uint32_t limit) noexcept {
+  const __m128i most = _mm_set1_epi32(static_cast<int>(limit));
+  return packets_by_sign([&](unsigned at) {
+    return _mm_cmpgt_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(column + at)), most);
+  });
+}
+
+template <uint32_t Bit>
+PacketMask packets_having(const uint32_t (&column)[kMaxBurst]) noexcept {
+  return packets_by_sign([&](unsigned at) {
+    return _mm_slli_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(column + at)), __builtin_clz(Bit));
+  });
+}
+
 // Sets the entries of `packets`. No branch depends on the mask, which in mixed traffic is as good as random.
 template <class Byte>
   requires(sizeof(Byte) == 1)

@@ -2,8 +2,17 @@
 
 #include "weir/base/bytes.h"
 #include "weir/packet/burst.h"
+#include "weir/packet/ether.h"
 
 namespace weir {
+
+// The Ethernet header with its VLAN tags, which is what an MTU leaves out.
+inline uint32_t size_with_tags(const uint8_t* frame, uint32_t readable) noexcept {
+  uint32_t size = ether::kHeaderSize;
+  for (int tags = 0; tags < 2 && size + 4 <= readable && ether::is_vlan(load_be16(frame + size - 2)); ++tags)
+    size += 4;
+  return size;
+}
 
 // Moves the MAC addresses and VLAN tags, so that the frame grows or shrinks just behind them, and announces
 // what now follows. Returns where that starts. To grow, the frame must have the headroom.

@@ -41,6 +41,9 @@ enum class DropCause : uint8_t {
   Fragment,
   Challenged,
   CookieReset,
+  BadFragment,
+  NoNatAddress,
+  NatFiltered,
   None
 };
 inline constexpr unsigned kDropCauses = static_cast<unsigned>(DropCause::None);
@@ -68,6 +71,9 @@ inline constexpr std::string_view kDropCauseNames[] = {
     "fragment",        //
     "challenged",      //
     "cookie_reset",    //
+    "bad_fragment",    //
+    "no_nat_address",  //
+    "nat_filtered",    //
 };
 static_assert(std::size(kDropCauseNames) == kDropCauses);
 
@@ -84,16 +90,22 @@ struct Drops {
 };
 
 class Action;
+class Answers;
 class BurstHook;
+class PathMtu;
 
 // What a worker lends to the actions that it runs. Belongs to that worker.
 struct ActionRun {
   unsigned worker = 0;
-  bool trial = false;                 // the packets are only being explained, and must leave no trace
-  bool monitor = false;               // the stage only monitors, so a meter must send nothing
+  bool trial = false;              // the packets are only being explained, and must leave no trace
+  bool monitor = false;            // the stage only monitors, so a meter must send nothing
+  bool follows_fragments = false;  // later fragments of this burst are given their first's transport header
   std::span<BurstHook* const> hooks;  // those that follow this burst
   Drops drops;
   PacketMask settled = 0;  // the action has set their verdict itself, and they get no further action
+  PacketMask taken = 0;    // a module sends them itself: they count by their verdict, and the port frees them
+  Answers* answers = nullptr;
+  PathMtu* path_mtu = nullptr;
   TrafficCounter* copies = nullptr;  // null in a trial
   // Only for a type that joins. If set, each packet has its own action of that type here, to use instead.
   const Action* const* joined = nullptr;

@@ -5,8 +5,8 @@
 
 namespace weir {
 
-// Remembers how a burst's packets were addressed when they came in. An answer must fit what the sender sent,
-// and must not give away what NAT or an action has made of it since. Belongs to one worker.
+// Remembers how a burst's packets were addressed when they came in, for one who answers them by the million
+// and quotes nothing. Others use Answers. Belongs to one worker.
 class Arrivals {
  public:
   using KeyColumn = uint32_t[kMaxBurst];
@@ -16,11 +16,7 @@ class Arrivals {
   void note(const Burst& burst) noexcept;
   void before_action(const Burst& burst, PacketMask packets, ActionType::Effect effect) noexcept;
 
-  // Copies the start of packet `i`, with its first addresses, ports and tags, to the same place of a burst
-  // that lasts until the next call. Null if it is not IP, has been wrapped or unwrapped, or is source-routed.
-  Burst* restore(const Burst& burst, unsigned i) noexcept;
-
-  // For one who makes the answer afresh. The words are the tag, the ports and the addresses, by KeyWord.
+  // The words are the tag, the ports and the addresses, by KeyWord.
   const KeyColumn* words() const noexcept { return words_; }
   PacketMask rewrapped() const noexcept { return rewrapped_; }
   // Of an IP packet. kLongestLinkHeader bytes may be read there.
@@ -37,15 +33,11 @@ class Arrivals {
     uint8_t size;
   };
   static LinkHeader link_header_of(const Burst& burst, unsigned i) noexcept;
-  bool restore_addressing(unsigned i) noexcept;
 
   KeyColumn words_[kAddressingWords];
   PacketMask rewritten_ = 0;
   PacketMask rewrapped_ = 0;
   LinkHeader link_headers_[kMaxBurst];  // of those in rewritten_
-
-  Burst restored_;
-  uint8_t frame_[icmp_error_headers(true) + kLongestLinkHeader + kLeastIpv6Mtu];
 };
 
 }  // namespace weir

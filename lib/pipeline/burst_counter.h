@@ -16,6 +16,11 @@ class BurstCounter {
     all_bytes_ = sum_of(lengths_, burst.size);
   }
 
+  void leave_out(PacketMask packets) noexcept {
+    all_ &= ~packets;
+    all_bytes_ -= bytes_of(packets);
+  }
+
   // Comes before anything that may change a frame's length.
   void keep_lengths() noexcept {
     if (lengths_ == kept_) return;

@@ -5,6 +5,7 @@
 #include "weir/base/text.h"
 #include "weir/packet/flow_hash.h"
 #include "weir/pipeline/burst_hook.h"
+#include "weir/pipeline/path_mtu.h"
 
 namespace weir {
 namespace {
@@ -25,7 +26,7 @@ class Mirror final : public Action {
     for (const unsigned i : Bits(packets)) bytes += burst.wire_length(i);
     if (run.copies != nullptr) run.copies->add(std::popcount(packets) * ports_.size(), bytes * ports_.size());
     if (burst.copies == nullptr) return;
-    for (const PortIndex port : ports_) burst.copies->send_copies(burst, packets, port);
+    for (const PortIndex port : ports_) run.path_mtu->send_copies(packets, port, *burst.copies);
   }
 
  private:

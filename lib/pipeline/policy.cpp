@@ -194,6 +194,7 @@ PolicyTotals Policy::totals() const {
     for (unsigned i = 0; i < kVerdictCount; ++i) sum.verdicts[i] += worker.verdicts[i].get();
     for (unsigned i = 0; i < kMalformedCauses; ++i) sum.malformed[i] += worker.malformed[i].get();
     for (unsigned i = 0; i < kDropCauses; ++i) sum.drops[i] += worker.drops[i].get();
+    for (unsigned i = 0; i < kHopEvents; ++i) sum.hop_events[i] += worker.hop_events[i].get();
     sum.cache_hits += worker.cache.hits.get();
     sum.cache_misses += worker.cache.misses.get();
     sum.copies += worker.copies.get();

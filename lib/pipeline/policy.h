@@ -10,6 +10,7 @@
 #include "weir/cls/stage.h"
 #include "weir/packet/parser.h"
 #include "weir/pipeline/action.h"
+#include "weir/pipeline/hop_event.h"
 #include "weir/pipeline/offload.h"
 #include "weir/pipeline/spec.h"
 
@@ -53,6 +54,7 @@ struct PolicyTotals {
   std::array<Traffic, kMalformedCauses> malformed;
   std::array<Traffic, kDropCauses> drops;  // by actions
   Traffic copies;  // made by `mirror` and by forwarding to several ports; no part of `received`
+  std::array<uint64_t, kHopEvents> hop_events{};
   uint64_t cache_hits = 0;
   uint64_t cache_misses = 0;
 };

@@ -17,6 +17,7 @@ struct alignas(64) WorkerTotals {
   std::array<TrafficCounter, kMalformedCauses> malformed;
   std::array<TrafficCounter, kDropCauses> drops;
   TrafficCounter copies;
+  std::array<Counter, kHopEvents> hop_events;
   CacheCounters cache;
 };
 

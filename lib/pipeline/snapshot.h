@@ -10,6 +10,9 @@
 
 namespace weir {
 
+class AnswerSources;
+class FragmentPlan;
+
 // A Layout made ready for the packet path. It never changes, so any thread may read it.
 struct Routing {
   struct Scope {
@@ -54,7 +57,15 @@ struct Snapshot {
   WordSet words_read = 0;
   std::vector<CacheChain> chains;
   std::vector<std::shared_ptr<HookPlan>> hooks;
-  bool reads_resets = false;  // a hook must see every TCP reset, whatever the rules would do with it
+  bool reads_resets = false;   // a hook must see every TCP reset, whatever the rules would do with it
+  bool hooks_rewrite = false;  // a hook changes frames, with no action before it
+
+  // See answers.h.
+  bool answers_any = false;  // packets of any size may get an answer
+  uint32_t icmp_pps = 0;     // from each worker
+  std::shared_ptr<const AnswerSources> answer_sources;
+
+  std::shared_ptr<FragmentPlan> fragments;  // null if each fragment is judged alone
 };
 
 }  // namespace weir

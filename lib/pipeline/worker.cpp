@@ -1,6 +1,7 @@
 #include "weir/pipeline/worker.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "weir/pipeline/worker_run.h"
 
@@ -8,10 +9,18 @@ namespace weir {
 
 void Worker::run(PacketIo& ports, Burst& burst) noexcept {
   while (ports.receive(burst)) {
+    release_held(burst);
     if (burst.size == 0) continue;
     run_->process(burst);
     ports.dispatch(burst);
+    release_held(burst);
   }
+  release_held(burst, true);
+}
+
+void Worker::release_held(const Burst& beside, bool all) noexcept {
+  if (run_->has_held()) [[unlikely]]
+    run_->release_held(beside, all);
 }
 
 void Worker::Run::process(Burst& burst) {
@@ -20,19 +29,44 @@ void Worker::Run::process(Burst& burst) {
   burst_ = &burst;
   jumped_ = 0;
   counter_.begin(burst);
+  const PacketMask long_frames = packets_above(burst.key.word[kWordLength], kLongFrame) & burst.all();
+  answers_.begin(burst, *snapshot_, long_frames);
+  path_mtu_.begin(burst, long_frames);
 
   if ((snapshot_->words_read & kNoteWords) != 0) clear_notes();
   begin_hooks();
 
-  waiting_[0] = parse(burst.all());
+  waiting_[0] = look_for_fragments(parse(burst.all()), false);
   if (!acting_.hooks.empty()) let_hooks_intercept();
   snapshot_->chains.empty() || !counting_ ? run_stages() : run_stages_with_cache();
-  if (!acting_.hooks.empty()) finish_hooks();
+  acting_.hooks.empty() ? fit_to_ports() : finish_hooks();
 
-  if (!counting_) return;
+  if (counting_) {
+    state_.grace.leave(index_);
+    count_verdicts();
+  }
+  if (following_ != nullptr || acting_.taken != 0) [[unlikely]]
+    give_up_buffers();
+}
 
-  state_.grace.leave(index_);
-  count_verdicts();
+inline void Worker::Run::fit_to_ports() {
+  if (!path_mtu_.has_work()) return;
+  counter_.keep_lengths();
+  acting_.drops.packets = 0;
+  path_mtu_.judge(burst_->all() & ~acting_.taken, acting_.drops);
+  if (acting_.drops.packets != 0) {
+    report_drops(snapshot_->steps.size());
+    carry_out_drops();
+  }
+  if (acting_.hooks.empty()) path_mtu_.send_fragments();
+}
+
+void Worker::Run::give_up_buffers() {
+  fill_entries(burst_->verdict, std::exchange(burst_->held, 0) | std::exchange(acting_.taken, 0),
+               Verdict::Drop);
+  burst_->followers = 0;
+  following_ = nullptr;
+  acting_.follows_fragments = false;
 }
 
 void Worker::Run::clear_notes() {
@@ -62,6 +96,7 @@ void Worker::Run::begin_hooks() {
 }
 
 void Worker::Run::let_hooks_intercept() {
+  answers_.before_hooks(waiting_[0]);
   acting_.drops.packets = 0;
   for (BurstHook* hook : acting_.hooks) hook->before_stages(waiting_[0], acting_.drops);
   if (acting_.drops.packets == 0) return;
@@ -78,7 +113,9 @@ void Worker::Run::finish_hooks() {
     report_drops(snapshot_->steps.size());
     carry_out_drops();
   }
+  fit_to_ports();
   for (BurstHook* hook : acting_.hooks) hook->finished(*burst_, counter_.lengths());
+  path_mtu_.send_fragments();
 }
 
 void Worker::Run::count_verdicts() {
@@ -98,9 +135,16 @@ Worker::Run::Run(PolicyState& state, std::optional<unsigned> index, Observer* ob
       hooks_(state.parts.size()) {
   acting_.worker = index_;
   acting_.trial = !counting_;
+  acting_.answers = &answers_;
+  acting_.path_mtu = &path_mtu_;
   if (!counting_ || index_ >= state.totals.size()) return;
   acting_.copies = &totals().copies;
   cache_.emplace(totals().cache);
+}
+
+HopLog Worker::Run::hop_log() const {
+  const bool has_counters = counting_ && index_ < state_.totals.size();
+  return {has_counters ? state_.totals[index_].hop_events.data() : nullptr, observer_};
 }
 
 Worker::Worker(std::unique_ptr<Run> run) : run_(std::move(run)) {}

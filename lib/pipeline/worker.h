@@ -22,6 +22,10 @@ class Observer {
   virtual void refused(unsigned /*packet*/, size_t /*stage*/, DropCause /*cause*/) noexcept {}
   // The packet took the default verdict.
   virtual void unmatched(unsigned packet) noexcept = 0;
+  // `size` is the MTU of TooBig and Fragmented, and the segment size of Clamped.
+  virtual void hopped(unsigned /*packet*/, HopEvent /*event*/, uint32_t /*size*/) noexcept {}
+  // The packet has left the burst unjudged, and will come again between CopySink's before_held and send_held.
+  virtual void held(unsigned /*packet*/) noexcept {}
 };
 
 // Runs bursts through the policy. Each belongs to one thread, and never locks, allocates, throws or logs.
@@ -41,6 +45,9 @@ class Worker {
 
   // Parses the burst, runs one version of the stages over it, counts it, and sets its verdicts.
   void process(Burst& burst) noexcept;
+
+  // Processes and sends the held packets that are due by the clock of `beside`, or all of them.
+  void release_held(const Burst& beside, bool all = false) noexcept;
 
  private:
   class Run;

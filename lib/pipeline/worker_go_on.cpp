@@ -82,6 +82,7 @@ PacketMask Worker::Run::look_further(size_t stage, Walk& walk, PacketMask packet
   found_.trial = !counting_;
   std::swap_ranges(marks, marks + kMaxBurst, walk.place);
   step.classifier->classify(*burst_, packets, found_);
+  amend_followers(stage, packets);
   std::swap_ranges(marks, marks + kMaxBurst, walk.place);
 
   // A rule that has not left itself out would be found for ever.

@@ -91,10 +91,16 @@ PacketMask Worker::Run::run_actions(size_t stage, const Outcome& outcome, Packet
   for (const Outcome::Step& step : outcome.actions) {
     const bool meters = step.effect == ActionType::Effect::Meters;
     if (meters ? !counting_ : monitor) continue;
+    const bool changes = changes_frame(step.effect);
+    if (changes)
+      answers_.before_change(packets,
+                             outcome.is_final && outcome.go_on == 0 && &step == &outcome.actions.back());
+    if (step.effect == ActionType::Effect::Wraps) path_mtu_.before_wrapping(packets);
     for (BurstHook* hook : acting_.hooks)
       hook->before_action(packets, step.effect, outcome.is_final && outcome.verdict != Verdict::Drop);
     acting_.drops.packets = 0;
     step.action->apply(*burst_, packets, acting_);
+    if (changes) answers_.after_change(step.effect);
     if (acting_.drops.packets != 0) {
       packets &= ~acting_.drops.packets;
       if (meters) counter_.count(outcome.excess[index_].traffic, acting_.drops.packets);
@@ -103,6 +109,7 @@ PacketMask Worker::Run::run_actions(size_t stage, const Outcome& outcome, Packet
     }
     if (acting_.settled != 0) packets &= ~std::exchange(acting_.settled, 0);
     if (step.then_parse) packets = parse(packets);
+    if (step.effect == ActionType::Effect::Unwraps) answers_.before_hooks(look_for_fragments(packets, true));
     if (packets == 0) break;
   }
   return packets;

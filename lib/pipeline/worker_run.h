@@ -1,10 +1,12 @@
 // The inside of a Worker. worker.cpp has what is done once a burst, worker_stages.cpp the walk through the
-// stages, worker_go_on.cpp that through a stage where several rules may match, and worker_outcomes.cpp what
-// follows a match.
+// stages, worker_go_on.cpp that through a stage where several rules may match, worker_outcomes.cpp what
+// follows a match, and worker_fragments.cpp what only a burst with fragments needs.
 #pragma once
 
 #include "weir/pipeline/burst_counter.h"
 #include "weir/pipeline/cache_governor.h"
+#include "weir/pipeline/fragment_hook.h"
+#include "weir/pipeline/path_mtu.h"
 #include "weir/pipeline/policy_state.h"
 #include "weir/pipeline/worker.h"
 
@@ -17,6 +19,8 @@ class Worker::Run {
   Run(PolicyState& state, std::optional<unsigned> index, Observer* observer);
 
   void process(Burst& burst);
+  bool has_held() const { return holder_ != nullptr; }
+  void release_held(const Burst& beside, bool all);
 
  private:
   void clear_notes();
@@ -25,6 +29,20 @@ class Worker::Run {
   void let_hooks_intercept();
   void finish_hooks();
   void count_verdicts();
+  void fit_to_ports();
+  void give_up_buffers();
+
+  // Returns the packets that are still in the burst.
+  PacketMask look_for_fragments(PacketMask packets, bool unwrapped) {
+    if (snapshot_->fragments == nullptr) return packets;
+    const PacketMask fragments = packets & packets_having<tag::kFragment>(burst_->key.word[kWordTag]);
+    return fragments == 0 ? packets : follow_fragments(packets, fragments, unwrapped);
+  }
+  PacketMask follow_fragments(PacketMask packets, PacketMask fragments, bool unwrapped);
+  void amend_followers(size_t stage, PacketMask packets) {
+    if (const PacketMask followers = packets & burst_->followers) [[unlikely]]
+      following_->amend(stage, followers, found_);
+  }
 
   void run_stages();
   void run_stages_with_cache();
@@ -48,6 +66,7 @@ class Worker::Run {
   void send_on(size_t stage, const Outcome& outcome, PacketMask packets);
 
   WorkerTotals& totals() { return state_.totals[index_]; }
+  HopLog hop_log() const;
 
   PolicyState& state_;
   const bool counting_;
@@ -57,6 +76,7 @@ class Worker::Run {
   // For the burst in hand.
   const Snapshot* snapshot_ = nullptr;
   Burst* burst_ = nullptr;
+  FragmentHook* following_ = nullptr;  // null between bursts
   size_t resume_ = 0;
   PacketMask jumped_ = 0;
   uint8_t jumps_[kMaxBurst] = {};  // valid for the packets in jumped_
@@ -69,6 +89,9 @@ class Worker::Run {
   std::vector<BurstHook*> hooks_;            // room for acting_.hooks
   std::optional<FlowCache> cache_;           // if it counts
   CacheGovernor governor_;
+  FragmentHook* holder_ = nullptr;  // from the first fragment on
+  Answers answers_{hop_log()};
+  PathMtu path_mtu_{answers_, hop_log()};
 };
 
 }  // namespace weir

@@ -48,6 +48,7 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   } else {
     step.classifier->classify(burst, packets, found_);
   }
+  amend_followers(stage, packets);
 
   const PacketMask matched = packets & ~packets_with(found_.rule, kNoRule);
   // Floods and plain forwarding often bring a whole burst to one rule.

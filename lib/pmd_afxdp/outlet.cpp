@@ -10,6 +10,7 @@
 
 #include "weir/base/error.h"
 #include "weir/packet/flow_hash.h"
+#include "weir/packet/link_header.h"
 #include "weir/pmd_afxdp/mbuf_frames.h"
 #include "weir/pmd_afxdp/queue.h"
 
@@ -67,7 +68,9 @@ Outlet::Outlet(Queue& queue, unsigned worker) : queue_(queue), paths_(queue.path
 // The MTU leaves out the Ethernet header and its VLAN tags. A frame that spans several buffers is longer than
 // any port's, and AF_XDP must never be given one.
 inline bool Outlet::may_leave(const Burst& burst, unsigned packet, uint32_t mtu) noexcept {
-  if (burst.length[packet] <= mtu + burst.offsets[packet].network && burst.is_whole(packet)) [[likely]] {
+  const uint32_t length = burst.length[packet];
+  if ((length <= mtu || length <= mtu + size_with_tags(burst.data[packet], length)) && burst.is_whole(packet))
+      [[likely]] {
     return true;
   }
   too_big_.add(1);

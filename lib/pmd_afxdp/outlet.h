@@ -55,6 +55,7 @@ class alignas(64) Outlet {
 struct Exit {
   const PortPaths* paths = nullptr;
   uint32_t own_link = 0;  // the bit of the link that the packets came by, if it is this port's
+  int pass_fd = -1;       // for frames from this port that go to the host
   std::vector<Outlet*> outlets;
 
   // As Outlet's. Each flow keeps to one link.

@@ -40,7 +40,8 @@ void Queue::add_exit(Queue& exit) {
   Outlet& outlet = is_new ? exit.outlets_.emplace_back(exit, worker()) : *mine;
   if (is_new && outlet.handover() != nullptr) exit.handovers_.push_back(outlet.handover());
   if (exit.place_.link == 0)
-    exits_.push_back({&exit.paths_, exit.place_.port == place_.port ? 1U << place_.link : 0});
+    exits_.push_back(
+        {&exit.paths_, exit.place_.port == place_.port ? 1U << place_.link : 0, exit.address_.pass_fd});
   exits_.back().outlets.push_back(&outlet);
 }
 
@@ -104,7 +105,8 @@ void Queue::dispatch(Burst& burst) noexcept {
     rest &= ~together;
   }
   if (leaving == all) return;
-  if (const PacketMask passing = packets_with(burst.verdict, Verdict::Pass) & all) pass(burst, passing);
+  if (const PacketMask passing = packets_with(burst.verdict, Verdict::Pass) & all)
+    pass(burst, passing, from_tap_ ? address_.tap_fd : address_.pass_fd);
   release(burst, all & ~leaving);
 }
 
@@ -112,8 +114,24 @@ void Queue::send_copies(const Burst& burst, PacketMask packets, PortIndex port) 
   exits_[port].send_copies(burst, packets, pool_);
 }
 
-void Queue::pass(const Burst& burst, PacketMask packets) noexcept {
-  const int tap = from_tap_ ? address_.tap_fd : address_.pass_fd;
+// Packets that were held may have come by any port.
+void Queue::send_by_verdict(const Burst& burst, PacketMask packets) noexcept {
+  for (PacketMask rest = packets & (burst.with_verdict(Verdict::Forward) | burst.with_verdict(Verdict::Tx));
+       rest != 0;) {
+    const PortIndex port = burst.out_port[std::countr_zero(rest)];
+    const PacketMask together = packets_with(burst.out_port, port) & rest;
+    send_copies(burst, together, port);
+    rest &= ~together;
+  }
+  if (const PacketMask passing = packets & burst.with_verdict(Verdict::Pass))
+    pass(burst, passing, exits_[burst.in_port].pass_fd);
+}
+
+uint32_t Queue::mtu(PortIndex port) const noexcept {
+  return port < exits_.size() ? exits_[port].paths->mtu.load(std::memory_order_relaxed) : 0;
+}
+
+void Queue::pass(const Burst& burst, PacketMask packets, int tap) noexcept {
   if (tap < 0) return pass_failed_.add(std::popcount(packets));
   TapHeader nothing_undone;
   for (const unsigned i : Bits(packets)) {

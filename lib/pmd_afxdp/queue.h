@@ -29,6 +29,8 @@ class alignas(64) Queue final : public CopySink {
   void receive(Burst& burst) noexcept;
   void dispatch(Burst& burst) noexcept;
   void send_copies(const Burst& burst, PacketMask packets, PortIndex port) noexcept override;
+  void send_by_verdict(const Burst& burst, PacketMask packets) noexcept override;
+  uint32_t mtu(PortIndex port) const noexcept override;
   // Takes the buffers, which hold that many bytes.
   void transmit(rte_mbuf** buffers, unsigned count, uint64_t bytes) noexcept;
 
@@ -49,7 +51,7 @@ class alignas(64) Queue final : public CopySink {
   unsigned receive_from_kernel(Burst& burst) noexcept;
   unsigned receive_from_tap(Burst& burst) noexcept;
   void send_handed_over() noexcept;
-  void pass(const Burst& burst, PacketMask packets) noexcept;
+  void pass(const Burst& burst, PacketMask packets, int tap) noexcept;
   void release(Burst& burst, PacketMask packets) noexcept;
 
   const QueuePlace place_;

@@ -1,5 +1,7 @@
 #include "weir/replay/packet_trace.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "weir/packet/field_value.h"
@@ -23,6 +25,9 @@ class StepRecorder final : public Observer, public CopySink {
   }
   void refused(unsigned /*packet*/, size_t /*stage*/, DropCause why) noexcept override { dropped = why; }
   void unmatched(unsigned /*packet*/) noexcept override { by_default = true; }
+  void hopped(unsigned /*packet*/, HopEvent event, uint32_t size) noexcept override {
+    hops[static_cast<unsigned>(event)] = size;
+  }
   void send_copies(const Burst& /*burst*/, PacketMask /*packets*/, PortIndex port) noexcept override {
     copied_to.set(port);
   }
@@ -37,7 +42,25 @@ class StepRecorder final : public Observer, public CopySink {
   DropCause dropped = DropCause::None;
   bool by_default = false;
   std::bitset<kMaxPorts> copied_to;
+  std::optional<uint32_t> hops[kHopEvents];
 };
+
+void note_hops(const StepRecorder& recorder, PacketTrace& trace) {
+  // In the order of HopEvent.
+  constexpr std::string_view kTexts[kHopEvents] = {"answer: ICMP too big, with the MTU {}\n",
+                                                   "answer: ICMP time exceeded\n",
+                                                   "answer: ICMP unreachable\n",
+                                                   "",
+                                                   "cut into fragments of at most {} bytes\n",
+                                                   "segment size lowered to {}\n"};
+  for (unsigned event = 0; event < kHopEvents; ++event) {
+    const std::optional<uint32_t> size = recorder.hops[event];
+    if (!size) continue;
+    trace.after_stages += fmt::format(fmt::runtime(kTexts[event]), *size);
+    if (event < kIcmpEvents) trace.notes.add("answer", kHopEventNames[event]);
+    if (*size != 0) trace.notes.add(event < kIcmpEvents ? "mtu" : kHopEventNames[event], *size);
+  }
+}
 
 std::vector<Term> fields_of_first(Burst& burst) {
   Malformed cause = Malformed::No;
@@ -101,6 +124,7 @@ PacketTrace follow(Policy& policy, const HostSpec& host, const Probe& probe) {
   trace.dropped = recorder.dropped;
   for (const auto& part : policy.parts())
     part->explain({trace.before_stages, trace.after_stages, trace.notes});
+  note_hops(recorder, trace);
   trace.verdict = burst->verdict[0];
   trace.out_port = burst->out_port[0];
   return trace;

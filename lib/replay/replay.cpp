@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <exception>
+#include <map>
 #include <utility>
 
 #include "weir/base/json.h"
@@ -41,6 +43,39 @@ struct Rehearsal {
 struct SentCopy {
   PortIndex port;
   CapturedFrame frame;
+};
+
+// A packet of the capture, and all that became of it.
+struct ReplayedPacket {
+  uint64_t number = 0;  // from 1
+  CapturedFrame frame;  // while it is in a burst, with headroom before it
+  Decision decision;
+  bool held = false;
+  std::vector<Rehearsal> rehearsals;
+  std::vector<SentCopy> copies;
+  std::vector<SentCopy> answers;
+  std::vector<SentCopy> pieces;  // the fragments that it was cut into, but for the last
+};
+
+// Puts the trace's lines back in the capture's order, which held packets leave.
+class OrderedTrace {
+ public:
+  explicit OrderedTrace(const std::filesystem::path& path) : file_(path) {}
+
+  void write(uint64_t number, std::string line) {
+    if (number - next_ >= waiting_.size()) waiting_.resize(number - next_ + 1);
+    waiting_[number - next_] = std::move(line);
+    for (; !waiting_.empty() && !waiting_.front().empty(); ++next_) {
+      file_.write(waiting_.front());
+      waiting_.pop_front();
+    }
+  }
+  void close() { file_.close(); }
+
+ private:
+  OutputFile file_;
+  uint64_t next_ = 1;
+  std::deque<std::string> waiting_;
 };
 
 void write_cause(JsonWriter& json, DropCause cause) {
@@ -90,14 +125,11 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
     if (!options.trace.empty()) trace_.emplace(options.trace);
     // With room for the longest path, no step allocates.
     const std::vector<StageSpec>& stages = policy.layout().stages;
-    const size_t monitors =
-        std::count_if(stages.begin(), stages.end(), [](const StageSpec& stage) { return stage.monitor; });
-    for (std::vector<Rehearsal>& rehearsals : rehearsals_) rehearsals.reserve(monitors * (kMaxJumps + 2));
+    longest_rehearsal_ = std::ranges::count(stages, true, &StageSpec::monitor) * (kMaxJumps + 2);
   }
 
   bool receive(Burst& burst) noexcept override {
-    // The worker may not throw, so a failure waits for finish().
-    try {
+    or_fail([&] {
       do {
         write_batch();
         read_batch();
@@ -105,48 +137,74 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
       } while (batch_size_ > 0 && burst.size == 0);
       for (const auto& part : policy_.parts())
         part->replay_reached(std::chrono::nanoseconds(burst.size != 0 ? arrivals_[0] : clock_.now()));
-    } catch (...) {
-      failure_ = std::current_exception();
-    }
+    });
     return !failure_ && batch_size_ > 0;
   }
 
   void dispatch(Burst& burst) noexcept override {
-    for (unsigned i = 0; i < burst.size; ++i) {
-      decisions_[slots_[i]].verdict = burst.verdict[i];
-      decisions_[slots_[i]].out_port = burst.out_port[i];
-      // An action may have moved either end of the frame.
-      CapturedFrame& frame = frames_[slots_[i]];
-      frame.bytes.erase(0, burst.headroom(i));
-      frame.bytes.resize(burst.length[i]);
-      frame.wire_length = burst.wire_length(i);
-    }
+    or_fail([&] {
+      for (unsigned i = 0; i < burst.size; ++i) {
+        ReplayedPacket& packet = *in_burst_[i];
+        if (!packet.held) note_verdict(packet, burst, i);
+        // An action may have moved either end of the frame.
+        packet.frame.bytes.erase(0, burst.headroom(i));
+        packet.frame.bytes.resize(burst.length[i]);
+      }
+      write_batch();
+    });
   }
 
   void malformed(unsigned packet, Malformed cause) noexcept override {
-    decisions_[slots_[packet]] = {.malformed = cause};
-    const CapturedFrame& frame = frames_[slots_[packet]];
-    if (frame.bytes.size() - kOfflineHeadroom < frame.wire_length) ++result_.cut_headers;
+    decision(packet) = {.malformed = cause};
+    const CapturedFrame& frame = in_hand_[packet]->frame;
+    if (frame.bytes.size() - (in_hand_ == in_burst_ ? kOfflineHeadroom : 0) < frame.wire_length)
+      ++result_.cut_headers;
   }
   void looked(unsigned packet, size_t stage, RuleId rule) noexcept override {
-    decisions_[slots_[packet]] = {stage, rule};
-    if (rule != kNoRule && is_monitor(stage)) rehearsals_[slots_[packet]].push_back({stage, rule});
+    decision(packet) = {stage, rule};
+    if (rule != kNoRule && is_monitor(stage)) in_hand_[packet]->rehearsals.push_back({stage, rule});
   }
   void decided(unsigned packet, size_t stage, Verdict verdict) noexcept override {
-    if (is_monitor(stage) && decisions_[slots_[packet]].rule != kNoRule)
-      rehearsals_[slots_[packet]].back().instead = verdict;
+    if (is_monitor(stage) && decision(packet).rule != kNoRule)
+      in_hand_[packet]->rehearsals.back().instead = verdict;
   }
   void refused(unsigned packet, size_t stage, DropCause cause) noexcept override {
-    (is_monitor(stage) ? rehearsals_[slots_[packet]].back().cause : decisions_[slots_[packet]].cause) = cause;
+    (is_monitor(stage) ? in_hand_[packet]->rehearsals.back().cause : decision(packet).cause) = cause;
     decided(packet, stage, Verdict::Drop);
   }
-  void unmatched(unsigned packet) noexcept override { decisions_[slots_[packet]] = {}; }
+  void unmatched(unsigned packet) noexcept override { decision(packet) = {}; }
+  void held(unsigned packet) noexcept override { in_hand_[packet]->held = true; }
 
   void send_copies(const Burst& burst, PacketMask packets, PortIndex port) noexcept override {
-    keep_copies(burst, packets, port, copies_);
+    keep_copies(burst, packets, port, &ReplayedPacket::copies);
   }
   void send_answers(const Burst& answers, PacketMask packets) noexcept override {
-    keep_copies(answers, packets, answers.in_port, answers_);
+    keep_copies(answers, packets, answers.in_port, &ReplayedPacket::answers);
+  }
+  void send_by_verdict(const Burst& burst, PacketMask packets) noexcept override {
+    keep_copies(burst, packets, 0, &ReplayedPacket::pieces);
+  }
+
+  void before_held(const Burst& burst) noexcept override {
+    in_hand_ = released_;
+    for (unsigned i = 0; i < burst.size; ++i) {
+      const auto found = held_.find(burst.serials[i]);
+      released_[i] = found != held_.end() ? &found->second : &stray_;
+      released_[i]->held = false;
+    }
+  }
+  void send_held(const Burst& burst) noexcept override {
+    in_hand_ = in_burst_;
+    or_fail([&] {
+      for (unsigned i = 0; i < burst.size; ++i) {
+        ReplayedPacket& packet = *released_[i];
+        if (packet.held || failure_) continue;
+        note_verdict(packet, burst, i);
+        packet.frame.bytes.assign(reinterpret_cast<const char*>(burst.data[i]), burst.length[i]);
+        write_packet(packet);
+        held_.erase(burst.serials[i]);
+      }
+    });
   }
 
   ReplayResult finish() {
@@ -157,18 +215,34 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
   }
 
  private:
-  void keep_copies(const Burst& burst, PacketMask packets, PortIndex port,
-                   std::span<std::vector<SentCopy>> by_slot) noexcept {
+  // The worker may not throw, so a failure waits for finish().
+  template <class Work>
+  void or_fail(Work work) noexcept {
     try {
-      for (const unsigned i : Bits(packets)) {
-        CapturedFrame copy = frames_[slots_[i]];
-        copy.bytes.assign(reinterpret_cast<const char*>(burst.data[i]), burst.length[i]);
-        copy.wire_length = burst.wire_length(i);
-        by_slot[slots_[i]].push_back({port, std::move(copy)});
-      }
+      work();
     } catch (...) {
       failure_ = std::current_exception();
     }
+  }
+
+  Decision& decision(unsigned packet) const { return in_hand_[packet]->decision; }
+
+  static void note_verdict(ReplayedPacket& packet, const Burst& burst, unsigned i) {
+    packet.decision.verdict = burst.verdict[i];
+    packet.decision.out_port = burst.out_port[i];
+    packet.frame.wire_length = burst.wire_length(i);
+  }
+
+  void keep_copies(const Burst& burst, PacketMask packets, PortIndex port,
+                   std::vector<SentCopy> ReplayedPacket::*list) noexcept {
+    or_fail([&] {
+      for (const unsigned i : Bits(packets)) {
+        CapturedFrame copy = in_hand_[i]->frame;
+        copy.bytes.assign(reinterpret_cast<const char*>(burst.data[i]), burst.length[i]);
+        copy.wire_length = burst.wire_length(i);
+        (in_hand_[i]->*list).push_back({port, std::move(copy)});
+      }
+    });
   }
 
   bool is_monitor(size_t stage) const {
@@ -180,7 +254,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
     const unsigned most = longest_memory_ != 0 ? 1 : kMaxBurst;
     batch_size_ = 0;
     try {
-      while (batch_size_ < most && result_.damage.empty() && reader_.next(frames_[batch_size_]))
+      while (batch_size_ < most && result_.damage.empty() && reader_.next(batch_[batch_size_].frame))
         ++batch_size_;
     } catch (const InputError& error) {
       result_.damage = error.what();
@@ -193,25 +267,30 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
     burst.size = 0;
     burst.find_headroom = headroom_from_buffer;
     burst.nanoseconds = arrivals_;
+    burst.serials = serials_;
     burst.copies = this;
-    for (unsigned slot = 0; slot < batch_size_; ++slot) {
-      frames_[slot].bytes.insert(0, kOfflineHeadroom, '\0');
-      rehearsals_[slot].clear();
-      copies_[slot].clear();
-      answers_[slot].clear();
-      append(burst, slot);
+    const std::span batch(batch_, batch_size_);
+    for (ReplayedPacket& packet : batch) {
+      packet.number = ++packets_;
+      packet.held = false;
+      packet.frame.bytes.insert(0, kOfflineHeadroom, '\0');
+      packet.rehearsals.clear();
+      packet.rehearsals.reserve(longest_rehearsal_);
+      for (std::vector<SentCopy>* list : {&packet.copies, &packet.answers, &packet.pieces}) list->clear();
+      append(burst, packet);
     }
-    const PacketMask for_host = host_.select(burst);
+    PacketMask for_host = host_.select(burst);
     burst.size = 0;
-    for (unsigned slot = 0; slot < batch_size_; ++slot) {
-      decisions_[slot] = {.host = (for_host >> slot & 1) != 0};
-      if (decisions_[slot].host) {
-        result_.host += {1, frames_[slot].wire_length};
-        frames_[slot].bytes.erase(0, kOfflineHeadroom);
+    for (ReplayedPacket& packet : batch) {
+      packet.decision = {.host = (for_host & 1) != 0};
+      for_host >>= 1;
+      if (packet.decision.host) {
+        result_.host += {1, packet.frame.wire_length};
+        packet.frame.bytes.erase(0, kOfflineHeadroom);
       } else {
-        if (!std::exchange(has_started_, true)) tell_date(frames_[slot]);
-        arrivals_[burst.size] = clock_.advance_to(frames_[slot]);
-        append(burst, slot);
+        if (!std::exchange(has_started_, true)) tell_date(packet.frame);
+        arrivals_[burst.size] = clock_.advance_to(packet.frame);
+        append(burst, packet);
       }
     }
   }
@@ -224,33 +303,42 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
       part->replay_starts(std::chrono::sys_time<std::chrono::milliseconds>(date));
   }
 
-  void append(Burst& burst, unsigned slot) {
-    CapturedFrame& frame = frames_[slot];
-    slots_[burst.size] = slot;
+  void append(Burst& burst, ReplayedPacket& packet) {
+    CapturedFrame& frame = packet.frame;
+    in_burst_[burst.size] = &packet;
+    serials_[burst.size] = packet.number;
     burst.buffer[burst.size] = frame.bytes.data();
     burst.set_frame(burst.size++, reinterpret_cast<uint8_t*>(frame.bytes.data()) + kOfflineHeadroom,
                     frame.bytes.size() - kOfflineHeadroom, frame.wire_length);
   }
 
   void write_batch() {
-    for (unsigned slot = 0; slot < batch_size_; ++slot) {
-      const Decision& decision = decisions_[slot];
-      ++packets_;
-      if (trace_) trace_->write(json_line([&](JsonWriter& json) { write_trace(json, slot); }));
-      if (files_) {
-        for (const SentCopy& copy : copies_[slot]) files_->write(Verdict::Forward, copy.port, copy.frame);
-        for (const SentCopy& answer : answers_[slot]) files_->write(Verdict::Tx, answer.port, answer.frame);
-        files_->write(decision.verdict, decision.out_port, frames_[slot]);
+    for (ReplayedPacket& packet : std::span(batch_, std::exchange(batch_size_, 0))) {
+      if (packet.number % kPacketsBetweenReports == 0 && options_.progress)
+        options_.progress(packet.number, reader_.progress());
+      if (packet.held) {
+        held_[packet.number] = std::move(packet);
+      } else {
+        write_packet(packet);
       }
-      if (packets_ % kPacketsBetweenReports == 0 && options_.progress)
-        options_.progress(packets_, reader_.progress());
     }
   }
 
-  void write_trace(JsonWriter& json, unsigned slot) const {
-    const Decision& decision = decisions_[slot];
+  void write_packet(const ReplayedPacket& packet) {
+    if (trace_) trace_->write(packet.number, json_line([&](JsonWriter& json) { write_trace(json, packet); }));
+    if (!files_) return;
+    const Decision& decision = packet.decision;
+    for (const SentCopy& copy : packet.copies) files_->write(Verdict::Forward, copy.port, copy.frame);
+    for (const SentCopy& answer : packet.answers) files_->write(Verdict::Tx, answer.port, answer.frame);
+    for (const SentCopy& piece : packet.pieces)
+      files_->write(decision.verdict, decision.out_port, piece.frame);
+    files_->write(decision.verdict, decision.out_port, packet.frame);
+  }
+
+  void write_trace(JsonWriter& json, const ReplayedPacket& packet) const {
+    const Decision& decision = packet.decision;
     const bool leaves = decision.verdict == Verdict::Forward || decision.verdict == Verdict::Tx;
-    json.field("packet", packets_);
+    json.field("packet", packet.number);
     json.field("verdict", kVerdictNames[static_cast<unsigned>(decision.verdict)]);
     json.field_or_null("port", leaves, policy_.ports()[leaves ? decision.out_port : 0]);
     if (decision.rule != kNoRule) {
@@ -264,15 +352,16 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
     if (decision.malformed != Malformed::No)
       json.field("malformed", kMalformedNames[static_cast<unsigned>(decision.malformed)]);
     write_cause(json, decision.cause);
-    if (!answers_[slot].empty()) json.field("answered", true);
-    if (!copies_[slot].empty()) {
+    if (!packet.answers.empty()) json.field("answered", true);
+    if (!packet.pieces.empty()) json.field("fragments", packet.pieces.size() + 1);
+    if (!packet.copies.empty()) {
       json.array("copies", [&] {
-        for (const SentCopy& copy : copies_[slot]) json.value(policy_.ports()[copy.port]);
+        for (const SentCopy& copy : packet.copies) json.value(policy_.ports()[copy.port]);
       });
     }
-    if (!rehearsals_[slot].empty()) {
+    if (!packet.rehearsals.empty()) {
       json.array("monitor", [&] {
-        for (const Rehearsal& each : rehearsals_[slot]) json.object([&] { write_rehearsal(json, each); });
+        for (const Rehearsal& each : packet.rehearsals) json.object([&] { write_rehearsal(json, each); });
       });
     }
   }
@@ -293,18 +382,22 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
   CaptureReader reader_;
   OfflineHost host_;
   std::optional<VerdictFiles> files_;
-  std::optional<OutputFile> trace_;
+  std::optional<OrderedTrace> trace_;
 
   unsigned batch_size_ = 0;
-  CapturedFrame frames_[kMaxBurst];  // while they are in a burst, with headroom before them
-  std::vector<Rehearsal> rehearsals_[kMaxBurst];
-  std::vector<SentCopy> copies_[kMaxBurst];
-  std::vector<SentCopy> answers_[kMaxBurst];
+  ReplayedPacket batch_[kMaxBurst];
+  std::map<uint64_t, ReplayedPacket> held_;  // by number
+  ReplayedPacket stray_;                     // for those that a failure has kept out of there
+  size_t longest_rehearsal_ = 0;
   const uint32_t longest_memory_ = longest_memory(policy_);
   CaptureClock clock_{longest_memory_};
-  uint64_t arrivals_[kMaxBurst] = {};  // for each packet of the burst
-  Decision decisions_[kMaxBurst];
-  unsigned slots_[kMaxBurst] = {};  // for each packet of the burst, its place in the batch
+
+  // For each packet of the burst.
+  uint64_t arrivals_[kMaxBurst] = {};
+  uint64_t serials_[kMaxBurst] = {};
+  ReplayedPacket* in_burst_[kMaxBurst] = {};
+  ReplayedPacket* released_[kMaxBurst] = {};  // the same for a burst of held packets
+  ReplayedPacket** in_hand_ = in_burst_;
 
   bool has_started_ = false;
   uint64_t packets_ = 0;

@@ -1,12 +1,14 @@
 #include "weir/modules/balancer/forwarder.h"
 
 #include <netinet/in.h>
+#include <netinet/ip.h>
 #include <netinet/tcp.h>
 
 #include "weir/base/prefetch.h"
-#include "weir/modules/balancer/too_big.h"
 #include "weir/packet/ether.h"
+#include "weir/packet/first_fragment.h"
 #include "weir/packet/flow_hash.h"
+#include "weir/pipeline/path_mtu.h"
 
 namespace weir::balance {
 namespace {
@@ -55,23 +57,40 @@ class BurstBalancer {
     for (const unsigned i : Bits(ManyServices ? packets & ~odd : 0)) {
       if (targets[i] != nullptr) prefetch_for_write(&targets[i]->sent[worker_]);
     }
-    for (const unsigned i : Bits(packets & ~odd)) {
+    const PacketMask clamping = packets & ~odd & run_.path_mtu->clamping();
+    for (const unsigned i : Bits(clamping)) serving(i).send(i, targets[i]);
+    for (const unsigned i : Bits(packets & ~odd & ~clamping)) {
       if (!serving(i).send_ipv4_in_ipv4(i, targets[i])) serving(i).send(i, targets[i]);
     }
-    for (const unsigned i : Bits(odd)) serving(i).send_untracked(i);
+    for (const unsigned i : Bits(odd)) serving(i).send_odd(i);
   }
 
-  // For a packet without ports, or in a trial. Nothing if it is refused before any backend is chosen.
-  [[gnu::noinline]] std::optional<Choice> send_untracked(unsigned i) {
+  // For a fragment or a packet without ports, or in a trial. Nothing if it is refused before any backend is
+  // chosen.
+  [[gnu::noinline]] std::optional<Choice> send_odd(unsigned i) {
     const bool is_fragment = (tags(i) & tag::kFragment) != 0;
     if ((tags(i) & tag::kIp) == 0 || (is_fragment && table_.drop_fragments)) {
       run_.drops.add(i, is_fragment ? DropCause::Fragment : DropCause::NotIp);
       return std::nullopt;
     }
     FlowKey flow = flow_of(burst_, i);
-    if (is_fragment || (tags(i) & tag::kPorts) == 0) flow = flow.addresses_alone();
+    const FirstFragment* const first = first_fragment_of(burst_, i);
+    if (first != nullptr && first->has(tag::kPorts)) {
+      flow.ports = first->ports();
+      flow.kind = first->tags & (tag::kProtocol | tag::kIpv6);
+    } else if ((tags(i) & tag::kPorts) == 0 || (is_fragment && !run_.follows_fragments)) {
+      flow = flow.addresses_alone();
+    }
     const auto quoted = quoted_flow(burst_, i);
-    const auto [target, by] = look_up(service_, table_, quoted.value_or(flow), opens(tcp_flags(i)));
+    auto [target, by] = look_up(service_, table_, quoted.value_or(flow), opens(tcp_flags(i)));
+    if ((tags(i) & tag::kPorts) != 0 && by != Choice::By::Addresses && !run_.trial) {
+      // A card spreads fragments by their addresses, so the flow may be another worker's. If not, it is this
+      // one's.
+      const uint64_t hash = flows_.hash()(flow);
+      const AffinityTable& own = flows_.table(worker_);
+      if (by == Choice::By::Hash || own.peek(hash, flows_.now()).bits != 0)
+        target = track(i, own.bucket(hash), hash, flows_.now());
+    }
     Choice choice{.service = service_.name, .by = by, .quoted = quoted.has_value()};
     choice.too_big = send(i, target) == DropCause::TooBig;
     if (target != nullptr) {
@@ -98,7 +117,7 @@ class BurstBalancer {
       if (entry.bits != 0 && entry.is_live(now) && target != nullptr && target->service == &service_)
           [[likely]] {
         const FlowEntry::State state = next_state(entry.state(), tcp_flags(i));
-        if (state != FlowEntry::kEmpty) [[likely]] {
+        if (state != FlowEntry::kEmpty && !(target->draining && opens(tcp_flags(i)))) [[likely]] {
           const FlowEntry renewed = entry.with(state, now + timeout(is_tcp, state));
           if (renewed.bits != entry.bits) AffinityTable::store(place, renewed);
           return target;
@@ -141,7 +160,7 @@ class BurstBalancer {
 
     const uint64_t own_mac = load_unaligned<uint64_t>(frame) & kMacBits;
     const uint64_t to = target->mac != 0 ? target->mac : load_unaligned<uint64_t>(frame + 4) >> 16;
-    const uint32_t varying = (frame[ether::kHeaderSize + 1] & 3U) << 16 | size;  // ECN and the length
+    const uint32_t varying = frame[ether::kHeaderSize + 1] << 16 | size;  // DSCP, ECN and the length
     const uint64_t first = __builtin_bswap32(0x45000000 | varying);
     const uint64_t addresses = target->addresses;
     const Checksum sum = Checksum(target->outer_sum).add(varying);
@@ -182,12 +201,22 @@ class BurstBalancer {
   }
 
   DropCause wrap(unsigned i, const TunnelWrapper& wrapper) {
-    if (HeaderEditor(burst_, i).ip_size() + wrapper.overhead() > mtu_) return DropCause::TooBig;
-    return wrapper.wrap(burst_, i, flow_hash(burst_, i));
+    const HeaderEditor packet(burst_, i);
+    const bool fits = packet.ip_size() + wrapper.overhead() <= mtu_;
+    const bool may_cut =
+        packet.is_ipv6() ? packet.ip_size() <= kLeastIpv6Mtu : (load_be16(packet.network() + 6) & IP_DF) == 0;
+    if (!fits && !may_cut) return DropCause::TooBig;
+    const DropCause fault = wrapper.wrap(burst_, i, flow_hash(burst_, i));
+    if (fault == DropCause::None && (!fits || (run_.path_mtu->clamping() & just_packet(i)) != 0))
+      run_.path_mtu->limit(i, mtu_);
+    return fault;
   }
 
+  // Turns the packet into the error, from the address that it was sent to.
   bool answer(unsigned i, uint32_t room) {
-    if (table_.icmp_rate == 0 || !may_answer_too_big(burst_, i)) return false;
+    const Burst* const made =
+        table_.icmp_rate != 0 ? run_.answers->make(i, Complaint::TooBig, room, true) : nullptr;
+    if (made == nullptr || made->length[i] > burst_.headroom(i) + burst_.length[i]) return false;
     if (!run_.trial) {
       const uint64_t nanoseconds =
           burst_.nanoseconds != nullptr
@@ -198,7 +227,9 @@ class BurstBalancer {
       if (!service_.icmp_budget.take(nanoseconds * kTicksPerNanosecond, cost, depth)) return false;
       counters().icmp_sent.add(1);
     }
-    answer_too_big(burst_, i, room);
+    const uint32_t size = made->length[i];
+    burst_.set_frame(i, burst_.data[i] + burst_.length[i] - size, size, made->wire_length(i));
+    std::memcpy(burst_.data[i], made->data[i], size);
     settle(i, Verdict::Tx);
     return true;
   }
@@ -228,7 +259,7 @@ class Forwarder final : public Action {
     if (run.trial) {
       for (const unsigned i : Bits(packets)) {
         Service& service = service_of(run, i);
-        trial_ = BurstBalancer(service, table_of(service), burst, i, run).send_untracked(i);
+        trial_ = BurstBalancer(service, table_of(service), burst, i, run).send_odd(i);
       }
     } else if (run.joined != nullptr) {
       balance_each(burst, packets, run);
@@ -277,7 +308,8 @@ std::pair<const Target*, Choice::By> look_up(const Service& service, const Servi
   if ((flow.kind & tag::kProtocol) == 0) return {table.pick(table.hash(flow)), Choice::By::Addresses};
   // An ICMP error may come to any worker, and by the rule of another service on the same address.
   const auto [target, state] = service.flows->find_anywhere(flow, service.flows->now());
-  if (target != nullptr && !(opens && state == FlowEntry::kClosing)) return {target, Choice::By::Affinity};
+  if (target != nullptr && !(opens && (state == FlowEntry::kClosing || target->draining)))
+    return {target, Choice::By::Affinity};
   return {table.pick(table.hash(flow)), Choice::By::Hash};
 }
 

@@ -42,6 +42,7 @@ struct alignas(64) Target {
   Checksum outer_sum;      // and the sum of all that never varies there
   BackendId id = 0;
   Way way = Way::Bare;
+  bool draining = false;  // it keeps its flows, and takes no new one
 
   std::optional<TunnelWrapper> wrapper;
   Address address;

@@ -173,6 +173,7 @@ Target ServiceState::target_of(const ServiceMember& member) const {
                 .mac = __builtin_bswap64(mac_of(member).value_or(0) << 16),
                 .id = member.backend->id,
                 .way = member.is_local() ? Target::Way::Local : Target::Way::Bare,
+                .draining = !member.takes_flows(),
                 .address = address,
                 .backend = member.backend};
   if (member.is_local() || declared.encap == Encap::Mac) return target;
@@ -183,9 +184,11 @@ Target ServiceState::target_of(const ServiceMember& member) const {
   tunnel.source = source.words;
   tunnel.destination = address.words;
   if (kind == TunnelKind::Gue) tunnel.port = declared.gue_port;
-  target.wrapper.emplace(kind, tunnel);
+  tunnel.options |= TunnelSpec::kInheritTos;
+  const unsigned free_bits = std::min<unsigned>(declared.source_host_bits[address.ipv6 ? 1 : 0], 32);
+  target.wrapper.emplace(kind, tunnel, static_cast<uint32_t>((uint64_t{1} << free_bits) - 1));
   target.way = Target::Way::Wrapped;
-  if (kind == TunnelKind::Ipip && !address.ipv6) {
+  if (kind == TunnelKind::Ipip && !address.ipv6 && free_bits == 0) {
     target.way = Target::Way::Ipv4Ipip;
     target.addresses = __builtin_bswap64(uint64_t{source.words[0]} << 32 | address.words[0]);
     target.outer_sum.add(0x45000000).add(&kIpipHeaderMiddle, 4).add(&target.addresses, 8);

@@ -6,12 +6,14 @@
 #include <map>
 #include <set>
 
+#include "weir/base/amount.h"
 #include "weir/base/duration.h"
 #include "weir/base/regular_file.h"
 #include "weir/base/text.h"
 #include "weir/config/port_text.h"
 #include "weir/config/section.h"
 #include "weir/packet/address_text.h"
+#include "weir/packet/address_words.h"
 #include "weir/pipeline/argument.h"
 
 namespace weir {
@@ -173,6 +175,31 @@ NextHop read_next_hop(const Node& node) {
             "; expected sender, route, an IP address or a MAC address");
 }
 
+// An address or a prefix, and the number of bits behind the prefix.
+std::pair<Address, uint8_t> parse_outer_source(std::string_view text) {
+  const size_t slash = text.find('/');
+  const Address source = balance::require_unicast_address(text.substr(0, slash));
+  if (slash == std::string_view::npos) return {source, 0};
+  const unsigned bits = source.ipv6 ? 128 : 32;
+  const std::optional<uint64_t> length = parse_amount(text.substr(slash + 1));
+  if (!length || *length < 8 || *length > bits)
+    throw InputError(fmt::format("{}: expected a prefix length from 8 to {}", quote_for_message(text), bits));
+  if (*length < bits && address_number(source.words, source.ipv6) << (128 - bits + *length) != 0)
+    throw InputError(quote_for_message(text) +
+                     " has bits set behind its prefix; write the network's address");
+  return {source, bits - *length};
+}
+
+std::string print_outer_sources(const ServiceSpec& service) {
+  std::string out;
+  for (const Address& source : service.sources) {
+    const unsigned host_bits = service.source_host_bits[source.ipv6 ? 1 : 0];
+    const std::string length = host_bits != 0 ? fmt::format("/{}", (source.ipv6 ? 128 : 32) - host_bits) : "";
+    out += (out.empty() ? "" : ", ") + yaml_scalar(source.text() + length);
+  }
+  return service.sources.size() == 1 ? out : '[' + out + ']';
+}
+
 void read_encapsulation(const Section& section, ServiceSpec& service) {
   if (const Node* encap = section.find("encap"))
     service.encap = static_cast<Encap>(parse_choice(*encap, "encap", balance::kEncapNames));
@@ -186,7 +213,8 @@ void read_encapsulation(const Section& section, ServiceSpec& service) {
     return;
   }
   for (const Node& item : section.require("source", "198.51.100.254").one_or_more()) {
-    const Address source = read_at_place(item, balance::require_unicast_address);
+    const auto [source, host_bits] = read_at_place(item, parse_outer_source);
+    service.source_host_bits[source.ipv6 ? 1 : 0] = host_bits;
     if (service.source_for(source) != nullptr) item.fail("`source` takes at most one address of each family");
     service.sources.push_back(source);
   }
@@ -257,7 +285,7 @@ std::string print_service(const ServiceSpec& service) {
   };
   const NextHop& hop = service.next_hop;
   add_if(true, "encap", balance::kEncapNames[static_cast<unsigned>(service.encap)]);
-  add_if(service.encap != Encap::Mac, "source", print_addresses(service.sources));
+  add_if(service.encap != Encap::Mac, "source", print_outer_sources(service));
   add_if(service.gue_port != usual.gue_port, "port", service.gue_port);
   add_if(hop.kind == NextHop::Kind::Route, "next_hop", "route");
   add_if(hop.kind == NextHop::Kind::Neighbour, "next_hop", yaml_scalar(hop.address.text()));

@@ -81,7 +81,8 @@ struct NextHop {
 struct ServiceSpec {
   std::string name;
   Encap encap = Encap::Ipip;
-  std::vector<Address> sources;  // of the outer header: at most one of each family
+  std::vector<Address> sources;               // of the outer header: at most one of each family
+  std::array<uint8_t, 2> source_host_bits{};  // for IPv4 and IPv6: not zero if that source is a prefix
   uint16_t gue_port = 6080;
   uint16_t mtu = 0;  // zero for the port's
   NextHop next_hop;

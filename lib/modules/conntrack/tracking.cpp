@@ -100,6 +100,7 @@ void Tracking::plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot
       next_ = std::make_shared<Plan>(std::move(table), wanted, stages.first, policy_.workers(), host);
     }
     next.hooks.push_back(next_);
+    next.hooks_rewrite = true;
     next.words_read |= 1U << kWordNotes;
   }
   if (policy_.offload() != nullptr && stages.first != first_stage()) policy_.offload()->layout_will_change();

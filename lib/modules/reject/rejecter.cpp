@@ -25,35 +25,32 @@ Answer turn_into_answer(Burst& burst, unsigned i) {
   return is_udp ? Answer::PortUnreachable : Answer::Prohibited;
 }
 
-}  // namespace
-
-void Rejecter::begin(const Burst& burst, const Settings& settings) noexcept {
-  burst_ = &burst;
-  noted_ = false;
-  pps_ = settings.pps;
-  tried_.reset();
+// The checksums of a packet with a source route cannot be told from its header.
+bool has_source_route(const HeaderEditor& packet, HeaderOffsets offsets) {
+  return offsets.transport != HeaderOffsets::kAbsent &&
+         is_source_routed(packet.network(), offsets.transport - offsets.network);
 }
 
-void Rejecter::parsed(PacketMask /*packets*/, PacketMask /*malformed*/,
-                      const Malformed* /*causes*/) noexcept {
-  if (!std::exchange(noted_, true)) arrivals_.note(*burst_);
-}
-
-void Rejecter::before_action(PacketMask packets, ActionType::Effect effect, bool leaving) noexcept {
-  if (!leaving) arrivals_.before_action(*burst_, packets, effect);
-}
-
-Answer Rejecter::answer(Burst& burst, unsigned i, CopySink* sink) noexcept {
-  Burst* const restored = arrivals_.restore(burst, i);
-  if (restored == nullptr || !may_answer(*restored, i) || has_bad_checksum(burst, i)) return Answer::None;
+Answer answer_rejected(Burst& burst, unsigned i, Answers& answers, CopySink* sink) {
+  Burst* const restored = answers.is_rewrapped(i) ? nullptr : answers.restore(i);
+  if (restored == nullptr || !may_answer(*restored, i) ||
+      has_source_route(HeaderEditor(*restored, i), restored->offsets[i]) || has_bad_checksum(burst, i))
+    return Answer::None;
   const Answer given = turn_into_answer(*restored, i);
   if (given != Answer::None && sink != nullptr) sink->send_answers(*restored, just_packet(i));
   return given;
 }
 
-void Rejecter::reject(Burst& burst, PacketMask packets, bool trial) noexcept {
-  if (trial) {
-    for (const unsigned i : Bits(packets)) tried_ = answer(burst, i, nullptr);
+}  // namespace
+
+void Rejecter::begin(const Settings& settings) noexcept {
+  pps_ = settings.pps;
+  tried_.reset();
+}
+
+void Rejecter::reject(Burst& burst, PacketMask packets, const ActionRun& run) noexcept {
+  if (run.trial) {
+    for (const unsigned i : Bits(packets)) tried_ = answer_rejected(burst, i, *run.answers, nullptr);
     return;
   }
   const Ticks cost = kTicksPerSecond / pps_;
@@ -63,7 +60,7 @@ void Rejecter::reject(Burst& burst, PacketMask packets, bool trial) noexcept {
     const Ticks arrival = (burst.nanoseconds != nullptr ? burst.nanoseconds[i] : now) * kTicksPerNanosecond;
     Ticks paid = full_at_;
     const bool within = TokenBucket::pay(paid, arrival, cost, cost * pps_);
-    const Answer given = within ? answer(burst, i, burst.copies) : Answer::Limited;
+    const Answer given = within ? answer_rejected(burst, i, *run.answers, burst.copies) : Answer::Limited;
     if (given < Answer::None) full_at_ = paid;
     counts_[static_cast<size_t>(given)].add(1);
   }

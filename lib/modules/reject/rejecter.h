@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "weir/base/token_bucket.h"
-#include "weir/pipeline/arrivals.h"
+#include "weir/pipeline/answers.h"
 #include "weir/pipeline/burst_hook.h"
 
 namespace weir::reject {
@@ -25,12 +25,10 @@ inline constexpr size_t kAnswers = std::size(kAnswerNames);
 // Answers the packets that one worker rejects. Belongs to that worker, but any thread may read its counts.
 class Rejecter final : public BurstHook {
  public:
-  void begin(const Burst& burst, const Settings& settings) noexcept;
-  void parsed(PacketMask packets, PacketMask malformed, const Malformed* causes) noexcept override;
-  void before_action(PacketMask packets, ActionType::Effect effect, bool leaving) noexcept override;
+  void begin(const Settings& settings) noexcept;
 
   // Leaves their frames as they are. A trial sends nothing, and knows no limit.
-  void reject(Burst& burst, PacketMask packets, bool trial) noexcept;
+  void reject(Burst& burst, PacketMask packets, const ActionRun& run) noexcept;
 
   uint64_t count(Answer answer) const noexcept { return counts_[static_cast<size_t>(answer)].get(); }
 
@@ -38,16 +36,11 @@ class Rejecter final : public BurstHook {
   std::optional<Answer> take_trial() noexcept { return std::exchange(tried_, std::nullopt); }
 
  private:
-  Answer answer(Burst& burst, unsigned i, CopySink* sink) noexcept;
-
-  const Burst* burst_ = nullptr;
-  bool noted_ = false;
   uint64_t pps_ = 0;
   const std::chrono::steady_clock::time_point made_ = std::chrono::steady_clock::now();
   Ticks full_at_ = 0;
   std::optional<Answer> tried_;
   Counter counts_[kAnswers];
-  Arrivals arrivals_;
 };
 
 }  // namespace weir::reject

@@ -14,7 +14,7 @@ class Reject final : public Action {
   explicit Reject(std::shared_ptr<const void> in_use) : in_use_(std::move(in_use)) {}
 
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
-    hook_of<Rejecter>(run).reject(burst, packets, run.trial);
+    hook_of<Rejecter>(run).reject(burst, packets, run);
   }
 
  private:
@@ -37,9 +37,9 @@ class RejectPlan final : public HookPlan {
   RejectPlan(std::shared_ptr<std::vector<Rejecter>> rejecters, Settings settings)
       : rejecters_(std::move(rejecters)), settings_(settings) {}
 
-  BurstHook* begin(const Snapshot& /*snapshot*/, Burst& burst, const ActionRun& run) noexcept override {
+  BurstHook* begin(const Snapshot& /*snapshot*/, Burst& /*burst*/, const ActionRun& run) noexcept override {
     Rejecter& rejecter = run.trial ? rejecters_->back() : (*rejecters_)[run.worker];
-    rejecter.begin(burst, settings_);
+    rejecter.begin(settings_);
     return &rejecter;
   }
 
@@ -69,6 +69,7 @@ std::unique_ptr<Action> Rejection::make_action() {
 void Rejection::plan(std::span<const std::shared_ptr<RuleTable>> /*tables*/, Snapshot& next) {
   if (in_use_.expired()) return;
   if (!rejecters_) rejecters_ = std::make_shared<std::vector<Rejecter>>(policy_.workers() + 1);
+  next.answers_any = true;
   next.hooks.push_back(
       std::make_shared<RejectPlan>(rejecters_, next.routing->layout.settings.get<Settings>()));
 }

@@ -121,7 +121,8 @@ void StreamHook::refused(size_t stage, const Drops& drops) noexcept {
 
 void StreamHook::finished(const Burst& burst, const uint32_t* received_lengths) noexcept {
   const PacketMask dropped = burst.with_verdict(Verdict::Drop) | burst.with_verdict(Verdict::Aborted);
-  if ((copied_ & ~dropped) != 0) pick_admitted(burst, copied_ & ~dropped, received_lengths);
+  if (const PacketMask admitted = copied_ & ~dropped & ~burst.held)
+    pick_admitted(burst, admitted, received_lengths);
   if (dropped == 0) return;
   const PacketMask busy = of_busy_cells(burst, dropped);
   pick_drops(burst, busy, WEIR_LANE_BUSY_DROPS);

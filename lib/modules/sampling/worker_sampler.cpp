@@ -97,7 +97,7 @@ void WorkerSampler::finished(const Burst& burst, const uint32_t* received_length
     const TapSpec& spec = entry.tap->spec;
     const bool by_rule = spec.sampled || !entry.rule_by_stage.empty();
     SampleRing& ring = entry.tap->rings[worker_];
-    for (const unsigned i : Bits(by_rule ? mine.packets : candidates_)) {
+    for (const unsigned i : Bits(by_rule ? mine.packets : candidates_ & ~burst.held)) {
       if (!spec.takes(burst.verdict[i]) || (!spec.sampled && !random_.thin(one_in_, entry.one_in))) continue;
       if (!entry.tap->passes_filter(burst.data[i], burst.length[i], burst.wire_length(i))) continue;
       const uint32_t weight = by_rule ? mine.weight[i] : entry.one_in;

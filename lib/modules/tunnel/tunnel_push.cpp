@@ -8,6 +8,7 @@
 #include "weir/packet/flow_hash.h"
 #include "weir/packet/term_text.h"
 #include "weir/pipeline/argument.h"
+#include "weir/pipeline/path_mtu.h"
 
 namespace weir {
 namespace {
@@ -15,17 +16,22 @@ namespace {
 class PushTunnel final : public Action {
  public:
   PushTunnel(TunnelKind kind, const TunnelSpec& spec)
-      : wrapper_(kind, spec), needs_hash_(spec.port != 0 || spec.has(TunnelSpec::kIpv6)) {}
+      : wrapper_(kind, spec), needs_hash_(spec.port != 0 || spec.has(TunnelSpec::kIpv6)), mtu_(spec.mtu) {}
 
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
     uint32_t hashes[kMaxBurst] = {};
     if (needs_hash_) flow_hashes(burst, packets, hashes);
+    if (mtu_ != 0 && mtu_ < 2 * kLongFrame) run.path_mtu->watch(packets);
     wrapper_.wrap_all(burst, packets, hashes, run.drops);
+    if (mtu_ == 0) return;
+    const PacketMask concerned = packets_above(burst.key.word[kWordLength], mtu_) | run.path_mtu->clamping();
+    for (const unsigned i : Bits(packets & concerned & ~run.drops.packets)) run.path_mtu->limit(i, mtu_);
   }
 
  private:
   TunnelWrapper wrapper_;
   bool needs_hash_;
+  uint32_t mtu_;
 };
 
 Term parse_one_address(Field field, const Node& node) {

@@ -40,13 +40,14 @@ unsigned write_tunnel_header(uint8_t* at, TunnelKind kind, const TunnelSpec& spe
 
 }  // namespace
 
-TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
+TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec, uint32_t source_spread)
     : macs_(spec.macs),
       // Geneve differs from VXLAN, and one key from another, only in bytes that never change.
       shape_{kind == TunnelKind::Geneve ? TunnelKind::Vxlan : kind, 0,
-             static_cast<uint16_t>(spec.options & ~TunnelSpec::kKey)},
-      mtu_(spec.mtu != 0 ? spec.mtu : UINT16_MAX),
-      tos_(spec.tos) {
+             static_cast<uint16_t>((spec.options & ~TunnelSpec::kKey) |
+                                   (source_spread != 0 ? kSpreadsSource : 0))},
+      tos_(spec.tos),
+      source_spread_(source_spread) {
   const uint8_t protocol = spec.port != 0 ? IPPROTO_UDP : kind == TunnelKind::Gre ? IPPROTO_GRE : 0;
   uint8_t* at = headers_.data();
   if (spec.has(TunnelSpec::kIpv6)) {
@@ -80,6 +81,11 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
   const uint8_t inner_protocol = inner_ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP;
   const bool is_ipip = shape.kind == TunnelKind::Ipip;
   const unsigned header_size = shape.has(TunnelSpec::kIpv6) ? 40 : 20;
+  const uint32_t spread = (shape.options & kSpreadsSource) != 0 ? hash & source_spread_ : 0;
+  if (spread != 0) {
+    uint8_t* const word = ip + (shape.has(TunnelSpec::kIpv6) ? 20 : 12);
+    store_be32(word, load_be32(word) | spread);
+  }
   if (shape.has(TunnelSpec::kIpv6)) {
     store_be32(ip, 0x60000000 | tos << 20 | (hash & 0xfffff));
     store_be16(ip + 4, ip_size - 40);
@@ -87,7 +93,7 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
   } else {
     const uint32_t first = kIpv4Start | tos << 16 | ip_size;
     Checksum sum = ipv4_sum_;
-    sum.add(first);
+    sum.add(first).add(spread);
     store_be32(ip, first);
     if (is_ipip) sum.add(ip[9] = inner_protocol);
     if (shape.has(TunnelSpec::kMayFragment)) [[unlikely]] {
@@ -115,7 +121,7 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
   const bool carries_ip = shape.has(TunnelSpec::kCarriesIp);
   if (carries_ip && !inner.has(tag::kIp)) return DropCause::NotIp;
   const uint32_t ip_size = shape.size + (carries_ip ? inner.ip_size() : burst.wire_length(i));
-  if (ip_size > mtu_) return DropCause::TooBig;
+  if (ip_size > UINT16_MAX) return DropCause::TooBig;
   const int growth = shape.size + (carries_ip ? 0 : ether::kHeaderSize);
   if (burst.headroom(i) < static_cast<size_t>(growth)) return DropCause::NoHeadroom;
 

@@ -8,7 +8,9 @@ namespace weir {
 // A tunnel's headers, made ready to put before packets. It never changes, so any thread may use it.
 class TunnelWrapper {
  public:
-  TunnelWrapper(TunnelKind kind, const TunnelSpec& spec);
+  // It leaves spec.mtu to the caller. The flow's hash fills the bits `source_spread` of the source's last
+  // word.
+  TunnelWrapper(TunnelKind kind, const TunnelSpec& spec, uint32_t source_spread = 0);
 
   // How much the outer IP packet has beside what it carries.
   unsigned overhead() const { return shape_.size; }
@@ -30,6 +32,7 @@ class TunnelWrapper {
     uint32_t inherited_tos() const { return has(TunnelSpec::kInheritTos) ? 0xff : 3; }
     bool operator==(const Shape&) const = default;
   };
+  static constexpr uint16_t kSpreadsSource = 1U << 15;  // among a shape's options
   static constexpr uint32_t kIpv4Start = 0x45000000;
   static constexpr uint32_t kFirstDynamicPort = 0xc000;  // RFC 7348 advises these as source ports
 
@@ -47,8 +50,8 @@ class TunnelWrapper {
   Checksum ipv4_sum_;                  // of those
   std::array<uint8_t, 12> macs_;
   Shape shape_;
-  uint16_t mtu_;
   uint8_t tos_;
+  uint32_t source_spread_;
 };
 
 }  // namespace weir

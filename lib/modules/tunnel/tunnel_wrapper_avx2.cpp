@@ -79,7 +79,7 @@ bool TunnelWrapper::wrap_full_burst(Burst& burst, const uint32_t* hashes) const 
   std::memcpy(fixed, macs_.data(), sizeof macs_);
   store_be16(fixed + sizeof macs_, ether::kIpv4);
   std::memcpy(fixed + ether::kHeaderSize, headers_.data(), sizeof fixed - ether::kHeaderSize);
-  if (!none_longer(burst, mtu_ - shape_.size) || !all_have_headroom(burst, growth)) return false;
+  if (!none_longer(burst, UINT16_MAX - shape_.size) || !all_have_headroom(burst, growth)) return false;
 
   uint8_t unvaried_checksum[2];
   Checksum(ipv4_sum_).add(kIpv4Start).store(unvaried_checksum);

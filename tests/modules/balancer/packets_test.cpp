@@ -1,5 +1,6 @@
 // What `balance` makes of each kind of packet.
 #include "tests/modules/balancer/rig.h"
+#include "tests/support/fragments.h"
 #include "tests/support/frame_zoo.h"
 #include "tests/support/paths.h"
 #include "weir/packet/checksum.h"
@@ -42,8 +43,8 @@ TEST(Balance, WrapsAsThePushActionsDo) {
          {std::pair("198.51.100.254", "198.51.100.1"), {"2001:db8:b::fe", "2001:db8:b::1"}}) {
       InForce balanced(
           two_ports(balancing(fmt::format("{}encap: {}, backends: ['{}']", kIpip, encap, backend))));
-      InForce pushed(acting(
-          fmt::format("{{push_{}: {{src_ip: '{}', dst_ip: '{}'}}}}, swap_mac", encap, source, backend)));
+      InForce pushed(acting(fmt::format(
+          "{{push_{}: {{src_ip: '{}', dst_ip: '{}', dscp: inherit}}}}, swap_mac", encap, source, backend)));
       Feeder one(balanced.policy);
       Feeder other(pushed.policy);
       for (const Bytes& frame : frames) {
@@ -174,9 +175,61 @@ TEST(Balance, APacketTooBigToWrapGetsAnIcmpError) {
   Layer big_redirect = icmpv6(137);
   big_redirect.bytes += Bytes(1450, 'x');
   for (const Layer& unanswered :
-       {sized_ipv4(1481, 0), sized_ipv4(1481, 0x4008), ipv4(big_error, {.fragment = 0x4000}),
-        ipv6(big_redirect), ipv4(udp(1, 2, Bytes(1470, 'x')), {.src = "224.0.0.1", .fragment = 0x4000})})
+       {sized_ipv4(1481, 0x4008), ipv4(big_error, {.fragment = 0x4000}), ipv6(big_redirect),
+        ipv4(udp(1, 2, Bytes(1470, 'x')), {.src = "224.0.0.1", .fragment = 0x4000})})
     sent_back(body, ethernet(unanswered), "drop");
+}
+
+TEST(Balance, APacketThatMayBeCutIsWrappedInFragments) {
+  InForce rules(two_ports(balancing(kIpip + kThree)));
+  const Bytes frame = ethernet(sized_ipv4(1500, 0));
+  rules.replay({frame});
+  std::vector<Bytes> pieces = rules.replayed("tx.pcap");
+  for (Bytes& piece : pieces) {
+    EXPECT_LE(piece.size(), 14 + 1500);
+    EXPECT_EQ(half_at(piece, 16), piece.size() - 14);
+    piece.erase(14, 20);
+  }
+  EXPECT_EQ(joined(pieces), ip_payload(frame));
+}
+
+TEST(Balance, TheOuterHeaderInheritsDscpAndSpreadsOverASourcePrefix) {
+  const std::string sources = "source: [10.9.0.0/24, '2001:db8:b::/64'], ";
+  for (const std::string& keys :
+       {kIpip + kThree, sources + kThree, sources + "encap: gue, backends: ['2001:db8:b:1::1']"}) {
+    InForce rules(two_ports(balancing(keys)));
+    InForce backend(acting("pop_tunnel"));
+    Feeder feeder(rules.policy);
+    std::set<Bytes> seen;
+    for (uint16_t port = 0; port < 100; ++port) {
+      const auto wrapped = [&](uint16_t flags) {
+        return feeder.send(ethernet(ipv4(tcp(port, 443, flags), {.tos = 0xb9}))).second;
+      };
+      const Bytes frame = wrapped(kSyn);
+      const bool is_ipv6 = holds_ipv6(frame);
+      const auto source_of = [&](const Bytes& of) { return is_ipv6 ? of.substr(22, 16) : of.substr(26, 4); };
+      ASSERT_EQ(half_at(frame, 14) >> (is_ipv6 ? 4 : 0) & 0xff, 0xb9);
+      ASSERT_TRUE(is_ipv6 || Checksum().add(&frame[14], 20).is_valid());
+      ASSERT_EQ(Feeder(backend.policy).send(frame).first, "pass");
+      ASSERT_EQ(source_of(frame), source_of(wrapped(kAck)));
+      ASSERT_TRUE(keys.starts_with(kIpip) ||
+                  source_of(frame).starts_with(from_hex(is_ipv6 ? "20010db8000b0000" : "0a0900")));
+      seen.insert(source_of(frame));
+    }
+    EXPECT_TRUE(keys.starts_with(kIpip) ? seen.size() == 1 : seen.size() > 70) << seen.size();
+  }
+  for (const char* bad : {"10.9.0.1/24", "10.9.0.0/33", "10.0.0.0/7", "10.9.0.0/", "224.0.0.0/24"})
+    EXPECT_THROW(two_ports(balancing(fmt::format("source: {}, {}", bad, kThree))), InputError) << bad;
+}
+
+TEST(Balance, AFreshSynLeavesABackendThatDrains) {
+  Balancing rig(balancing(kIpip + kThree));
+  const unsigned backend = rig.send(from_client(1));
+  rig.balancer.set_drain("web", backend_address(backend), true);
+  EXPECT_EQ(rig.send(from_client(1)), backend);
+  const unsigned next = rig.send(from_client(1, kSyn));
+  EXPECT_THAT(next, testing::AllOf(testing::Ne(backend), testing::Ne(0)));
+  EXPECT_EQ(rig.send(from_client(1)), next);
 }
 
 TEST(Balance, IcmpErrorsAreRateLimited) {

@@ -184,7 +184,7 @@ TEST(Tunnel, TooLittleRoomIsANamedDropOfTheUnchangedFrame) {
   Feeder feeder(rules.policy);
   const std::string_view drop = "drop";
   const Bytes fits = frame_from("192.0.2.1", 14 + 1480);
-  const Bytes big = frame_from("192.0.2.1", 14 + 1481);
+  const Bytes big = ethernet(ipv4(udp(1, 2, Bytes(1481 - 28, 0)), {.fragment = 0x4000}));
   EXPECT_EQ(feeder.send(fits, 20).second.size(), 14 + 1500);
   EXPECT_EQ(feeder.send(fits, 19), std::pair(drop, fits));
   EXPECT_EQ(feeder.send(big), std::pair(drop, big));

@@ -1,0 +1,1 @@
+weir_library(mtu PUBLIC weir_config weir_telemetry)

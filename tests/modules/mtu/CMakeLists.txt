@@ -1,0 +1,1 @@
+weir_test(mtu unit weir_module_rig)
