@@ -12,6 +12,7 @@ int run_clash(int argc, char** argv);
 int run_conntrack(int argc, char** argv);
 int run_balance(int argc, char** argv);
 int run_challenge(int argc, char** argv);
+int run_route(int argc, char** argv);
 int run_sets(int argc, char** argv);
 int run_sample(int argc, char** argv);
 int run_flowspec(int argc, char** argv);

@@ -11,6 +11,7 @@
 #include "bench/measure.h"
 #include "bench/pipeline/clash_workload.h"
 #include "weir/client/client.h"
+#include "weir/packet/checksum.h"
 
 namespace weir::bench {
 namespace {
@@ -162,6 +163,7 @@ std::string write_capture(const std::string& file, std::span<const Header> heade
     Bytes frame = clash_frame({header.src, header.dst, header.src_port, header.dst_port}, 64);
     frame[23] = static_cast<char>(header.protocol);
     if (header.protocol == IPPROTO_TCP) store_be16(&frame[46], 0x5000 | tcp_flags);
+    seal_ipv4_header(reinterpret_cast<uint8_t*>(&frame[14]));
     put({0, 0, 64, 64});
     out << frame;
   }

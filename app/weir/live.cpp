@@ -187,7 +187,7 @@ int run_live(int argc, char** argv) {
   ports.set_run(config.control.run);
   Policy policy({.ports = config.port_names(), .workers = ports.workers()});
   route::Watcher routes(policy.part<route::Routes>(), config.ports, warn);
-  balance::LiveMonitor monitor(policy.part<balance::Balancer>(), config.ports,
+  balance::LiveMonitor monitor(policy.part<balance::Balancer>(), routes,
                                [](const std::string& text) { app::print_note("weir: " + text); });
   policy.part<conntrack::Tracking>().track_host_with(ports.host_tracker());
   policy.part<drops::History>().keep_in(options.state ? *options.state + "/drops"

@@ -78,7 +78,7 @@ uint32_t Batch::write_treatment(const Rule& rule) {
 }
 
 inline uint32_t Batch::number_treatment(const Rule& rule) {
-  if (rule.verdict > Verdict::Reject) throw InputError("the verdict is not one of weir's");
+  if (rule.verdict > Verdict::Route) throw InputError("the verdict is not one of weir's");
   uint32_t* known = &bare_treatments_[static_cast<size_t>(rule.verdict)];
   if (!rule.target.empty() || !rule.actions.empty()) {
     require_fit("the verdict's target", rule.target, wire::kMaxShortText);

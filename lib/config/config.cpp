@@ -160,10 +160,12 @@ class ConfigLoader {
     Treatment treatment = parse_verdict(node, ports_);
     if (treatment.goes_on()) {
       node.fail(fmt::format("`{}` needs a final verdict: drop, {}pass, tx or {{forward: PORT}}", key,
-                            key == "default" ? "reject, " : ""));
+                            key == "default" ? "reject, route, " : ""));
     }
     if (key == "malformed" && treatment.rejects())
       node.fail("a malformed packet cannot be answered; write drop");
+    if (key == "malformed" && treatment.routes())
+      node.fail("a malformed packet cannot be routed; write drop");
     if (key == "malformed" && treatment.target.find(kPortSeparator) != std::string::npos)
       node.fail("`malformed` can forward to only one port");
     return treatment;

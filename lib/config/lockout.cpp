@@ -42,8 +42,8 @@ bool lets_through(const Config& config, PacketKinds wanted) {
     if (spec.monitor || spec.type != find_stage_type("flower")) continue;
     for (const RuleSpec& rule : config.rules[stage]) {
       const Treatment::Kind verdict = rule.treatment->verdict;
-      const bool delivers = verdict == Treatment::Kind::Pass || verdict == Treatment::Kind::Forward ||
-                            verdict == Treatment::Kind::ForwardToOne;
+      const bool delivers =
+          verdict == Treatment::Kind::Pass || rule.treatment->forwards() || rule.treatment->routes();
       if (delivers && is_meant_for(rule.match, wanted)) return true;
     }
   }

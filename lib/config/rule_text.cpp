@@ -14,9 +14,11 @@
 namespace weir {
 namespace {
 
-// In the order of Treatment::Kind, but for the last.
+// In the order of Treatment::Kind, but for the last two.
 constexpr std::string_view kReject = "reject";
-constexpr std::string_view kVerdictWords[] = {"drop", "pass", "tx", "forward", "next", "goto", kReject};
+constexpr std::string_view kRoute = "route";
+constexpr std::string_view kVerdictWords[] = {"drop", "pass", "tx",    "forward",
+                                              "next", "goto", kReject, kRoute};
 
 // What other firewalls say, and how weir says it.
 constexpr std::pair<std::string_view, std::string_view> kForeignVerdicts[] = {{"accept", "pass"},
@@ -56,7 +58,7 @@ std::string_view our_verdict_for(std::string_view text) {
 struct VerdictView {
   Treatment::Kind kind;
   std::string target;
-  bool rejects = false;
+  const ActionType* action = nullptr;  // of `reject` and `route`
 };
 
 // A verdict or an action: `word` alone, or {word: argument}.
@@ -115,7 +117,8 @@ VerdictView view_verdict(const Node& verdict, std::span<const std::string> ports
     return {kind, std::string(parse_name(parts.value, "stage"))};
   }
   if (has_target) parts.value.fail(fmt::format("{} takes no argument; write it alone", *word));
-  return *word == kReject ? VerdictView{Treatment::Kind::Drop, {}, true} : VerdictView{kind, {}};
+  if (*word != kReject && *word != kRoute) return {kind, {}};
+  return {*word == kReject ? Treatment::Kind::Drop : Treatment::Kind::Tx, {}, &verdict_action(*word)};
 }
 
 const ActionType& action_type_named(const Node& word) {
@@ -195,7 +198,7 @@ uint64_t stable_hash(ByteView bytes, uint64_t hash = 0xcbf29ce484222325) {
 Treatment parse_verdict(const Node& verdict, std::span<const std::string> ports) {
   const VerdictView view = view_verdict(verdict, ports);
   Treatment treatment{.verdict = view.kind, .target = view.target};
-  if (view.rejects) treatment.actions.push_back({&verdict_action("reject"), {}});
+  if (view.action != nullptr) treatment.actions.push_back({view.action, {}});
   return treatment;
 }
 
@@ -231,7 +234,8 @@ RuleSpec RuleReader::read(const Node& rule, const StageType& type, const RuleCon
   type.parse(rule, context, match_);
   spec.match = match_;
   if (keys.verdict == nullptr && (keys.actions != nullptr || type.needs_verdict(match_)))
-    rule.fail("the rule needs `verdict`: drop, reject, pass, tx, next, {forward: PORT} or {goto: STAGE}");
+    rule.fail(
+        "the rule needs `verdict`: drop, reject, pass, tx, route, next, {forward: PORT} or {goto: STAGE}");
   const Node unused_verdict("next", rule.position());
   spec.treatment =
       read_treatment(keys.verdict != nullptr ? *keys.verdict : unused_verdict, keys.actions, context);
@@ -249,7 +253,7 @@ const Treatment* RuleReader::read_treatment(const Node& verdict, const Node* act
   std::vector<ActionSpec> specs;
   const ActionContext names{.ports = context.ports, .settings = settings_};
   if (actions != nullptr) specs = parse_actions(*actions, &names);
-  if (view.rejects) specs.push_back({&verdict_action("reject"), {}});
+  if (view.action != nullptr) specs.push_back({view.action, {}});
   if (last_treatment_ != nullptr && last_treatment_->verdict == view.kind &&
       last_treatment_->target == view.target && last_treatment_->actions == specs) {
     return last_treatment_;
@@ -276,6 +280,7 @@ std::deque<Treatment> RuleReader::release_treatments() {
 
 std::string print_verdict(const Treatment& treatment) {
   if (treatment.rejects()) return std::string(kReject);
+  if (treatment.routes()) return std::string(kRoute);
   if (treatment.forwards()) {
     const std::string ports = print_port_list(treatment.target);
     return treatment.verdict == Treatment::Kind::Forward ? "{forward: " + ports + '}'

@@ -46,8 +46,9 @@ void prefer_huge_pages(std::vector<Change>& changes) {
 
 Treatment make_sent_treatment(uint8_t verdict, std::string_view target, std::string_view actions) {
   const bool rejects = verdict == static_cast<uint8_t>(client::Verdict::Reject);
-  Treatment made{rejects ? Treatment::Kind::Drop : static_cast<Treatment::Kind>(verdict),
-                 std::string(target)};
+  const bool routes = verdict == static_cast<uint8_t>(client::Verdict::Route);
+  Treatment made{static_cast<Treatment::Kind>(verdict), std::string(target)};
+  if (rejects || routes) made.verdict = rejects ? Treatment::Kind::Drop : Treatment::Kind::Tx;
   if (made.verdict > Treatment::Kind::ForwardToOne)
     throw InputError(fmt::format("the verdict {} is unknown", verdict));
   const bool aims = made.forwards() || made.verdict == Treatment::Kind::Goto;
@@ -55,7 +56,7 @@ Treatment make_sent_treatment(uint8_t verdict, std::string_view target, std::str
     throw InputError(aims ? "forward and goto need a target" : "only forward and goto take a target");
   }
   if (!actions.empty()) made.actions = parse_actions(YamlDocument(actions).root());
-  if (rejects) made.actions.push_back({&verdict_action("reject"), {}});
+  if (rejects || routes) made.actions.push_back({&verdict_action(rejects ? "reject" : "route"), {}});
   return made;
 }
 

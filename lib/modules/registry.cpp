@@ -13,6 +13,7 @@ Module challenge_module();
 Module sets_module();
 Module conntrack_module();
 Module route_table_module();
+Module route_module();
 Module sampling_module();
 Module sample_stream_module();
 Module drops_module();
@@ -32,6 +33,7 @@ extern "C" const bool weir_modules_are_registered = [] {
   register_module(sets_module());
   register_module(conntrack_module());
   register_module(route_table_module());
+  register_module(route_module());
   register_module(sampling_module());
   register_module(sample_stream_module());
   register_module(drops_module());

@@ -84,9 +84,9 @@ void Worker::Run::finish_outcome(size_t stage, const Outcome& outcome, PacketMas
   send_on(stage, outcome, outcome.leaves_key_stale ? parse(kept) : kept);
 }
 
-// Returns the packets that no action refused.
+// Returns the packets that no action refused. The stage behind the last stands for `default`.
 PacketMask Worker::Run::run_actions(size_t stage, const Outcome& outcome, PacketMask packets) {
-  const bool monitor = acting_.monitor = snapshot_->steps[stage].monitor;
+  const bool monitor = acting_.monitor = stage < snapshot_->steps.size() && snapshot_->steps[stage].monitor;
   if (outcome.rewrites) counter_.keep_lengths();
   for (const Outcome::Step& step : outcome.actions) {
     const bool meters = step.effect == ActionType::Effect::Meters;

@@ -102,8 +102,7 @@ void Worker::Run::take_default(PacketMask packets) {
   for (const unsigned i : Bits(observer_ != nullptr ? packets : 0)) observer_->unmatched(i);
   for (BurstHook* hook : acting_.hooks)
     hook->before_default(packets, !outcome.is_plain && outcome.verdict != Verdict::Drop);
-  // These only answer or lead to several ports, and change no verdict.
-  for (const Outcome::Step& step : outcome.actions) step.action->apply(*burst_, packets, acting_);
+  if (!outcome.is_plain) run_actions(snapshot_->steps.size(), outcome, packets);
 
   if (counting_) counter_.count(totals().unmatched, packets);
 }

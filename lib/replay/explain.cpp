@@ -9,6 +9,7 @@
 #include "weir/config/config_printer.h"
 #include "weir/config/rule_text.h"
 #include "weir/packet/term_text.h"
+#include "weir/packet/unknown_port.h"
 #include "weir/replay/packet_trace.h"
 
 namespace weir {
@@ -110,14 +111,21 @@ class Explanation {
     return ports;
   }
 
-  bool leaves() const { return trace_.verdict == Verdict::Forward || trace_.verdict == Verdict::Tx; }
+  bool is_unrouted() const {
+    return goes_by_unknown_route(trace_.verdict, trace_.out_port, policy_.ports().size());
+  }
+  bool leaves() const {
+    return !is_unrouted() && (trace_.verdict == Verdict::Forward || trace_.verdict == Verdict::Tx);
+  }
   bool is_refused() const { return trace_.dropped != DropCause::None; }
   std::string_view drop_cause() const { return kDropCauseNames[static_cast<unsigned>(trace_.dropped)]; }
   bool is_malformed() const { return trace_.malformed != Malformed::No; }
   std::string_view malformed_cause() const {
     return kMalformedNames[static_cast<unsigned>(trace_.malformed)];
   }
-  std::string_view verdict() const { return kVerdictNames[static_cast<unsigned>(trace_.verdict)]; }
+  std::string_view verdict() const {
+    return is_unrouted() ? "route" : kVerdictNames[static_cast<unsigned>(trace_.verdict)];
+  }
   std::string host_entry() const { return print_host_entry(host_.matches[*trace_.host_entry]); }
   const StageSpec& stage_of(const Step& step) const { return policy_.layout().stages[step.stage]; }
 

@@ -11,6 +11,7 @@
 #include "weir/base/json.h"
 #include "weir/base/text.h"
 #include "weir/config/rule_text.h"
+#include "weir/packet/unknown_port.h"
 #include "weir/replay/capture_clock.h"
 #include "weir/replay/in_port.h"
 #include "weir/replay/offline_host.h"
@@ -337,9 +338,10 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
 
   void write_trace(JsonWriter& json, const ReplayedPacket& packet) const {
     const Decision& decision = packet.decision;
-    const bool leaves = decision.verdict == Verdict::Forward || decision.verdict == Verdict::Tx;
+    const bool unknown = goes_by_unknown_route(decision.verdict, decision.out_port, policy_.ports().size());
+    const bool leaves = !unknown && (decision.verdict == Verdict::Forward || decision.verdict == Verdict::Tx);
     json.field("packet", packet.number);
-    json.field("verdict", kVerdictNames[static_cast<unsigned>(decision.verdict)]);
+    json.field("verdict", unknown ? "route" : kVerdictNames[static_cast<unsigned>(decision.verdict)]);
     json.field_or_null("port", leaves, policy_.ports()[leaves ? decision.out_port : 0]);
     if (decision.rule != kNoRule) {
       json.field("stage", policy_.layout().stages[decision.stage].name);

@@ -34,25 +34,34 @@ std::vector<std::filesystem::path> VerdictFiles::paths(const std::filesystem::pa
   for (size_t port = 0; port < ports.size(); ++port) {
     files.push_back(directory / fmt::format("forward-{}.pcap", file_name_part(ports[port], port)));
   }
+  files.push_back(directory / "route.pcap");
   return files;
 }
 
-VerdictFiles::VerdictFiles(const std::filesystem::path& directory, std::span<const std::string> ports) {
-  constexpr uint32_t kMagic = 0xa1b2c3d4;
-  constexpr uint32_t kVersion = 2 | 4 << 16;
-  constexpr uint32_t kSnapLength = 262144;
+VerdictFiles::VerdictFiles(const std::filesystem::path& directory, std::span<const std::string> ports)
+    : paths_(paths(directory, ports)) {
   std::error_code error;
   std::filesystem::create_directories(directory, error);
   if (error)
     throw Error(fmt::format("cannot make the directory {}: {}", directory.string(), error.message()));
-  for (const std::filesystem::path& path : paths(directory, ports)) {
-    write_words(files_.emplace_back(path), {kMagic, kVersion, 0, 0, kSnapLength, kLinkEthernet});
-  }
+  while (files_.size() + 1 < paths_.size()) open_next();
+  std::filesystem::remove(paths_.back(), error);  // an earlier replay's
+}
+
+void VerdictFiles::open_next() {
+  constexpr uint32_t kMagic = 0xa1b2c3d4;
+  constexpr uint32_t kVersion = 2 | 4 << 16;
+  constexpr uint32_t kSnapLength = 262144;
+  write_words(files_.emplace_back(paths_[files_.size()]),
+              {kMagic, kVersion, 0, 0, kSnapLength, kLinkEthernet});
 }
 
 void VerdictFiles::write(Verdict verdict, PortIndex out_port, const CapturedFrame& frame) {
   if (verdict == Verdict::Aborted) verdict = Verdict::Drop;
-  OutputFile& file = files_[static_cast<size_t>(verdict) + (verdict == Verdict::Forward ? out_port : 0)];
+  const size_t place = std::min(static_cast<size_t>(verdict) + (verdict == Verdict::Forward ? out_port : 0),
+                                paths_.size() - 1);
+  if (place == files_.size()) open_next();
+  OutputFile& file = files_[place];
   write_words(file, {static_cast<uint32_t>(frame.seconds), frame.nanoseconds / 1000,
                      static_cast<uint32_t>(frame.bytes.size()), frame.wire_length});
   file.write(frame.bytes);

@@ -12,7 +12,8 @@ namespace weir {
 // A classic pcap file for each way that a frame can leave. Belongs to one thread.
 class VerdictFiles {
  public:
-  // The files that the constructor makes: drop.pcap, pass.pcap, tx.pcap, and forward-PORT.pcap for each port.
+  // drop.pcap, pass.pcap, tx.pcap, forward-PORT.pcap for each port, and route.pcap. The last is made only if
+  // some frame goes by an unknown route.
   static std::vector<std::filesystem::path> paths(const std::filesystem::path& directory,
                                                   std::span<const std::string> ports);
 
@@ -23,6 +24,9 @@ class VerdictFiles {
   void close();
 
  private:
+  void open_next();
+
+  std::vector<std::filesystem::path> paths_;
   std::vector<OutputFile> files_;
 };
 

@@ -36,7 +36,7 @@ commands_for() {
       demo
       ;;
     6.12)
-      gtest guest "$main_job:Virtio/CardBond*:Virtio/Vlan*:ImportedFlower*:Kernel/*:-*ThisHost*/1"
+      gtest guest "$main_job:Virtio/CardBond*:Virtio/Vlan*:Routing*:ImportedFlower*:Kernel/*:-*ThisHost*/1"
       demo
       ;;
     backport) gtest guest 'ZeroCopy*:Program*:-*PortItself*:*StartsOn*/0:*ThisHost*/0:*ThroughTx/1' ;;

@@ -51,6 +51,13 @@ after_scrubber() {
   bird -p -c config/bird-scrubber.conf
 }
 
+scene_gateway() { guide; }
+before_gateway() {
+  before_guide "$1"
+  if [[ $1 == *'weirctl explain'* ]]; then await no_route weirctl explain in_port=lan dst_ip=203.0.113.10 ip_proto=udp; fi
+}
+after_gateway() { after_guide; }
+
 scene_load_balancer() {
   guide
   blur='s/%( +[0-9]+){3}$/%/; s/ +/ /g'

@@ -120,6 +120,22 @@ TEST_F(TierCases, WhatIsRejectedIsLeftToTheWorkers) {
   }
 }
 
+TEST_F(TierCases, WhatIsRoutedIsLeftToTheWorkersOrElseUnchangedToTheKernel) {
+  load(
+      "default: route\nstages: [{name: edge, rules: [{match: {dst_port: 1}, actions: [clamp_mss], verdict: "
+      "route},"
+      "{match: {dst_port: 2}, actions: [{set: {src_ip: 192.0.2.9}}], verdict: route}]}]",
+      {.flows = kEagerFlows});
+  const auto frame = [](uint16_t port) { return ethernet(ipv4(udp(1000, port), {.dst = "224.0.0.1"})); };
+  for (int round = 0; round < 3; ++round) {
+    for (const uint16_t port : {1, 2, 3}) EXPECT_EQ(from("127.0.0.1", port), "drop") << port;
+    rig->learn();
+  }
+  EXPECT_TRUE(rig->is_held_open(frame(1)));
+  EXPECT_FALSE(rig->is_held_open(frame(2)));
+  EXPECT_TRUE(rig->is_held_open(frame(3)));
+}
+
 TEST_F(TierCases, RangesAndTheUsualAttacks) {
   load_rules(R"({match: {dst_port: 1000-2000}, verdict: drop},
                 {match: {ip_proto: udp, src_port: [53, 123], pkt_len: 400-1514}, verdict: drop},

@@ -29,6 +29,16 @@ Effect effect_of(const Treatment& treatment, bool monitor) {
   // A later rule may read what any other action does, such as a mark.
   if (treatment.goes_on())
     return {when(plain, XdpAction::GoOn), when(has_only({Kind::Marks, Kind::Meters}), XdpAction::GoOn)};
+  // Without workers the kernel can do the same: it takes what is for this host, and forwards if it may.
+  if (treatment.routes()) {
+    const auto can_be_skipped = [](const ActionSpec& action) {
+      const Kind kind = action.type->effect();
+      return kind == Kind::Marks || kind == Kind::Meters || kind == Kind::Directs ||
+             action.type->name() == "clamp_mss";
+    };
+    return {XdpAction::Unknown,
+            when(std::ranges::all_of(treatment.listed_actions(), can_be_skipped), XdpAction::Pass)};
+  }
   return {XdpAction::Send, XdpAction::Send};
 }
 

@@ -22,7 +22,7 @@ class Planner {
     mapping_.stages.resize(policy_.stages.size());
     mapping_.slots.emplace_back();  // the program falls back on the first slot whenever it is unsure
     plan_.tracking = policy_.tracking;
-    plan_.passes_unknown = policy_.unmatched.held == XdpAction::Pass;
+    plan_.passes_unknown = policy_.unmatched.action == XdpAction::Pass;
     plan_.passes_malformed = policy_.passes_malformed;
   }
 

@@ -1,1 +1,1 @@
-weir_library(balancer_watch PUBLIC weir_balancer PRIVATE weir_netdev PkgConfig::CURL Threads::Threads)
+weir_library(balancer_watch PUBLIC weir_balancer weir_route_kernel PRIVATE PkgConfig::CURL Threads::Threads)

@@ -9,7 +9,7 @@
 #include <cerrno>
 
 #include "weir/base/error.h"
-#include "weir/modules/balancer/watch/routing_socket.h"
+#include "weir/netdev/netlink.h"
 
 namespace weir::balance {
 
@@ -73,12 +73,13 @@ bool Announcer::has_lost_routes() const {
 bool Announcer::change_route(uint16_t request_type, uint16_t flags, const Address& address) const {
   NetlinkRequest request(request_type, flags);
   auto& route = request.put_header<rtmsg>();
-  route.rtm_family = family_of(address);
+  route.rtm_family = address.ipv6 ? AF_INET6 : AF_INET;
   route.rtm_dst_len = address.ipv6 ? 128 : 32;
   route.rtm_protocol = RTPROT_STATIC;
   route.rtm_scope = address.ipv6 ? RT_SCOPE_UNIVERSE : RT_SCOPE_LINK;
   route.rtm_type = RTN_UNICAST;
-  put_address(request, RTA_DST, address);
+  const std::string bytes = address.wire();
+  mnl_attr_put(request.message(), RTA_DST, bytes.size(), bytes.data());
   mnl_attr_put_u32(request.message(), RTA_OIF, ifindex_);
   mnl_attr_put_u32(request.message(), RTA_TABLE, signal_.table);
   return request.send();

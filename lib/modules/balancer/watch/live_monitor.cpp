@@ -5,22 +5,23 @@
 
 #include "weir/base/duration.h"
 #include "weir/base/error.h"
-#include "weir/modules/balancer/watch/neighbours.h"
-#include "weir/netdev/link.h"
+#include "weir/modules/balancer/watch/next_hops.h"
 
 namespace weir::balance {
 namespace {
 
 // True if anything differs from before.
-bool survey_kernel(Neighbours& neighbours, const std::set<Hop>& hops, std::span<const PortSpec> ports,
+bool survey_kernel(route::Watcher& routes, NextHops& next_hops, const std::set<Hop>& hops,
                    NetworkState& network) {
-  auto macs = neighbours.resolve(hops);
-  auto addresses = own_addresses().value_or(network.own_addresses);
+  auto macs = next_hops.resolve(hops);
+  std::set<Address> addresses;
   std::vector<uint32_t> mtus;
-  for (const PortSpec& port : ports) {
-    const auto link = port.iface.empty() ? std::nullopt : read_link(port.iface);
-    mtus.push_back(link ? link->mtu : 0);
-  }
+  routes.read_topology([&](const route::Topology& topology) {
+    for (const KernelAddress& own : topology.setup.addresses)
+      addresses.insert({own.address.ipv6, own.address.words});
+    for (const unsigned link : topology.port_links)
+      mtus.push_back(link != 0 ? topology.setup.find_link(link)->mtu : 0);
+  });
   const bool changed = macs != network.macs || addresses != network.own_addresses || mtus != network.mtus;
   network.macs = std::move(macs);
   network.own_addresses = std::move(addresses);
@@ -30,8 +31,8 @@ bool survey_kernel(Neighbours& neighbours, const std::set<Hop>& hops, std::span<
 
 }  // namespace
 
-LiveMonitor::LiveMonitor(Balancer& balancer, std::vector<PortSpec> ports, Log log)
-    : balancer_(balancer), ports_(std::move(ports)), log_(std::move(log)) {
+LiveMonitor::LiveMonitor(Balancer& balancer, route::Watcher& routes, Log log)
+    : balancer_(balancer), routes_(routes), log_(std::move(log)) {
   balancer_.set_monitor(this);
 }
 
@@ -42,6 +43,7 @@ LiveMonitor::~LiveMonitor() {
 
 void LiveMonitor::watch(WatchList watch_list) {
   if (!thread_.joinable()) {
+    routes_.start();
     wakeup_ = UniqueFd(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
     if (!wakeup_) throw_errno("cannot start the health checks");
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
@@ -59,7 +61,7 @@ std::optional<NetworkState> LiveMonitor::take_changes() {
 void LiveMonitor::run(const std::stop_token& stop) {
   using namespace std::chrono_literals;
   HealthChecker checker([this](const std::string& line) { log_sparingly(line); });
-  Neighbours neighbours;
+  NextHops next_hops(routes_);
   WatchList watch_list;
   NetworkState network;
   std::chrono::steady_clock::time_point survey_at;
@@ -77,8 +79,8 @@ void LiveMonitor::run(const std::stop_token& stop) {
         survey_at = {};
       }
       if (std::chrono::steady_clock::now() >= survey_at) {
-        changed = survey_kernel(neighbours, watch_list.hops, ports_, network) || changed;
-        survey_at = std::chrono::steady_clock::now() + (neighbours.is_waiting() ? 20ms : 500ms);
+        changed = survey_kernel(routes_, next_hops, watch_list.hops, network) || changed;
+        survey_at = std::chrono::steady_clock::now() + (next_hops.is_waiting() ? 20ms : 500ms);
       }
       if (std::chrono::steady_clock::now() >= sum_up_at) {
         log_left_out();

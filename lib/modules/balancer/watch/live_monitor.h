@@ -7,15 +7,15 @@
 #include "weir/modules/balancer/balancer.h"
 #include "weir/modules/balancer/watch/announcer.h"
 #include "weir/modules/balancer/watch/health_checker.h"
-#include "weir/packet/port_spec.h"
+#include "weir/modules/route/kernel/watcher.h"
 
 namespace weir::balance {
 
-// The daemon's monitor. Its thread, which starts with the first service, runs the health checks and follows
-// the kernel's tables. The writer's thread calls everything here; `log` is called from both.
+// The daemon's monitor. Its thread, which starts with the first service, runs the health checks and looks
+// up next hops. The writer's thread calls everything here; `log` is called from both.
 class LiveMonitor final : public NetworkMonitor {
  public:
-  LiveMonitor(Balancer& balancer, std::vector<PortSpec> ports, Log log);
+  LiveMonitor(Balancer& balancer, route::Watcher& routes, Log log);
   ~LiveMonitor() override;
 
   void watch(WatchList watch_list) override;
@@ -32,7 +32,7 @@ class LiveMonitor final : public NetworkMonitor {
   void log_left_out();
 
   Balancer& balancer_;
-  const std::vector<PortSpec> ports_;
+  route::Watcher& routes_;
   const Log log_;
   const std::chrono::steady_clock::time_point made_ = std::chrono::steady_clock::now();
   TokenBucket log_budget_;

@@ -99,7 +99,10 @@ std::vector<KernelHop> Paths::live_hops(const KernelPath& path) const {
 
 NextHop Paths::compile(const KernelHop& hop, uint32_t mtu, bool ipv6) const {
   const Link& link = *topology_.setup.find_link(hop.link);
-  NextHop made{.link = hop.link, .source_mac = mac_word(link.address)};
+  const unsigned of_link = ipv6 && link.ipv6_mtu != 0 ? link.ipv6_mtu : link.mtu;
+  NextHop made{.mtu = std::min(mtu != 0 ? mtu : of_link, link.mtu),
+               .link = hop.link,
+               .source_mac = mac_word(link.address)};
   const std::optional<Topology::Attachment> attachment = topology_.attachment_of(link);
   if (!attachment || hop.encapsulates || link.no_arp) return made;
   made.way = Way::Forward;
@@ -108,9 +111,7 @@ NextHop Paths::compile(const KernelHop& hop, uint32_t mtu, bool ipv6) const {
     made.tags |= uint64_t{__builtin_bswap32(tag)} << 8 * made.tags_size;
     made.tags_size += sizeof tag;
   }
-  const unsigned of_link = ipv6 && link.ipv6_mtu != 0 ? link.ipv6_mtu : link.mtu;
-  const unsigned least = std::min(mtu != 0 ? mtu : of_link, link.mtu);
-  if (least < topology_.setup.find_link(topology_.port_links[made.port])->mtu) made.mtu = least;
+  if (made.mtu >= topology_.setup.find_link(topology_.port_links[made.port])->mtu) made.mtu = 0;
   return made;
 }
 

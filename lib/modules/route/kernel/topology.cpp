@@ -74,7 +74,7 @@ std::optional<Topology::Attachment> Topology::attachment_of(const Link& link) co
 }
 
 Host Topology::make_host(const std::function<const PrefixTrie&(uint32_t, bool)>& table) const {
-  Host host;
+  Host host{.port_links = port_links};
   host.entrances.resize(port_links.size());
   for (const Link& link : setup.links) {
     host.link_names.emplace_back(link.index, link.name);

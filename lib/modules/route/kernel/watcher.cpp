@@ -70,6 +70,7 @@ Watcher::~Watcher() {
 
 // No packet may meet tables that are half filled, so the first reading holds up the writer.
 void Watcher::load(Tables& tables) {
+  const std::lock_guard lock(mutex_);
   tables_ = &tables;
   wakeup_ = UniqueFd(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
   if (!wakeup_) throw_errno("cannot follow the kernel's routes");
@@ -126,25 +127,39 @@ void Watcher::resync() {
   catching_up_ = true;
   events_->discard();
   mirror_->set_topology(survey_topology(ports_, mirror_->topology()));
-  read_all_routes(*mirror_, [this] { resolver_->serve(); });
+  read_all_routes(*mirror_, [this] {
+    resolver_->serve();
+    if (callers_ == 0) return;
+    mutex_.unlock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    mutex_.lock();
+  });
   rested_at_ = Clock::now() + (Clock::now() - start);
   take_news();
 }
 
+// A resync may take seconds, so it makes way for callers that it sees waiting.
+std::unique_lock<std::mutex> Watcher::take_turn() {
+  ++callers_;
+  std::unique_lock lock(mutex_);
+  --callers_;
+  return lock;
+}
+
 std::optional<Watcher::Hop> Watcher::next_hop(const IpAddress& destination) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = take_turn();
   const NextHop& hop = tables_->find_hop(destination);
   if (hop.link == 0) return std::nullopt;
   const OnLink place = hop.gateway != nullptr ? hop.gateway->place : OnLink{hop.link, destination};
   if (tables_->neighbours.find(place) == nullptr) solicit_neighbour(place.link, place.address);
   Hop found{.is_gateway = hop.gateway != nullptr};
   if (const uint64_t mac = mirror_->neighbours().hold(place)->use(); mac != 0)
-    std::memcpy(found.mac.emplace().data(), &mac, sizeof(MacAddress));
+    found.mac = __builtin_bswap64(mac) >> 16;
   return found;
 }
 
 void Watcher::read_topology(const std::function<void(const Topology&)>& read) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = take_turn();
   read(mirror_->topology());
 }
 

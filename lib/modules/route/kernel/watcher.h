@@ -29,7 +29,7 @@ class Watcher {
   // The rest is for any thread, after start().
   struct Hop {
     bool is_gateway;
-    std::optional<MacAddress> mac;
+    std::optional<uint64_t> mac;  // as a number
   };
   // The neighbour that a packet of this host's would go to; nothing without a route. The kernel resolves and
   // confirms it for as long as this is called.
@@ -41,11 +41,13 @@ class Watcher {
   void run(const std::stop_token& stop);
   void take_news();
   void resync();
+  std::unique_lock<std::mutex> take_turn();
 
   Routes& routes_;
   const std::vector<PortSpec> ports_;
   const Warn warn_;
 
+  std::atomic<unsigned> callers_ = 0;
   std::mutex mutex_;  // for all that follows
   Tables* tables_ = nullptr;
   std::optional<RoutingEvents> events_;

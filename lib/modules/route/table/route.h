@@ -81,6 +81,7 @@ inline constexpr unsigned kLoopback = 1;
 struct Host {
   // By port, with the port's own interface first. Empty for a port that the kernel has no interface for.
   std::vector<std::vector<Entrance>> entrances;
+  std::vector<unsigned> port_links;   // the index of each port's interface, or 0
   std::vector<OwnAddress> addresses;  // those that reach beyond their link, the preferred ones first
   std::vector<PolicyRule> rules[2];   // for IPv4 and IPv6
   const PrefixTrie* local[2] = {};

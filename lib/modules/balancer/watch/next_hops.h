@@ -1,14 +1,16 @@
 #pragma once
 
 #include "weir/modules/balancer/network_monitor.h"
+#include "weir/modules/route/kernel/watcher.h"
 
 namespace weir::balance {
 
-// Follows the kernel's routes and neighbour table. Belongs to one thread.
-class Neighbours {
+// The MAC addresses of the services' next hops. Belongs to one thread.
+class NextHops {
  public:
-  // Reads the table, and has the kernel ask for the entries that are missing or stale: it sees none of weir's
-  // packets, and so would not. A hop that stops answering keeps its last address.
+  explicit NextHops(route::Watcher& routes) : routes_(routes) {}
+
+  // A hop that stops answering keeps its last address.
   std::map<Hop, std::optional<uint64_t>> resolve(const std::set<Hop>& hops);
 
   // Whether the last call left out a hop that may yet answer.
@@ -20,11 +22,9 @@ class Neighbours {
     std::optional<uint64_t> mac;
   };
 
+  route::Watcher& routes_;
   std::map<Hop, Known> known_;
   bool waiting_ = false;
 };
-
-// Nothing if the kernel does not say.
-std::optional<std::set<Address>> own_addresses();
 
 }  // namespace weir::balance
