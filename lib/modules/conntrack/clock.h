@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "weir/modules/conntrack/progress.h"
+#include "weir/modules/conntrack/traits.h"
 
 namespace weir::conntrack {
 
@@ -19,8 +20,13 @@ inline Tick tick_of(uint64_t nanoseconds) noexcept {
 }
 
 // The last tick in which a connection lives, if no other packet comes.
-inline Tick expiry_of(const Settings& settings, const Tuple& tuple, Progress progress, Tick now) noexcept {
-  return now + settings.seconds[static_cast<unsigned>(timeout_of(tuple, progress))] * kTicksInSecond;
+inline Tick expiry_of(const Settings& settings, const Tuple& tuple, Traits traits, Progress progress,
+                      Tick now) noexcept {
+  const bool translated = (traits & trait::kTranslated) != 0;
+  uint32_t seconds = (translated ? settings.nat_seconds
+                                 : settings.seconds)[static_cast<unsigned>(timeout_of(tuple, progress))];
+  if (translated && (traits & trait::kQuestion) != 0) seconds = std::min(seconds, settings.query_seconds);
+  return now + seconds * kTicksInSecond;
 }
 
 // The machine's time, until a capture brings its own. Any thread may use it.
@@ -35,6 +41,7 @@ class Clock {
   void follow_capture(Tick latest) noexcept {
     if (capture_.load(std::memory_order_relaxed) != latest) capture_.store(latest, std::memory_order_relaxed);
   }
+  bool follows_capture() const noexcept { return capture_.load(std::memory_order_relaxed) != kUnset; }
   void follow(const Clock& other) noexcept { follow_capture(other.capture_.load(std::memory_order_relaxed)); }
 
  private:

@@ -17,9 +17,9 @@ uint64_t excess_of(uint64_t more, uint64_t less) { return more - std::min(more, 
 }  // namespace
 
 Connections::Connections(const Settings& settings, unsigned workers)
-    : table_(settings.size, settings.budget) {
+    : mappings_(settings.size), table_(settings.size, settings.budget, &mappings_) {
   for (unsigned worker = 0; worker <= workers; ++worker)
-    trackers_.push_back(std::make_unique<Tracker>(table_, clock_, enforced_, worker == workers));
+    trackers_.push_back(std::make_unique<Tracker>(table_, mappings_, clock_, enforced_, worker == workers));
 }
 
 void Connections::succeed(const Connections& before) {
@@ -52,8 +52,20 @@ void Connections::catch_up(const Connections& before) noexcept {
       if (is_confirmed(hit.progress) || (connection.progress & ~hit.progress) == 0) continue;
       table_.remove(hit.handle, counters_.reopened, counters_);
     }
-    table_.insert(connection, time, counters_);
+    take_over(connection, before.mappings_, time);
   }
+}
+
+void Connections::take_over(Connection connection, const Mappings& earlier, Tick time) noexcept {
+  // Workers go on with the earlier table for a while, so these windows will be out of date.
+  if (connection.original.is_tcp()) connection.progress |= progress::kLoose;
+  const Tuple leaving = connection.reply.inverse();
+  const auto owner = (connection.traits & trait::kMapped) != 0 ? earlier.owner_of(leaving) : std::nullopt;
+  const bool mapped =
+      owner && mappings_.claim(connection.original, leaving, owner->in_port) == Mappings::Claim::Held;
+  if (!mapped) connection.traits &= ~trait::kMapped;
+  if (table_.insert(connection, time, counters_) != Table::Insertion::Done && mapped)
+    mappings_.release(leaving);
 }
 
 void Connections::maintain() noexcept {
@@ -61,12 +73,17 @@ void Connections::maintain() noexcept {
   constexpr uint32_t kLeastSlice = 4096;
   constexpr uint32_t kMostSlice = 65536;
   const Tick time = now();
-  if (std::exchange(swept_at_, time) != time)
-    table_.sweep(std::clamp(table_.used() / kSlices, kLeastSlice, kMostSlice), time, counters_);
+  // A capture's clock may leap.
+  const uint32_t ticks =
+      std::min(time - std::exchange(swept_at_, time), clock_.follows_capture() ? kSlices : 1);
+  if (ticks != 0)
+    table_.sweep(ticks * std::clamp(table_.used() / kSlices, kLeastSlice, kMostSlice), time, counters_);
 }
 
 Figures Connections::figures() const {
-  Figures sum{.size = table_.size(), .budget = table_.budget(), .memory_bytes = table_.memory_bytes()};
+  Figures sum{.size = table_.size(),
+              .budget = table_.budget(),
+              .memory_bytes = table_.memory_bytes() + mappings_.memory_bytes()};
   uint64_t reopened = 0;
   uint64_t confirmed = 0;
   uint64_t confirmed_gone = 0;
@@ -118,9 +135,15 @@ bool Connections::is_established_and_untranslated(const Tuple& tuple) const noex
   return find_plain(tuple, hit);
 }
 
+void Connections::hand_over(const Tuple& tuple) noexcept {
+  if (Table::Hit hit; tuple.is_tcp() && table_.find(tuple, now(), hit))
+    table_.add_progress(hit.handle, progress::kCarried);
+}
+
 bool Connections::keep_alive(const Tuple& tuple, const Settings& settings) noexcept {
   Table::Hit hit;
   if (!find_plain(tuple, hit)) return false;
+  table_.add_progress(hit.handle, tuple.is_tcp() ? progress::kCarried : progress::kRepeated);
   table_.advance(hit.handle, tuple, hit.reply, {}, settings, now(), counters_);
   return true;
 }

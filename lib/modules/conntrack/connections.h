@@ -43,6 +43,10 @@ class Connections {
 
   // Frees a slice of what has expired, so that a call each tick goes round the table in two seconds.
   void maintain() noexcept;
+  void replay_reached(Tick time) noexcept {
+    clock_.follow_capture(time);
+    maintain();
+  }
   void expire_all() noexcept { table_.sweep(table_.size(), now(), counters_); }
 
   Tick now() const noexcept { return clock_.now(); }
@@ -54,12 +58,17 @@ class Connections {
   // For a fast path that takes over a connection's packets, but for those with SYN, FIN or RST. The tuple
   // may be of either direction.
   bool is_established_and_untranslated(const Tuple& tuple) const noexcept;
+  // Before the fast path starts, since its windows will then fall behind.
+  void hand_over(const Tuple& tuple) noexcept;
   // Starts its time-out afresh. False, with nothing done, if the above no longer holds.
   bool keep_alive(const Tuple& tuple, const Settings& settings) noexcept;
 
  private:
   bool find_plain(const Tuple& tuple, Table::Hit& hit) const noexcept;
 
+  void take_over(Connection connection, const Mappings& earlier, Tick time) noexcept;
+
+  Mappings mappings_;
   Table table_;
   Clock clock_;
   std::atomic<bool> enforced_ = true;

@@ -51,10 +51,13 @@ conntrack::Settings parse_conntrack(const Node& node) {
         static_cast<uint32_t>(parse_action_amount(*size, "host_size", 1, conntrack::kMostConnections));
   }
   if (const Node* timeouts = section.find("timeouts")) {
-    require_action_keys(*timeouts, "timeouts", {std::begin(kTimeoutNames), std::end(kTimeoutNames)});
+    std::vector<std::string_view> keys(std::begin(kTimeoutNames), std::end(kTimeoutNames));
+    keys.emplace_back("udp_query");
+    require_action_keys(*timeouts, "timeouts", keys);
+    if (const Node* time = timeouts->find("udp_query")) settings.query_seconds = parse_timeout_seconds(*time);
     for (unsigned kind = 0; kind < conntrack::kTimeouts; ++kind) {
       if (const Node* time = timeouts->find(kTimeoutNames[kind]))
-        settings.seconds[kind] = parse_timeout_seconds(*time);
+        settings.seconds[kind] = settings.nat_seconds[kind] = parse_timeout_seconds(*time);
     }
   }
   if (const Node* commit = section.find("commit")) settings.explicit_commit = parse_explicit_commit(*commit);
@@ -74,9 +77,12 @@ std::string print_conntrack(const conntrack::Settings& settings) {
   if (settings.host_size != usual.host_size) add(out, "host_size", std::to_string(settings.host_size));
   std::string timeouts;
   for (unsigned kind = 0; kind < conntrack::kTimeouts; ++kind) {
-    if (settings.seconds[kind] != usual.seconds[kind])
+    if (settings.seconds[kind] != usual.seconds[kind] ||
+        settings.nat_seconds[kind] != usual.nat_seconds[kind])
       add(timeouts, conntrack::kTimeoutNames[kind], fmt::format("{}s", settings.seconds[kind]));
   }
+  if (settings.query_seconds != usual.query_seconds)
+    add(timeouts, "udp_query", fmt::format("{}s", settings.query_seconds));
   if (!timeouts.empty()) add(out, "timeouts", '{' + timeouts + '}');
   if (settings.explicit_commit) add(out, "commit", "explicit");
   if (!settings.tcp_pickup) add(out, "tcp_pickup", "false");

@@ -1,28 +1,132 @@
 #include "weir/modules/conntrack/progress.h"
 
 namespace weir::conntrack {
+namespace {
 
-Progress advance_tcp(Progress now, bool reply, const Segment& segment, uint32_t answer_sequence) noexcept {
-  using namespace progress;
-  const unsigned direction = reply ? 1 : 0;
-  if (segment.flags == Segment::kSyn && is_closed(now)) now = (now & (kConfirmed | kToHost)) | kHandshake;
-  if (reply) now = (now | kAnswered) & ~kToHost;
-  if (segment.has(Segment::kRst)) return now | kReset << direction;
-  if (!segment.has(Segment::kAck)) return now;
+using namespace progress;
 
-  // Whoever still talks has not reset the connection, so that RST was forged.
-  now &= ~(kReset << direction);
-  if (segment.has(Segment::kFin)) now |= kFin << direction;
-  if (reply && segment.has(Segment::kSyn)) return now & ~(3 * kFin | 3 * kReset);
+// Where only one direction is seen, a sender's numbers jump by what was lost on the way here.
+bool is_near_own_end(const Segment& segment, const Peer& sender) {
+  constexpr uint32_t kMostLost = 1U << 20;
+  return sender.has(Peer::kSeen) &&
+         lies_within(segment.sequence, sender.end - kMostLost, sender.end + kMostLost);
+}
+
+// Whether an RST, or a FIN that no window vouches for, has the very number that is due (RFC 5961). Without
+// windows a forger can move the sender's own `end`, so only the receiver's word counts.
+bool is_due(Progress now, const Segment& segment, const Peer& sender, const Peer& receiver) {
+  if (!receiver.has(Peer::kSeen)) return is_near_own_end(segment, sender);
+  if (receiver.has(Peer::kAcknowledges) && receiver.acknowledged - segment.sequence <= 1) return true;
+  if ((now & (kLoose | kCarried)) != 0 && (now & kHandshake) == 0) return false;
+  if (sender.has(Peer::kSeen)) return sender.end - segment.sequence <= 1;
+  return segment.has(Segment::kAck) && fits_acknowledgement(segment, sender, receiver);
+}
+
+Progress answered_by(Progress now, bool reply) { return reply ? (now | kAnswered) & ~kToHost : now; }
+
+void follow_numbers(Progress now, const Segment& segment, Peer& sender, const Peer& receiver) {
+  if (!sender.has(Peer::kSeen)) sender = Peer::from(segment);
+  if (!receiver.has(Peer::kSeen) && (now & kCarried) == 0 && !is_near_own_end(segment, sender)) return;
+  const bool loose = (now & (kLoose | kCarried)) != 0;
+  if (loose ? segment.end() != sender.end : is_after(segment.end(), sender.end)) {
+    sender.end = segment.end();
+    sender.bits &= ~Peer::kMayHaveClosed;
+  }
+  if (loose || !sender.has(Peer::kAcknowledges) || is_after(segment.acknowledged, sender.acknowledged))
+    sender.acknowledged = segment.acknowledged;
+  sender.bits = (sender.bits | Peer::kAcknowledges) & ~Peer::kMayHaveRestarted;
+  const bool scales = sender.scale() != kNoScale && receiver.scale() != kNoScale;
+  sender.widen(uint32_t{segment.window} << (scales ? sender.scale() : 0));
+}
+
+// For a segment with ACK.
+Progress confirm(Progress now, bool reply, const Segment& segment, const Peer& receiver) {
   if ((now & kHandshake) == 0) return reply ? now | kConfirmed : now;
-
-  // Only a client that got the answer knows its number. With Fast Open it may acknowledge data too.
+  if (reply) return now;
+  // Only a client that got the answer knows its number. With Fast Open, data may have followed that.
   constexpr uint32_t kMostEarlyData = 65535;
-  const bool proven = (now & kAnswered) != 0 && segment.acknowledged - answer_sequence - 1 <= kMostEarlyData;
-  if (!reply && proven) return (now & ~kHandshake) | kConfirmed;
+  if (receiver.has(Peer::kSeen) && receiver.end - segment.acknowledged <= kMostEarlyData)
+    return (now & ~kHandshake) | kConfirmed;
   // Where the answer is not seen, a forger could have sent this ACK too. So the entry can still be evicted.
-  if (!reply && (now & kToHost) != 0) return (now & ~kHandshake) | kAnswered;
-  return now;
+  return (now & kToHost) != 0 ? (now & ~kHandshake) | kAnswered : now;
+}
+
+std::optional<Progress> advance_by_syn(Progress now, bool reply, const Segment& segment, Peer& sender,
+                                       Peer& receiver) {
+  if (is_closed(now)) {
+    now = (now & (kConfirmed | kToHost | kCarried)) | kHandshake;
+    sender = receiver = {};
+  }
+  const bool opening = (now & kHandshake) != 0;
+  if (opening && (sender.bits & receiver.bits & Peer::kSeen) == 0) {
+    sender = Peer::from(segment);
+  } else if (!opening || segment.end() != sender.end) {
+    // It may be forged. If it is not, the receiver's answer tells.
+    sender.bits |= Peer::kMayHaveRestarted;
+    return std::nullopt;
+  }
+  return answered_by(now, reply);
+}
+
+std::optional<Progress> advance_by_syn_ack(Progress now, bool reply, const Segment& segment, Peer& sender,
+                                           Peer& receiver) {
+  if (receiver.has(Peer::kMayHaveRestarted)) {
+    // Both ends have begun again, unless the two SYNs are stray copies. Loose windows allow for either.
+    receiver = Peer::from({.sequence = segment.acknowledged, .window = 4});
+    now |= kLoose;
+  } else if ((now & kHandshake) == 0) {
+    return std::nullopt;
+  }
+  sender = Peer::from(segment);
+  now = answered_by(now, reply) & ~(3 * kFin | 3 * kReset);
+  return reply ? now : confirm(now, reply, segment, receiver);
+}
+
+std::optional<Progress> advance_by_ack(Progress now, bool reply, const Segment& segment, Peer& sender,
+                                       const Peer& receiver) {
+  const unsigned direction = reply ? 1 : 0;
+  if (!receiver.has(Peer::kSeen)) now |= kLoose;
+  if (!sender.has(Peer::kSeen) && (now & kLoose) == 0) return std::nullopt;
+  const bool closes = segment.has(Segment::kFin) &&
+                      ((now & (kLoose | kCarried)) == 0 || is_due(now, segment, sender, receiver));
+  follow_numbers(now, segment, sender, receiver);
+  if (segment.has(Segment::kFin) && !closes) sender.bits |= Peer::kMayHaveClosed;
+  if (closes) now |= kFin << direction;
+  if (receiver.has(Peer::kMayHaveClosed) && segment.acknowledged == receiver.end)
+    now |= kFin << (direction ^ 1);
+  // Whoever still talks has not reset the connection, so that RST was forged.
+  return confirm(answered_by(now, reply) & ~(kReset << direction), reply, segment, receiver);
+}
+
+}  // namespace
+
+bool admits_unusual(Progress now, bool reply, const Segment& segment, const Peer& sender,
+                    const Peer& receiver) noexcept {
+  // A SYN makes the receiver say where it stands, so a client that has rebooted gets through.
+  if (segment.flags == Segment::kSyn) return !reply || (now & (kConfirmed | kLoose)) != kConfirmed;
+  if (!receiver.has(Peer::kSeen) || (now & kCarried) != 0) return true;
+  const bool resets = segment.has(Segment::kRst);
+  if (receiver.has(Peer::kMayHaveRestarted) && (resets || segment.has(Segment::kSyn))) return true;
+  if ((now & kLoose) != 0)
+    return !resets || !receiver.has(Peer::kAcknowledges) || fits_sequence(segment, sender, receiver);
+
+  const bool acknowledges = segment.has(Segment::kAck) && fits_acknowledgement(segment, sender, receiver);
+  if (segment.has(Segment::kSyn) && (now & kHandshake) != 0) return acknowledges;
+  // A server that still has an earlier connection answers with a plain ACK, which the client must reset.
+  if (!sender.has(Peer::kSeen)) return resets ? acknowledges : segment.flags == Segment::kAck;
+  const bool needs_no_ack = resets && (!segment.has(Segment::kAck) || segment.acknowledged == 0);
+  return (acknowledges || needs_no_ack) && fits_sequence(segment, sender, receiver);
+}
+
+std::optional<Progress> advance_tcp(Progress now, bool reply, const Segment& segment, Peer& sender,
+                                    Peer& receiver) noexcept {
+  if (!segment.has(Segment::kSyn | Segment::kRst))
+    return advance_by_ack(now, reply, segment, sender, receiver);
+  if (segment.has(Segment::kSyn))
+    return (segment.has(Segment::kAck) ? advance_by_syn_ack : advance_by_syn)(now, reply, segment, sender,
+                                                                              receiver);
+  if (!is_due(now, segment, sender, receiver)) return std::nullopt;
+  return answered_by(now, reply) | kReset << (reply ? 1 : 0);
 }
 
 State state_of(const Tuple& tuple, Progress now) noexcept {

@@ -1,8 +1,10 @@
-// How far a connection has come, and how a packet moves it on. Sequence numbers count only in the handshake,
-// so any other packet of an established connection may go unseen.
+// How far a connection has come, and how a packet moves it on.
 #pragma once
 
+#include <optional>
+
 #include "weir/modules/conntrack/settings.h"
+#include "weir/modules/conntrack/tcp_window.h"
 #include "weir/modules/conntrack/tuple.h"
 
 namespace weir::conntrack {
@@ -10,39 +12,41 @@ namespace weir::conntrack {
 using Progress = uint32_t;
 namespace progress {
 inline constexpr Progress kAnswered = 1;
-inline constexpr Progress kConfirmed = 2;  // it is out of the budget, and nothing evicts it
-inline constexpr Progress kHandshake = 4;  // it began with a SYN, and the last ACK is still to come
-inline constexpr Progress kToHost = 8;     // its answers leave through the kernel, unseen
-inline constexpr Progress kFin = 16;       // and the next bit, for the reply direction
-inline constexpr Progress kReset = 64;     // likewise
+inline constexpr Progress kConfirmed = 2;    // it is out of the budget, and nothing evicts it
+inline constexpr Progress kHandshake = 4;    // it began with a SYN, and the last ACK is still to come
+inline constexpr Progress kToHost = 8;       // its answers leave through the kernel, unseen
+inline constexpr Progress kFin = 16;         // and the next bit, for the reply direction
+inline constexpr Progress kReset = 64;       // likewise
+inline constexpr Progress kLoose = 256;      // some segments went unseen, so windows bind only an RST
+inline constexpr Progress kCarried = 512;    // XDP takes segments past the workers, so windows bind nothing
+inline constexpr Progress kRepeated = kFin;  // not TCP: its opener has sent again since the answer
+inline constexpr unsigned kBits = 10;
 }  // namespace progress
-
-// What matters of a TCP header. All zero for other protocols.
-struct Segment {
-  static constexpr uint32_t kFin = 0x01;
-  static constexpr uint32_t kSyn = 0x02;
-  static constexpr uint32_t kRst = 0x04;
-  static constexpr uint32_t kAck = 0x10;
-
-  uint32_t flags = 0;  // only those four
-  uint32_t sequence = 0;
-  uint32_t acknowledged = 0;
-  uint32_t length = 0;  // in sequence numbers
-
-  bool has(uint32_t flag) const noexcept { return (flags & flag) != 0; }
-  bool is_sound() const noexcept {
-    const uint32_t others = flags & ~kAck;
-    return others == kSyn || others == kRst || (has(kAck) && (others & ~kFin) == 0);
-  }
-};
 
 inline bool is_closed(Progress now) noexcept {
   using namespace progress;
   return (now & 3 * kReset) != 0 || ((now & kFin) != 0 && (now & (2 * kFin | kToHost)) != 0);
 }
 
-// `answer_sequence` is that of the SYN which came in the reply direction.
-Progress advance_tcp(Progress now, bool reply, const Segment& segment, uint32_t answer_sequence) noexcept;
+// Whether a segment belongs to the connection. One that does not is invalid.
+bool admits_unusual(Progress now, bool reply, const Segment& segment, const Peer& sender,
+                    const Peer& receiver) noexcept;
+inline bool admits(Progress now, bool reply, const Segment& segment, const Peer& sender,
+                   const Peer& receiver) noexcept {
+  if (segment.flags != Segment::kAck || (sender.bits & receiver.bits & Peer::kSeen) == 0)
+    return admits_unusual(now, reply, segment, sender, receiver);
+  return (now & (progress::kLoose | progress::kCarried)) != 0 ||
+         (fits_sequence(segment, sender, receiver) && fits_acknowledgement(segment, sender, receiver));
+}
+
+// For a segment that is admitted. Nothing if it proves too little to count. Only a SYN changes `receiver`.
+std::optional<Progress> advance_tcp(Progress now, bool reply, const Segment& segment, Peer& sender,
+                                    Peer& receiver) noexcept;
+
+inline Progress advance_other(Progress now, bool reply) noexcept {
+  using namespace progress;
+  return now | (reply ? kAnswered | kConfirmed : (now & kAnswered) != 0 ? kRepeated : 0);
+}
 
 inline Timeout timeout_of(const Tuple& tuple, Progress now) noexcept {
   using namespace progress;

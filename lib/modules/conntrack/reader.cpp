@@ -66,6 +66,37 @@ void read_addresses(const Burst& burst, unsigned packet, Tuple& tuple) {
     tuple.addresses[part] = word(kWordSrc0 + 2 * part) << 32 | word(kWordDst0 + 2 * part);
 }
 
+// The window's scale and the SACK blocks.
+void read_options(const uint8_t* option, const uint8_t* end, Segment& segment) {
+  constexpr uint8_t kEnd = 0, kPadding = 1, kScale = 3, kSack = 5;
+  while (end - option >= 2 && option[0] != kEnd) {
+    const unsigned size = option[0] == kPadding ? 1 : option[1];
+    if ((size < 2 && option[0] != kPadding) || size > end - option) return;
+    if (option[0] == kScale && size == 3) segment.scale = std::min<uint32_t>(option[2], kLargestScale);
+    for (unsigned edge = 6; option[0] == kSack && edge + 4 <= size; edge += 8) {
+      if (is_after(load_be32(option + edge), segment.highest_acked))
+        segment.highest_acked = load_be32(option + edge);
+    }
+    option += size;
+  }
+}
+
+void read_segment(const HeaderEditor& headers, Segment& segment) {
+  constexpr uint32_t kOnlyTimestamps = 0x0101080a;
+  const uint8_t* const tcp = headers.transport();
+  const uint32_t header = (tcp[12] >> 4) * 4;
+  segment.flags = tcp[13] & (Segment::kFin | Segment::kSyn | Segment::kRst | Segment::kAck);
+  segment.sequence = load_be32(tcp + 4);
+  segment.acknowledged = segment.highest_acked = load_be32(tcp + 8);
+  segment.window = load_be16(tcp + 14);
+  segment.scale = kNoScale;
+  // A first fragment does not tell how much follows.
+  const uint32_t size = headers.has(tag::kFragment) ? UINT16_MAX : headers.ip_size();
+  segment.length = size - (tcp + header - headers.network()) + (tcp[13] & 1) + (tcp[13] >> 1 & 1);
+  if (header == 20 || header > headers.transport_size()) return;
+  if (header != 32 || load_be32(tcp + 20) != kOnlyTimestamps) read_options(tcp + 20, tcp + header, segment);
+}
+
 Shape read_shape(Burst& burst, unsigned packet, Reading& reading) {
   const uint32_t tags = burst.key.word[kWordTag][packet];
   if ((tags & tag::kIp) == 0) return Shape::Untracked;
@@ -75,11 +106,7 @@ Shape read_shape(Burst& burst, unsigned packet, Reading& reading) {
   if ((tags & tag::kIcmp) != 0) return read_icmp(burst, packet, reading);
   if ((tags & tag::kPorts) != 0) reading.tuple.ports = burst.key.word[kWordPorts][packet];
   if ((tags & tag::kTcp) == 0) return Shape::Plain;
-  const uint8_t* const tcp = burst.data[packet] + burst.offsets[packet].transport;
-  reading.segment = {tcp[13] & (Segment::kFin | Segment::kSyn | Segment::kRst | Segment::kAck),
-                     load_be32(tcp + 4), load_be32(tcp + 8)};
-  reading.segment.length =
-      HeaderEditor(burst, packet).transport_size() - (tcp[12] >> 4) * 4 + (tcp[13] & 1) + (tcp[13] >> 1 & 1);
+  read_segment(HeaderEditor(burst, packet), reading.segment);
   return reading.segment.is_sound() ? Shape::Plain : Shape::Invalid;
 }
 
@@ -88,6 +115,17 @@ Shape read_shape(Burst& burst, unsigned packet, Reading& reading) {
 void read_packet(Burst& burst, unsigned packet, Reading& reading) noexcept {
   reading.segment = {};
   reading.shape = read_shape(burst, packet, reading);
+}
+
+bool is_damaged_error(Burst& burst, unsigned packet) noexcept {
+  const HeaderEditor headers(burst, packet);
+  if (headers.readable_size() != headers.ip_size()) return false;
+  const uint8_t* const icmp = headers.transport();
+  const uint32_t size = headers.transport_size();
+  if (headers.is_ipv6())
+    return !pseudo_header(headers.network(), IPPROTO_ICMPV6, size).add(icmp, size).is_valid();
+  const uint8_t* const quoted = icmp + IcmpQuote::kNetwork;
+  return !Checksum().add(icmp, size).is_valid() || !Checksum().add(quoted, (quoted[0] & 0xfU) * 4).is_valid();
 }
 
 Tuple fragment_key(Burst& burst, unsigned packet) noexcept {

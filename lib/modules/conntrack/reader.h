@@ -29,6 +29,9 @@ struct Reading {
 // The packet is parsed and well formed.
 void read_packet(Burst& burst, unsigned packet, Reading& reading) noexcept;
 
+// For a Shape::Error: whether its checksum is wrong, or that of the IPv4 header that it quotes (RFC 5508).
+bool is_damaged_error(Burst& burst, unsigned packet) noexcept;
+
 // What all the fragments of one packet share: their addresses and protocol, and its identifier as the ports.
 Tuple fragment_key(Burst& burst, unsigned packet) noexcept;
 

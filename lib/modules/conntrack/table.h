@@ -10,7 +10,7 @@
 // two connections, and nobody waits for a thread that has stalled.
 //
 // Each new connection takes the next place in a ring as long as the budget, and evicts the one that was there
-// unless that has been confirmed since. Nothing else is ever evicted.
+// unless that has been confirmed since. A full table also gives up connections that are spent.
 #pragma once
 
 #include <atomic>
@@ -46,10 +46,22 @@ struct Connection {
   Tuple reply;
   Progress progress = 0;
   Tick expires = 0;
-  uint32_t answer_sequence = 0;
+  Traits traits = 0;
+  Peer peers[2];  // of TCP, by the direction in which each sends
 
   bool is_translated() const noexcept { return reply != original.inverse(); }
 };
+
+// Whether a connection has done its work, as far as can be told, and has been quiet since for `quiet`.
+inline bool is_spent(const Settings& settings, const Tuple& tuple, Traits traits, Progress progress,
+                     Tick expires, Tick now, Tick quiet) noexcept {
+  const Progress went_on = (traits & trait::kQuestion) != 0 ? 0 : progress::kRepeated;
+  const bool done = tuple.is_tcp() ? is_closed(progress)
+                                   : (progress & (progress::kAnswered | went_on)) == progress::kAnswered;
+  return done && expiry_of(settings, tuple, traits, progress, now) >= expires + quiet;
+}
+
+class Mappings;
 
 // Any number of threads may use it at once, each with a TableCounters of its own.
 class Table {
@@ -57,12 +69,16 @@ class Table {
   struct Hit {
     Handle handle;
     Progress progress = 0;
+    Traits traits = 0;
+    Tick expires = 0;
     bool reply = false;
     Tuple other;  // the tuple of the other direction
   };
   enum class Insertion : uint8_t { Done, OriginalTaken, ReplyTaken, Full };
 
-  Table(uint32_t size, uint32_t budget);
+  // It tells `mappings` when one of their users ends. With `buckets`, an insertion may fail before it is
+  // full.
+  Table(uint32_t size, uint32_t budget, Mappings* mappings = nullptr, uint32_t buckets = 0);
 
   uint32_t size() const noexcept { return size_; }
   uint32_t budget() const noexcept { return budget_; }
@@ -80,17 +96,29 @@ class Table {
   // Nothing unless a connection lives in that entry.
   std::optional<std::pair<Handle, Connection>> read(uint32_t entry, Tick now) const noexcept;
 
-  Insertion insert(const Connection& connection, Tick now, TableCounters& counters) noexcept;
+  // Only `settings` can tell it which connections are spent.
+  Insertion insert(const Connection& connection, Tick now, TableCounters& counters,
+                   const Settings* settings = nullptr) noexcept;
+
+  // Whether a TCP segment lies within the windows of the connection that it has hit.
+  bool admits(const Hit& hit, const Segment& segment) const noexcept;
 
   // Notes a packet. `tuple` is either of the connection's.
   void advance(Handle handle, const Tuple& tuple, bool reply, const Segment& segment,
                const Settings& settings, Tick now, TableCounters& counters) noexcept;
 
+  // False if the connection had gone.
+  bool add_progress(Handle handle, Progress more) noexcept;
+
+  // For a table whose clock stands at 1: an entry's expiry then counts its users, and it ends with the last.
+  bool add_user(Handle handle) noexcept;
+  void remove_user(Handle handle) noexcept;
+
   // `reason` is one of the counters's counters. False if the connection had gone.
   bool remove(Handle handle, Counter& reason, TableCounters& counters) noexcept;
 
-  // Frees those of the next `count` entries that have expired.
-  void sweep(uint32_t count, Tick now, TableCounters& counters) noexcept;
+  // Frees those of the next `count` entries that have expired, and with `settings` those that are spent.
+  void sweep(uint32_t count, Tick now, TableCounters& counters, const Settings* settings = nullptr) noexcept;
 
  private:
   struct Status;
@@ -107,16 +135,17 @@ class Table {
   Tuple tuple_at(uint32_t entry, unsigned direction) const noexcept;
   void put_tuple(uint32_t entry, unsigned direction, const Tuple& tuple) noexcept;
 
-  std::optional<Insertion> try_insert(const Connection& connection, Tick now,
-                                      TableCounters& counters) noexcept;
+  std::optional<Insertion> try_insert(const Connection& connection, Tick now, TableCounters& counters,
+                                      const Settings* settings) noexcept;
   bool claim_slot(uint32_t entry, unsigned direction, uint64_t hashed) noexcept;
   bool has_rival(uint32_t own, const Tuple& tuple, uint64_t hashed, Tick now,
                  TableCounters& counters) noexcept;
   bool end(uint32_t entry, Status seen, Counter& reason, TableCounters& counters) noexcept;
   void release(uint32_t entry) noexcept;
   uint32_t take_free() noexcept;
-  uint32_t take_entry(Tick now, TableCounters& counters) noexcept;
+  uint32_t take_entry(Tick now, TableCounters& counters, const Settings* settings) noexcept;
   void join_ring(Handle handle, Tick now, TableCounters& counters) noexcept;
+  void prefetch_victims(uint32_t place, bool ipv6) const noexcept;
   void leave_ring(Handle handle) noexcept;
   uint64_t& ring_at(uint64_t place) const noexcept;
   bool evict(uint64_t ring_word, Tick now, TableCounters& counters) noexcept;
@@ -126,6 +155,7 @@ class Table {
   const uint32_t budget_;
   const uint32_t buckets_;
   const uint32_t reference_mask_;  // a slot holds entry << 1 | direction here, and bits of the hash above
+  Mappings* const mappings_;
   KeyedHash keyed_hash_;
   ZeroedBlock index_;
   ZeroedBlock entries_;

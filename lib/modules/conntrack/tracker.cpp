@@ -5,12 +5,13 @@
 
 namespace weir::conntrack {
 
-void Tracker::begin(Burst& burst, const Settings& settings, HostTable* host) noexcept {
+void Tracker::begin(Burst& burst, const Settings& settings, const Surroundings& around) noexcept {
   burst_ = &burst;
-  host_ = host;
+  around_ = around;
   settings_ = &settings;
   looked_ = present_ = wrapped_ = unwrapped_ = later_fragments_ = choosing_ = 0;
   concluded_ = owed_[kSource] = owed_[kDestination] = 0;
+  masquerading_ = watched_ = strays_ = withheld_ = 0;
   count_ = 0;
   if (burst.nanoseconds != nullptr && burst.size != 0 && !trial_)
     clock_.follow_capture(tick_of(burst.nanoseconds[burst.size - 1]));
@@ -23,7 +24,8 @@ void Tracker::parsed(PacketMask packets, PacketMask malformed) noexcept {
     others |= PacketMask{(notes(i) & note::kConnectionState) == 0} << i;
   unwrapped_ &= ~packets;
   looked_ = (looked_ & ~others) | malformed;
-  for (PacketMask* mask : {&present_, &wrapped_, &choosing_, &owed_[kSource], &owed_[kDestination]})
+  for (PacketMask* mask : {&present_, &wrapped_, &choosing_, &owed_[kSource], &owed_[kDestination],
+                           &masquerading_, &watched_, &withheld_})
     *mask &= ~others;
 }
 
@@ -78,28 +80,56 @@ inline uint32_t Tracker::judge(TrackedPacket& tracked) noexcept {
   const Reading& reading = tracked.reading;
   tracked.role = TrackedPacket::Role::None;
   tracked.handle = {};
+  tracked.traits = 0;
   tracked.leaving = reading.tuple;
   if (reading.shape == Shape::Invalid) return ct::kInvalid;
   Table::Hit hit;
   if (!table_.find(reading.tuple, tracked.hashed, tracked.now, hit)) {
-    const uint32_t of_host = host_ != nullptr ? host_->state_of(reading) : 0;
+    const uint32_t of_host = around_.host != nullptr ? around_.host->state_of(reading) : 0;
     if (of_host != 0 && of_host != ct::kNew) return of_host;
     const uint32_t as_stranger = judge_stranger(tracked);
     return of_host != 0 ? of_host : as_stranger;
   }
   tracked.handle = hit.handle;
-  if (reading.segment.flags == Segment::kSyn && is_closed(hit.progress)) return judge_stranger(tracked);
+  const Segment& segment = reading.segment;
+  if (segment.flags == Segment::kSyn && is_closed(hit.progress)) return judge_stranger(tracked);
 
+  // A trial's packet is made up, unless it has numbers.
+  const bool fits = segment.flags == 0 || table_.admits(hit, segment) ||
+                    (trial_ && (segment.sequence | segment.acknowledged) == 0);
+  // Of TCP, the host's own connection shows itself by its SYN-ACK.
+  if (!fits || (hit.reply && (segment.flags == 0 || segment.has(Segment::kSyn)))) {
+    if (const uint32_t of_host = claim_of_host(tracked, hit); of_host != 0) return of_host;
+  }
+  const bool translated = (hit.traits & trait::kTranslated) != 0;
+  if (fits && !(reading.shape == Shape::Error && translated && is_damaged_error(*burst_, tracked.packet)))
+    return judge_member(tracked, hit);
+  // Untranslated it would leak, or make this host reset the connection.
+  strays_ |= PacketMask{translated} << tracked.packet;
+  return ct::kInvalid;
+}
+
+inline uint32_t Tracker::judge_member(TrackedPacket& tracked, const Table::Hit& hit) noexcept {
+  const Reading& reading = tracked.reading;
+  const PacketMask own = just_packet(tracked.packet);
   tracked.role = TrackedPacket::Role::Member;
   tracked.reply = hit.reply;
-  tracked.leaving = hit.other.inverse();
+  tracked.traits = hit.traits;
   uint32_t state = hit.reply ? ct::kReply : 0;
-  if (tracked.leaving != reading.tuple) {
-    for (const Side side : {kSource, kDestination}) {
-      if (!tracked.leaving.differs_at(side, reading.tuple)) continue;
-      owed_[side] |= PacketMask{1} << tracked.packet;
-      state |= side == kSource ? ct::kSnat : ct::kDnat;
+  if ((hit.traits & trait::kTranslated) != 0) {
+    tracked.leaving = hit.other.inverse();
+    if (tracked.leaving.differs_at(kSource, reading.tuple)) {
+      owed_[kSource] |= own;
+      state |= ct::kSnat;
     }
+    if (tracked.leaving.differs_at(kDestination, reading.tuple)) {
+      owed_[kDestination] |= own;
+      state |= ct::kDnat;
+    }
+  }
+  if ((hit.traits & (trait::kMasqueraded | trait::kWithheld)) != 0 && !hit.reply) {
+    if ((hit.traits & trait::kMasqueraded) != 0) masquerading_ |= own;
+    if ((hit.traits & trait::kWithheld) != 0 && (hit.progress & progress::kAnswered) == 0) withheld_ |= own;
   }
   if (reading.shape == Shape::Error) return state | ct::kRelated;
   constexpr Progress kHostHandshake = progress::kToHost | progress::kHandshake;
@@ -108,6 +138,19 @@ inline uint32_t Tracker::judge(TrackedPacket& tracked) noexcept {
       ((hit.progress & kHostHandshake) == kHostHandshake && reading.segment.has(Segment::kAck));
   // Until it is answered, each packet meets the rules just as the first did.
   return answered ? state | ct::kEstablished : ct::kNew;
+}
+
+// If this host has since opened the very tuple that NAT had given out, the host keeps it, as XDP has it too.
+// The inside socket gets another port with its next packet.
+uint32_t Tracker::claim_of_host(const TrackedPacket& tracked, const Table::Hit& hit) noexcept {
+  if (around_.host == nullptr || !hit.reply || (hit.traits & trait::kTranslated) == 0) return 0;
+  const uint32_t state = around_.host->state_of(tracked.reading);
+  if ((state & ct::kReply) == 0 || hit.other.address(kSource) == tracked.reading.tuple.address(kDestination))
+    return 0;
+  // The kernel also records what is passed to it to forward.
+  if (!is_own(tracked.reading.tuple, kDestination)) return 0;
+  if (!trial_) table_.remove(hit.handle, counters_.evicted, counters_);
+  return state;
 }
 
 uint32_t Tracker::judge_stranger(TrackedPacket& tracked) const noexcept {
@@ -119,6 +162,7 @@ uint32_t Tracker::judge_stranger(TrackedPacket& tracked) const noexcept {
     return ct::kInvalid;
   tracked.role = TrackedPacket::Role::First;
   tracked.source_range = nullptr;
+  tracked.displaced = {};
   tracked.reply = tracked.has_dnat = false;
   tracked.committed = !settings_->explicit_commit;
   return ct::kNew;
@@ -133,7 +177,7 @@ void Tracker::settle_side(PacketMask packets, Side side) noexcept {
 void Tracker::complete(PacketMask packets) noexcept {
   look_up(packets);
   settle_side(packets, kDestination);
-  settle_side(packets, kSource);
+  settle_side(packets & ~masquerading_, kSource);
   if ((packets & later_fragments_) != 0) [[unlikely]]
     follow_first_fragments(packets);
 }
@@ -142,6 +186,12 @@ void Tracker::before_action(PacketMask packets, ActionType::Effect effect, bool 
   using Effect = ActionType::Effect;
   if (effect == Effect::Wraps) {
     complete(packets);
+    // A tunnel has no address to masquerade behind.
+    for (const unsigned i : Bits(packets & masquerading_))
+      strays_ |= PacketMask{current_[i]->role != TrackedPacket::Role::Member} << i;
+    settle_side(packets, kSource);
+    masquerading_ &= ~packets;
+    watched_ &= ~packets;
     wrapped_ |= packets;
     present_ &= ~packets;
   } else if (effect == Effect::Unwraps) {
@@ -160,15 +210,18 @@ void Tracker::finish(Drops& drops) noexcept {
 
 PacketMask Tracker::conclude(PacketMask kept, Drops& drops) noexcept {
   complete(kept);
-  if (trial_) return kept;
+  if ((kept & (masquerading_ | watched_ | strays_)) != 0) kept = follow_ways_out(kept, drops);
   choosing_ &= ~kept;
+  const PacketMask withheld = kept & withheld_;
+  for (const unsigned i : Bits(withheld)) drops.add(i, DropCause::NatFiltered);
+  if (trial_) return kept & ~withheld;
   const std::span<TrackedPacket> all(tracked_packets_, count_);
   const auto counts = [&](const TrackedPacket& tracked) {
     return (kept >> tracked.packet & 1) != 0 && tracked.reading.shape == Shape::Plain;
   };
   const auto opens = [&](const TrackedPacket& tracked) {
     return tracked.role == TrackedPacket::Role::First && tracked.committed && counts(tracked) &&
-           (host_ == nullptr || burst_->verdict[tracked.packet] != Verdict::Pass ||
+           (around_.host == nullptr || burst_->verdict[tracked.packet] != Verdict::Pass ||
             tracked.leaving != tracked.reading.tuple || (wrapped_ >> tracked.packet & 1) != 0);
   };
   for (const TrackedPacket& tracked : all) {
@@ -188,22 +241,47 @@ PacketMask Tracker::conclude(PacketMask kept, Drops& drops) noexcept {
   }
   follow_first_fragments(kept);  // recording may have changed a translation
   concluded_ |= kept;
-  return kept;
+  return kept & ~withheld;
+}
+
+Table::Insertion Tracker::insert(TrackedPacket& tracked) noexcept {
+  const Tuple& arrived = tracked.reading.tuple;
+  const Segment& segment = tracked.reading.segment;
+  Connection made{arrived, tracked.leaving.inverse()};
+  if (segment.flags != 0) {
+    made.progress = segment.has(Segment::kSyn) ? progress::kHandshake : progress::kLoose;
+    made.peers[0] = Peer::from(segment);
+  }
+  if (burst_->verdict[tracked.packet] == Verdict::Pass) made.progress |= progress::kToHost;
+  if (tracked.handle.entry != Handle().entry) {
+    // XDP may still have the tuple's entry, and carry the new connection's segments too.
+    if (const auto closed = table_.read(tracked.handle.entry, tracked.now))
+      made.progress |= closed->second.progress & progress::kCarried;
+    table_.remove(tracked.handle, counters_.reopened, counters_);
+  }
+  if (tracked.displaced.entry != Handle().entry)
+    table_.remove(tracked.displaced, counters_.evicted, counters_);
+
+  made.traits = tracked.traits | traits_of(arrived, tracked.leaving);
+  if ((made.traits & trait::kMapped) != 0) {
+    const Mappings::Claim claim = mappings_.claim(arrived, tracked.leaving, burst_->in_port);
+    if (claim == Mappings::Claim::Taken) return Table::Insertion::ReplyTaken;
+    if (claim == Mappings::Claim::Full) made.traits &= ~trait::kMapped;
+  }
+  made.expires = expiry_of(*settings_, arrived, made.traits, made.progress, tracked.now);
+  const Table::Insertion result = table_.insert(made, tracked.now, counters_, settings_);
+  if (result != Table::Insertion::Done && (made.traits & trait::kMapped) != 0)
+    mappings_.release(tracked.leaving);
+  return result;
 }
 
 // Since the look-up, another packet may have recorded the same connection, or taken its translation.
 DropCause Tracker::record(TrackedPacket& tracked) noexcept {
   const Tuple& arrived = tracked.reading.tuple;
-  if (host_ != nullptr) host_->note_worker_connection();
-  if (tracked.handle.entry != Handle().entry) table_.remove(tracked.handle, counters_.reopened, counters_);
-  const Progress start = (tracked.reading.segment.has(Segment::kSyn) ? progress::kHandshake : 0) |
-                         (burst_->verdict[tracked.packet] == Verdict::Pass ? progress::kToHost : 0);
-  const Tick expires = expiry_of(*settings_, arrived, start, tracked.now);
-
+  if (around_.host != nullptr) around_.host->note_worker_connection();
   constexpr unsigned kMostTries = 64;
   for (unsigned tries = 0; tries < kMostTries; ++tries) {
-    const Table::Insertion result =
-        table_.insert({arrived, tracked.leaving.inverse(), start, expires}, tracked.now, counters_);
+    const Table::Insertion result = insert(tracked);
     if (result == Table::Insertion::Done) return DropCause::None;
     if (result == Table::Insertion::Full)
       return enforced_.load(std::memory_order_relaxed) ? DropCause::ConntrackFull : DropCause::None;
@@ -216,10 +294,12 @@ DropCause Tracker::record(TrackedPacket& tracked) noexcept {
     if (result == Table::Insertion::OriginalTaken) continue;
     // Even without `snat`, another source port is the only way to tell the two apart.
     TrackedPacket moved = tracked;
-    if (!choose(moved, kSource, tracked.source_range != nullptr ? *tracked.source_range : NatRange()) ||
+    if (!choose_source(moved, tracked.source_range != nullptr ? *tracked.source_range : NatRange()) ||
         !redirect(tracked, moved.leaving)) {
       break;
     }
+    tracked.traits = moved.traits;
+    tracked.displaced = moved.displaced;
   }
   return DropCause::NoNatPort;
 }

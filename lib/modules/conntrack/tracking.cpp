@@ -1,6 +1,7 @@
 #include "weir/modules/conntrack/tracking.h"
 
 #include <algorithm>
+#include <fstream>
 
 #include "weir/modules/conntrack/nat.h"
 #include "weir/pipeline/snapshot.h"
@@ -44,8 +45,8 @@ TrackedStages find_tracking(std::span<const StageSpec> stages,
 
 struct Tracking::Plan final : HookPlan {
   Plan(std::shared_ptr<Connections> table, const Settings& chosen, size_t first, unsigned workers,
-       HostTable* of_host)
-      : connections(std::move(table)), settings(chosen), first_stage(first), host(of_host) {
+       const Surroundings& surroundings)
+      : connections(std::move(table)), settings(chosen), first_stage(first), around(surroundings) {
     for (unsigned worker = 0; worker < workers; ++worker)
       hooks.emplace_back(connections->tracker(worker), first);
     hooks.emplace_back(connections->trial_tracker(), first);
@@ -53,21 +54,63 @@ struct Tracking::Plan final : HookPlan {
 
   BurstHook* begin(const Snapshot& /*snapshot*/, Burst& burst, const ActionRun& run) noexcept override {
     TrackingHook& hook = run.trial ? hooks.back() : hooks[run.worker];
-    hook.tracker().begin(burst, settings, host);
+    hook.tracker().begin(burst, settings, around);
     return &hook;
   }
 
   const std::shared_ptr<Connections> connections;
   const Settings settings;
   const size_t first_stage;
-  HostTable* const host;  // may be null
+  const Surroundings around;
   std::vector<TrackingHook> hooks;
 };
 
 Connections* Tracking::connections() const { return plan_ ? plan_->connections.get() : nullptr; }
 size_t Tracking::first_stage() const { return plan_ ? plan_->first_stage : SIZE_MAX; }
 
-HostTable* Tracking::host_table() const { return plan_ ? plan_->host : nullptr; }
+HostTable* Tracking::host_table() const { return plan_ ? plan_->around.host : nullptr; }
+
+void Tracking::track_host_with(HostTracker* tracker) {
+  host_tracker_ = tracker;
+  // It lasts until a reboot, so connections that are picked up after a restart get their ports again.
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  port_secret_ = boot.empty() ? make_secret<uint64_t>() : std::hash<std::string>()(boot);
+}
+
+void Tracking::follow_addresses(const route::Tables& tables) {
+  if (addresses_.known()) return;
+  addresses_.follow(tables);
+  look_at_host();
+}
+
+// Forgets the connections of addresses that have gone. It does so twice, for those that a worker was just
+// recording.
+void Tracking::look_at_host() {
+  constexpr unsigned kLooksForPorts = 10;
+  if (!addresses_.known()) return;
+  if (host_tracker_ != nullptr && looks_++ % kLooksForPorts == 0) addresses_.ports.update();
+  std::vector<IpAddress> now = addresses_.all();
+  std::ranges::sort(now);
+  std::vector<IpAddress> lost;
+  std::ranges::set_difference(last_addresses_, now, std::back_inserter(lost));
+  last_addresses_ = std::move(now);
+  const auto is_gone = [&](const Tuple& tuple) {
+    const IpAddress address = address_at(tuple, kDestination);
+    return (std::ranges::binary_search(lost, address) ||
+            std::ranges::binary_search(lost_addresses_, address)) &&
+           !std::ranges::binary_search(last_addresses_, address);
+  };
+  if (plan_ && (!lost.empty() || !lost_addresses_.empty())) {
+    connections()->flush([&](const Connection& connection) {
+      return (connection.traits & trait::kMasqueraded) != 0 && is_gone(connection.reply);
+    });
+    // A client that goes on with one of these would be routed outward as established.
+    if (tracks_host())
+      host_table()->flush([&](const Connection& connection) { return is_gone(connection.original); });
+  }
+  lost_addresses_ = std::move(lost);
+}
 
 void Tracking::for_each(const std::function<void(const Connection&)>& visit) const {
   if (plan_) connections()->for_each(visit);
@@ -97,7 +140,8 @@ void Tracking::plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot
       HostTable* const host = host_tracker_ != nullptr && !wanted.explicit_commit
                                   ? &host_tracker_->start(wanted.host_size)
                                   : nullptr;
-      next_ = std::make_shared<Plan>(std::move(table), wanted, stages.first, policy_.workers(), host);
+      next_ = std::make_shared<Plan>(std::move(table), wanted, stages.first, policy_.workers(),
+                                     Surroundings{host, &addresses_, port_secret_});
     }
     next.hooks.push_back(next_);
     next.words_read |= 1U << kWordNotes;
@@ -128,11 +172,28 @@ void Tracking::retire(const Snapshot& old) noexcept {
 
 std::chrono::milliseconds Tracking::maintain() noexcept {
   if (plan_) connections()->maintain();
-  return PolicyPart::maintain();
+  if (!plan_ || !addresses_.known()) return PolicyPart::maintain();
+  constexpr std::chrono::milliseconds kPause(100);
+  if (const auto now = std::chrono::steady_clock::now(); now >= next_look_) {
+    next_look_ = now + kPause;
+    try {
+      look_at_host();
+    } catch (const std::exception&) {
+      return kPause;  // out of memory; the next look tries again
+    }
+  }
+  return kPause;
+}
+
+// Ports come free only as expired connections are swept.
+void Tracking::replay_reached(std::chrono::nanoseconds time) {
+  if (plan_) connections()->replay_reached(tick_of(time.count()));
 }
 
 std::chrono::seconds Tracking::longest_memory() const {
-  return std::chrono::seconds(plan_ ? std::ranges::max(plan_->settings.seconds) : 0);
+  return std::chrono::seconds(plan_ ? std::max(std::ranges::max(plan_->settings.seconds),
+                                               std::ranges::max(plan_->settings.nat_seconds))
+                                    : 0);
 }
 
 void Tracking::expire() {

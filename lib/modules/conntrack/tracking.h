@@ -52,8 +52,10 @@ class Tracking final : public PolicyPart {
   // From which on packets are looked up; SIZE_MAX if there is none.
   size_t first_stage() const;
 
-  // Before the first commit. `tracker` must outlive the policy.
-  void track_host_with(HostTracker* tracker) { host_tracker_ = tracker; }
+  // Only the daemon calls this, before the first commit. `tracker` may be null, and must outlive the policy.
+  void track_host_with(HostTracker* tracker);
+  // For an action that translates. `tables` must outlive the policy's versions.
+  void follow_addresses(const route::Tables& tables);
   bool tracks_host() const { return host_table() != nullptr; }
 
   // Those of the workers, and then this host's own. An expiry counts from connections()->now().
@@ -68,6 +70,7 @@ class Tracking final : public PolicyPart {
   std::chrono::milliseconds maintain() noexcept override;
   std::chrono::seconds longest_memory() const override;
   void expire() override;
+  void replay_reached(std::chrono::nanoseconds time) override;
 
   // In tracking_report.cpp.
   void add_counters(Report& stats, bool brief) override;
@@ -78,9 +81,16 @@ class Tracking final : public PolicyPart {
   struct Plan;
 
   HostTable* host_table() const;
+  void look_at_host();
 
   Policy& policy_;
   HostTracker* host_tracker_ = nullptr;
+  uint64_t port_secret_ = 0;  // none offline, so that two replays agree
+  OwnAddresses addresses_;
+  std::vector<IpAddress> last_addresses_;
+  std::vector<IpAddress> lost_addresses_;  // at the last look
+  std::chrono::steady_clock::time_point next_look_;
+  unsigned looks_ = 0;
   std::shared_ptr<Plan> plan_;  // null while nothing is tracked
   std::shared_ptr<Plan> next_;
   bool next_is_enforced_ = false;

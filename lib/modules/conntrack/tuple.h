@@ -79,7 +79,10 @@ struct Tuple {
     return {{std::rotl(addresses[0], 32), std::rotl(addresses[1], 32), std::rotl(addresses[2], 32),
              std::rotl(addresses[3], 32)},
             std::rotl(ports, 16),
-            is_icmp() ? kind ^ (kQuery | kAnswer) : kind};
+            inverse_kind(kind)};
+  }
+  static constexpr uint32_t inverse_kind(uint32_t kind) noexcept {
+    return (kind & (kQuery | kAnswer)) != 0 ? kind ^ (kQuery | kAnswer) : kind;
   }
   uint64_t ports_and_kind() const noexcept { return uint64_t{ports} << 32 | kind; }
 };

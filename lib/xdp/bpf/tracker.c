@@ -136,6 +136,19 @@ static __always_inline bool proves_sender(const struct weir_connection* connecti
          !weir_is_after(segment->acknowledged, host->end);
 }
 
+// An RST ends a connection only with the very number that is due (RFC 5961). Where the handshake was not
+// seen the window may be far too wide, so a FIN must be near that number too.
+static __always_inline bool is_doubtful_end(const struct weir_connection* connection,
+                                            const struct weir_segment* segment) {
+  const struct weir_peer* host = &connection->host;
+  if (!(host->flags & WEIR_PEER_ACK)) return false;
+  const bool picked_up = !(host->flags & WEIR_PEER_SYN);
+  const __u32 ahead = segment->sequence + 1 - host->acknowledged;
+  if (segment->flags & WEIR_TCP_RST)
+    return ahead > 1 && (picked_up || segment->sequence != connection->remote.end);
+  return segment->flags & WEIR_TCP_FIN && picked_up && ahead + 0x10000 > 0x20000;
+}
+
 // The two directions may run at once, so each keeps to its own peer where it can.
 __noinline int weir_advance(const struct packet* packet, __u32 entry,
                             const struct weir_connections_head* head) {
@@ -156,7 +169,7 @@ __noinline int weir_advance(const struct packet* packet, __u32 entry,
     follow_tcp(connection, &connection->host, packet);
   } else {
     const bool reopens = weir_reopens(connection, bucket->classes[way], segment);
-    if (is_bare_syn(packet) && !reopens) return 0;
+    if ((is_bare_syn(packet) && !reopens) || is_doubtful_end(connection, segment)) return 0;
     if (reopens) start_afresh(bucket, way, packet);
     follow_tcp(connection, &connection->remote, packet);
     if (bucket->classes[way] != WEIR_CLASS_CONFIRMED && proves_sender(connection, segment))

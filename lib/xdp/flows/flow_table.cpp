@@ -141,6 +141,7 @@ void FlowTable::admit(const FlowKey& key, uint64_t hash, Clock::time_point now) 
   entry.term_ends = now + options_.term;
   counters_.attribute(entry.contribution, trace, policy_);
   fates_[*slot] = fate_of(trace, key);
+  if (entry.connection) policy_.part<conntrack::Tracking>().connections()->hand_over(*entry.connection);
   maps_.install(*slot, key, trace.decision);
   installed_.splice(installed_.end(), made);
   ++report_.installed;

@@ -21,15 +21,35 @@ inline Layer segment(uint16_t src_port, uint16_t dst_port, uint16_t flags, uint3
   return layer;
 }
 
+struct Numbers {
+  uint32_t sequence = 0;
+  uint32_t acknowledged = 0;
+  uint16_t window = 1000;
+  size_t size = 0;
+  Bytes options;  // a multiple of four bytes
+};
+inline Layer segment(uint16_t src_port, uint16_t dst_port, uint16_t flags, const Numbers& numbers) {
+  Layer layer = tcp(src_port, dst_port, flags, numbers.options + Bytes(numbers.size, 'x'));
+  layer.bytes.replace(4, 8, big_endian(numbers.sequence, 4) + big_endian(numbers.acknowledged, 4));
+  layer.bytes[12] = static_cast<char>((5 + numbers.options.size() / 4) << 4);
+  layer.bytes.replace(14, 2, big_endian(numbers.window, 2));
+  return layer;
+}
+inline Bytes scale_option(uint8_t scale) { return from_hex("010303") + big_endian(scale, 1); }
+inline Bytes sack_option(uint32_t first, uint32_t end) {
+  return from_hex("0101050a") + big_endian(first, 4) + big_endian(end, 4);
+}
+
 class Gateway : public InForce {
  public:
-  explicit Gateway(const std::string& body) : InForce(two_ports(body)) {}
+  explicit Gateway(const std::string& body, unsigned workers = 1) : InForce(two_ports(body), workers) {}
 
   // Returns the ct_state that the packet ended with, or "drop". `out` is the frame as it left.
   std::string send(const Layer& packet) {
     feeder.add(ethernet(packet), nanoseconds);
     const Burst& burst = feeder.send();
     out.assign(reinterpret_cast<const char*>(burst.data[0]), burst.length[0]);
+    verdict = burst.verdict[0];
     if (burst.verdict[0] == Verdict::Drop) return "drop";
     const std::string state =
         print_ct_flags(burst.key.word[kWordNotes][0], burst.key.word[kWordNotes][0] & 0x1f);
@@ -38,11 +58,15 @@ class Gateway : public InForce {
   std::string send(const std::string& src, const std::string& dst, const Layer& inner) {
     return send(ip_packet(src, dst, inner));
   }
+  // Of an IPv4 packet that has just left.
+  uint16_t source_port() const { return load_be16(out.data() + 34); }
+  conntrack::Connections& connections() const { return *policy.part<conntrack::Tracking>().connections(); }
   conntrack::Figures figures() const { return policy.part<conntrack::Tracking>().connections()->figures(); }
 
   Feeder feeder{policy};
   uint64_t nanoseconds = 0;
   Bytes out;
+  Verdict verdict = Verdict::Drop;
 };
 
 // One stage of these rules, behind one that makes the policy track. The default is tx.

@@ -44,6 +44,7 @@ class Feeder {
 
   // Copies the frame into the burst. Without an arrival, the machine's clock counts.
   void add(ByteView frame, std::optional<uint64_t> arrival = {}, size_t headroom = kOfflineHeadroom);
+  void arrive_on(PortIndex port) { burst_->in_port = port; }
   bool is_full() const { return size_ == kMaxBurst; }
   const Burst& send();
 

@@ -1,0 +1,2 @@
+weir_test(conntrack_live live weir_live_rig weir_module_rig)
+add_dependencies(conntrack_live_test weir weirctl)
