@@ -215,8 +215,8 @@ void CaptureReader::finish_frame(const Interface& interface, uint64_t ticks, Cap
   frame.seconds = ticks / interface.ticks_per_second + interface.offset_seconds;
   frame.nanoseconds = static_cast<uint32_t>(Wide{ticks % interface.ticks_per_second} * kNanosecondsPerSecond /
                                             interface.ticks_per_second);
-  const uint64_t missing = frame.wire_length - std::min<uint64_t>(frame.wire_length, frame.bytes.size());
-  convert_to_ethernet(interface.link_type, frame.bytes);
+  uint64_t missing = frame.wire_length - std::min<uint64_t>(frame.wire_length, frame.bytes.size());
+  convert_to_ethernet(interface.link_type, frame.bytes, missing);
   frame.wire_length = static_cast<uint32_t>(std::min<uint64_t>(frame.bytes.size() + missing, UINT32_MAX));
 }
 

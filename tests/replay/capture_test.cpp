@@ -96,6 +96,33 @@ TEST(Capture, TurnsCookedAndRawFramesIntoEthernet) {
     EXPECT_EQ(only_frame(pcap_file({six.bytes}, type)), ethernet(six, {.dst = 0, .src = 0}));
 }
 
+TEST(Capture, TakesLengthsAndAddressesFromNflogAndKeepsPppControlFrames) {
+  const ScratchDirectory scratch;
+  const auto first_of = [&](const Bytes& frame, uint32_t link_type) {
+    CapturedFrame read;
+    EXPECT_TRUE(CaptureReader(scratch.write("capture", pcap_file({frame}, link_type))).next(read));
+    return read;
+  };
+  // From a big-endian machine, whose kernel copied only 28 bytes.
+  const Bytes whole = ethernet(ipv4(udp(1, 2, Bytes(100, 'x'))));
+  const Bytes logged = from_hex(
+                           "02000000"
+                           "0008000108000100"
+                           "00120010") +
+                       whole.substr(0, 14) +
+                       from_hex(
+                           "0000"
+                           "00200009") +
+                       whole.substr(14, 28);
+  EXPECT_EQ(first_of(logged, 239).bytes, whole.substr(0, 42));
+  EXPECT_EQ(first_of(logged, 239).wire_length, whole.size());
+  EXPECT_EQ(first_of(from_hex("ff03c021") + "echo", 9).bytes, ethernet(pppoe(0, {0xc021, "echo"}), {0, 0}));
+  for (const uint32_t link_type : {0, 9, 239}) {
+    for (size_t size = 0; size < logged.size(); ++size)
+      EXPECT_LE(first_of(logged.substr(0, size), link_type).bytes.size(), size + 22);
+  }
+}
+
 TEST(Capture, TakesFramesOfAnySizeAndGzip) {
   EXPECT_EQ(only_frame(pcap_file({""})), "");
   EXPECT_EQ(only_frame(pcap_file({Bytes(600'000, 'x')})).size(), 600'000);
