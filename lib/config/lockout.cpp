@@ -127,7 +127,7 @@ std::string lockout_text(std::string_view culprit, bool drops_arp, bool drops_nd
 }  // namespace
 
 std::optional<std::string> find_lockout(const Config& config, Position default_at) {
-  const PacketKinds nd_kinds = kinds::kIcmpv6 & kinds::kWithIcmp;
+  const PacketKinds nd_kinds = kinds::kIcmpv6 & kinds::kWithIcmp & kinds::kBare;
   if (has_catch_all(config)) {
     const std::optional<RulePlace> arp = find_catch_all(config, kinds::kArp);
     const std::optional<RulePlace> nd = find_catch_all(config, nd_kinds);

@@ -38,6 +38,7 @@ uint8_t* turn_back(Burst& burst, unsigned i, uint8_t* ip, const uint8_t* asked, 
   }
   std::memcpy(ip, header, size);
   burst.trim(i, burst.offsets[i].network + size + payload);
+  mend_pppoe_length(burst.data[i], burst.offsets[i], size + payload);
   std::swap_ranges(burst.data[i], burst.data[i] + ether::kMacSize, burst.data[i] + ether::kMacSize);
   return ip + size;
 }
@@ -60,7 +61,7 @@ bool may_answer(Burst& burst, unsigned i) noexcept {
   const bool is_redirect = ipv6 && packet.has(tag::kIcmp) && packet.transport()[0] == ND_REDIRECT;
   return is_unicast_frame && is_one_host(packet.address(HeaderEditor::Source), ipv6) &&
          is_one_host(packet.address(HeaderEditor::Destination), ipv6) && !is_icmp_error(packet) &&
-         !is_redirect;
+         !is_redirect && !is_labelled(burst.data[i], burst.offsets[i]);
 }
 
 bool has_bad_checksum(Burst& burst, unsigned i) noexcept {
@@ -91,7 +92,10 @@ void answer_with_icmp(Burst& burst, unsigned i, IcmpError error) noexcept {
   const uint32_t headers = icmp_error_headers(ipv6);
   const uint32_t size =
       8 + std::min(packet.readable_size(), (ipv6 ? kLeastIpv6Mtu : kLongestIpv4Error) - headers);
-  uint8_t* const ip = resize_behind_link_header(burst, i, static_cast<int>(headers), packet.ether_type());
+  const uint8_t* const session = packet.behind_tags();
+  const uint32_t session_size = burst.offsets[i].encapsulation;
+  uint8_t* const moved = resize_behind_link_header(burst, i, static_cast<int>(headers), packet.ether_type());
+  uint8_t* const ip = std::copy_n(session, session_size, moved);
   uint8_t* const icmp =
       turn_back(burst, i, ip, packet.network(), ipv6 ? uint8_t{IPPROTO_ICMPV6} : uint8_t{IPPROTO_ICMP}, size);
   store_be32(icmp, uint32_t{error.type} << 24 | uint32_t{error.code} << 16);

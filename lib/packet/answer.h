@@ -1,6 +1,6 @@
 // Turns a parsed IP packet into an answer to its sender, in place. The answer comes from the addresses that
-// the packet was sent to, and keeps its VLAN tags. The key and the offsets behind `network` are stale
-// afterwards.
+// the packet was sent to, and keeps its VLAN tags and its PPPoE session. The key and the offsets behind
+// `network` are stale afterwards.
 #pragma once
 
 #include "weir/packet/header_editor.h"
@@ -17,7 +17,7 @@ inline bool is_one_host(const AddressWords& address, bool ipv6) noexcept {
 }
 
 // Whether the packet may be answered at all (RFC 1812 4.3.2.7, RFC 4443 2.4): it is IP from one host to one
-// host, and is no later fragment, ICMP error or redirect.
+// host, has no MPLS labels, and is no later fragment, ICMP error or redirect.
 bool may_answer(Burst& burst, unsigned i) noexcept;
 
 // Whether its IPv4 header's checksum is wrong, or that of TCP, UDP or ICMP where all that it covers is there.

@@ -22,16 +22,20 @@ inline constexpr std::string_view kVerdictNames[kVerdictCount] = {"drop", "pass"
 // Where each header starts, from the first byte of the frame.
 struct alignas(8) HeaderOffsets {
   static constexpr uint16_t kAbsent = 0xffff;
-  uint16_t network;    // behind any VLAN tags
+  uint16_t network;    // the IP header; without one, behind any VLAN tags
   uint16_t transport;  // behind IP options and extension headers; absent in later fragments and without IP
   uint16_t payload;    // behind a TCP, UDP, SCTP or ICMP header; otherwise absent
+  // No offset, but the size of a PPPoE header and MPLS labels ahead of an IP header.
+  uint16_t encapsulation = 0;
+
+  uint32_t behind_tags() const noexcept { return network - encapsulation; }
 
   // For when the link header grows or shrinks. What is absent stays so.
   void shift(int bytes) noexcept {
     const __m128i before = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(this));
     const __m128i absent = _mm_cmpeq_epi16(before, _mm_set1_epi16(-1));
-    _mm_storel_epi64(reinterpret_cast<__m128i*>(this),
-                     _mm_add_epi16(before, _mm_set1_epi16(static_cast<short>(bytes))) | absent);
+    const __m128i steps = _mm_srli_epi64(_mm_set1_epi16(static_cast<short>(bytes)), 16);
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(this), _mm_add_epi16(before, steps) | absent);
   }
 };
 

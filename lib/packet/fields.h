@@ -40,6 +40,9 @@ enum class Field : uint8_t {
   CtState,
   IpLen,
   Ipv6Label,
+  PppoeSid,
+  PppProto,
+  VlanProto,
 };
 
 // How a field's values are written, and which names they have.
@@ -58,6 +61,8 @@ enum class Syntax : uint8_t {
   IcmpType,
   ArpOperation,
   ConnectionState,
+  PppProtocol,
+  TagKind,
 };
 
 constexpr bool is_ip_address(Syntax syntax) {
@@ -138,6 +143,9 @@ inline constexpr FieldInfo kFields[] = {
     {Field::CtState,   "ct_state",   Syntax::ConnectionState,  8, 0,                                   kWordTag,   0,                {{{kWordNotes, 0, 8}}}},
     {Field::IpLen,     "ip_len",     Syntax::Number,          16, trait::kReadOnly,                    kWordTag,   tag::kIp,         {{{kWordIp, 16, 16}}}},
     {Field::Ipv6Label, "ipv6_label", Syntax::Number,          20, trait::kReadOnly | trait::kSettable, kWordTag,   tag::kIpv6,       {{{kWordIpMore, 0, 20}}}},
+    {Field::PppoeSid,  "pppoe_sid",  Syntax::Number,          16, trait::kReadOnly,                    kWordLink,  link::kPppoe,     {{{kWordMpls, 16, 16}}}},
+    {Field::PppProto,  "ppp_proto",  Syntax::PppProtocol,     16, trait::kReadOnly,                    kWordLink,  link::kPppoe,     {{{kWordMpls, 0, 16}}}},
+    {Field::VlanProto, "vlan_proto", Syntax::TagKind,          2, trait::kReadOnly,                    kWordLink,  link::kVlan,      {{{kWordLink, link::kTagKindShift, 2}}}},
 };
 // clang-format on
 

@@ -33,7 +33,9 @@ class HeaderEditor {
   uint32_t protocol() const noexcept { return tag_ & tag::kProtocol; }
   uint8_t* network() const noexcept { return network_; }
   uint8_t* transport() const noexcept { return burst_.data[i_] + burst_.offsets[i_].transport; }
-  uint32_t ether_type() const noexcept { return load_be16(network_ - 2); }
+  // Where PPPoE's header or the top label lies, if there is one.
+  uint8_t* behind_tags() const noexcept { return network_ - burst_.offsets[i_].encapsulation; }
+  uint32_t ether_type() const noexcept { return load_be16(behind_tags() - 2); }
 
   // Of the IP packet with its header, and so without the frame's padding.
   uint32_t ip_size() const noexcept {

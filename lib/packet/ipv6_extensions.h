@@ -30,7 +30,7 @@ struct ExtensionChain {
   uint32_t size = kIpv6HeaderSize;  // with the fixed header
   bool is_source_routed = false;    // hops are left, so checksums cover a destination other than the header's
 
-  // Atomic fragments (RFC 6946) count as first ones, as in tc.
+  // An atomic fragment, with the offset 0 and no more to come, is a whole packet (RFC 6946).
   bool is_fragment = false;
   uint32_t fragment_id = 0;
   uint32_t fragment_offset = 0;  // counts eight bytes
@@ -61,10 +61,10 @@ struct ExtensionChain {
 
     // The first header that splits the packet names it, since the other fragments show none behind that one.
     if (!chain.more_fragments) chain.fragment_id = load_be32(header + 4);
-    chain.is_fragment = true;
     chain.fragment_offset = load_be16(header + 2) >> 3;
     const bool more = (header[3] & 1) != 0;
     chain.more_fragments = more || (chain.more_fragments && chain.fragment_offset == 0);
+    chain.is_fragment |= more || chain.fragment_offset != 0;
     if (chain.fragment_offset != 0) return ending(End::LaterFragment);
   }
   return chain;

@@ -29,7 +29,7 @@ enum KeyWord : uint8_t {
   kWordTransport,  // TCP flags, ICMP type << 8 | code, or the ARP operation
   kWordLink,       // eth_type and the link:: bits
   kWordVlans,      // outer TCI << 16 | inner TCI
-  kWordMpls,       // the top label stack entry
+  kWordMpls,       // the top label stack entry, or PPPoE's session << 16 | PPP's protocol
   kWordDstMac,     // first four bytes
   kWordSrcMac,     // first four bytes
   kWordMacTails,   // the last two bytes of each: destination << 16 | source
@@ -76,6 +76,8 @@ inline constexpr uint32_t kHasType = 1U << 16;  // 802.3 frames carry a length i
 inline constexpr uint32_t kVlan = 1U << 17;
 inline constexpr uint32_t kInnerVlan = 1U << 18;
 inline constexpr uint32_t kMpls = 1U << 19;
+inline constexpr uint32_t kPppoe = 1U << 20;
+inline constexpr unsigned kTagKindShift = 21;  // two bits: the outer tag's place in ether::kTagTypes
 }  // namespace link
 
 namespace note {

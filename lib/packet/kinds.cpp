@@ -8,13 +8,21 @@ namespace {
 
 PacketKinds kinds_of_ether_types(const Term& term) {
   PacketKinds found = 0;
-  if (term.holds(0x0800)) found |= kinds::kIpv4;
-  if (term.holds(0x86dd)) found |= kinds::kIpv6;
+  if (term.holds(0x0800)) found |= kinds::kIpv4 & kinds::kBare;
+  if (term.holds(0x86dd)) found |= kinds::kIpv6 & kinds::kBare;
   if (term.holds(0x0806)) found |= kinds::kArp | kinds::kOtherArp;
   if (term.holds(0x8847) || term.holds(0x8848)) found |= kinds::kMpls;
+  if (term.holds(ether::kPppoe)) found |= kinds::kPppoe;
   const bool vlan = term.holds(0x8100) || term.holds(0x88a8) || term.holds(0x9100);
   if (term.form == Term::Form::Exact && (found != 0 || vlan)) return found;
   return term.highest() >= 0x600 ? found | kinds::kOtherType : found;
+}
+
+PacketKinds kinds_of_ppp_protocols(const Term& term) {
+  if (term.holds(ppp::kMpls) || term.holds(ppp::kMplsMulticast)) return kinds::kPppoe;
+  const PacketKinds ip =
+      (term.holds(ppp::kIpv4) ? kinds::kIpv4 : 0) | (term.holds(ppp::kIpv6) ? kinds::kIpv6 : 0);
+  return (kinds::kPppoe & ip) | (term.form == Term::Form::Exact && ip != 0 ? 0 : kinds::kOtherPppoe);
 }
 
 PacketKinds kinds_of_protocols(const Term& term) {
@@ -78,6 +86,8 @@ PacketKinds kinds_meeting(const Term& term) {
       return kinds::kAll & kinds_of_protocols(term);
     case Field::IpFlags:
       return kinds::kAll & kinds_of_fragment_flags(term);
+    case Field::PppProto:
+      return kinds_of_ppp_protocols(term);
     case Field::PktLen:
       return kinds_no_longer_than(term.highest());
     case Field::IpLen:

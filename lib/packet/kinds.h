@@ -7,16 +7,21 @@
 
 namespace weir {
 
-using PacketKinds = uint64_t;
+__extension__ using PacketKinds = unsigned __int128;
 
 namespace kinds {
 
-// An IP packet's kind is one bit: family * 18 + fragment state * 6 + protocol class.
-inline constexpr PacketKinds kIpv4 = (PacketKinds{1} << 18) - 1;
+// An IP packet's kind is one bit: framing * 36 + family * 18 + fragment state * 6 + protocol class.
+inline constexpr PacketKinds kBare = (PacketKinds{1} << 36) - 1;  // straight behind the tags
+inline constexpr PacketKinds kInPppoe = kBare << 36;
+inline constexpr PacketKinds kInMpls = kBare << 72;
+inline constexpr PacketKinds kEachFraming = (kBare | kInPppoe | kInMpls) / kBare;
+
+inline constexpr PacketKinds kIpv4 = ((1U << 18) - 1) * kEachFraming;
 inline constexpr PacketKinds kIpv6 = kIpv4 << 18;
 inline constexpr PacketKinds kIp = kIpv4 | kIpv6;
 
-inline constexpr PacketKinds kWhole = 0x3f | 0x3f << 18;
+inline constexpr PacketKinds kWhole = (0x3f | 0x3f << 18) * kEachFraming;
 inline constexpr PacketKinds kFirstFragment = kWhole << 6;
 inline constexpr PacketKinds kLaterFragment = kWhole << 12;
 
@@ -27,21 +32,25 @@ inline constexpr PacketKinds kIcmpv6 = kTcp << 3;
 inline constexpr PacketKinds kExtension = kTcp << 4;  // the numbers of IPv6 extension headers
 inline constexpr PacketKinds kOtherProtocol = kTcp << 5;
 
-inline constexpr PacketKinds kArp = PacketKinds{1} << 36;  // for IPv4 over Ethernet
+inline constexpr PacketKinds kArp = PacketKinds{1} << 108;  // for IPv4 over Ethernet
 inline constexpr PacketKinds kOtherArp = kArp << 1;
-inline constexpr PacketKinds kMpls = kArp << 2;
-inline constexpr PacketKinds kOtherType = kArp << 3;
-inline constexpr PacketKinds kUntyped = kArp << 4;  // 802.3
+inline constexpr PacketKinds kOtherMpls = kArp << 2;  // these two hold no IP
+inline constexpr PacketKinds kOtherPppoe = kArp << 3;
+inline constexpr PacketKinds kOtherType = kArp << 4;
+inline constexpr PacketKinds kUntyped = kArp << 5;  // 802.3
 
 // The parser walks past extension headers wherever it can see them.
 inline constexpr PacketKinds kAll = (2 * kUntyped - 1) & ~(kIpv6 & kExtension & ~kLaterFragment);
 
+inline constexpr PacketKinds kMpls = kAll & (kInMpls | kOtherMpls);
+inline constexpr PacketKinds kPppoe = kAll & (kInPppoe | kOtherPppoe);
 inline constexpr PacketKinds kWithPorts = (kTcp | kUdpOrSctp) & ~kLaterFragment;
 inline constexpr PacketKinds kWithIcmp = ((kIcmp & kIpv4) | (kIcmpv6 & kIpv6)) & ~kLaterFragment;
 
 // The kinds of which some packet has the field. With a presence bit in the tag, every such packet has it.
 constexpr PacketKinds with_field(const FieldInfo& info) {
   if (info.presence_word == kWordLink && info.presence_bits == link::kMpls) return kMpls;
+  if (info.presence_word == kWordLink && info.presence_bits == link::kPppoe) return kPppoe;
   if (info.presence_word != kWordTag) return kAll;
   switch (info.presence_bits) {
     case 0:

@@ -6,6 +6,7 @@
 
 #include "weir/base/bytes.h"
 #include "weir/base/simd.h"
+#include "weir/packet/encapsulation.h"
 #include "weir/packet/ether.h"
 #include "weir/packet/ipv6_extensions.h"
 #include "weir/packet/parser_avx2.h"
@@ -61,26 +62,56 @@ class FrameParser {
         if ((link_bits & link::kInnerVlan) != 0) return Malformed::TooManyVlans;
         if (!has(4)) return Malformed::ShortVlan;
         tags |= link_bits == 0 ? u16(0) << 16 : u16(0);
-        link_bits |= link_bits == 0 ? link::kVlan : link::kInnerVlan;
+        link_bits |=
+            link_bits == 0 ? link::kVlan | ether::tag_kind(type) << link::kTagKindShift : link::kInnerVlan;
         put(kWordVlans, tags);
         type = u16(2);
       }
       offsets().network = static_cast<uint16_t>(at_);
     }
     if (type >= kLowestEtherType) link_bits |= link::kHasType | type;
-    put(kWordLink, link_bits | (ether::is_mpls(type) ? link::kMpls : 0));
+    put(kWordLink, link_bits);
 
     if (type == ether::kIpv4) [[likely]] {
       return ipv4();
     }
     if (type == ether::kIpv6) return ipv6();
     if (type == ether::kArp) return arp();
-    return ether::is_mpls(type) ? mpls() : Malformed::No;
+    if (type != ether::kPppoe && !ether::is_mpls(type)) return Malformed::No;
+    put(kWordLink, link_bits | (type == ether::kPppoe ? link::kPppoe : link::kMpls));
+    const Malformed cause = encapsulated(burst_, index_, type);
+    tag_ = burst_.key.word[kWordTag][index_];
+    return cause;
   }
 
-  [[gnu::always_inline]] Malformed mpls() {
-    if (!has(4)) return Malformed::ShortMpls;
-    put(kWordMpls, u32(0));
+  // Out of line, and with a parser of its own, so that other frames keep theirs in registers.
+  [[gnu::noinline]] static Malformed encapsulated(Burst& burst, unsigned index, uint32_t type) {
+    FrameParser parser(burst, index);
+    parser.at_ = parser.offsets().network;
+    const Malformed cause = parser.unwrap(type);
+    parser.put(kWordTag, parser.tag_);
+    return cause;
+  }
+
+  [[gnu::always_inline]] Malformed unwrap(uint32_t type) {
+    const uint32_t frame_end = burst_.wire_length(index_);
+    const Encapsulation found = read_encapsulation(type, frame_ + at_, end_ - at_, frame_end - at_);
+    if (found.fault != Malformed::No) return found.fault;
+    put(kWordMpls, found.word);
+    if (found.ip_type == 0) return Malformed::No;
+    at_ += found.size;
+    offsets().network = static_cast<uint16_t>(at_);
+    offsets().encapsulation = found.size;
+    if (found.ip_type == ether::kIpv4) return ipv4();
+
+    // IPv6 has no checksum, so a pseudowire can look like a packet that ends before its frame. That must not
+    // be dropped as malformed. Nor may a broken packet get past the rules for its addresses.
+    const Malformed cause = ipv6();
+    if (cause == Malformed::No || cause == Malformed::TooManyExtensions || (tag_ & tag::kFragment) != 0 ||
+        type == ether::kPppoe || end_ == burst_.length[index_])
+      return cause;
+    tag_ = tag::kIp | tag::kIpv6 | IPPROTO_NONE;
+    offsets().transport = offsets().network + kIpv6HeaderSize;
     return Malformed::No;
   }
 
@@ -104,7 +135,9 @@ class FrameParser {
   }
 
   // Segmentation offload and jumbograms leave the length field of an oversized packet at zero.
-  bool is_oversized() const { return burst_.wire_length(index_) > kLongestPlainFrame; }
+  bool is_oversized() {
+    return burst_.wire_length(index_) > kLongestPlainFrame && offsets().encapsulation == 0;
+  }
 
   // `stated` is zero where the header gives no length.
   [[gnu::always_inline]] void put_ip_word(uint32_t stated, uint32_t tos, uint32_t ttl) {
@@ -152,15 +185,15 @@ class FrameParser {
       burst_.key.word[kWordDst0 + 2 * part][index_] = u32(24 + 4 * part);
     }
     const ExtensionChain chain = walk_extensions(frame_ + at_, end_ - at_);
+    if (chain.is_fragment) tag_ |= tag::kFragment;
     if (chain.end == ExtensionChain::End::TooMany) return Malformed::TooManyExtensions;
     if (chain.end == ExtensionChain::End::Cut) return Malformed::ShortExtension;
     tag_ |= chain.protocol;
     if (chain.end == ExtensionChain::End::LaterFragment) {
-      tag_ |= tag::kFragment;
       if (!chain.more_fragments) put(kWordIpMore, label | ip_more::kLastFragment);
       return Malformed::No;
     }
-    if (chain.is_fragment) tag_ |= tag::kFragment | tag::kFirstFragment;
+    if (chain.is_fragment) tag_ |= tag::kFirstFragment;
     at_ += chain.size;
     return transport(IPPROTO_ICMPV6);
   }

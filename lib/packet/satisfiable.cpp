@@ -81,6 +81,9 @@ std::string_view conflict_hint(Field field) {
       return "; ip_len counts the whole IP packet, headers included";
     case Field::Ipv6Label:
       return "; only IPv6 has a flow label";
+    case Field::PppoeSid:
+    case Field::PppProto:
+      return "; only eth_type pppoe has these, and ppp_proto says what the session carries";
     default:
       return "; they belong to different protocols, so write a rule for each";
   }

@@ -47,7 +47,10 @@ class TermParser {
     if (text_.empty()) fail("the value is empty; give one, or leave the field out");
     term_.ipv6 = info_.syntax == Syntax::IpAddress && text_.find(':') != kNowhere;
 
-    if (const size_t slash = text_.find('/'); slash != kNowhere) {
+    // These may be written as the Ethernet types that they stand for.
+    if (const NamedValue* kind = info_.syntax == Syntax::TagKind ? find_name(names(), text_) : nullptr) {
+      term_.first = kind->value;
+    } else if (const size_t slash = text_.find('/'); slash != kNowhere) {
       masked(without_blanks(text_.substr(0, slash)), without_blanks(text_.substr(slash + 1)));
     } else if (const auto value = literal(text_)) {
       term_.first = *value;

@@ -18,6 +18,7 @@ std::string print_operand(const Term& term, FieldValue value) {
     case Syntax::Ipv4Address:
       return term.ipv6 ? print_ipv6(value) : print_ipv4(static_cast<uint32_t>(number));
     case Syntax::EtherType:
+    case Syntax::PppProtocol:
       return fmt::format("0x{:04x}", number);
     case Syntax::Tos:
     case Syntax::TcpFlags:
@@ -44,7 +45,7 @@ std::string_view name_of_term(const Term& term) {
   const Syntax syntax = field_info(term.field).syntax;
   const bool exact = term.form == Term::Form::Exact;
   if (syntax != Syntax::EtherType && syntax != Syntax::Protocol && syntax != Syntax::ArpOperation &&
-      syntax != Syntax::ConnectionState) {
+      syntax != Syntax::ConnectionState && syntax != Syntax::PppProtocol && syntax != Syntax::TagKind) {
     return {};
   }
   for (const NamedValue& known : value_names(syntax)) {

@@ -18,6 +18,13 @@ constexpr NamedValue kEtherTypeNames[] = {
     // No packet has these behind its tags. They are known so that the error can say what to write instead.
     {"vlan", 0x8100}, {"802.1q", 0x8100}, {"802.1ad", 0x88a8}};
 
+constexpr NamedValue kTagKindNames[] = {{"802.1q", 0}, {"0x8100", 0}, {"802.1ad", 1}, {"0x88a8", 1}, {"0x9100", 2}};
+
+constexpr NamedValue kPppProtocolNames[] = {
+    {"ipv4", 0x21}, {"ip", 0x21}, {"ipv6", 0x57}, {"ip6", 0x57}, {"mpls", 0x281}, {"mpls-uc", 0x281},
+    {"mpls-mc", 0x283}, {"ipcp", 0x8021}, {"ipv6cp", 0x8057}, {"ccp", 0x80fd}, {"lcp", 0xc021}, {"pap", 0xc023},
+    {"chap", 0xc223}};
+
 constexpr NamedValue kProtocolNames[] = {
     {"tcp", 6}, {"udp", 17}, {"icmp", 1}, {"icmpv6", 58}, {"icmp6", 58}, {"ipv6-icmp", 58}, {"sctp", 132},
     {"igmp", 2}, {"ipip", 4}, {"dccp", 33}, {"ipv6", 41}, {"rsvp", 46}, {"gre", 47}, {"esp", 50}, {"ah", 51},
@@ -86,6 +93,10 @@ std::span<const NamedValue> value_names(Syntax syntax) {
       return kMacNames;
     case Syntax::EtherType:
       return kEtherTypeNames;
+    case Syntax::TagKind:
+      return kTagKindNames;
+    case Syntax::PppProtocol:
+      return kPppProtocolNames;
     case Syntax::Protocol:
       return kProtocolNames;
     case Syntax::Tos:

@@ -1,6 +1,7 @@
 #include "weir/pipeline/arrivals.h"
 
 #include "weir/packet/header_editor.h"
+#include "weir/packet/link_header.h"
 
 namespace weir {
 
@@ -29,6 +30,7 @@ Burst* Arrivals::restore(const Burst& burst, unsigned i) noexcept {
   constexpr uint32_t kLongestTransportHeader = 60;
   if ((rewrapped_ & just_packet(i)) != 0 || (words_[kWordTag][i] & tag::kIp) == 0) return nullptr;
   const HeaderOffsets offsets = burst.offsets[i];
+  if (is_labelled(burst.data[i], offsets)) return nullptr;
   const uint8_t* const ip = burst.data[i] + offsets.network;
   if (offsets.transport != HeaderOffsets::kAbsent) {
     const uint32_t headers = offsets.transport - offsets.network;

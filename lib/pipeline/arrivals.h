@@ -10,20 +10,21 @@ namespace weir {
 class Arrivals {
  public:
   using KeyColumn = uint32_t[kMaxBurst];
-  static constexpr unsigned kLongestLinkHeader = 22;
+  static constexpr unsigned kLongestLinkHeader = 30;  // with two tags and PPPoE
 
   // Once the burst has first been parsed.
   void note(const Burst& burst) noexcept;
   void before_action(const Burst& burst, PacketMask packets, ActionType::Effect effect) noexcept;
 
   // Copies the start of packet `i`, with its first addresses, ports and tags, to the same place of a burst
-  // that lasts until the next call. Null if it is not IP, has been wrapped or unwrapped, or is source-routed.
+  // that lasts until the next call. Null if it is not IP, has labels, has been wrapped or unwrapped, or is
+  // source-routed.
   Burst* restore(const Burst& burst, unsigned i) noexcept;
 
   // For one who makes the answer afresh. The words are the tag, the ports and the addresses, by KeyWord.
   const KeyColumn* words() const noexcept { return words_; }
   PacketMask rewrapped() const noexcept { return rewrapped_; }
-  // Of an IP packet. kLongestLinkHeader bytes may be read there.
+  // Of an IP packet without labels. kLongestLinkHeader bytes may be read there.
   std::span<const uint8_t> link_header(const Burst& burst, unsigned i) const noexcept {
     if ((rewritten_ & just_packet(i)) != 0) return {link_headers_[i].bytes, link_headers_[i].size};
     return {burst.data[i], burst.offsets[i].network};

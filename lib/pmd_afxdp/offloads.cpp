@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 
 #include "weir/packet/checksum.h"
+#include "weir/packet/link_header.h"
 #include "weir/packet/parser.h"
 
 namespace weir {
@@ -90,6 +91,7 @@ void Segmenter::mend_headers(uint8_t* segment, size_t size) const noexcept {
     store_be16(ip + 4, load_be16(ip + 4) + before / step_);
     seal_ipv4_header(ip);
   }
+  mend_pppoe_length(segment, at, size - at.network);
   uint8_t* const header = segment + at.transport;
   const uint32_t protocol = tag_word & tag::kProtocol;
   if (protocol == IPPROTO_TCP) {

@@ -67,7 +67,8 @@ Outlet::Outlet(Queue& queue, unsigned worker) : queue_(queue), paths_(queue.path
 // The MTU leaves out the Ethernet header and its VLAN tags. A frame that spans several buffers is longer than
 // any port's, and AF_XDP must never be given one.
 inline bool Outlet::may_leave(const Burst& burst, unsigned packet, uint32_t mtu) noexcept {
-  if (burst.length[packet] <= mtu + burst.offsets[packet].network && burst.is_whole(packet)) [[likely]] {
+  if (burst.length[packet] <= mtu + burst.offsets[packet].behind_tags() && burst.is_whole(packet))
+      [[likely]] {
     return true;
   }
   too_big_.add(1);

@@ -7,6 +7,8 @@
 #include <optional>
 
 #include "weir/base/error.h"
+#include "weir/packet/checksum.h"
+#include "weir/packet/ether.h"
 #include "weir/packet/kinds.h"
 
 namespace weir {
@@ -24,19 +26,28 @@ class FrameMaker {
   Bytes make() && {
     put(get(Field::DstMac, 0x020000000002), 6);
     put(get(Field::SrcMac, 0x020000000001), 6);
-    if (has(Field::VlanId) || has(Field::VlanPrio) || has(Field::CvlanId)) {
-      put(has(Field::CvlanId) ? 0x88a8 : 0x8100, 2);
+    if (has(Field::VlanId) || has(Field::VlanPrio) || has(Field::VlanProto) || has(Field::CvlanId)) {
+      const auto kind = static_cast<size_t>(get(Field::VlanProto, has(Field::CvlanId) ? 1 : 0));
+      if (kind >= std::size(ether::kTagTypes))
+        throw InputError("vlan_proto: expected 802.1q, 802.1ad or 0x9100");
+      put(ether::kTagTypes[kind], 2);
       put(get(Field::VlanPrio, 0) << 13 | get(Field::VlanId, 1), 2);
     }
     if (has(Field::CvlanId)) put(0x81000000 | get(Field::CvlanId, 0), 4);
 
-    if (prefer(kinds::kIpv4) || prefer(kinds::kIpv6)) {
+    if (prefer(kinds::kIpv4 & kinds::kBare) || prefer(kinds::kIpv6 & kinds::kBare)) {
+      put(is(kinds::kIpv6) ? ether::kIpv6 : ether::kIpv4, 2);
       put_ip();
     } else if (prefer(kinds::kArp)) {
       put_arp();
+    } else if (prefer(kinds::kMpls)) {
+      put(get(Field::EthType, ether::kMpls), 2);
+      put_label();
+      put_inner_packet();
+    } else if (prefer(kinds::kPppoe)) {
+      put_session();
     } else {
-      put(get(Field::EthType, 0x8847), 2);
-      if (prefer(kinds::kMpls)) put(get(Field::MplsLabel, 16) << 12 | 0x140, 4);
+      put(get(Field::EthType, 0), 2);
       pad();
     }
     return std::move(frame_);
@@ -97,6 +108,24 @@ class FrameMaker {
     pad();
   }
 
+  void put_label() { put(get(Field::MplsLabel, 16) << 12 | 0x140, 4); }
+  void put_inner_packet() { prefer(kinds::kIpv4) || prefer(kinds::kIpv6) ? put_ip() : pad(); }
+
+  void put_session() {
+    put(uint32_t{ether::kPppoe} << 16 | 0x1100, 4);
+    put(get(Field::PppoeSid, 1) << 16, 4);
+    const size_t start = frame_.size();
+    const auto protocol =
+        static_cast<uint32_t>(get(Field::PppProto, is(kinds::kIpv4) ? ppp::kIpv4 : ppp::kIpv6));
+    // PPP has no protocol whose first byte is odd, as that is how it tells a compressed one.
+    if ((protocol & 0x100) != 0)
+      throw InputError("ppp_proto: no packet has this; its first byte must be even");
+    put(protocol, 2);
+    if (ppp::is_mpls(protocol)) put_label();
+    put_inner_packet();
+    put_length(start - 2, frame_.size() - start);
+  }
+
   unsigned usual_protocol() const {
     if (is(kinds::kTcp)) return IPPROTO_TCP;
     if (is(kinds::kUdpOrSctp)) return IPPROTO_UDP;
@@ -107,13 +136,14 @@ class FrameMaker {
   void put_ip() {
     if (!prefer(kinds::kWhole)) prefer(kinds::kLaterFragment);
     const auto protocol = static_cast<unsigned>(get(Field::IpProto, usual_protocol()));
-    const size_t start = frame_.size() + 2;
+    const size_t start = frame_.size();
     const bool ipv6 = is(kinds::kIpv6);
     ipv6 ? put_ipv6(protocol) : put_ipv4(protocol);
     const size_t transport = frame_.size();
     if (!is(kinds::kLaterFragment)) put_transport(protocol);
     const size_t size = fill_ip_packet(start);
     ipv6 ? put_length(start + 4, size - kIpv6HeaderSize) : put_length(start + 2, size);
+    if (!ipv6) seal_ipv4_header(reinterpret_cast<uint8_t*>(&frame_[start]));
     if (protocol == IPPROTO_UDP && !is(kinds::kLaterFragment))
       put_length(transport + 4, start + size - transport);
   }
@@ -122,7 +152,7 @@ class FrameMaker {
   unsigned fragment_offset() const { return is(kinds::kLaterFragment) ? kLaterOffset : 0; }
 
   void put_ipv4(unsigned protocol) {
-    put(0x0800'45, 3);
+    put(0x45, 1);
     put(get(Field::IpTos, 0), 1);
     put(0, 4);
     put((has_flag(kFlagDontFragment) ? IP_DF : 0) | (has_more_fragments() ? IP_MF : 0) | fragment_offset(),
@@ -134,7 +164,6 @@ class FrameMaker {
 
   void put_ipv6(unsigned protocol) {
     constexpr FieldValue kDocumentation = FieldValue{0x20010db8} << 96;
-    put(0x86dd, 2);
     put(0x60000000 | get(Field::IpTos, 0) << 20 | get(Field::Ipv6Label, 0), 4);
     put(is(kinds::kWhole) ? protocol : unsigned{IPPROTO_FRAGMENT}, 3);
     put(get(Field::IpTtl, 64), 1);

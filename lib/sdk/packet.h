@@ -17,7 +17,7 @@ struct weir_packet {
   weir_u32 wire_length;  // larger only in a capture that was cut to a snap length
 
   // Offsets into `data`.
-  weir_u16 network;    // behind any VLAN tags
+  weir_u16 network;    // the IP header, also in PPPoE or MPLS; without one, behind any VLAN tags
   weir_u16 transport;  // behind IP options and extension headers; absent in later fragments and without IP
   weir_u16 payload;    // behind a TCP, UDP, SCTP or ICMP header; otherwise absent
 

@@ -7,6 +7,7 @@
 
 #include "weir/base/error.h"
 #include "weir/base/text.h"
+#include "weir/packet/encapsulation.h"
 #include "weir/packet/ipv6_extensions.h"
 #include "weir/packet/kinds.h"
 #include "weir/packet/spans.h"
@@ -31,7 +32,9 @@ static_assert(WEIR_TAG_FRAGMENT == tag::kFragment && WEIR_TAG_FIRST_FRAGMENT == 
               WEIR_TAG_IP == tag::kIp && WEIR_TAG_IPV6 == tag::kIpv6 && WEIR_TAG_PORTS == tag::kPorts &&
               WEIR_TAG_TCP == tag::kTcp && WEIR_TAG_ICMP == tag::kIcmp && WEIR_TAG_ARP == tag::kArp);
 static_assert(WEIR_LINK_HAS_TYPE == link::kHasType && WEIR_LINK_VLAN == link::kVlan &&
-              WEIR_LINK_INNER_VLAN == link::kInnerVlan && WEIR_LINK_MPLS == link::kMpls);
+              WEIR_LINK_INNER_VLAN == link::kInnerVlan && WEIR_LINK_MPLS == link::kMpls &&
+              WEIR_LINK_PPPOE == link::kPppoe && WEIR_LINK_TAG_KIND_SHIFT == link::kTagKindShift &&
+              WEIR_MAX_LABELS == kMaxLabels);
 static_assert(WEIR_MAX_EXTENSION_HEADERS == kMaxExtensionHeaders && WEIR_MAX_QUEUES == kMaxQueues);
 
 // Builds from the ends towards the start. Each function takes the tests to go on to, and returns its own
@@ -149,7 +152,7 @@ bool mark_screen(std::span<uint8_t> screen, ByteView match, Field field) {
 }
 
 void add_to_screen(weir_host_table& table, ByteView match) {
-  const PacketKinds met = kinds_meeting(match) & kinds::kWhole;
+  const PacketKinds met = kinds_meeting(match) & kinds::kWhole & kinds::kBare;
   for (const unsigned tcp : {0, 1}) {
     if ((met & (tcp != 0 ? kinds::kTcp : kinds::kUdpOrSctp)) == 0) continue;
     const std::span<uint8_t> ports = table.ports[tcp];

@@ -77,7 +77,8 @@ TEST(Shadow, SeesThroughListsMasksAndImpliedFields) {
   EXPECT_TRUE(shadows("src_ip: [10.0.0.0/8, 2001:db8::/32]", "src_ip: 2001:db8::1-2001:db8::9"));
   EXPECT_TRUE(shadows("src_ip: 2001:db8::/127", "src_ip: 2001:db8::1"));
   EXPECT_TRUE(shadows("tcp_flags: +syn", "tcp_flags: syn|ack"));
-  EXPECT_TRUE(shadows("eth_type: ipv4", "dst_ip: 10.0.0.1"));
+  EXPECT_TRUE(shadows("dst_ip: 0.0.0.0/0", "eth_type: ipv4"));
+  EXPECT_FALSE(shadows("eth_type: ipv4", "dst_ip: 10.0.0.1"));  // which may be inside PPPoE
   EXPECT_TRUE(shadows("src_ip: 0.0.0.0/0", "dst_ip: 10.0.0.1"));
   EXPECT_TRUE(shadows("ip_proto: tcp", "tcp_flags: rst"));
   EXPECT_TRUE(shadows("in_port: [p, q]", "in_port: q"));
@@ -113,8 +114,8 @@ TEST(Shadow, SeesThroughNegations) {
 TEST(Shadow, KnowsTheIpFlagsAndLengths) {
   EXPECT_TRUE(shadows("ip_flags: frag", "ip_flags: lastfrag"));
   EXPECT_TRUE(shadows("ip_flags: df", "ip_flags: nofrag/df"));
-  EXPECT_TRUE(shadows("eth_type: ipv4", "ip_flags: df"));
-  EXPECT_TRUE(shadows("eth_type: ipv6", "ipv6_label: 7"));
+  EXPECT_TRUE(shadows("src_ip: 0.0.0.0/0", "ip_flags: df"));
+  EXPECT_TRUE(shadows("src_ip: '::/0'", "ipv6_label: 7"));
   EXPECT_TRUE(shadows("ip_len: 100-200", "ip_len: 150"));
   EXPECT_FALSE(shadows("ip_flags: lastfrag", "ip_flags: frag/nofirstfrag"));
   EXPECT_FALSE(shadows("ip_flags: df", "ip_flags: nodf, eth_type: ipv4"));

@@ -56,6 +56,7 @@ constexpr std::string_view kReadingStages = R"(
   - {match: {src_ip: {set: bad}, ip_tos: 4, ip_ttl: 1-9, ip_flags: nofrag/df, ip_len: 40-99, tcp_flags: syn, dst_port: 1-99}, verdict: next}
   - {match: {src_ip: '2001:db8::/32', dst_ip: '2001:db8::7', icmp_type: 1, icmp_code: 2}, verdict: next}
   - {match: {src_mac: multicast, dst_mac: broadcast, vlan_id: 1, vlan_prio: 2, cvlan_id: 3, mpls_label: 4}, verdict: tx}
+  - {match: {vlan_proto: 802.1ad, pppoe_sid: 5, ppp_proto: lcp}, verdict: tx}
   - {match: {arp_op: reply, arp_sip: 10.0.0.0/8, arp_tip: 10.0.0.0/8, pkt_len: 60-70}, verdict: drop}
   - {match: {ct_state: invalid, ip_ttl: 1}, verdict: drop}
   - {match: {enc_key_id: 2, mark: 1}, verdict: {forward: {one_of: [p0, p1]}}}

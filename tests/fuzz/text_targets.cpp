@@ -78,8 +78,23 @@ Target list_target(const std::filesystem::path& /*scratch*/) {
   });
 }
 
-Target tc_target(const std::filesystem::path& scratch) { return importing(import_tc, scratch); }
-Target ovs_target(const std::filesystem::path& scratch) { return importing(import_ovs, scratch); }
+// The file's size picks whether there are options.
+Target tc_target(const std::filesystem::path& scratch) {
+  return importing(
+      [](const std::filesystem::path& file) {
+        return import_tc(
+            file, file_size(file) % 2 == 0 ? TcImportOptions{} : TcImportOptions{{"start", "eth0"}, true});
+      },
+      scratch);
+}
+Target ovs_target(const std::filesystem::path& scratch) {
+  return importing(
+      [](const std::filesystem::path& file) {
+        return import_ovs(
+            file, file_size(file) % 2 == 0 ? OvsImportOptions{} : OvsImportOptions{"flood", "pass", "end"});
+      },
+      scratch);
+}
 
 Target classbench_target(const std::filesystem::path& scratch) {
   return importing(import_classbench, scratch);

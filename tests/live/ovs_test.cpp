@@ -54,6 +54,7 @@ Bytes frame_for_ovs(OvsDice& dice, unsigned serial, unsigned most_tags) {
   } else {
     layer = ipv4(layer, {ipv4_address(), ipv4_address(), tos, ttl, fragment});
     if (kind == 0) layer = mpls(dice.pick({100, 200}), layer);
+    if (kind == 3 && serial % 2 == 0) layer = pppoe(1, layer);
     if (kind == 1) layer = arp(1 + (serial & 1), "10.0.0.1", ipv4_address());
     if (kind == 2 && dice.below(2) == 0) layer = {0x88b5, payload};
   }

@@ -9,6 +9,7 @@
 #include "tests/support/frame_zoo.h"
 #include "tests/support/frames.h"
 #include "tests/support/parsed_frame.h"
+#include "weir/packet/encapsulation.h"
 
 namespace weir::test {
 namespace {
@@ -19,6 +20,11 @@ Bytes with_byte(Bytes frame, size_t at, uint8_t value) {
 
 Layer behind_options(unsigned count, Layer inner) {
   while (count-- > 0) inner = extension(60, inner);
+  return inner;
+}
+
+Layer behind_labels(unsigned count, Layer inner) {
+  while (count-- > 0) inner = mpls(16 + count, inner);
   return inner;
 }
 
@@ -89,7 +95,7 @@ TEST(Parser, ReadsArpMplsSctpAndIpv6) {
 
   const ParsedFrame labelled(ethernet(mpls(0xabcde, mpls(5, ipv4(udp(1, 2))))));
   EXPECT_EQ(labelled[Field::MplsLabel], 0xabcde);
-  EXPECT_FALSE(labelled[Field::DstPort]);
+  EXPECT_EQ(labelled[Field::DstPort], 2);
 
   const ParsedFrame six(ethernet(ipv6(
       behind_options(8, sctp(5, 6)), {.src = "2001:db8::1:2:3:4", .tos = 0x2e, .ttl = 9, .label = 0xf1234})));
@@ -129,8 +135,72 @@ TEST(Parser, ReadsDontFragmentAndLastFragment) {
       {ipv4(segment, {.fragment = 0x4001}), kFlagFragment | kFlagLastFragment | kFlagDontFragment},
       {ipv6(segment, {.tos = 0xff, .label = 0xfffff}), 0},
       {ipv6(ipv6_fragment(1, true, segment)), kFlagFragment},
-      {ipv6(ipv6_fragment(0, false, segment)), kFlagFragment | kFlagFirstFragment}};
+      {ipv6(ipv6_fragment(0, true, segment)), kFlagFragment | kFlagFirstFragment}};
   for (const auto& [packet, flags] : cases) EXPECT_EQ(ParsedFrame(ethernet(packet))[Field::IpFlags], flags);
+}
+
+TEST(Parser, AnAtomicFragmentIsWholeAndHidesNoRealOne) {
+  const auto atomic = [](const Layer& inner) { return ipv6_fragment(0, false, inner); };
+  const Layer first = ipv6_fragment(0, true, tcp(80, 22));
+  constexpr unsigned kFirst = kFlagFragment | kFlagFirstFragment;
+  const std::pair<Layer, unsigned> cases[] = {{atomic(tcp(80, 22)), 0},
+                                              {atomic(atomic(extension(60, tcp(80, 22)))), 0},
+                                              {atomic(first), kFirst},
+                                              {ipv6_fragment(0, true, atomic(tcp(80, 22))), kFirst}};
+  for (const auto& [packet, flags] : cases) {
+    const ParsedFrame frame(ethernet(ipv6(packet)));
+    EXPECT_EQ(frame[Field::IpFlags], flags);
+    EXPECT_EQ(frame[Field::DstPort], 22);
+  }
+  EXPECT_EQ(ParsedFrame(ethernet(ipv6(atomic(ipv6_fragment(9, true, tcp(80, 22))))))[Field::IpFlags],
+            kFlagFragment);
+}
+
+TEST(Parser, ReadsIpInsidePppoeAndBehindLabels) {
+  const Layer packet = ipv4(tcp(80, 22));
+  const Layer session = pppoe(0x1234, packet);
+  const std::pair<Layer, unsigned> cases[] = {{session, 8},
+                                              {pppoe(0x1234, packet, true), 7},
+                                              {{0x8864, from_hex("2307") + session.bytes.substr(2)}, 8},
+                                              {pppoe(0x1234, mpls(1, packet)), 12},
+                                              {behind_labels(kMaxLabels, packet), 64}};
+  for (const auto& [layer, size] : cases) {
+    const ParsedFrame frame(ethernet(layer, {.vlans = {1, 2}}) + "padding");
+    EXPECT_EQ(frame[Field::EthType], layer.type);
+    EXPECT_EQ(frame[Field::PppoeSid], layer.type == 0x8864 ? std::optional(0x1234) : std::nullopt);
+    EXPECT_EQ(frame[Field::SrcIp], 0xc0000201);
+    EXPECT_EQ(frame[Field::DstPort], 22);
+    EXPECT_EQ(frame[Field::IpLen], 40);
+    EXPECT_EQ(frame.offsets().network, 22 + size);
+    EXPECT_EQ(frame.offsets().behind_tags(), 22);
+  }
+}
+
+// These have no control word, so their MAC addresses lie where an IP header would.
+TEST(Parser, NoPseudowireIsMalformedAndFewPassForIp) {
+  std::mt19937_64 random(7);
+  unsigned taken_for_ip = 0;
+  for (unsigned round = 0; round < 4000; ++round) {
+    const uint64_t dst = uint64_t{round % 2 == 0 ? 0x45U : 0x60U} << 40 | random() >> 24;
+    const Bytes inner = ethernet(ipv4(udp(1, 2, Bytes(1000, '\xff'))), {.dst = dst, .src = random() >> 24});
+    const ParsedFrame frame(ethernet(mpls(9, {0, inner})));
+    ASSERT_EQ(frame.malformed(), Malformed::No);
+    ASSERT_FALSE(round % 2 == 0 && frame[Field::SrcIp]);
+    taken_for_ip += frame[Field::SrcIp] ? 1 : 0;
+  }
+  EXPECT_LT(taken_for_ip, 60);
+}
+
+TEST(Parser, BrokenIpv6BehindALabelKeepsItsAddressesOrIsMalformed) {
+  const Layer cut = ipv6({6, "abcd"});
+  const ParsedFrame padded(ethernet(mpls(9, cut)) + "x");
+  EXPECT_EQ(padded[Field::SrcIp], 1);
+  EXPECT_EQ(padded[Field::IpProto], 59);
+  EXPECT_EQ(ParsedFrame(ethernet(mpls(9, cut))).malformed(), Malformed::ShortTransport);
+  EXPECT_EQ(ParsedFrame(ethernet(mpls(9, ipv6(ipv6_fragment(0, true, {6, "abcdefgh"})))) + "x").malformed(),
+            Malformed::ShortTransport);
+  EXPECT_EQ(ParsedFrame(ethernet(mpls(9, ipv6(behind_options(9, udp(1, 2))))) + "x").malformed(),
+            Malformed::TooManyExtensions);
 }
 
 TEST(Parser, IpLenLeavesOutPaddingAndStopsAtItsLargestValue) {
@@ -148,11 +218,20 @@ TEST(Parser, IpLenLeavesOutPaddingAndStopsAtItsLargestValue) {
 TEST(Parser, NamesEachCauseOfMalformation) {
   const Bytes four = ethernet(ipv4(tcp(1, 2)));
   const Bytes six = ethernet(ipv6(udp(1, 2)));
+  const Bytes session = ethernet(pppoe(1, ipv4(tcp(1, 2))));
   const std::pair<Bytes, Malformed> cases[] = {
       {four.substr(0, 13), Malformed::ShortEthernet},
       {ethernet({0x8100, "abc"}), Malformed::ShortVlan},
       {ethernet(arp(1), {.vlans = {1, 2, 3}}), Malformed::TooManyVlans},
       {ethernet({0x8847, "abc"}), Malformed::ShortMpls},
+      {ethernet(mpls(1, mpls(2, {}))).substr(0, 21), Malformed::ShortMpls},
+      {ethernet(behind_labels(kMaxLabels + 1, ipv4(udp(1, 2)))), Malformed::TooManyLabels},
+      {session.substr(0, 21), Malformed::ShortPppoe},
+      {with_byte(session, 19, 43), Malformed::ShortPppoe},
+      {with_byte(session, 19, 1), Malformed::ShortPppoe},
+      {with_byte(session, 19, 41), Malformed::IpTotalLength},
+      {with_byte(session, 25, 0) + Bytes(2000, 'x'), Malformed::IpTotalLength},
+      {with_byte(session, 22, 0x65), Malformed::IpVersion},
       {ethernet(arp(1)).substr(0, 41), Malformed::ShortArp},
       {four.substr(0, 33), Malformed::ShortIp},
       {six.substr(0, 53), Malformed::ShortIp},
@@ -187,8 +266,12 @@ TEST(Parser, RefusesEveryTruncationWithoutReadingPastIt) {
   GuardedParser parser;
   for (const Bytes& frame : frame_zoo()) {
     ASSERT_EQ(parser.parse(frame, frame.size()), Malformed::No);
+    // Behind labels, what is no whole IP packet is some other payload.
+    const ParsedFrame whole(frame);
+    const size_t needed =
+        whole[Field::MplsLabel] && whole[Field::SrcIp] ? whole.offsets().network : frame.size();
     for (size_t size = 0; size < frame.size(); ++size) {
-      EXPECT_NE(parser.parse(frame.substr(0, size), size), Malformed::No);
+      EXPECT_EQ(parser.parse(frame.substr(0, size), size) != Malformed::No, size < needed);
       parser.parse(frame.substr(0, size), frame.size());
     }
   }
@@ -211,7 +294,7 @@ TEST(Parser, StaysInsideMutatedFrames) {
     if (random() % 4 == 0) frame.resize(random() % frame.size());
     causes.insert(parser.parse(frame, random() % 2 == 0 ? frame.size() : 9000));
   }
-  EXPECT_GE(causes.size(), kMalformedCauses - 1);
+  EXPECT_GE(causes.size(), kMalformedCauses - 2);
 }
 
 // A frame alone never takes the short cut for eight at a time.
@@ -240,7 +323,9 @@ TEST(Parser, ABurstReadsAsItsFramesDoAlone) {
                               burst->wire_length(i));
       ASSERT_EQ((malformed >> i & 1) != 0 ? causes[i] : Malformed::No, alone.malformed());
       if (alone.malformed() != Malformed::No) continue;
-      const auto tied = [](HeaderOffsets at) { return std::tuple(at.network, at.transport, at.payload); };
+      const auto tied = [](HeaderOffsets at) {
+        return std::tuple(at.network, at.transport, at.payload, at.encapsulation);
+      };
       ASSERT_EQ(tied(burst->offsets[i]), tied(alone.offsets()));
       for (const Field field : kFieldsWith<trait::kInFrame>) {
         const std::optional<Term> term = field_value(*burst, i, field);

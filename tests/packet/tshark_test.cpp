@@ -35,7 +35,7 @@ std::vector<Dissection> dissect(const std::string& capture) {
       "ipv6.dst ipv6.tclass ipv6.hlim ipv6.fraghdr.offset tcp.srcport tcp.dstport tcp.flags udp.srcport "
       "udp.dstport "
       "sctp.srcport sctp.dstport icmp.type icmp.code icmpv6.type icmpv6.code arp.opcode arp.src.proto_ipv4 "
-      "arp.dst.proto_ipv4 arp.hw.size",
+      "arp.dst.proto_ipv4 arp.hw.size pppoe.session_id ppp.protocol",
       ' ');
   std::vector<std::string> command =
       split_at("tshark -n -o ip.defragment:FALSE -o ipv6.defragment:FALSE -T fields -E occurrence=f -r", ' ');
@@ -60,12 +60,11 @@ class Expectation {
       : frame_(frame), layers_(split_at(frame.at("frame.protocols"), ':')) {
     std::erase(layers_, "ethertype");
     link();
+    encapsulation();
     if (take("ip"))
       ip4();
     else if (take("ipv6"))
       ip6();
-    else if (take("mpls"))
-      values[Field::MplsLabel] = number("mpls.label");
     else if (take("arp") && number("arp.hw.size") == 6)
       arp_fields();
   }
@@ -88,15 +87,33 @@ class Expectation {
     const bool has_ethernet = take("eth");
     take("raw");
     take("sll");
+    take("null");
+    take("nflog");
+    take("ppp");
     if (!has_ethernet) return;
     values[Field::PktLen] = number("frame.len");
     values[Field::SrcMac] = parse_mac(frame_.at("eth.src")).value();
     values[Field::DstMac] = parse_mac(frame_.at("eth.dst")).value();
     const std::string outer = take("ieee8021ad") ? "ieee8021ad" : take("vlan") ? "vlan" : "";
     if (outer.empty()) return;
+    values[Field::VlanProto] = outer == "vlan" ? 0 : 1;
     values[Field::VlanId] = number(outer + ".id");
     values[Field::VlanPrio] = number(outer + ".priority");
     if (take("vlan")) values[Field::CvlanId] = number("vlan.id");
+  }
+
+  void encapsulation() {
+    if (take("pppoes") && take("ppp")) {
+      values[Field::EthType] = 0x8864;
+      values[Field::PppoeSid] = number("pppoe.session_id");
+      values[Field::PppProto] = number("ppp.protocol");
+    } else if (take("mpls")) {
+      values[Field::MplsLabel] = number("mpls.label");
+    }
+  }
+
+  void ip_type(unsigned type) {
+    if (!values.contains(Field::MplsLabel)) values.emplace(Field::EthType, type);
   }
 
   void arp_fields() {
@@ -107,7 +124,7 @@ class Expectation {
   }
 
   void ip4() {
-    values[Field::EthType] = 0x0800;
+    ip_type(0x0800);
     values[Field::SrcIp] = parse_ipv4(frame_.at("ip.src")).value();
     values[Field::DstIp] = parse_ipv4(frame_.at("ip.dst")).value();
     values[Field::IpProto] = number("ip.proto");
@@ -122,7 +139,7 @@ class Expectation {
 
   void ip6() {
     take("ipv6");
-    values[Field::EthType] = 0x86dd;
+    ip_type(0x86dd);
     values[Field::SrcIp] = parse_ipv6(frame_.at("ipv6.src")).value();
     values[Field::DstIp] = parse_ipv6(frame_.at("ipv6.dst")).value();
     values[Field::IpTos] = number("ipv6.tclass");
@@ -131,8 +148,10 @@ class Expectation {
     values[Field::Ipv6Label] = number("ipv6.flow");
     values[Field::IpFlags] = 0;
     while (take("ipv6.hopopts") || take("ipv6.routing") || take("ipv6.dstopts") || take("ah")) continue;
-    if (take("ipv6.fraghdr"))
-      values[Field::IpFlags] = number("ipv6.fraghdr.offset") == 0 ? 3 : flag("ipv6.fraghdr.more") ? 1 : 9;
+    if (take("ipv6.fraghdr")) {
+      const bool more = flag("ipv6.fraghdr.more");
+      values[Field::IpFlags] = number("ipv6.fraghdr.offset") > 0 ? (more ? 1 : 9) : more ? 3 : 0;
+    }
     transport("icmpv6", 58);
   }
 
@@ -217,17 +236,45 @@ TEST(Tshark, AgreesOnMadeFrames) {
   std::vector<Bytes> frames = frame_zoo();
   std::erase_if(frames, [](const Bytes& frame) { return ParsedFrame(frame)[Field::IcmpType].has_value(); });
   frames.push_back(ethernet(ipv4(icmp(8, 1))));
+  frames.push_back(ethernet(ipv6(ipv6_fragment(0, false, udp(1024, 9)))));
   frames.push_back(ethernet(ipv6(extension(0, icmpv6(128, 2)))));
   const ScratchDirectory scratch;
   expect_agreement_on({scratch.write("zoo.pcap", pcap_file(frames))}, 100);
+}
+
+// As the kernel logs it, on a little-endian machine.
+Bytes nflog(const Layer& packet) {
+  const auto attribute = [](unsigned type, const Bytes& value) {
+    const auto size = static_cast<uint16_t>(4 + value.size());
+    return big_endian(__builtin_bswap16(size), 2) + big_endian(type << 8, 2) + value +
+           Bytes(-value.size() % 4, '\0');
+  };
+  return big_endian(packet.type == 0x0800 ? 0x02000000 : 0x0a000000, 4) +
+         attribute(1, big_endian(packet.type << 16 | 0x100, 4)) + attribute(10, "prefix") +
+         attribute(9, packet.bytes);
+}
+
+TEST(Tshark, AgreesOnOtherLinkTypes) {
+  const Layer four = ipv4(udp(1024, 9, "odd"));
+  const Layer six = ipv6(tcp(1024, 9));
+  const auto behind = [](const char* header, const Layer& packet) { return from_hex(header) + packet.bytes; };
+  const ScratchDirectory scratch;
+  expect_agreement_on(
+      {scratch.write("null.pcap", pcap_file({behind("02000000", four), behind("00000002", four),
+                                             behind("1e000000", six), behind("0000001c", six)},
+                                            0)),
+       scratch.write("loop.pcap", pcap_file({behind("00000002", four), behind("00000018", six)}, 108)),
+       scratch.write("ppp.pcap", pcap_file({behind("ff030021", four), behind("0057", six), behind("21", four),
+                                            behind("ff030281", mpls(99, four))},
+                                           9)),
+       scratch.write("nflog.pcap", pcap_file({nflog(four), nflog(six)}, 239))},
+      12);
 }
 
 TEST(Tshark, AgreesOnPublicCaptures) {
   WEIR_NEEDS_SHARED("captures");
   std::vector<std::string> captures;
   for (const auto& entry : std::filesystem::directory_iterator(shared_path("captures"))) {
-    // That one has a link type that weir refuses.
-    if (entry.path().filename() == "quic_handshake.pcap") continue;
     if (entry.path().extension().string().starts_with(".pcap")) captures.push_back(entry.path());
   }
   std::sort(captures.begin(), captures.end());

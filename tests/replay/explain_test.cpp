@@ -103,7 +103,7 @@ TEST(Probe, MadeFramesHaveTheFieldsAskedFor) {
         std::optional<Term> term = model.term(field);
         if (!term || field == Field::InPort || random() % 3 != 0) continue;
         if (field == Field::IpLen) term->first = ip_length;
-        if (field == Field::PktLen) term->first = ip_length + 22 + random() % 9;
+        if (field == Field::PktLen) term->first = ip_length + 30 + random() % 9;
         append_term(match, on_all_bits(*term));
       }
       ASSERT_TRUE(ParsedFrame(make_frame(match)).meets(match)) << print_match(match);

@@ -63,6 +63,12 @@ ModelPacket FlowerModel::packet(PortIndex in_port) {
     return address_text(*(packet[field] = value(packet.ipv6 ? 128 : 32)), packet.ipv6);
   };
 
+  const auto in_session = [&](const Layer& inner) {
+    Layer session = pppoe(draw(Field::PppoeSid), inner, chance(30));
+    packet[Field::PppProto] = inner.type == 0x0800 ? 0x21 : inner.type == 0x86dd ? 0x57 : inner.type;
+    return session;
+  };
+
   Layer network{0x88b5, Bytes(below(40), 'x')};
   if (chance(80)) {
     packet.ipv6 = chance(40);
@@ -100,13 +106,22 @@ ModelPacket FlowerModel::packet(PortIndex in_port) {
       network = ipv4(transport, {source, destination, tos, ttl, fragment, Bytes(chance(20) ? 8 : 0, '\1')});
     }
     packet[Field::IpLen] = network.bytes.size();
+    if (chance(6)) {
+      network = in_session(network);
+    } else if (chance(6)) {
+      while (chance(30) && network.bytes.size() < *packet[Field::IpLen] + 40)
+        network = mpls(below(1 << 20), network);
+      network = mpls(draw(Field::MplsLabel), network);
+    }
     if (chance(15)) network.bytes.append(below(20), '\0');  // padding
   } else if (chance(40)) {
     const uint16_t operation = draw(Field::ArpOp);
     const std::string sender = draw_address(Field::ArpSip);
     network = arp(operation, sender, draw_address(Field::ArpTip));
   } else if (chance(60)) {
-    network = mpls(draw(Field::MplsLabel), ipv4(udp(1, 2)));
+    network = mpls(draw(Field::MplsLabel), {0, Bytes(4, '\0') + ethernet(ipv4(udp(1, 2)))});
+  } else if (chance(30)) {
+    network = in_session({0xc021, from_hex("09010004")});
   }
 
   EthernetHeader header{draw(Field::DstMac), draw(Field::SrcMac)};
@@ -114,6 +129,7 @@ ModelPacket FlowerModel::packet(PortIndex in_port) {
     const uint64_t priority = draw(Field::VlanPrio);
     header.vlans.push_back(priority << 13 | draw(Field::VlanId));
     if (chance(40)) header.vlans.push_back(draw(Field::CvlanId));
+    packet[Field::VlanProto] = header.vlans.size() - 1;
   }
   packet.frame = ethernet(network, header);
   packet[Field::EthType] = network.type;

@@ -9,6 +9,7 @@ std::vector<Bytes> frame_zoo() {
                                 arp(2),
                                 {0x0806, from_hex("0001080008040001")},
                                 mpls(16, {}),
+                                pppoe(7, {0xc021, from_hex("09010004")}),
                                 {0x88cc, ""},
                                 {0x0026, ""},
                                 {0x8848, mpls(17, {}).bytes}};
@@ -39,6 +40,10 @@ std::vector<Bytes> frame_zoo() {
     frames.push_back(ethernet(packet));
     frames.push_back(ethernet(packet, {.vlans = {100}}));
     frames.push_back(ethernet(packet, {.dst = 0xffffffffffff, .vlans = {0xa0c8, 100}}));
+    if (packet.type != 0x0800 && packet.type != 0x86dd) continue;
+    frames.push_back(ethernet(pppoe(7, packet, frames.size() % 2 == 0), {.vlans = {0xa0c8, 100}}));
+    frames.push_back(ethernet(mpls(16, mpls(18, packet)), {.vlans = {0xa0c8, 100}}));
+    frames.push_back(ethernet({0x8848, mpls(17, packet).bytes}, {.vlans = {0xa0c8, 100}}));
   }
   return frames;
 }

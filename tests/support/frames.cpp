@@ -124,6 +124,15 @@ Layer mpls(uint32_t label, const Layer& inner) {
   return {0x8847, big_endian(label << 12 | bottom | 64, 4) + inner.bytes};
 }
 
+Layer pppoe(uint16_t session, const Layer& inner, bool compressed) {
+  const unsigned protocol = inner.type == 0x0800   ? 0x21
+                            : inner.type == 0x86dd ? 0x57
+                            : inner.type == 0x8847 ? 0x281
+                                                   : inner.type;
+  const Bytes packet = big_endian(protocol, compressed && protocol < 0x100 ? 1 : 2) + inner.bytes;
+  return {0x8864, from_hex("1100") + big_endian(session, 2) + big_endian(packet.size(), 2) + packet};
+}
+
 Bytes ethernet(const Layer& inner, const EthernetHeader& header) {
   Bytes bytes = big_endian(header.dst, 6) + big_endian(header.src, 6);
   for (size_t i = 0; i < header.vlans.size(); ++i) {

@@ -60,6 +60,8 @@ Layer ipv6(const Layer& inner, const Ipv6Header& header = {});
 Layer arp(uint16_t operation, const std::string& sender = "192.0.2.1",
           const std::string& target = "192.0.2.2");
 Layer mpls(uint32_t label, const Layer& inner);
+// What is neither IP nor MPLS keeps its type as PPP's protocol. With `compressed`, that of IP takes one byte.
+Layer pppoe(uint16_t session, const Layer& inner, bool compressed = false);
 
 struct EthernetHeader {
   uint64_t dst = 0x020000000002;

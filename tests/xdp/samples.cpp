@@ -90,14 +90,24 @@ class FrameMaker {
     return packet;
   }
 
+  Layer encapsulated(Layer inner) {
+    if (one_in(5)) inner.bytes += noise(pick({1, 9}));
+    const bool labelled = one_in(2);
+    for (unsigned count = labelled ? pick({1, 1, 1, 2, 3, 16, 17}) : 0; count > 0; --count)
+      inner = mpls(random_() & 0xfffff, inner);
+    return labelled && !one_in(6) ? inner : pppoe(random_() % 4, inner, one_in(3));
+  }
+
   Layer network() {
-    switch (random_() % 10) {
+    switch (random_() % 12) {
       case 0:
         return arp(random_() % 4, address4(), address4());
       case 1:
-        return mpls(random_() & 0xfffff, ipv4(transport()));
+      case 10:
+      case 11:
+        return encapsulated(network());
       case 2:
-        return {pick({46, 0x5ff, 0x600, 0x88cc, 0x8848, 0x806}), noise(random_() % 40)};
+        return {pick({46, 0x5ff, 0x600, 0x88cc, 0x8848, 0x8864, 0x806}), noise(random_() % 40)};
       case 3:
       case 4:
       case 5:

@@ -1,5 +1,6 @@
 // What the tier drops and leaves alone, case by case. The rig checks each verdict against user space too.
 #include "tests/xdp/tier_rig.h"
+#include "weir/packet/encapsulation.h"
 #include "weir/packet/ipv6_extensions.h"
 
 namespace weir::test {
@@ -32,6 +33,42 @@ TEST_F(TierCases, TagsDoNotHideAPacket) {
   EXPECT_EQ(send(ethernet(other, {.vlans = {100}})), "early");
   EXPECT_EQ(send(ethernet(other, {.vlans = {101}})), "pass");
   EXPECT_EQ(send(ethernet(other)), "pass");
+}
+
+TEST_F(TierCases, NeitherPppoeNorLabelsHideAPacket) {
+  load(
+      "sets: {bad: {addresses: [192.0.2.1, '2001:db8::1']}}\n"
+      "stages: [{name: edge, rules: [{match: {src_ip: {set: bad}}, verdict: drop}, {match: {ppp_proto: pap}, "
+      "verdict: drop}]}]");
+  const auto framings = [](const Layer& packet) {
+    Layer deep = packet;
+    for (unsigned count = 0; count < kMaxLabels; ++count) deep = mpls(16, deep);
+    return std::vector{ethernet(pppoe(1, packet)), ethernet(pppoe(1, packet, true), {.vlans = {7, 8}}),
+                       ethernet(mpls(16, packet), {.vlans = {7}}) + "trailer",
+                       ethernet(pppoe(1, mpls(16, packet))), ethernet(deep)};
+  };
+  const Layer other = ipv4(udp(1, 2), {.src = "192.0.2.2"});
+  for (const Layer& banned :
+       {ipv4(udp(1, 2)), ipv4(tcp(1, 2), {.options = Bytes(40, '\1')}), ipv6(tcp(1, 2))}) {
+    for (const Bytes& frame : framings(banned)) EXPECT_EQ(send(frame), "early");
+  }
+  for (const Bytes& frame : framings(other)) EXPECT_EQ(send(frame), "pass");
+  EXPECT_EQ(send(framings(mpls(16, other)).back()), "drop");
+  EXPECT_EQ(send(ethernet(mpls(16, ipv6({6, "cut"}))) + "trailer"), "early");
+  EXPECT_EQ(send(ethernet(mpls(16, {0, ethernet(other, {.dst = 0x450000280000})}))), "pass");
+  EXPECT_EQ(send(ethernet(pppoe(1, {0xc021, "echo"}))), "pass");
+  EXPECT_EQ(send(ethernet(pppoe(1, {0xc023, "name"}))), "early");
+
+  rig->expect_equal_counters();
+  for (const Bytes& frame : framings(ipv4(udp(1, 2)))) EXPECT_FALSE(rig->is_held_open(frame));
+  for (const Bytes& frame : framings(other)) EXPECT_TRUE(rig->is_held_open(frame));
+  rig.reset();
+}
+
+TEST_F(TierCases, AnAtomicFragmentIsAWholePacket) {
+  load_rules("{match: {ip_flags: frag}, verdict: pass}, {match: {dst_port: 22}, verdict: drop}");
+  EXPECT_EQ(send(ethernet(ipv6(ipv6_fragment(0, false, tcp(1, 22))))), "early");
+  EXPECT_EQ(send(ethernet(ipv6(ipv6_fragment(0, false, tcp(1, 23))))), "pass");
 }
 
 TEST_F(TierCases, ResetsGoToTheWorkersWhileARuleChallenges) {

@@ -267,7 +267,12 @@ TEST_F(TierRandom, StandsInForTheWorkersWithoutALeak) {
 
 TEST_F(TierRandom, TheFlowTableAgreesOnVerdictsFramesAndCounters) {
   std::array<Traffic, kVerdictCount> offloaded;
-  for (unsigned seed = 21; seed < 24; ++seed) {
+  // Few policies offload every verdict, so more are drawn until each has had its turn.
+  const auto lacks_one = [&] {
+    return std::any_of(offloaded.begin(), offloaded.end() - 1,
+                       [](const Traffic& sum) { return sum.packets <= 50; });
+  };
+  for (unsigned seed = 21; seed < 24 || (lacks_one() && seed < 40); ++seed) {
     SCOPED_TRACE(seed);
     TierRig rig({.flows = kEagerFlows});
     RandomPolicy random(rig, seed);

@@ -96,7 +96,7 @@ class U32Classifier::Walk final : KeyChecker {
     cursors_.next_header[packet] = eaten + *offset;
     first_order_[packet] = 0;
     if (link.eats) eaten += *offset;
-    const bool ran_out = burst_.offsets[packet].network + eaten >= burst_.length[packet];
+    const bool ran_out = burst_.offsets[packet].behind_tags() + eaten >= burst_.length[packet];
     return ran_out && (link.eats || link.offset) ? leave(packet) : true;
   }
 

@@ -22,10 +22,23 @@ template <class Use>
     return use([&](unsigned i) { return unless_absent(burst.offsets[i].transport); });
   if (origin == Origin::Payload)
     return use([&](unsigned i) { return unless_absent(burst.offsets[i].payload); });
+  if (origin == Origin::Ip) {
+    return use([&](unsigned i) {
+      return (burst.key.word[kWordTag][i] & tag::kIp) != 0 ? burst.offsets[i].network : kNowhere;
+    });
+  }
   const uint32_t* const moved = origin == Origin::Network      ? cursors.eaten
                                 : origin == Origin::NextHeader ? cursors.next_header
                                                                : kAtStart.eaten;
-  return use([&](unsigned i) -> uint64_t { return burst.offsets[i].network + moved[i]; });
+  return use([&](unsigned i) -> uint64_t { return burst.offsets[i].behind_tags() + moved[i]; });
+}
+
+__m128i four_without_encapsulation(const HeaderOffsets* offsets) {
+  static_assert(offsetof(HeaderOffsets, encapsulation) == 6);
+  const auto two = [&](unsigned at) {
+    return _mm_srli_epi64(_mm_loadu_si128(reinterpret_cast<const __m128i*>(offsets + at)), 48);
+  };
+  return _mm_cmpeq_epi32(_mm_packs_epi32(two(0), two(2)), _mm_setzero_si128());
 }
 
 void copy_column(const Column& column, const uint8_t* const* windows, int at, unsigned end, uint32_t* words) {
@@ -86,7 +99,9 @@ Extractor::Extractor(std::vector<Column> columns, bool marks_tags)
 void Extractor::start_tags(const Burst& burst, const Cursors& cursors, unsigned end, KeyColumns& keys) const {
   uint32_t* const tags = keys.word[kWordTag];
   for (unsigned i = 0; i < end; i += 4) {
-    const __m128i parsed = _mm_load_si128(reinterpret_cast<const __m128i*>(burst.key.word[kWordTag] + i));
+    // The family stands for eth_type, so IP inside PPPoE or behind labels has none.
+    const __m128i parsed = _mm_load_si128(reinterpret_cast<const __m128i*>(burst.key.word[kWordTag] + i)) &
+                           four_without_encapsulation(burst.offsets + i);
     const __m128i outside = _mm_cmpeq_epi32(
         _mm_loadu_si128(reinterpret_cast<const __m128i*>(cursors.table + i)), _mm_setzero_si128());
     _mm_store_si128(reinterpret_cast<__m128i*>(tags + i),
@@ -95,7 +110,7 @@ void Extractor::start_tags(const Burst& burst, const Cursors& cursors, unsigned 
   }
   if (marks_tags_) {
     for (unsigned i = 0; i < end; ++i)
-      tags[i] |= burst.offsets[i].network != kUntaggedNetworkOffset ? flag::kTagged : 0;
+      tags[i] |= burst.offsets[i].behind_tags() != kUntaggedNetworkOffset ? flag::kTagged : 0;
   }
   if (has_wide_) std::fill_n(keys.word[kWordReadable], kMaxBurst, ~0U);
 }

@@ -5,6 +5,7 @@
 
 #include "weir/base/error.h"
 #include "weir/base/text.h"
+#include "weir/packet/ether.h"
 
 namespace weir::u32 {
 namespace {
@@ -76,7 +77,7 @@ class MatchReader {
   Place place() {
     const Place read{static_cast<Origin>(number(1)), static_cast<uint8_t>(number(1)),
                      static_cast<int16_t>(number(2))};
-    require_sound(read.origin <= Origin::NextHeader && std::has_single_bit(read.size) && read.size <= 4 &&
+    require_sound(read.origin <= Origin::Ip && std::has_single_bit(read.size) && read.size <= 4 &&
                   (read.origin != Origin::Link || read.at >= 0));
     return read;
   }
@@ -158,13 +159,17 @@ void decode(ByteView bytes, Match& match) {
     match.keys.push_back(key);
   }
   if (reads_behind_ip_in_other_frames(match))
-    throw InputError("no packet can match: only ipv4 and ipv6 have a `transport` or a `payload`");
+    throw InputError(
+        "no packet can match: only ipv4, ipv6, pppoe and mpls have an `ip`, a `transport` or a `payload`");
 }
 
 bool reads_behind_ip_in_other_frames(const Match& match) {
-  if (match.eth_type == 0 || match.eth_type == 0x0800 || match.eth_type == 0x86dd) return false;
+  const uint32_t type = match.eth_type;
+  if (type == 0 || type == ether::kIpv4 || type == ether::kIpv6 || type == ether::kPppoe ||
+      ether::is_mpls(type))
+    return false;
   const auto needs_ip = [](Place place) {
-    return place.origin == Origin::Transport || place.origin == Origin::Payload;
+    return place.origin == Origin::Ip || place.origin == Origin::Transport || place.origin == Origin::Payload;
   };
   return (match.link && match.link->hash_key && needs_ip(match.link->hash_key->place)) ||
          std::any_of(match.keys.begin(), match.keys.end(),

@@ -26,11 +26,13 @@ enum class Origin : uint8_t {
   Transport,
   Payload,
   NextHeader,  // Network, plus the offset that a link computed
+  Ip,          // also inside PPPoE and behind labels, where Network is their start
   // Rules cannot name these.
   EtherType,  // Network, but never moved
   Table,      // not in the packet: the table and bucket that it has reached
 };
-inline constexpr std::string_view kOriginNames[] = {"link", "network", "transport", "payload", "nexthdr"};
+inline constexpr std::string_view kOriginNames[] = {"link",    "network", "transport",
+                                                    "payload", "nexthdr", "ip"};
 
 // One, two or four bytes of a packet, read as a big-endian number.
 struct Place {

@@ -191,7 +191,10 @@ Match parse_rule(const Node& rule) {
     (hash_key != nullptr ? hash_key : offset)->fail("this is for a linked table; name one with `link`");
   }
   if (reads_behind_ip_in_other_frames(match))
-    rule.find("eth_type")->fail("no packet can match: only ipv4 and ipv6 have a `transport` or a `payload`");
+    rule.find("eth_type")
+        ->fail(
+            "no packet can match: only ipv4, ipv6, pppoe and mpls have an `ip`, a `transport` or a "
+            "`payload`");
   return match;
 }
 

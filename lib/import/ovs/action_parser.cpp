@@ -65,6 +65,10 @@ class ActionParser {
         continue;
       }
       const Actions more = read(word);
+      // The host gets one copy if both NORMAL and CONTROLLER lead there.
+      if (word.key.is_among({"normal", "controller"}) && !more.empty() && !actions.empty() &&
+          more[0].kind == ActionKind::Local && actions.back().kind == ActionKind::Local)
+        continue;
       if (word.key.is_among({"group", "clone"}) && !only_sends(more))
         why_last = "a group or clone that changes the packet, since it cannot undo the changes";
       if (word.key.is("write_actions")) why_last = "write_actions, since it keeps no action set";
@@ -90,6 +94,8 @@ class ActionParser {
       const FieldSpelling spelling = find_spelling({field, key.at});
       return {set(key, spelling, spelling.parse(value))};
     }
+    if (const Text port = key.is("output") ? value : key; port.is_among({"normal", "controller"}))
+      return stand_in(port);
     if (key.is("output")) return {output(value)};
     if (key.is("set_field")) return {set_field(value)};
     if (key.is("load")) return {load(value)};
@@ -102,9 +108,6 @@ class ActionParser {
     if (key.is("clone")) return nested(key, split_words(value));
     if (key.is("write_actions") && depth_ == 0) return written_actions(word);
     if (key.is("bundle")) return {bundle(word)};
-    if (key.is("normal"))
-      key.fail("weir does not learn MAC addresses, as NORMAL does; write flows to the ports");
-    if (key.is("controller")) key.fail("weir has no OpenFlow controller to send to");
     // A bare port is an output. Without a list of ports, a name could as well be an unknown action.
     const bool is_port = key.chars.find_first_not_of("0123456789") == std::string_view::npos ||
                          key.chars.starts_with('"') ||
@@ -113,6 +116,23 @@ class ActionParser {
     if (is_port && value.chars.empty()) return {output(key)};
     key.fail(fmt::format("weir has no action like {}{}", key.quoted(),
                          value.chars.empty() ? "; if it is a port, write output: before it" : ""));
+  }
+
+  // What the user has chosen in place of NORMAL or CONTROLLER.
+  Actions stand_in(Text port) {
+    const bool is_normal = port.is("normal");
+    const Text verdict{is_normal ? bridge_.options.normal : bridge_.options.controller, port.at};
+    if (verdict.chars.empty()) {
+      port.fail(is_normal ? "weir does not learn MAC addresses, as NORMAL does; write flows to the ports, or "
+                            "give a verdict with --normal"
+                          : "weir has no OpenFlow controller to send to; give a verdict with --controller");
+    }
+    if (verdict.is("drop")) return {};
+    if (verdict.is("pass")) return {{ActionKind::Local, port.at}};
+    if (verdict.is("tx")) return {{ActionKind::InPort, port.at}};
+    if (verdict.is("flood")) return read({verdict, {}});
+    return {{ActionKind::Output, port.at,
+             bridge_.find_port({verdict.chars.substr(kForwardPrefix.size()), port.at})}};
   }
 
   FlowAction output(Text port) {

@@ -4,6 +4,7 @@
 #include "weir/import/ovs/rule_writer.h"
 #include "weir/packet/address_text.h"
 #include "weir/packet/ether.h"
+#include "weir/packet/kinds.h"
 
 namespace weir::ovs {
 namespace {
@@ -58,7 +59,7 @@ class ActionTranslator {
       case Kind::DecTtl:
       case Kind::DecMplsTtl:
         // weir's takes whichever of the two comes first in the frame.
-        if (is_mpls() == (action.kind == Kind::DecMplsTtl)) rule_.change("dec_ttl");
+        if (action.kind == Kind::DecTtl ? is_ip() : is_mpls()) rule_.change("dec_ttl");
         return;
       case Kind::Commit:
         require_original_tuple();
@@ -73,6 +74,15 @@ class ActionTranslator {
     return new_type_ ? new_type_ == type : cases_.holds(slot_of(Field::EthType), {type, UINT16_MAX});
   }
   bool is_mpls() { return has_type(ether::kMpls) || has_type(0x8848); }
+  bool is_ip() { return has_type(ether::kIpv4) || has_type(ether::kIpv6); }
+
+  // Unlike weir, Open vSwitch leaves IP alone inside PPPoE and behind labels.
+  bool is_out_of_reach(Slot slot) {
+    if (slot == slot_of(Field::SrcIp) || slot == slot_of(Field::DstIp)) return !has_type(ether::kIpv4);
+    if (slot == Slot::Ipv6Source || slot == Slot::Ipv6Destination) return !has_type(ether::kIpv6);
+    return is_weir_field(slot) &&
+           (kinds::with_field(field_info(static_cast<Field>(slot))) & ~kinds::kIp) == 0 && !is_ip();
+  }
   bool is_tagged() {
     if (tags_pushed_ > 0) return true;
     if (tags_popped_ > 1 || !cases_.holds(Slot::VlanTci, {kTagPresent, kTagPresent})) return false;
@@ -163,6 +173,7 @@ class ActionTranslator {
   }
 
   void set(Slot slot, Masked bits) {
+    if (is_out_of_reach(slot)) return;
     written_[slot].overwrite(bits);
     if (lives_in_mark(slot)) return rule_.mark(marks_.to_write(slot, bits));
     if (slot == Slot::TunnelId || slot == Slot::TunnelDestination) return;
@@ -197,12 +208,12 @@ class ActionTranslator {
     const auto behind = static_cast<uint32_t>(new_type_                      ? *new_type_
                                               : type != cases_.match().end() ? type->second.value
                                                                              : 0);
-    const bool is_ip = behind == ether::kIpv4 || behind == ether::kIpv6;
-    if (!is_ip && !ether::is_mpls(behind)) refuse("push_mpls needs the flow to match ip, ipv6 or mpls");
+    const bool on_ip = behind == ether::kIpv4 || behind == ether::kIpv6;
+    if (!on_ip && !ether::is_mpls(behind)) refuse("push_mpls needs the flow to match ip, ipv6 or mpls");
     Masked& label = written_[slot_of(Field::MplsLabel)];
     Masked& traffic_class = written_[Slot::MplsClass];
     Masked& ttl = written_[Slot::MplsTtl] = {};
-    if (is_ip) {
+    if (on_ip) {
       label = {behind == ether::kIpv6 ? 2U : 0U, low_bits(20)};
       traffic_class = {};
     }
@@ -213,7 +224,7 @@ class ActionTranslator {
         break;
       written_[action.slot].overwrite(action.bits);
     }
-    for (unsigned bit = 0; bit < 3 && is_ip && !new_type_; ++bit) {
+    for (unsigned bit = 0; bit < 3 && on_ip && !new_type_; ++bit) {
       if ((traffic_class.mask >> bit & 1) == 0)
         traffic_class.overwrite({FieldValue{has_tos_bit(4U << bit)} << bit, 1U << bit});
     }

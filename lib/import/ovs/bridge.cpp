@@ -158,8 +158,8 @@ PortId Bridge::find_port(Text name) {
   return ports.size() - 1;
 }
 
-Bridge read_bridge(std::string_view text, Listener& listener) {
-  Bridge bridge;
+Bridge read_bridge(std::string_view text, const OvsImportOptions& options, Listener& listener) {
+  Bridge bridge{.options = options};
   DescriptionReader descriptions(bridge);
   // Flows name ports and groups that may be described further down.
   std::vector<Text> tunnels;

@@ -7,8 +7,11 @@
 #include <vector>
 
 #include "weir/import/ovs/fields.h"
+#include "weir/import/ovs/import_ovs.h"
 
 namespace weir::ovs {
+
+inline constexpr std::string_view kForwardPrefix = "forward:";  // in OvsImportOptions
 
 using PortId = size_t;  // an index into Bridge::ports
 
@@ -68,6 +71,7 @@ struct Flow {
   unsigned priority = 32768;
   Values match;  // in_port holds a PortId
   std::vector<FlowAction> actions;
+  std::optional<unsigned> seconds_left;  // of a time-out, when the dump was taken
 };
 
 struct Group {
@@ -78,6 +82,7 @@ struct Group {
 struct Bridge {
   enum class Fragments : uint8_t { Normal, NxMatch, Drop };
 
+  OvsImportOptions options;
   std::vector<Port> ports;
   bool lists_ports = false;    // as opposed to knowing only those that the flows name
   bool knows_flooding = true;  // only OpenFlow 1.0 shows NO_FLOOD
@@ -117,7 +122,7 @@ class Listener {
 };
 
 // Later flows have replaced earlier ones of the same table, priority and match.
-Bridge read_bridge(std::string_view text, Listener& listener);
+Bridge read_bridge(std::string_view text, const OvsImportOptions& options, Listener& listener);
 
 Flow parse_flow(Text line, Bridge& bridge, Listener& listener);
 // With groups written out.

@@ -47,6 +47,7 @@ class FlowParser {
       }
       for (const auto& [name, needs] : named_) require(name, needs);
       settle_meanings();
+      settle_end();
       flow_.actions =
           parse_flow_actions(line.part(word.value.at.column - line.at.column), bridge_, listener_);
       return std::move(flow_);
@@ -60,15 +61,21 @@ class FlowParser {
       flow_.table = word.value.number(254);
     } else if (word.key.is("priority")) {
       flow_.priority = word.value.number(UINT16_MAX);
-    } else if (word.key.is_among({"idle_timeout", "hard_timeout"})) {
-      if (word.value.number(UINT16_MAX) != 0)
-        word.key.fail("the rules of a file do not expire; delete the time-out, or the flow");
+    } else if (word.key.is("hard_timeout")) {
+      hard_.timeout = word.value.number(UINT16_MAX);
+    } else if (word.key.is("idle_timeout")) {
+      idle_.timeout = word.value.number(UINT16_MAX);
+      if (idle_.timeout != 0 && bridge_.options.idle.empty())
+        word.key.fail("weir's rules end at a time, and not when idle; choose with --idle keep or --idle end");
+    } else if (word.key.is_among({"hard_age", "idle_age"})) {
+      (word.key.is("hard_age") ? hard_ : idle_).age = word.value.number(UINT32_MAX);
+    } else if (word.key.is("duration")) {
+      duration_ = cut(cut(word.value, "s").first, ".").first;
     } else if (word.key.is_among({"delete", "delete_strict", "modify", "modify_strict"})) {
       word.key.fail("only flows that are added can be imported; load the file, and import its dump");
     } else {
-      return word.key.is_among({"add", "eth", "cookie", "duration", "n_packets", "n_bytes", "idle_age",
-                                "hard_age", "importance", "send_flow_rem", "check_overlap", "reset_counts",
-                                "no_packet_counts", "no_byte_counts"});
+      return word.key.is_among({"add", "eth", "cookie", "n_packets", "n_bytes", "importance", "send_flow_rem",
+                                "check_overlap", "reset_counts", "no_packet_counts", "no_byte_counts"});
     }
     return true;
   }
@@ -138,6 +145,18 @@ class FlowParser {
     if (!met) name.fail(fmt::format("{} needs the flow to match {}", name.quoted(), what));
   }
 
+  // A dump leaves hard_age out unless the flow has been modified.
+  void settle_end() {
+    if (hard_.timeout != 0 && !hard_.age && !duration_.chars.empty())
+      hard_.age = duration_.number(UINT32_MAX);
+    if (bridge_.options.idle != "end") idle_ = {};
+    for (const Timer& timer : {hard_, idle_}) {
+      if (timer.timeout == 0) continue;
+      const unsigned left = timer.timeout - std::min(timer.timeout, timer.age.value_or(0));
+      flow_.seconds_left = std::min(left, flow_.seconds_left.value_or(left));
+    }
+  }
+
   // OpenFlow 1.0 has no fields of their own for ARP and ICMP.
   void settle_meanings() {
     const auto rename = [&](Field from, Field to) {
@@ -158,6 +177,14 @@ class FlowParser {
     }
   }
 
+  struct Timer {
+    unsigned timeout = 0;  // 0 for none
+    std::optional<unsigned> age;
+  };
+
+  Timer hard_;
+  Timer idle_;
+  Text duration_;  // its whole seconds
   Bridge& bridge_;
   Listener& listener_;
   Flow flow_;

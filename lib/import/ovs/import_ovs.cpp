@@ -17,12 +17,25 @@ namespace {
 constexpr size_t kMaxDumpBytes = size_t{256} << 20;
 constexpr size_t kMostMessages = 20;
 
+void check_options(const OvsImportOptions& options) {
+  for (const auto& [name, verdict] :
+       {std::pair("normal", options.normal), {"controller", options.controller}}) {
+    if (verdict.empty() || verdict.starts_with(kForwardPrefix) ||
+        Text{verdict, {}}.is_among({"drop", "pass", "tx", "flood"}))
+      continue;
+    throw InputError(fmt::format("--{}: found {}; expected drop, pass, tx, flood or forward:PORT", name,
+                                 quote_for_message(verdict)));
+  }
+  if (!options.idle.empty() && options.idle != "keep" && options.idle != "end")
+    throw InputError(fmt::format("--idle: found {}; expected keep or end", quote_for_message(options.idle)));
+}
+
 class Importer final : Listener {
  public:
   explicit Importer(const std::filesystem::path& file) : file_(printable(file.native())) {}
 
-  Imported import(std::string_view text) {
-    const Bridge bridge = read_bridge(text, *this);
+  Imported import(std::string_view text, const OvsImportOptions& options) {
+    const Bridge bridge = read_bridge(text, options, *this);
     if (!bridge.flows.empty() || errors_.empty()) attempt([&] { translate(bridge); });
     if (errors_.empty()) return {std::move(yaml_), in_order(warnings_)};
     std::string message;
@@ -109,7 +122,9 @@ class Importer final : Listener {
       if (!actions.empty()) text += ", actions: [" + actions + ']';
       try {
         const YamlDocument document(text + '}');
-        printer_.rule(reader_.read(document.root(), *type, {ports_}, kFilePriority));
+        RuleSpec spec = reader_.read(document.root(), *type, {ports_}, kFilePriority);
+        if (rule.seconds_left) spec.expires = start_ + std::chrono::seconds(*rule.seconds_left);
+        printer_.rule(spec);
       } catch (const InputError& refusal) {
         error(InputError(fmt::format("weir cannot express this: {}", refusal.what()), rule.at));
       }
@@ -117,6 +132,7 @@ class Importer final : Listener {
   }
 
   std::string file_;
+  const Deadline start_ = std::chrono::steady_clock::now();
   std::vector<std::string> ports_;
   RuleReader reader_;
   std::string yaml_;
@@ -130,18 +146,20 @@ class Importer final : Listener {
 
 namespace weir {
 
-Imported import_ovs_text(std::string_view text, const std::filesystem::path& file) {
-  return ovs::Importer(file).import(to_utf8(text));
+Imported import_ovs_text(std::string_view text, const std::filesystem::path& file,
+                         const OvsImportOptions& options) {
+  ovs::check_options(options);
+  return ovs::Importer(file).import(to_utf8(text), options);
 }
 
-Imported import_ovs(const std::filesystem::path& file) {
+Imported import_ovs(const std::filesystem::path& file, const OvsImportOptions& options) {
   std::string text;
   try {
     text = read_whole_file(file, ovs::kMaxDumpBytes);
   } catch (const InputError& error) {
     throw error.in_file(file.string());
   }
-  return import_ovs_text(text, file);
+  return import_ovs_text(text, file, options);
 }
 
 }  // namespace weir

@@ -16,6 +16,14 @@ struct Table {
   unsigned jumps = 0;  // the most that a packet has made when it gets here
 };
 
+bool is_within(const Values& narrow, const Values& wide) {
+  return std::ranges::all_of(wide, [&](const auto& wanted) {
+    const auto held = narrow.find(wanted.first);
+    return held != narrow.end() && (wanted.second.mask & ~held->second.mask) == 0 &&
+           !held->second.contradicts(wanted.second);
+  });
+}
+
 std::vector<DraftRule> rules_of_flow(const Flow& flow, const Bridge& bridge, const MarkLayout& marks) {
   std::vector<std::pair<Values, Deeds>> found;
   Cases cases(flow.match);
@@ -28,17 +36,18 @@ std::vector<DraftRule> rules_of_flow(const Flow& flow, const Bridge& bridge, con
     if (auto deeds = translate_actions(flow, cases, bridge, marks))
       found.emplace_back(cases.match(), std::move(*deeds));
   } while (cases.next());
-  // A case that ends as the one without conditions does, just before it, needs no rule.
-  while (found.size() > 1 && found.back().first == flow.match &&
-         found[found.size() - 2].second == found.back().second)
-    found.erase(found.end() - 2);
+  // A case that ends as a wider one does, just before it, needs no rule.
+  for (size_t i = found.size(); i-- > 1;) {
+    if (found[i - 1].second == found[i].second && is_within(found[i - 1].first, found[i].first))
+      found.erase(found.begin() + static_cast<ptrdiff_t>(i) - 1);
+  }
 
   std::vector<DraftRule> rules;
   for (const auto& [match, deeds] : found) {
     for (std::string& text : translate_match(match, bridge, marks, flow.at)) {
       const std::string suffix = rules.empty() ? "" : fmt::format(".{}", rules.size() + 1);
       rules.push_back({fmt::format("line{}{}", flow.at.line, suffix), std::move(text), deeds, flow.at,
-                       UINT16_MAX - flow.priority});
+                       UINT16_MAX - flow.priority, flow.seconds_left});
     }
   }
   return rules;
@@ -61,14 +70,15 @@ class TablePlanner {
 
     std::vector<DraftStage> stages;
     if (bridge_.fragments == Bridge::Fragments::Drop)
-      stages.push_back({"fragments", {}, {{"drop", "ip_flags: frag"}}});
+      stages.push_back({"fragments", {}, {{"drop", "eth_type: [ipv4, ipv6], ip_flags: frag"}}});
     for (auto& [number, table] : tables_) {
       if (table.probes_label)
         stages.push_back(probe(entrance(number), Slot::BottomLabel, "at: 2, size: 1, value: 1, mask: 1"));
       if (table.probes_tag)
         stages.push_back(probe(fmt::format("table{}/tag", number), Slot::Tagged, "vlan_id: 0-4095"));
-      const bool takes_all = std::any_of(table.rules.begin(), table.rules.end(),
-                                         [](const DraftRule& rule) { return rule.match.empty(); });
+      const bool takes_all = std::any_of(table.rules.begin(), table.rules.end(), [](const DraftRule& rule) {
+        return rule.match.empty() && !rule.seconds_left;
+      });
       if (!takes_all && number != tables_.rbegin()->first)
         table.rules.push_back({.name = "miss", .priority = UINT16_MAX + 1});
       stages.push_back({fmt::format("table{}", number), {}, std::move(table.rules)});

@@ -19,6 +19,7 @@ struct DraftRule {
   Deeds deeds;
   Position at;
   std::optional<unsigned> priority;
+  std::optional<unsigned> seconds_left;
 };
 
 struct DraftStage {

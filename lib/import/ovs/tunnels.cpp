@@ -51,8 +51,8 @@ void read_tunnel_option(const Word& word, Tunnel& tunnel) {
 }
 
 std::string outer_match(const Tunnel& tunnel) {
-  std::string match =
-      fmt::format("in_port: {}, dst_ip: {}", yaml_scalar(tunnel.via), yaml_quoted(tunnel.local_ip));
+  std::string match = fmt::format("in_port: {}, eth_type: [ipv4, ipv6], dst_ip: {}", yaml_scalar(tunnel.via),
+                                  yaml_quoted(tunnel.local_ip));
   if (!tunnel.remote_ip.empty()) match += ", src_ip: " + yaml_quoted(tunnel.remote_ip);
   if (tunnel.type == "gre") return match + ", ip_proto: gre";
   return match + ", ip_proto: udp, dst_port: " +

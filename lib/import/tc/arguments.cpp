@@ -28,10 +28,10 @@ std::pair<std::string_view, std::optional<std::string_view>> split_at(std::strin
 std::string_view Arguments::peek() const {
   if (rest_.empty()) return {};
   if (!rest_[0].known) {
-    throw InputError(
-        fmt::format("cannot tell the value of {} without running the script; set it plainly, as in DEV=eth0",
-                    quote_for_message(rest_[0].text)),
-        rest_[0].at);
+    throw InputError(fmt::format("cannot tell the value of {} without running the script; set it plainly, as "
+                                 "in DEV=eth0, or give the script's arguments behind its name",
+                                 quote_for_message(rest_[0].text)),
+                     rest_[0].at);
   }
   return rest_[0].text;
 }

@@ -11,15 +11,44 @@ namespace {
 
 using Program = std::vector<Instruction>;
 
+// The kernel takes a frame's outer tag off before the program runs. This reads the same bytes with it on.
+Program past_a_tag(Program program) {
+  for (Instruction& step : program) {
+    const unsigned mode = BPF_MODE(step.code);
+    const bool loads = BPF_CLASS(step.code) == BPF_LD || BPF_CLASS(step.code) == BPF_LDX;
+    if (loads && (mode == BPF_ABS || mode == BPF_IND || mode == BPF_MSH) && step.constant >= 12 &&
+        step.constant <= UINT16_MAX)
+      step.constant += 4;
+  }
+  return program;
+}
+
 // The program behind a test of the frame's type.
 std::string bpf_keys(const Program& program, uint16_t protocol) {
+  constexpr Instruction kLoadType{BPF_LD | BPF_H | BPF_ABS, 0, 0, 12};
+  const Program tagged = past_a_tag(program);
+  const bool minds_tags =
+      !std::ranges::equal(program, tagged, {}, &Instruction::constant, &Instruction::constant);
   Program whole;
-  if (protocol != kAllProtocols) {
-    whole = {{BPF_LD | BPF_H | BPF_ABS, 0, 0, 12}, {BPF_JMP | BPF_JEQ, 1, 0, protocol}, {BPF_RET, 0, 0, 0}};
+  const auto append = [&whole](const Program& part) {
     // Programs start with zero in A, though few rely on it.
-    if (BPF_CLASS(program[0].code) != BPF_LD) whole.push_back({BPF_LD | BPF_IMM, 0, 0, 0});
+    if (!whole.empty() && BPF_CLASS(part[0].code) != BPF_LD) whole.push_back({BPF_LD | BPF_IMM, 0, 0, 0});
+    whole.insert(whole.end(), part.begin(), part.end());
+  };
+  if (protocol != kAllProtocols) {
+    whole = {kLoadType, {BPF_JMP | BPF_JEQ, 1, 0, protocol}, {BPF_RET, 0, 0, 0}};
+    append(u32::names_a_tag(protocol) ? tagged : program);
+  } else if (minds_tags) {
+    whole = {kLoadType,
+             {BPF_JMP | BPF_JEQ, 1, 0, 0x8100},
+             {BPF_JMP | BPF_JEQ, 0, 1, 0x88a8},
+             {BPF_JMP | BPF_JA, 0, 0, 0}};
+    append(program);
+    whole[3].constant = static_cast<uint32_t>(whole.size() - 4);
+    append(tagged);
+  } else {
+    append(program);
   }
-  whole.insert(whole.end(), program.begin(), program.end());
   std::string text = std::to_string(whole.size());
   for (const Instruction& step : whole)
     text += fmt::format(",{} {} {} {}", step.code, step.if_true, step.if_false, step.constant);
@@ -59,9 +88,6 @@ void plan_bpf(const Hook& hook, Run run, std::vector<PlannedStage>& stages) {
     // The kernel tries the newest first.
     for (auto filter = priority->filters.rbegin(); filter != priority->filters.rend(); ++filter) {
       require_no_in_device(hook, *filter);
-      if (u32::names_a_tag(priority->protocol))
-        throw InputError("tc runs this program on the frame without its tag, which weir cannot express",
-                         filter->at);
       std::vector<PlannedRule>& rules = stages.back().rules;
       const auto first = std::ssize(rules);
       if (filter->bpf.direct_action) {

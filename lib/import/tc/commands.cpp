@@ -71,7 +71,8 @@ InputError uncertain(const Command& command) {
         command.unknown_loop);
   }
   return InputError(
-      "cannot tell whether or how often this command runs; move it out of its condition, loop or function",
+      "cannot tell whether or how often this command runs; move it out of its condition, loop or function, "
+      "or give the script's arguments",
       command.at);
 }
 
@@ -109,16 +110,20 @@ void Kernel::filter(Arguments& arguments, const Command& command) {
   if (deletes && hooks().empty()) return;
   if (deletes && command.uncalled)
     return listener_.warning(command.at, "this command would delete filters, and is taken not to run");
-  if (!command.certain) throw uncertain(command);
+  // Whether a filter that is left out would have been added does not matter.
+  if (!command.certain && !skips_egress_) throw uncertain(command);
 
   Head head = parse_head(arguments);
   if (!is_ingress(head)) {
     if (deletes) return;
+    if (skips_egress_)
+      return listener_.left_out(command.at, "this filter is for packets that leave, and is left out");
     throw InputError(
         "weir cannot express a filter on packets that leave; for those that arrive, write `ingress` or "
-        "`parent ffff:`",
+        "`parent ffff:`, or leave such filters out with --skip-egress",
         head.parent_at);
   }
+  if (!command.certain) throw uncertain(command);
   if (!netns_) netns_ = command.netns;
   if (netns_ != command.netns)
     throw InputError("one rule file serves one network namespace, and this filter is for another",
@@ -146,6 +151,7 @@ void Kernel::filter(Arguments& arguments, const Command& command) {
   } else {
     arguments.refuse_next("a kind of filter, but only flower, u32, bpf and matchall");
   }
+  check_edits(filter, head.address.protocol.value_or(kAllProtocols), listener_);
   target.put(head.address, std::move(filter), mode);
 }
 

@@ -8,8 +8,8 @@ namespace weir::tc {
 class Kernel {
  public:
   // Relative file names start at `directory`.
-  Kernel(std::filesystem::path directory, ScriptListener& listener)
-      : directory_(std::move(directory)), listener_(listener) {}
+  Kernel(std::filesystem::path directory, bool skips_egress, ScriptListener& listener)
+      : directory_(std::move(directory)), skips_egress_(skips_egress), listener_(listener) {}
 
   // Passes over what has no bearing on filters. Throws InputError for the rest, unless weir can express it.
   void run(const Command& command);
@@ -23,6 +23,7 @@ class Kernel {
   Hook& hook(const std::string& name);
 
   std::filesystem::path directory_;
+  bool skips_egress_;
   ScriptListener& listener_;
   std::map<std::string, Hook> hooks_;
   std::vector<std::string> order_;

@@ -2,6 +2,8 @@
 
 #include "weir/base/text.h"
 #include "weir/import/tc/filter.h"
+#include "weir/import/tc/filter_signs.h"
+#include "weir/packet/address_text.h"
 
 namespace weir::tc {
 namespace {
@@ -49,10 +51,17 @@ Control parse_mirred(Arguments& arguments, Effect& effect) {
 }
 
 void parse_vlan(Arguments& arguments, Effect& effect) {
-  if (arguments.take("pop")) return effect.actions.push_back("pop_vlan");
-  if (!arguments.take("push")) arguments.refuse_next("a mode of vlan");
+  const auto leaves_outermost = [&edits = effect.edits](uint16_t type) {
+    if (edits.new_tag_type == 0) edits.old_tag_type = type;
+  };
+  if (arguments.take("pop")) {
+    leaves_outermost(0x8100);
+    return effect.actions.push_back("pop_vlan");
+  }
+  const bool modifies = arguments.take("modify");
+  if (!modifies && !arguments.take("push")) arguments.refuse_next("a mode of vlan");
   std::optional<uint32_t> id;
-  uint32_t priority = 0;
+  std::optional<uint32_t> priority;
   uint16_t protocol = 0x8100;
   for (;;) {
     if (arguments.take_exact("id")) {
@@ -65,9 +74,30 @@ void parse_vlan(Arguments& arguments, Effect& effect) {
       break;
     }
   }
-  if (!id) arguments.fail("vlan push needs an id");
-  effect.actions.push_back(
-      fmt::format("{{push_vlan: {{id: {}, prio: {}, protocol: {:#x}}}}}", *id, priority, protocol));
+  if (!id) arguments.fail(modifies ? "vlan modify needs an id" : "vlan push needs an id");
+  if (modifies) {
+    effect.edits.new_tag_type = protocol;
+    return effect.actions.push_back(fmt::format("{{set: {{vlan_id: {}{}}}}}", *id,
+                                                priority ? fmt::format(", vlan_prio: {}", *priority) : ""));
+  }
+  leaves_outermost(protocol);
+  effect.actions.push_back(fmt::format("{{push_vlan: {{id: {}, prio: {}, protocol: {:#x}}}}}", *id,
+                                       priority.value_or(0), protocol));
+}
+
+void parse_skbmod(Arguments& arguments, Effect& effect) {
+  if (arguments.take("swap")) {
+    if (!arguments.take("mac")) arguments.refuse_next("a mode of skbmod");
+    return effect.actions.push_back("swap_mac");
+  }
+  do {
+    arguments.take("set");
+    const bool is_source = arguments.take_exact("smac");
+    if (!is_source && !arguments.take_exact("dmac"))
+      arguments.refuse_next("a mode of skbmod, but only swap mac, set dmac and set smac");
+    effect.actions.push_back(fmt::format("{{set: {{{}_mac: '{}'}}}}", is_source ? "src" : "dst",
+                                         print_mac(arguments.to_mac(arguments.next("a MAC address")))));
+  } while (is_among(arguments.peek(), {"set", "smac", "dmac"}));
 }
 
 // weir's police drops the excess, and lets the rest go on to the next action.
@@ -111,10 +141,14 @@ Control parse_one_action(Arguments& arguments, Effect& effect) {
     return parse_control(arguments, effect);
   }
   if (arguments.take_exact("skbmod")) {
-    if (!arguments.take("swap") || !arguments.take("mac"))
-      arguments.refuse_next("a mode of skbmod, but only swap mac");
-    effect.actions.emplace_back("swap_mac");
+    parse_skbmod(arguments, effect);
     return parse_control(arguments, effect);
+  }
+  if (const bool edits = arguments.take_exact("pedit"); edits || arguments.take_exact("csum")) {
+    (edits ? parse_pedit : parse_csum)(arguments, effect);
+    // Unlike the others, these two end with `pass` unless they say `pipe`.
+    const Control control = parse_control(arguments, effect);
+    return control == Control::Absent ? Control::Final : control;
   }
   arguments.take_exact("gact");
   const Control control = parse_control(arguments, effect);
@@ -137,7 +171,7 @@ void skip_action_options(Arguments& arguments) {
 }  // namespace
 
 void parse_effect(Arguments& arguments, Effect& effect) {
-  Effect unreached;
+  Effect unreached{.edits = {.any = true}};
   bool ended = false;
   do {
     arguments.take_exact("action");

@@ -73,6 +73,27 @@ Text output_of(std::string_view command, const Variables& variables) {
   return out;
 }
 
+// For ${X:3}, ${X:3:2}, and ${X#tap} or ${X%/24} without wildcards.
+Text part_of_value(std::string_view value, std::string_view how) {
+  if (!std::ranges::all_of(value, isascii)) return std::nullopt;
+  if (how[0] == ':') {
+    const size_t colon = std::min(how.find(':', 1), how.size());
+    // Only small numbers, which bash cannot take for octal.
+    const auto digit = [](std::string_view text) {
+      return text.size() == 1 ? parse_number(text) : std::nullopt;
+    };
+    const auto start = digit(how.substr(1, colon - 1));
+    const auto length = colon == how.size() ? value.size() : digit(how.substr(colon + 1));
+    if (!start || !length) return std::nullopt;
+    return std::string(value.substr(std::min(*start, value.size()), *length));
+  }
+  const std::string_view end = how.substr(how.starts_with("##") || how.starts_with("%%") ? 2 : 1);
+  if (end.find_first_of("*?[$`'\"\\~(") != std::string_view::npos) return std::nullopt;
+  if (how[0] == '#' && value.starts_with(end)) value.remove_prefix(end.size());
+  if (how[0] == '%' && value.ends_with(end)) value.remove_suffix(end.size());
+  return std::string(value);
+}
+
 // What stands between ${ and }.
 Text parameter_value(std::string_view inside, const Variables& variables) {
   const size_t length =
@@ -82,7 +103,10 @@ Text parameter_value(std::string_view inside, const Variables& variables) {
   const std::string_view rest = inside.substr(std::min(inside.size(), std::max<size_t>(length, 1)));
   if (rest.empty() || rest.starts_with(":?")) return is_set ? variable->second : std::nullopt;
   const size_t sign = rest[0] == ':' ? 1 : 0;
-  if (rest.find_first_of("-=") != sign) return std::nullopt;
+  if (rest.find_first_of("-=") != sign) {
+    const bool takes_part = length != 0 && is_set && variable->second && rest.find_first_of(":#%") == 0;
+    return takes_part ? part_of_value(*variable->second, rest) : std::nullopt;
+  }
   if (is_set && (sign == 0 || variable->second != "")) return variable->second;
   return expand_value(rest.substr(sign + 1), variables);
 }

@@ -9,6 +9,18 @@
 
 namespace weir::tc {
 
+// What a filter's actions take for granted about its packets.
+struct Edits {
+  bool any = false;  // there is a pedit
+  bool ipv4 = false;
+  bool ipv6 = false;
+  bool ports = false;
+  bool tcp = false;
+  bool spoils_checksum = false;  // and no csum follows
+  uint16_t new_tag_type = 0;     // of `vlan modify`
+  uint16_t old_tag_type = 0;     // that it finds, if a push or a pop comes before it
+};
+
 // A filter's actions, and how they end.
 struct Effect {
   enum class End : uint8_t { Pass, Drop, Redirect, Continue, Reclassify, GotoChain };
@@ -20,6 +32,7 @@ struct Effect {
   std::vector<std::string> mirrors;          // the devices that they send copies to
   bool tracks = false;                       // one is `ct`
   std::shared_ptr<unsigned> policing_rules;  // if it polices: how many rules were made from it and its copies
+  Edits edits;
 };
 
 struct FlowerOptions {
@@ -86,6 +99,12 @@ void parse_effect(Arguments& arguments, Effect& effect);
 // After `action ct`, and after flower's `ct_state`.
 void parse_ct(Arguments& arguments, Effect& effect);
 void parse_ct_state(Arguments& arguments, FlowerOptions& options);
+
+// After `action pedit`, and after `action csum`.
+void parse_pedit(Arguments& arguments, Effect& effect);
+void parse_csum(Arguments& arguments, Effect& effect);
+// Throws InputError unless all that the filter selects has the headers that its actions change.
+void check_edits(const Filter& filter, uint16_t protocol, ScriptListener& listener);
 
 // Takes an option that every kind has, such as `action` or `skip_hw`. False if the next word is none.
 bool parse_shared_option(Arguments& arguments, Filter& filter);

@@ -4,6 +4,8 @@
 
 #include "weir/import/tc/filter.h"
 #include "weir/packet/address_text.h"
+#include "weir/packet/ether.h"
+#include "weir/packet/value_names.h"
 
 namespace weir::tc {
 namespace {
@@ -43,7 +45,11 @@ class FlowerParser {
       arguments_.fail(
           "tc takes VLAN fields only after `protocol 802.1Q`, and cvlan_id after `vlan_ethtype 802.1Q`");
     }
-    if (options_.fewest_tags > 0 && !has(Field::VlanId)) set(Field::VlanId, 0, 0);
+    // The kernel would ignore these, and so select more than the filter says.
+    if (has(Field::IpTos) || has(Field::IpTtl) || has(Field::TcpFlags) || has(Field::IcmpType) ||
+        has(Field::IcmpCode))
+      require_ip();
+    if (has(Field::IpFlags) && type_ != 0 && type_ != ether::kPppoe) require_ip();
     if (options_.fewest_tags > 1 && !has(Field::CvlanId)) set(Field::CvlanId, 0, 0);
   }
 
@@ -57,6 +63,7 @@ class FlowerParser {
   // The type after the tags so far.
   void next_type(uint16_t type) {
     if (type == 0x8100 || type == 0x88a8) {
+      if (options_.fewest_tags == 0) set(Field::VlanProto, ether::tag_kind(type), 3);
       if (++options_.fewest_tags > 2) arguments_.fail("weir reads at most two VLAN tags");
       return;
     }
@@ -86,6 +93,11 @@ class FlowerParser {
     if (arguments_.take("vlan_ethtype") || arguments_.take("cvlan_ethtype")) {
       require(options_.fewest_tags > 0 && type_ == 0, "a VLAN protocol");
       next_type(arguments_.protocol());
+    } else if (arguments_.take_exact("pppoe_sid")) {
+      require(type_ == ether::kPppoe, "`protocol ppp_ses`");
+      set(Field::PppoeSid, arguments_.to_number(arguments_.next("a session"), Base::Decimal, 0xffff), 0xffff);
+    } else if (arguments_.take_exact("ppp_proto")) {
+      ppp_protocol();
     } else if (arguments_.take("dst_mac")) {
       mac(Field::DstMac);
     } else if (arguments_.take("src_mac")) {
@@ -132,6 +144,18 @@ class FlowerParser {
       return false;
     }
     return true;
+  }
+
+  // The fields of IP may follow it.
+  void ppp_protocol() {
+    require(type_ == ether::kPppoe, "`protocol ppp_ses`");
+    const std::string_view text = arguments_.next("a protocol");
+    const NamedValue* const named = find_name(value_names(Syntax::PppProtocol), text);
+    const auto protocol = named != nullptr ? named->value : arguments_.to_number(text, Base::AsInC, 0xffff);
+    if (ppp::is_mpls(protocol)) arguments_.fail("weir cannot express flower's view of labels inside PPPoE");
+    set(Field::PppProto, protocol, 0xffff);
+    if (protocol == ppp::kIpv4) type_ = kIpv4;
+    if (protocol == ppp::kIpv6) type_ = kIpv6;
   }
 
   void mac(Field field) {

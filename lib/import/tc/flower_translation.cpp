@@ -38,7 +38,7 @@ std::vector<Terms> matches_of(const Terms& terms) {
   return matches;
 }
 
-std::string flower_keys(const Hook& hook, const Filter& filter, const Terms& terms) {
+std::string flower_keys(const Hook& hook, const Filter& filter, Terms terms) {
   Bytes match;
   if (hook.devices.size() > 1 &&
       std::count(hook.devices.begin(), hook.devices.end(), filter.in_device) != 0) {
@@ -46,6 +46,10 @@ std::string flower_keys(const Hook& hook, const Filter& filter, const Terms& ter
   } else {
     require_no_in_device(hook, filter);
   }
+  // The kernel finds fragments inside PPPoE, but not behind labels.
+  if (terms.contains(Field::IpFlags))
+    terms.try_emplace(Field::EthType,
+                      Term{Field::EthType, Term::Form::Range, false, 0x8847, 0x8848, {}, true});
   for (const auto& [field, term] : terms) append_term(match, term);
   return match.empty() ? "" : "match: " + print_match(match);
 }

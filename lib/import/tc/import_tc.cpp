@@ -35,13 +35,14 @@ struct PlannedHook {
 
 class Importer final : ScriptListener {
  public:
-  explicit Importer(const std::filesystem::path& file)
-      : file_(printable(file.native())), kernel_(file.parent_path(), *this) {}
+  Importer(const std::filesystem::path& file, bool skips_egress)
+      : file_(printable(file.native())), kernel_(file.parent_path(), skips_egress, *this) {}
 
-  Imported import(std::string_view script) {
-    attempt([&] { read_script(script, *this); });
+  Imported import(std::string_view script, std::span<const std::string> arguments) {
+    attempt([&] { read_script(script, *this, arguments); });
     if (errors_.empty()) plan();
     if (errors_.empty()) attempt([&] { print(); });
+    for (const auto& [line, text] : left_out_) imported_.warnings.push_back(text);
     if (errors_.empty()) return std::move(imported_);
     std::string message;
     for (const std::string& line : errors_) message.append(message.empty() ? "" : "\n").append(line);
@@ -55,6 +56,10 @@ class Importer final : ScriptListener {
   void error(const InputError& error) override { note(errors_, error); }
   void warning(Position at, const std::string& message) override {
     note(imported_.warnings, InputError("warning: " + message, at));
+  }
+
+  void left_out(Position at, const std::string& message) override {
+    left_out_.try_emplace(at.line, InputError("warning: " + message, at).in_file(file_).what());
   }
 
   // A line in a loop is mentioned once.
@@ -95,8 +100,11 @@ class Importer final : ScriptListener {
         for (const PlannedStage& stage : stages) add_ports_of(stage);
       }
     }
-    if (hooks_.empty())
-      error(InputError("found no filters; expected commands such as `tc filter add dev eth0 ingress ...`"));
+    if (!hooks_.empty()) return;
+    error(
+        InputError(!left_out_.empty()
+                       ? "found no filters but those for packets that leave"
+                       : "found no filters; expected commands such as `tc filter add dev eth0 ingress ...`"));
   }
 
   void add_ports_of(const PlannedStage& stage) {
@@ -198,6 +206,7 @@ class Importer final : ScriptListener {
   conntrack::Settings connections_;
   ConfigPrinter printer_{imported_.yaml};
   std::vector<std::string> errors_;
+  std::map<uint32_t, std::string> left_out_;  // by line
   std::set<std::tuple<const void*, uint32_t, uint32_t>> noted_;
 };
 
@@ -206,18 +215,19 @@ class Importer final : ScriptListener {
 
 namespace weir {
 
-Imported import_tc_text(std::string_view script, const std::filesystem::path& file) {
-  return tc::Importer(file).import(script);
+Imported import_tc_text(std::string_view script, const std::filesystem::path& file,
+                        const TcImportOptions& options) {
+  return tc::Importer(file, options.skip_egress).import(script, options.arguments);
 }
 
-Imported import_tc(const std::filesystem::path& file) {
+Imported import_tc(const std::filesystem::path& file, const TcImportOptions& options) {
   std::string script;
   try {
     script = read_whole_file(file, tc::kMaxScriptBytes);
   } catch (const InputError& error) {
     throw error.in_file(file.string());
   }
-  return import_tc_text(script, file);
+  return import_tc_text(script, file, options);
 }
 
 }  // namespace weir

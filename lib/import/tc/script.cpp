@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "weir/import/tc/conditions.h"
 #include "weir/import/tc/filter_signs.h"
 #include "weir/import/tc/shell_state.h"
 
@@ -47,7 +48,11 @@ class Interpreter {
  public:
   explicit Interpreter(ScriptListener& listener) : listener_(listener) {}
 
-  void read(std::string_view script) {
+  void read(std::string_view script, std::span<const std::string> arguments) {
+    std::vector<Word> words;
+    for (const std::string& argument : arguments) words.push_back({argument, {1, 1}});
+    if (!words.empty()) shell_.set_arguments(std::move(words));
+    has_arguments_ = !arguments.empty();
     const Body body = parse({script, {1, 1}});
     context_.in_batch = body.end != 0 && body.script->kind == Statement::Kind::Simple &&
                         body.script->words.size() > 1 && is_tc_object(body.script->words[0].text);
@@ -118,8 +123,10 @@ class Interpreter {
           after_tc = simple(statement, sure) && sure;
         } else if (statement.kind == Statement::Kind::For) {
           loop(statement, inner, sure);
+        } else if (statement.kind == Statement::Kind::Branching) {
+          choose(statement, inner, sure);
         } else {
-          run(inner, sure && statement.kind == Statement::Kind::Group);
+          run(inner, sure);
         }
       });
       // In `a && b &`, the variables that `a` set were a subshell's too.
@@ -182,6 +189,73 @@ class Interpreter {
       count_step();
       shell_.set(words[0].text, value.text);
       run(body, true);
+    }
+  }
+
+  // The words of a condition, or nothing if their values may be other than they seem.
+  std::optional<std::vector<Word>> trusted(std::span<const RawWord> raw) {
+    const auto assigns = [](const RawWord& word) { return word.text.find(":=") != std::string_view::npos; };
+    if (std::ranges::any_of(raw, assigns)) return std::nullopt;
+    ShellState trial = shell_;
+    std::vector<Word> words = trial.expand(raw, true);
+    const bool are_given = has_arguments_ && context_.call.line == 0 && reads_only_arguments(raw);
+    if ((trial.has_assumed() && !are_given) || !std::ranges::all_of(words, &Word::known)) return std::nullopt;
+    return words;
+  }
+
+  std::optional<bool> is_taken(const Statement& head, const Statement* script, const Branch& branch) {
+    if (head.words.empty()) return outcome(std::span(script + branch.start, script + branch.body));
+    const auto subject = trusted(head.words);
+    if (!subject || subject->size() != 1) return std::nullopt;
+    for (const RawWord& pattern : branch.patterns) {
+      if (const auto takes = pattern_takes(pattern.text, subject->front().text); takes != false) return takes;
+    }
+    return false;
+  }
+
+  // Of tests joined by && and ||. An `else` has none.
+  std::optional<bool> outcome(std::span<const Statement> tests) {
+    bool holds = true;
+    for (const Statement& test : tests) {
+      if (test.kind != Statement::Kind::Simple || test.in_subshell || test.output_is_kept)
+        return std::nullopt;
+      if (test.after == (holds ? Statement::After::Or : Statement::After::And)) continue;
+      const auto words = trusted(test.words);
+      const std::optional<bool> said = words ? outcome_of_test(*words) : std::nullopt;
+      if (!said) return std::nullopt;
+      holds = *said != test.negated;
+    }
+    return holds;
+  }
+
+  // Runs the branch that is taken. From the first that cannot be told, all are uncertain.
+  void choose(const Statement& head, Body body, bool certain) {
+    run_substitutions(head.words);
+    for (const Branch& branch : head.branches) run_substitutions(branch.patterns);
+    for (size_t i = 0; certain && i < head.branches.size(); ++i) {
+      const Branch& branch = head.branches[i];
+      const size_t end = i + 1 < head.branches.size() ? head.branches[i + 1].start : body.end;
+      const std::optional<bool> taken = is_taken(head, body.script, branch);
+      if (!taken) break;
+      pass_over({body.script, *taken ? end : branch.body, *taken ? body.end : end});
+      if (*taken) return run({body.script, branch.body, end}, true);
+      body.begin = end;
+    }
+    run(body, false);
+  }
+
+  // What does not run is no reason to refuse the functions that it would have called.
+  void pass_over(Body body) {
+    std::vector<Body> left = {body};
+    while (!left.empty()) {
+      body = left.back();
+      left.pop_back();
+      for (const Statement& statement : std::span(body.script + body.begin, body.script + body.end)) {
+        count_step();
+        const auto named = functions_.find(statement.words.empty() ? "" : statement.words[0].text);
+        if (named == functions_.end() || std::exchange(named->second.called, true)) continue;
+        for (const auto& entry : named->second.bodies) left.push_back(entry.second);
+      }
     }
   }
 
@@ -319,8 +393,12 @@ class Interpreter {
     if (program == "exit" && certain) flow_ = Flow::Exited, exit_ = at;
     if (program == "return") flow_ = certain ? Flow::Returned : Flow::MayHaveReturned;
     if (program == "exec" && statement.output_is_kept) all_output_is_kept_ = true;
-    if ((program == "." || program == "source") && context_.exit.line == 0)
+    if ((program == "." || program == "source") && context_.exit.line == 0) {
       listener_.warning(at, "the file that is read here is passed over, with any filters in it");
+      shell_.assume();
+    }
+    // These change the arguments to what may itself be assumed.
+    if (program == "set" || program == "eval") has_arguments_ &= !shell_.has_assumed();
     shell_.run_builtin(words, certain);
     if (is_among(program, {"echo", "printf", "logger", "cat"}) && !context_.output_is_kept &&
         !all_output_is_kept_)
@@ -375,7 +453,8 @@ class Interpreter {
   ShellState shell_;
   std::map<std::string_view, Function> functions_;
   Context context_;
-  std::string netns_;  // of the batch being read
+  std::string netns_;           // of the batch being read
+  bool has_arguments_ = false;  // the script's own were given
   bool all_output_is_kept_ = false;
   Flow flow_ = Flow::On;
   Position exit_;
@@ -386,9 +465,9 @@ class Interpreter {
 
 }  // namespace
 
-void read_script(std::string_view script, ScriptListener& listener) {
+void read_script(std::string_view script, ScriptListener& listener, std::span<const std::string> arguments) {
   if (script.starts_with("\xef\xbb\xbf")) script.remove_prefix(3);
-  Interpreter(listener).read(script);
+  Interpreter(listener).read(script, arguments);
 }
 
 }  // namespace weir::tc

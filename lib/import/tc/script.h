@@ -1,5 +1,6 @@
 // Finds the tc commands of a shell script or a batch file, in the order in which they would run. Nothing is
-// run: variables, `for` loops and functions are followed, and what hangs on a condition is marked so.
+// run: variables, `for` loops, functions and comparisons of known words are followed, and what hangs on
+// another condition is marked so.
 #pragma once
 
 #include "weir/import/tc/expansion.h"
@@ -24,10 +25,14 @@ class ScriptListener {
   // Filters that cannot be read.
   virtual void error(const InputError& error) = 0;
   virtual void warning(Position at, const std::string& message) = 0;
+  // A warning that is given however many there are.
+  virtual void left_out(Position at, const std::string& message) { warning(at, message); }
 };
 
-// Throws InputError if the script as a whole cannot be read.
-void read_script(std::string_view script, ScriptListener& listener);
+// Throws InputError if the script as a whole cannot be read. Without `arguments`, $1 and the like are not
+// known.
+void read_script(std::string_view script, ScriptListener& listener,
+                 std::span<const std::string> arguments = {});
 
 // Whether tc takes `word` for `keyword`.
 inline bool abbreviates(std::string_view word, std::string_view keyword) {

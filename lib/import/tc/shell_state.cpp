@@ -44,12 +44,17 @@ std::vector<Word> ShellState::expand(std::span<const RawWord> words, bool certai
 }
 
 void ShellState::apply_side_effects(std::string_view word, bool certain) {
+  // Programs that are looked for are taken to be there.
+  has_assumed_ |=
+      word.find("which ") != std::string_view::npos || word.find("command -v") != std::string_view::npos;
   for (size_t at = word.find('$'); at != std::string_view::npos; at = word.find('$', at + 1)) {
     const std::string_view unit = word.substr(at, end_of_unit(word, at) - at);
     if (unit.starts_with("$((") && sets_a_variable(unit)) forget_names_in(unit);
     if (!unit.starts_with("${")) continue;
     const std::string name = name_at(unit.substr(2));
     const std::string_view rest = unit.substr(2 + name.size());
+    const bool has_arguments = arguments_.empty() || arguments_[0].known;
+    has_assumed_ |= name.empty() ? !has_arguments : !variables_.contains(name) && rest != "}";
     if (name.empty() || !(rest.starts_with(":=") || rest.starts_with('='))) continue;
     // Further into a word, it may be quoted or in a branch that is not taken.
     const bool sure = certain && word.find_first_not_of('"') == at;

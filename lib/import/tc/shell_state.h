@@ -34,6 +34,10 @@ class ShellState {
   // Returns the earlier ones.
   std::vector<Word> set_arguments(std::vector<Word> arguments);
 
+  // Whether a value may be wrong, since the environment or a file that is read may have set a variable.
+  bool has_assumed() const { return has_assumed_; }
+  void assume() { has_assumed_ = true; }
+
   // Whether `text` reads a variable that was ever given a part of a filter.
   bool may_expand_to_a_filter(std::string_view text) const;
   bool is_alias_for_tc(std::string_view program) const { return tc_aliases_.contains(program); }
@@ -54,6 +58,7 @@ class ShellState {
   Names opaque_;  // with attributes, such as -i, that change what is assigned
   Names filter_parts_;
   Names tc_aliases_;
+  bool has_assumed_ = false;
 };
 
 }  // namespace weir::tc

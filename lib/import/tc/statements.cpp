@@ -27,6 +27,16 @@ class Splitter {
 
  private:
   using Kind = Statement::Kind;
+  // A compound statement whose end is still to come.
+  struct Open {
+    size_t statement = 0;
+    std::string_view opener;
+    // The rest is for `case`.
+    bool is_past_in = false;
+    bool awaits_patterns = true;
+    bool is_obscure = false;  // which branches run cannot be told
+    std::vector<RawWord> patterns;
+  };
   struct HereDocument {
     size_t statement;
     std::string delimiter;
@@ -54,7 +64,10 @@ class Splitter {
     if (next == '#') return move_to(text_.find('\n', at_));
     if (text_.substr(at_, 2) == "&>") move_to(at_ + 1);
     if (text_[at_] == '<' || text_[at_] == '>') return redirect();
+    if (in_case_head() && take_in_case_head()) return;
     if (next == '(' || next == ')') return bracket();
+    if (is_in("case") && (text_.substr(at_, 2) == ";;" || text_.substr(at_, 2) == ";&"))
+      return end_case_branch();
     if (take("&&")) return finish(Statement::After::And);
     if (take("||")) return finish(Statement::After::Or);
     if (take("|&") || take("|")) {
@@ -76,6 +89,46 @@ class Splitter {
     if (!is_descriptor) add_word(word);
   }
 
+  bool is_in(std::string_view opener) const { return !open_.empty() && open_.back().opener == opener; }
+  Statement& compound() { return done_[open_.back().statement]; }
+  bool in_case_head() const { return is_in("case") && open_.back().awaits_patterns; }
+
+  // Reads the subject, `in` and the patterns. False if it has taken nothing.
+  bool take_in_case_head() {
+    Open& head = open_.back();
+    // A bracket inside a pattern is one of bash's extended ones.
+    head.is_obscure |= text_[at_] == '(' && !head.patterns.empty();
+    if (take("(") || take("|")) return true;
+    if (take(")")) {
+      compound().branches.push_back({done_.size(), done_.size(), std::exchange(head.patterns, {})});
+      head.awaits_patterns = false;
+      return true;
+    }
+    const RawWord word = read_word();
+    if (word.text.empty()) return false;
+    if (compound().words.empty()) {
+      compound().words.push_back(word);
+    } else if (word.text == "esac" && head.patterns.empty()) {
+      close();
+    } else if (std::exchange(head.is_past_in, true)) {
+      head.patterns.push_back(word);
+    }
+    return true;
+  }
+
+  void end_case_branch() {
+    if (take(";;&") || take(";&") || !take(";;")) open_.back().is_obscure = true;
+    finish(Statement::After::Line);
+    open_.back().awaits_patterns = true;
+  }
+
+  void note_part_of_if(std::string_view word) {
+    if (!is_in("if") || compound().kind != Kind::Branching) return;
+    std::vector<Branch>& branches = compound().branches;
+    if (word != "then") branches.push_back({done_.size(), done_.size(), {}});
+    if (word == "then") branches.back().body = done_.size();
+  }
+
   RawWord read_word() {
     const Position start = position();
     size_t end = at_;
@@ -92,10 +145,15 @@ class Splitter {
     if (current_.words.size() == 2 && current_.words[0].text == "function" && word.text == "{")
       begin_function();
     if (current_.words.empty()) {
-      if (is_one_of(word.text, {"then", "else", "elif", "do", "!", "time"})) return;
+      if (word.text == "!") current_.negated = !current_.negated;
+      if (is_one_of(word.text, {"then", "else", "elif"})) return note_part_of_if(word.text);
+      if (is_one_of(word.text, {"do", "!", "time"})) return;
       if (is_one_of(word.text, {"fi", "done", "esac", "}"})) return close();
-      if (is_one_of(word.text, {"if", "while", "until", "case", "select"}))
-        return open(Kind::Branching, word.text);
+      if (is_one_of(word.text, {"if", "while", "until", "case", "select"})) {
+        open(Kind::Branching, word.text);
+        if (word.text == "if") note_part_of_if(word.text);
+        return;
+      }
       if (word.text == "{") return open(Kind::Group, word.text);
     }
     current_.words.push_back(word);
@@ -103,8 +161,7 @@ class Splitter {
 
   void bracket() {
     if (take(")")) {
-      // In `case`, it only ends a pattern.
-      if (open_.empty() || open_.back().second != "(") return current_.words.clear();
+      if (!is_in("(")) return current_.words.clear();
       finish(Statement::After::Line);
       return close();
     }
@@ -191,15 +248,16 @@ class Splitter {
     if (!function_.text.empty()) current_.words = {std::exchange(function_, {})};
     current_.in_subshell |= opener == "(";
     closed_.reset();
-    open_.emplace_back(done_.size(), opener);
+    open_.push_back({.statement = done_.size(), .opener = opener});
     done_.push_back(std::exchange(current_, {}));
   }
 
   void close() {
     if (open_.empty()) return;
     if (closed_) finish(Statement::After::Line);
-    done_[open_.back().first].end = done_.size();
-    closed_ = open_.back().first;
+    compound().end = done_.size();
+    if (open_.back().is_obscure) compound().branches.clear();
+    closed_ = open_.back().statement;
     open_.pop_back();
   }
 
@@ -210,7 +268,7 @@ class Splitter {
   Statement current_;
   RawWord function_;  // whose body comes next
   std::vector<Statement> done_;
-  std::vector<std::pair<size_t, std::string_view>> open_;  // each with the word that opened it
+  std::vector<Open> open_;
   std::optional<size_t> closed_;  // the compound that a pipe or a redirection would now belong to
   std::vector<HereDocument> awaited_;
 };

@@ -16,6 +16,13 @@ struct RawWord {
   Position at;
 };
 
+// One way through an `if` or a `case`. It ends where the next starts.
+struct Branch {
+  size_t start = 0;
+  size_t body = 0;                // the statements before it are the condition of `if` or `elif`
+  std::vector<RawWord> patterns;  // in `case`
+};
+
 struct Statement {
   enum class Kind : uint8_t {
     Simple,
@@ -23,7 +30,7 @@ struct Statement {
     Group,      // { } or ( )
     Function,   // words[0] is its name
     For,        // the words are `NAME in WORD...`
-    Branching,  // if, case, while and until
+    Branching,  // if, case, while and until; the one word of `case` is its subject
   };
   enum class After : uint8_t { Line, And, Or, Pipe };
 
@@ -32,9 +39,12 @@ struct Statement {
   bool output_is_kept = false;  // it goes to a pipe or a file
   bool in_subshell = false;     // in ( ), in a pipeline or in the background
   bool in_background = false;
+  bool negated = false;        // by `!`
   std::vector<RawWord> words;  // without redirections
   RawWord here_document;
   size_t end = 0;
+  std::vector<Branch>
+      branches;  // none for loops, and for a `case` that falls through or has extended patterns
 };
 
 // Throws InputError on an open quote, or nesting past kMaxScriptDepth.

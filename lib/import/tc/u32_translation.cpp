@@ -126,12 +126,19 @@ class U32StagePlan {
       match.eth_type = protocol;
       match.tagged = false;
     }
+    const size_t first_key = match.keys.size();
     for (const u32::Key& key : options.keys) {
       if (key.place.origin == Origin::Network && key.place.at < 0 && !may_have_eaten(match)) {
         add_link_key(key, match.keys, node.at);
       } else {
         match.keys.push_back(key);
       }
+    }
+    // The kernel counts from behind the first tag, and weir's `network` lies behind both.
+    constexpr int kBehindOneTag = 18;
+    for (u32::Key& key : std::span(match.keys).subspan(first_key)) {
+      if (u32::names_a_tag(protocol) && key.place.origin == Origin::Network)
+        key.place = {Origin::Link, key.place.size, static_cast<int16_t>(key.place.at + kBehindOneTag)};
     }
 
     const std::string linked_name = table_name(options.linked_table);

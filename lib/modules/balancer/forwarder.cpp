@@ -7,6 +7,7 @@
 #include "weir/modules/balancer/too_big.h"
 #include "weir/packet/ether.h"
 #include "weir/packet/flow_hash.h"
+#include "weir/packet/link_header.h"
 
 namespace weir::balance {
 namespace {
@@ -173,6 +174,7 @@ class BurstBalancer {
     if (target->way == Target::Way::Local) {
       settle(i, Verdict::Pass);
     } else {
+      remove_encapsulation(burst_, i);
       uint8_t* const frame = burst_.data[i];
       std::swap_ranges(frame, frame + ether::kMacSize, frame + ether::kMacSize);
       if (target->mac != 0) std::memcpy(frame, &target->mac, ether::kMacSize);

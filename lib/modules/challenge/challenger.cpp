@@ -1,4 +1,5 @@
 #include "weir/modules/challenge/challenger.h"
+#include "weir/packet/link_header.h"
 
 namespace weir::challenge {
 namespace {
@@ -167,7 +168,8 @@ PacketMask Challenger::find_answerable(PacketMask syns) const noexcept {
   }
   for (const unsigned i : Bits(answerable)) {
     const std::span<const uint8_t> link = arrivals_.link_header(*burst_, i);
-    if (((link[0] | link[ether::kMacSize]) & 1) != 0) [[unlikely]]
+    if (((link[0] | link[ether::kMacSize]) & 1) != 0 || is_labelled(burst_->data[i], burst_->offsets[i]))
+        [[unlikely]]
       answerable &= ~just_packet(i);
   }
   return answerable;
@@ -188,8 +190,13 @@ void Challenger::send_challenges(PacketMask syns, Moment now) noexcept {
 
   cookies_.prepare(arrivals_.words(), sent, now);
   for (const unsigned i : Bits(sent)) {
-    const uint32_t size = write_syn_ack(frames_[i], arrivals_.link_header(*burst_, i), arrivals_.words(), i,
-                                        cookies_.for_syn(i, sequences_[i]));
+    const std::span<const uint8_t> link = arrivals_.link_header(*burst_, i);
+    const uint32_t size =
+        write_syn_ack(frames_[i], link, arrivals_.words(), i, cookies_.for_syn(i, sequences_[i]));
+    mend_pppoe_length(
+        frames_[i],
+        {.network = static_cast<uint16_t>(link.size()), .encapsulation = burst_->offsets[i].encapsulation},
+        size - link.size());
     answers_.length[i] = answers_.key.word[kWordLength][i] = size;
   }
   answers_.size = burst_->size;

@@ -4,7 +4,6 @@
 
 #include "weir/base/keyed_hash.h"
 #include "weir/modules/sampling/sample_stream.h"
-#include "weir/packet/ether.h"
 #include "weir/packet/ipv6_extensions.h"
 
 namespace weir::detect {
@@ -31,8 +30,7 @@ Kind kind_of(const StreamSample& sample) {
 // The key lacks these.
 void read_tcp(const StreamSample& sample, HeaderSample& into) {
   constexpr size_t kTcpHeaderSize = 20;
-  const size_t tags = std::popcount(sample.key[kWordLink] & (link::kVlan | link::kInnerVlan));
-  const std::span<const uint8_t> ip = sample.frame.subspan(ether::kHeaderSize + 4 * tags);
+  const std::span<const uint8_t> ip = sample.frame.subspan(sample.network);
   const size_t start =
       sample.has(tag::kIpv6) ? walk_extensions(ip.data(), ip.size()).size : (ip[0] & 0xf) * 4;
   if (start + kTcpHeaderSize > ip.size()) return;

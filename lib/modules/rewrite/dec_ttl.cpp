@@ -12,15 +12,15 @@ class DecTtl final : public Action {
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
     for (const unsigned i : Bits(packets)) {
       HeaderEditor packet(burst, i);
-      const bool is_ip = packet.has(tag::kIp);
-      if (!is_ip && !ether::is_mpls(packet.ether_type())) continue;
-      const uint32_t ttl = is_ip ? packet.ttl() : packet.network()[3];
+      const bool has_label = ether::is_mpls(packet.ether_type());
+      if (!has_label && !packet.has(tag::kIp)) continue;
+      const uint32_t ttl = has_label ? packet.behind_tags()[3] : packet.ttl();
       if (ttl <= 1) {
         run.drops.add(i, DropCause::TtlExpired);
-      } else if (is_ip) {
-        packet.set_ttl(ttl - 1);
+      } else if (has_label) {
+        --packet.behind_tags()[3];
       } else {
-        --packet.network()[3];
+        packet.set_ttl(ttl - 1);
       }
     }
   }

@@ -59,7 +59,7 @@ void write_vlan(const Writing& to) {
   const NewBits bits = to.bits(Shift);
   const Burst& burst = to.burst;
   for (const unsigned i : Bits(to.packets)) {
-    if (burst.offsets[i].network > kAt)
+    if (burst.offsets[i].behind_tags() > kAt)
       store_be16(burst.data[i] + kAt, bits.over(load_be16(burst.data[i] + kAt)));
   }
 }
@@ -107,7 +107,7 @@ void write_arp(const Writing& to) {
 void write_mpls_label(const Writing& to) {
   edit_each_with(to, 0, [bits = to.bits(12)](HeaderEditor& packet, unsigned /*i*/) {
     if (ether::is_mpls(packet.ether_type()))
-      store_be32(packet.network(), bits.over(load_be32(packet.network())));
+      store_be32(packet.behind_tags(), bits.over(load_be32(packet.behind_tags())));
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "weir/packet/encapsulation.h"
 #include "weir/packet/ether.h"
 #include "weir/packet/header_editor.h"
 #include "weir/packet/link_header.h"
@@ -11,10 +12,8 @@
 namespace weir {
 namespace {
 
-constexpr int kLabelSize = 4;
 constexpr unsigned kLabelShift = 12;
 constexpr unsigned kClassShift = 9;
-constexpr uint32_t kBottomOfStack = 1U << 8;
 constexpr uint32_t kLabelTtl = 0xff;  // in an argument, zero asks for the packet's own
 
 class PushMpls final : public Action {
@@ -24,14 +23,14 @@ class PushMpls final : public Action {
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
     for (const unsigned i : Bits(packets)) {
       const HeaderEditor packet(burst, i);
-      const bool is_ip = packet.has(tag::kIp);
+      const bool is_ip = packet.has(tag::kIp) && burst.offsets[i].encapsulation == 0;
       if (!is_ip && !ether::is_mpls(packet.ether_type())) {
         run.drops.add(i, DropCause::NotIp);
       } else if (burst.headroom(i) < kLabelSize) {
         run.drops.add(i, DropCause::NoHeadroom);
       } else {
         uint32_t entry = entry_ | (is_ip ? kBottomOfStack : 0);
-        if ((entry & kLabelTtl) == 0) entry |= is_ip ? packet.ttl() : packet.network()[3];
+        if ((entry & kLabelTtl) == 0) entry |= is_ip ? packet.ttl() : packet.behind_tags()[3];
         store_be32(resize_behind_link_header(burst, i, kLabelSize, ether::kMpls), entry);
       }
     }
@@ -49,19 +48,19 @@ class PopMpls final : public Action {
     for (const unsigned i : Bits(packets)) {
       const HeaderEditor packet(burst, i);
       if (!ether::is_mpls(packet.ether_type())) continue;
-      const bool is_last = (load_be32(packet.network()) & kBottomOfStack) != 0;
+      const bool is_last = (load_be32(packet.behind_tags()) & kBottomOfStack) != 0;
       const uint32_t type = !is_last ? packet.ether_type() : ether_type_ != 0 ? ether_type_ : guess(burst, i);
       if (type == 0) {
         run.drops.add(i, DropCause::NotIp);
       } else {
-        resize_behind_link_header(burst, i, -kLabelSize, type);
+        resize_behind_link_header(burst, i, -int{kLabelSize}, type);
       }
     }
   }
 
  private:
   static uint32_t guess(const Burst& burst, unsigned i) {
-    const unsigned at = burst.offsets[i].network + kLabelSize;
+    const unsigned at = burst.offsets[i].behind_tags() + kLabelSize;
     const unsigned version = at < burst.length[i] ? burst.data[i][at] >> 4 : 0;
     return version == 4 ? ether::kIpv4 : version == 6 ? ether::kIpv6 : 0;
   }

@@ -59,7 +59,8 @@ WEIR_AVX2 bool tag_full_burst(Burst& burst, uint32_t tag) {
 #pragma GCC unroll 4
   for (unsigned at = 0; at < kMaxBurst; at += 4) {
     const __m256i before = lanes::load8(burst.offsets + at);
-    lanes::store8(burst.offsets + at, _mm256_adds_epu16(before, _mm256_set1_epi16(kTagSize)));
+    lanes::store8(burst.offsets + at,
+                  _mm256_adds_epu16(before, _mm256_srli_epi64(_mm256_set1_epi16(kTagSize), 16)));
   }
   return true;
 }
@@ -72,7 +73,7 @@ class PushVlan final : public Action {
     const uint32_t tag = bytes_;
     if (packets == ~PacketMask{0} && has_avx2() && tag_full_burst(burst, tag)) return;
     for (const unsigned i : Bits(packets)) {
-      if (burst.offsets[i].network >= kUntaggedSize + 2 * kTagSize) {
+      if (burst.offsets[i].behind_tags() >= kUntaggedSize + 2 * kTagSize) {
         run.drops.add(i, DropCause::ThirdVlan);
       } else if (burst.headroom(i) < kTagSize) {
         run.drops.add(i, DropCause::NoHeadroom);
@@ -91,7 +92,7 @@ class PopVlan final : public Action {
  public:
   void apply(Burst& burst, PacketMask packets, ActionRun& /*run*/) const noexcept override {
     for (const unsigned i : Bits(packets)) {
-      if (burst.offsets[i].network > kUntaggedSize) resize_behind_macs(burst, i, -kTagSize);
+      if (burst.offsets[i].behind_tags() > kUntaggedSize) resize_behind_macs(burst, i, -kTagSize);
     }
   }
 };

@@ -143,6 +143,7 @@ void SampleStream::offer(StreamSample& sample) noexcept {
   Malformed ignored = Malformed::No;
   parse_burst(burst, 1, kAllWords, &ignored);
   for (unsigned word = 0; word < kKeyWords; ++word) sample.key[word] = burst.key.word[word][0];
+  sample.network = burst.offsets[0].network;
 
   for (const std::weak_ptr<const Subscriber>& each : subscribers_) {
     try {

@@ -38,7 +38,8 @@ struct StreamSample {
   bool in_kernel = false;
   std::string_view stage;  // both are empty if no rule gave the verdict
   std::string_view rule;
-  KeyMask key{};  // the frame's flow key, by KeyWord; the words of headers that it lacks are zero
+  KeyMask key{};         // the frame's flow key, by KeyWord; the words of headers that it lacks are zero
+  uint16_t network = 0;  // where its IP header starts
 
   Traffic traffic() const { return {weight, uint64_t{weight} * wire_length}; }
   bool has(uint32_t tag_bit) const { return (key[kWordTag] & tag_bit) != 0; }

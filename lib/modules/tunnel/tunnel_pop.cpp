@@ -38,7 +38,8 @@ class PopTunnel final : public Action {
       if (payload.ether_type == ether::kBridged) {
         burst.grow_front(i, -start);
       } else {
-        resize_behind_link_header(burst, i, network - start, payload.ether_type);
+        resize_behind_link_header(burst, i, static_cast<int>(burst.offsets[i].behind_tags()) - start,
+                                  payload.ether_type);
       }
       // What is known of the outer packet's connection says nothing of the inner one's.
       burst.key.word[kWordNotes][i] = payload.key ? note::kTunnelKey : 0;

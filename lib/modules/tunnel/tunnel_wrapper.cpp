@@ -123,6 +123,7 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
   const uint32_t ether_type = shape.has(TunnelSpec::kIpv6) ? ether::kIpv6 : ether::kIpv4;
   uint8_t* ip = nullptr;
   if (carries_ip) {
+    remove_encapsulation(burst, i);
     ip = resize_behind_link_header(burst, i, growth, ether_type);
     burst.trim(i, burst.offsets[i].network + ip_size);
   } else {
@@ -132,6 +133,7 @@ TunnelWrapper::TunnelWrapper(TunnelKind kind, const TunnelSpec& spec)
     store_be16(frame + sizeof macs_, ether_type);
     burst.grow_front(i, growth);
     burst.offsets[i].network = ether::kHeaderSize;
+    burst.offsets[i].encapsulation = 0;
     ip = frame + ether::kHeaderSize;
   }
   uint8_t* const macs = carries_ip ? burst.data[i] : ip - ether::kHeaderSize;

@@ -67,7 +67,7 @@ WEIR_AVX2_INLINE void write_outer_headers(Burst& burst, const uint8_t* fixed, si
     std::memcpy(frame + ether::kHeaderSize, &words.ip_start[i], 4);
     std::memcpy(frame + ether::kHeaderSize + 8, &words.ip_middle[i], 4);
     if (Udp) std::memcpy(frame + kUdpAt, &words.udp[i], 8);
-    burst.offsets[i].network = ether::kHeaderSize;
+    burst.offsets[i] = {ether::kHeaderSize, HeaderOffsets::kAbsent, HeaderOffsets::kAbsent};
   }
 }
 

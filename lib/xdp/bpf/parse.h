@@ -1,55 +1,11 @@
 // The twin of packet/parser.cpp for XDP: the same key from the same frame. tests/xdp holds them together.
 #pragma once
 
-#include <linux/bpf.h>
-#include <linux/if_ether.h>
-#include <linux/in.h>
-#include <linux/in6.h>
-#include <stdbool.h>
-
-#include <bpf/bpf_endian.h>
-#include <bpf/bpf_helpers.h>
-
-#include "shared.h"
-
-#define LONGEST_PLAIN_FRAME 1522
-
-#ifdef WEIR_IN_TC
-#define weir_context struct __sk_buff
-#else
-#define weir_context struct xdp_md
-#endif
-
-struct frame {
-  __u32 word[WEIR_WORDS];
-  // Kept in memory, whose values the verifier does not follow. It would otherwise walk each mix of headers.
-  volatile __u32 at;
-  volatile __u32 end;  // leaves out Ethernet padding once the IP length is known
-};
-
-static __always_inline __u32 be16(const __u8* from) { return bpf_ntohs(*(const __u16*)from); }
-static __always_inline __u32 be32(const __u8* from) { return bpf_ntohl(*(const __u32*)from); }
-
-static __always_inline bool has(const struct frame* frame, __u32 size) {
-  return frame->end - frame->at >= size;
-}
-
-// The next `size` bytes, or null if the frame ends first.
-static __always_inline const __u8* peek(const weir_context* ctx, const struct frame* frame, __u32 size) {
-  if (!has(frame, size)) return 0;
-  // No header starts this far in, so the mask only tells the verifier so.
-  const __u8* bytes = (const __u8*)(long)ctx->data + (frame->at & 0x7fff);
-  return bytes + size <= (const __u8*)(long)ctx->data_end ? bytes : 0;
-}
-
-static __always_inline bool end_after(struct frame* frame, __u32 packet_size) {
-  if (!has(frame, packet_size)) return false;
-  frame->end = frame->at + packet_size;
-  return true;
-}
+#include "encapsulation.h"
 
 static __always_inline bool is_oversized(const struct frame* frame) {
-  return frame->word[WEIR_WORD_LENGTH] > LONGEST_PLAIN_FRAME;
+  return frame->word[WEIR_WORD_LENGTH] > LONGEST_PLAIN_FRAME &&
+         !(frame->word[WEIR_WORD_LINK] & (WEIR_LINK_MPLS | WEIR_LINK_PPPOE));
 }
 
 // For WEIR_WORD_IP, once `end` is the packet's. It stops at 65,535 without a branch for the verifier to
@@ -117,6 +73,15 @@ static __always_inline bool is_extension_header(__u32 protocol) {
          protocol == IPPROTO_DSTOPTS || protocol == IPPROTO_AH;
 }
 
+// For IPv6 whose later headers are broken. If it may be a pseudowire, it keeps its addresses and no more.
+static __always_inline bool excuse_pseudowire(struct frame* frame) {
+  if (!(frame->word[WEIR_WORD_LINK] & WEIR_LINK_MPLS) || frame->word[WEIR_WORD_TAG] & WEIR_TAG_FRAGMENT ||
+      frame->end == frame->word[WEIR_WORD_LENGTH])
+    return false;
+  frame->word[WEIR_WORD_TAG] = WEIR_TAG_IP | WEIR_TAG_IPV6 | IPPROTO_NONE;
+  return true;
+}
+
 static __always_inline bool parse_ipv6(const weir_context* ctx, struct frame* frame) {
   const __u8* header = peek(ctx, frame, 40);
   if (!header || header[0] >> 4 != 6) return false;
@@ -135,7 +100,7 @@ static __always_inline bool parse_ipv6(const weir_context* ctx, struct frame* fr
 
   for (int seen = 0; seen < WEIR_MAX_EXTENSION_HEADERS && is_extension_header(protocol); ++seen) {
     header = peek(ctx, frame, 8);
-    if (!header) return false;
+    if (!header) return excuse_pseudowire(frame);
     __u32 size = protocol == IPPROTO_AH ? (header[1] + 2) * 4 : (header[1] + 1) * 8;
     if (protocol == IPPROTO_FRAGMENT) {
       if ((be16(header + 2) & 0xfff8) != 0) {
@@ -143,16 +108,17 @@ static __always_inline bool parse_ipv6(const weir_context* ctx, struct frame* fr
         frame->word[WEIR_WORD_IP_MORE] |= ~(__u32)header[3] << 21 & WEIR_IP_LAST_FRAGMENT;  // M is clear
         return true;
       }
-      *tag |= WEIR_TAG_FRAGMENT | WEIR_TAG_FIRST_FRAGMENT;
+      // Without M it is an atomic fragment, which is a whole packet.
+      *tag |= (header[3] & 1) * (WEIR_TAG_FRAGMENT | WEIR_TAG_FIRST_FRAGMENT);
       size = 8;
     }
-    if (!has(frame, size)) return false;
+    if (!has(frame, size)) return excuse_pseudowire(frame);
     protocol = header[0];
     frame->at += size;
   }
   if (is_extension_header(protocol)) return false;
   *tag |= protocol;
-  return parse_transport(ctx, frame, IPPROTO_ICMPV6);
+  return parse_transport(ctx, frame, IPPROTO_ICMPV6) || excuse_pseudowire(frame);
 }
 
 static __always_inline bool parse_arp(const weir_context* ctx, struct frame* frame) {
@@ -189,21 +155,19 @@ __noinline int weir_parse(weir_context* ctx, struct frame* frame) {
     header = peek(ctx, frame, 4);
     if (!header) return 0;
     frame->word[WEIR_WORD_VLANS] |= tags == 0 ? be16(header) << 16 : be16(header);
-    frame->word[WEIR_WORD_LINK] |= tags == 0 ? WEIR_LINK_VLAN : WEIR_LINK_INNER_VLAN;
+    frame->word[WEIR_WORD_LINK] |=
+        tags == 0 ? WEIR_LINK_VLAN | (type >> 11 & 3) << WEIR_LINK_TAG_KIND_SHIFT : WEIR_LINK_INNER_VLAN;
     type = be16(header + 2);
     frame->at += 4;
   }
   if (is_vlan_type(type)) return 0;
   if (type >= ETH_P_802_3_MIN) frame->word[WEIR_WORD_LINK] |= WEIR_LINK_HAS_TYPE | type;
 
+  if (type == ETH_P_PPP_SES || type == ETH_P_MPLS_UC || type == ETH_P_MPLS_MC) {
+    type = weir_unwrap(ctx, frame, type);
+    if (type == IS_MALFORMED) return 0;
+  }
   if (type == ETH_P_IP) return parse_ipv4(ctx, frame);
   if (type == ETH_P_IPV6) return parse_ipv6(ctx, frame);
-  if (type == ETH_P_ARP) return parse_arp(ctx, frame);
-  if (type == ETH_P_MPLS_UC || type == ETH_P_MPLS_MC) {
-    header = peek(ctx, frame, 4);
-    if (!header) return 0;
-    frame->word[WEIR_WORD_LINK] |= WEIR_LINK_MPLS;
-    frame->word[WEIR_WORD_MPLS] = be32(header);
-  }
-  return 1;
+  return type != ETH_P_ARP || parse_arp(ctx, frame);
 }

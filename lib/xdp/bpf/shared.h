@@ -41,7 +41,10 @@ enum weir_word {
 #define WEIR_LINK_VLAN (1U << 17)
 #define WEIR_LINK_INNER_VLAN (1U << 18)
 #define WEIR_LINK_MPLS (1U << 19)
+#define WEIR_LINK_PPPOE (1U << 20)
+#define WEIR_LINK_TAG_KIND_SHIFT 21
 
+#define WEIR_MAX_LABELS 16
 #define WEIR_MAX_EXTENSION_HEADERS 8
 #define WEIR_MAX_QUEUES 256
 

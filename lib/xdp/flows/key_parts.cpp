@@ -28,7 +28,7 @@ constexpr HeldBits kHeldBits[] = {
     {kWordIp, 0xffff},
     {kWordIp, 0xffff0000, WEIR_FLOWS_BY_LENGTH | WEIR_FLOWS_BY_PADDING},
     {kWordTransport, WEIR_FLOW_TCP_FLAGS, WEIR_FLOWS_BY_FLAGS},
-    {kWordLink, 0xffff},
+    {kWordLink, 0xffff | 3U << link::kTagKindShift},
     {kWordVlans, ~0U},
     {kWordDstMac, ~0U},
     {kWordSrcMac, ~0U},
@@ -40,8 +40,9 @@ constexpr HeldBits kHeldBits[] = {
     {kWordIpMore, ip_more::kLastFragment},  // no flow has fragments
 };
 
+// Packets in PPPoE or behind labels make no flows.
 constexpr bool is_in_flows(const FieldInfo& info) {
-  return (kinds::with_field(info) & kinds::kWithPorts) != 0;
+  return (kinds::with_field(info) & kinds::kWithPorts & kinds::kBare) != 0;
 }
 
 constexpr bool is_held(const FieldInfo& info) {

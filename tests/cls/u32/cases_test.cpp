@@ -25,6 +25,25 @@ TEST(U32, TagsDoNotHideThePacket) {
               Each("source"));
 }
 
+TEST(U32, NetworkIsTheStartOfPppoeOrTheLabelsAndIpLiesBehindThem) {
+  const Layer packet = ipv4(udp(1, 53));
+  const std::vector<Bytes> frames = {ethernet(packet), ethernet(pppoe(7, packet)),
+                                     ethernet(mpls(7, packet), {.vlans = {5}}), ethernet(arp(1))};
+  const auto taken_by = [&](const std::string& keys) {
+    StageRig rig;
+    put(rig, {"{name: r, verdict: drop, " + keys + "}"});
+    std::string taken;
+    for (const std::string& winner : rig.winners(frames)) taken += winner == "r" ? 'x' : '.';
+    return taken;
+  };
+  EXPECT_EQ(taken_by("eth_type: ipv4"), "x...");
+  EXPECT_EQ(taken_by("tagged: true"), "..x.");
+  EXPECT_EQ(taken_by("eth_type: pppoe, match: {at: 2, size: 2, value: 7}"), ".x..");
+  EXPECT_EQ(taken_by("match: {from: ip, at: 12, value: 192.0.2.1}"), "xxx.");
+  EXPECT_EQ(taken_by("match: {from: ip, at: 0, size: 1, value: 0, mask: 0}"), "xxx.");
+  EXPECT_EQ(taken_by("eth_type: mpls, match: {from: transport, at: 2, size: 2, value: 53}"), "..x.");
+}
+
 TEST(U32, TransportKeysLieBehindOptionsAndExtensionsButNotInLaterFragments) {
   StageRig rig;
   put(rig, {"{name: dns, match: {from: transport, at: 2, size: 2, value: 53}, verdict: drop}"});
@@ -140,7 +159,7 @@ TEST(U32Text, MistakesGetTheirPlaceAndCause) {
        "contradicts the one at 8"},
       {"match: {at: 8, value: 1, mask: 0xff000000}", "0x1 has bits outside the mask 0xff000000"},
       {"eth_type: arp, match: {from: transport, at: 0, value: 0}", "no packet can match"},
-      {"eth_type: mpls, link: t, hashkey: {from: payload, at: 0, mask: 1}", "no packet can match"},
+      {"eth_type: lldp, link: t, hashkey: {from: payload, at: 0, mask: 1}", "no packet can match"},
       {"eth_type: 0x8100", "tagged: true"},
       {"bucket: 1", "name one with `table`"},
       {"table: t, bucket: 256", "from 0 to 255"},

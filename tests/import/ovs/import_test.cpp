@@ -22,7 +22,9 @@ const std::string kTunnelC =
     "\ntunnel=c type=vxlan key=flow local_ip=192.0.2.1 remote_ip=192.0.2.2 via=up src_mac=02:00:00:00:00:01 "
     "dst_mac=02:00:00:00:00:02";
 
-Imported imported(const std::string& flows) { return import_ovs_text(flows + kListedPorts, "f"); }
+Imported imported(const std::string& flows, const OvsImportOptions& options = {}) {
+  return import_ovs_text(flows + kListedPorts, "f", options);
+}
 
 TEST(ImportOvs, SpellingsMeanTheSame) {
   const std::pair<const char*, const char*> pairs[] = {
@@ -40,6 +42,51 @@ TEST(ImportOvs, SpellingsMeanTheSame) {
        "in_port=1 actions=clone(2),group:1\ngroup_id=1,type=all,bucket=actions=output:3"},
   };
   for (const auto& [one, other] : pairs) EXPECT_EQ(imported(one).yaml, imported(other).yaml) << one;
+}
+
+TEST(ImportOvs, NormalAndControllerTakeTheVerdictsGiven) {
+  const auto as = [](const char* flows, const char* normal, const char* controller) {
+    return imported(flows, {normal, controller}).yaml;
+  };
+  EXPECT_EQ(as("actions=mod_vlan_vid:5,NORMAL", "flood", ""), imported("actions=mod_vlan_vid:5,FLOOD").yaml);
+  EXPECT_EQ(as("actions=output:normal", "forward:b", ""), imported("actions=2").yaml);
+  EXPECT_EQ(as("actions=2,CONTROLLER:65535", "", "drop"), imported("actions=2").yaml);
+  EXPECT_EQ(as("actions=controller(reason=no_match),NORMAL", "pass", "pass"), imported("actions=LOCAL").yaml);
+  EXPECT_EQ(as("actions=NORMAL", "tx", ""), imported("actions=IN_PORT").yaml);
+  EXPECT_THAT(input_error([&] { as("actions=CONTROLLER", "pass", ""); }), HasSubstr("--controller"));
+  EXPECT_THAT(input_error([&] { as("actions=NORMAL", "learn", ""); }), HasSubstr("--normal: found 'learn'"));
+  EXPECT_THAT(input_error([&] { as("actions=NORMAL", "forward:z", ""); }), HasSubstr("has no 'z'"));
+}
+
+TEST(ImportOvs, TimeOutsEndRulesAfterWhatIsLeftOfThem) {
+  const auto minutes_left = [](const std::string& flow, const char* idle) -> long {
+    const Deadline end =
+        parse_config(imported(flow + " actions=drop", {.idle = idle}).yaml, "f").rules[0][0].expires;
+    return end == Deadline()
+               ? -1
+               : std::chrono::round<std::chrono::minutes>(end - std::chrono::steady_clock::now()).count();
+  };
+  EXPECT_EQ(minutes_left("hard_timeout=6000", ""), 100);
+  EXPECT_EQ(minutes_left("duration=1200.5s, hard_timeout=6000", ""), 80);
+  EXPECT_EQ(minutes_left("duration=9000s, hard_timeout=6000, hard_age=600", ""), 90);
+  EXPECT_EQ(minutes_left("idle_timeout=1800, idle_age=600", "keep"), -1);
+  EXPECT_EQ(minutes_left("idle_timeout=1800, hard_timeout=6000, idle_age=600", "end"), 20);
+  // Once the flow has ended, the table drops, and does not hand the packet to the next.
+  const std::string ended = imported("duration=9s, hard_timeout=1 actions=2\ntable=1 actions=3").yaml;
+  EXPECT_THAT(ended, HasSubstr("name: miss"));
+}
+
+TEST(ImportOvs, FlowsLeaveIpAloneInsidePppoeAndBehindLabels) {
+  LoadedPolicy policy(imported("ip,nw_src=192.0.2.1,udp,tp_dst=1 actions=drop\n"
+                               "priority=1 actions=mod_nw_dst:10.0.0.1,mod_nw_tos:4,dec_ttl,2")
+                          .yaml);
+  const Layer packet = ipv4(udp(1, 1));
+  EXPECT_EQ(policy.fate(ethernet(packet)), "drop");
+  for (const Layer& layer : {pppoe(1, packet), mpls(16, packet)}) {
+    Bytes frame = ethernet(layer);
+    EXPECT_EQ(policy.fate_in_place(frame), "b");
+    EXPECT_EQ(frame, ethernet(layer));
+  }
 }
 
 TEST(ImportOvs, MatchesAndSetsTheFlowLabel) {
@@ -102,7 +149,7 @@ TEST(ImportOvs, RefusesWhatItCannotExpress) {
       {"tcp,udp actions=1", "contradicts"},
       {"dl_type=0x8100 actions=1", "f:1:1: weir cannot express this"},
       {"in_port=LOCAL actions=1", "does not go through weir"},
-      {"idle_timeout=5 actions=1", "do not expire"},
+      {"idle_timeout=5 actions=1", "--idle keep or --idle end"},
       {"ip", "no `actions=`"},
       {"", "found no flows"},
       {"tun_id=5 actions=1", "needs a tunnel port"},

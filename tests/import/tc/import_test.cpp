@@ -41,7 +41,7 @@ TEST(TcImport, FlowerFieldsKeepTheirMeaning) {
        "tcp_flags: "},
       {"protocol ipv6 flower dst_ip 2001:db8::/32 ip_proto icmpv6 type 128 code 0",
        "dst_ip: \"2001:db8::/32\", ip_proto: icmpv6, ip_flags: nofrag, icmp_type: 128, icmp_code: 0"},
-      {"protocol 802.1Q flower vlan_id 100 vlan_prio 3", "{vlan_id: 100, vlan_prio: 3}"},
+      {"protocol 802.1Q flower vlan_id 100 vlan_prio 3", "{vlan_id: 100, vlan_prio: 3, vlan_proto: 802.1q}"},
       {"protocol ip flower ip_proto 2f ip_ttl 10", "ip_proto: gre, ip_ttl: 10"},
       {"protocol ip flower ip_proto udp src_port 053", "src_port: 53"},
       {"protocol arp flower arp_op reply arp_sip 192.0.2.1", "arp_op: reply, arp_sip: 192.0.2.1"},
@@ -66,6 +66,76 @@ TEST(TcImport, FlowerLooksBehindOnlyTheTagsThatItNames) {
       (std::vector{policy.fate(to_port(1, {5})), policy.fate(to_port(2)), policy.fate(to_port(2, {5, 6}))}),
       testing::Each("rest"));
   EXPECT_EQ(policy.fate(to_port(4)), "pass");
+}
+
+TEST(TcImport, FiltersLookInsidePppoeOnlyWhereTheKernelDoes) {
+  const Layer packet = ipv4(udp(1024, 1, Bytes(20, 0)), {.fragment = 0x2000});
+  const auto fates = [&](std::string_view filter) {
+    auto policy = LoadedPolicy::from_tc(batch({std::string(filter) + " action drop"}));
+    std::string found;
+    for (const Layer& layer : {packet, pppoe(7, packet), mpls(16, packet)})
+      found += policy.fate(ethernet(layer)) + ' ';
+    return found;
+  };
+  EXPECT_EQ(fates("protocol ip flower src_ip 192.0.2.1"), "drop pass pass ");
+  EXPECT_EQ(fates("protocol ip u32 match u32 0 0"), "drop pass pass ");
+  EXPECT_EQ(fates("protocol all u32 match ip src 192.0.2.1"), "drop pass pass ");
+  EXPECT_EQ(fates("protocol all flower ip_flags frag"), "drop drop pass ");
+  EXPECT_EQ(fates("protocol ppp_ses flower pppoe_sid 7 ppp_proto ip src_ip 192.0.2.1"), "pass drop pass ");
+  EXPECT_EQ(fates("protocol ppp_ses u32 match u32 0xc0000201 0xffffffff at 20"), "pass drop pass ");
+  EXPECT_EQ(fates("protocol mpls_uc flower mpls_label 16"), "pass pass drop ");
+}
+
+TEST(TcImport, EachKindSeesTagsAsTheKernelDoes) {
+  const auto fates = [](std::string_view filter) {
+    auto policy = LoadedPolicy::from_tc(batch({std::string(filter) + " action drop"}));
+    return policy.fate(to_port(1)) + ' ' + policy.fate(to_port(1, {5})) + ' ' +
+           policy.fate(to_port(1, {5, 6}));
+  };
+  const std::string is_udp = " bpf bytecode '6,40 0 0 12,21 0 3 2048,48 0 0 23,21 0 1 17,6 0 0 1,6 0 0 0'";
+  EXPECT_EQ(fates("protocol 802.1Q flower"), "pass drop pass");
+  EXPECT_EQ(fates("protocol 802.1ad flower vlan_id 5"), "pass pass drop");
+  EXPECT_EQ(fates("protocol 802.1ad u32 match u16 6 0xfff at 0"), "pass pass drop");
+  EXPECT_EQ(fates("protocol all" + is_udp), "drop drop pass");
+  EXPECT_EQ(fates("protocol 802.1Q" + is_udp), "pass drop pass");
+}
+
+TEST(TcImport, PeditAndVlanModifyBecomeSet) {
+  const std::string udp_filter = "protocol ip flower ip_proto udp action pedit ex munge ";
+  const std::pair<std::string, const char*> cases[] = {
+      {udp_filter + "ip dst set 10.0.0.1 munge udp dport set 53 pipe csum ip and udp pipe action drop",
+       "[{set: {dst_ip: 10.0.0.1}}, {set: {dst_port: 53}}], verdict: drop"},
+      {udp_filter + "ip ttl decrement munge ip tos set 0xff retain 0xfc",
+       "[dec_ttl, {set: {ip_tos: 0xfc/0xfc}}]"},
+      {udp_filter + "offset 12 u16 set 0x0a01 continue", "[{set: {src_ip: 10.1.0.0/16}}], verdict: next"},
+      {udp_filter + "eth dst set 2:0:0:0:0:9 action drop", "verdict: pass"},
+      {"matchall action vlan modify id 7 priority 2", "{set: {vlan_id: 7, vlan_prio: 2}}"},
+      {udp_filter + "ip protocol set 6", "cannot set this field"},
+      {udp_filter + "ip ttl add 1", "down by one"},
+      {udp_filter + "ip dport set 1", "whatever the header's length"},
+      {udp_filter + "offset 8 u16 set 1", "one at a time"},
+      {udp_filter + "tcp flags set 1", "have the filter match tcp"},
+      {udp_filter + "ip6 hoplimit set 1", "`protocol ipv6`"},
+      {"matchall action pedit munge ip ttl set 1", "`protocol ip`"},
+      {"protocol ip matchall action pedit ex munge udp dport set 1", "tcp or udp"},
+      {"protocol ip matchall action csum ip", "needs a pedit"},
+      {"protocol 802.1ad matchall action vlan modify id 7", "cannot change that"}};
+  for (const auto& [filter, outcome] : cases)
+    EXPECT_THAT(refusal_of(batch({filter})), testing::HasSubstr(outcome)) << filter;
+  EXPECT_THAT(import_tc_text(batch({udp_filter + "ip ttl set 1"}), "s").warnings,
+              testing::ElementsAre(testing::HasSubstr("without `csum`")));
+}
+
+TEST(TcImport, TakesArgumentsAndNamesEachEgressFilterThatItLeavesOut) {
+  std::string script = "tc filter add dev $1 ingress protocol ip flower src_ip $2 action drop\nif x; then\n";
+  for (int n = 0; n < 30; ++n) script += "tc filter add dev $1 parent 1: fw\n";
+  const Imported imported = import_tc_text(script + "fi", "s", {{"eth7", "192.0.2.1"}, true});
+  EXPECT_THAT(imported.yaml,
+              testing::AllOf(testing::HasSubstr("iface: eth7"), testing::HasSubstr("src_ip: 192.0.2.1")));
+  ASSERT_EQ(imported.warnings.size(), 30);
+  EXPECT_THAT(imported.warnings.back(), ContainsRegex("^s:32:.*is left out"));
+  EXPECT_THROW(import_tc_text("if x; then tc filter add dev a ingress matchall; fi", "s", {{}, true}),
+               InputError);
 }
 
 TEST(TcImport, FlowerSeesZerosForTheTransportHeaderOfAnyFragment) {

@@ -19,7 +19,10 @@ class LoadedPolicy {
   }
 
   // The verdict's name, or the port to which the frame is forwarded.
-  std::string fate(Bytes frame, PortIndex in_port = 0) {
+  std::string fate(Bytes frame, PortIndex in_port = 0) { return fate_in_place(frame, in_port); }
+
+  // The same for actions that change the frame, but not its length.
+  std::string fate_in_place(Bytes& frame, PortIndex in_port = 0) {
     const auto burst = std::make_unique<Burst>();
     burst->size = 1;
     burst->in_port = in_port;

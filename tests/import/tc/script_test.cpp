@@ -14,7 +14,9 @@ namespace {
 using testing::HasSubstr;
 
 struct Transcript final : tc::ScriptListener {
-  explicit Transcript(std::string_view script) { tc::read_script(script, *this); }
+  explicit Transcript(std::string_view script, const std::vector<std::string>& arguments = {}) {
+    tc::read_script(script, *this, arguments);
+  }
   void command(const tc::Command& command) override {
     for (const tc::Word& word : command.words) text += (word.known ? "<" : "<?") + word.text + ">";
     text += command.certain ? "\n" : " perhaps\n";
@@ -82,6 +84,7 @@ TEST(TcScript, VariablesHaveTheScopeAndValueThatBashGivesThem) {
            "P=2 tc filter add $P",
            "f() { tc filter add $P; }; P=2 f",
            "printf -v P %02x 17",
+           "T=tap12/24; tc filter add ${T:3:2} ${T:5} x${T:9} ${T#tap} ${T%%/24} ${T%x}",
            "( exit 0 )",
            "f() { ( return ); P=2; }; f",
            ": ${P:=2} \"${Q:=3}\"; tc filter add $Q",
@@ -124,6 +127,52 @@ TEST(TcScript, MarksWhatHangsOnACondition) {
         "for a in 1 2; do [ $a = 1 ] && continue; tc filter add x; done"}) {
     EXPECT_EQ(Transcript(script + std::string("\ntc filter add y")).text.size(), 42U) << script;
     EXPECT_THAT(Transcript(script).text, HasSubstr("<x> perhaps")) << script;
+  }
+}
+
+TEST(TcScript, TakesTheBranchesThatBashTakesForItsArguments) {
+  if (!is_installed("bash")) GTEST_SKIP() << "bash is not installed";
+  const std::string script = R"(
+start() { tc filter add start "$1"; }
+stop() { helper; }
+helper() { tc filter add stop; }
+if [ $# -lt 1 ] || ! test "$1" != help; then tc filter add usage
+elif [[ $# -ge 2 ]] && [ -n "$2" ]; then DEV=$2
+else DEV=lo
+fi
+case "$1" in
+  start|'go on') start "$DEV" ;;
+  (re*)
+    stop
+    case $DEV in eth[0-9]) start real;; *) start other; esac;;
+  stop) stop
+esac
+tc filter add last)";
+  for (const std::vector<std::string>& arguments : std::vector<std::vector<std::string>>{{"start"},
+                                                                                         {"go on", "eth0"},
+                                                                                         {"restart", "eth1"},
+                                                                                         {"reload", ""},
+                                                                                         {"stop"},
+                                                                                         {"help"},
+                                                                                         {"other"}}) {
+    std::vector<std::string> command = {"bash", "-c", "tc() { printf '<%s>' \"$@\"; echo; }\n" + script,
+                                        "script"};
+    command.insert(command.end(), arguments.begin(), arguments.end());
+    EXPECT_EQ(Transcript(script, arguments).text, run(command).out) << arguments[0];
+  }
+}
+
+TEST(TcScript, DecidesNoConditionOnWhatTheEnvironmentMayChange) {
+  for (const char* start :
+       {"if [ -n \"${BAN:-}\" ]; then", "A=${A:-0}; if [ $A = 1 ]; then",
+        "A=0; . ./more; if [ $A = 1 ]; then", "A=0; if [ $1 = 1 ]; then", "if [ -z \"$(which x)\" ]; then",
+        "if [ -e /x ]; then", "if [[ ab == a* ]]; then"})
+    EXPECT_THAT(Transcript(start + std::string(" tc filter add x; fi")).text, HasSubstr("<x> perhaps"))
+        << start;
+  for (const char* branches : {"a) : ;& b)", "@(b|c)) :;; *)", "$X)"}) {
+    EXPECT_THAT(Transcript(std::string("case a in ") + branches + " tc filter add x;; esac").text,
+                HasSubstr("<x> perhaps"))
+        << branches;
   }
 }
 

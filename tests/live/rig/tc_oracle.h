@@ -50,13 +50,16 @@ class TcOracle : public Lab {
                             .dst = fmt::format("192.0.2.{}", some(32)),
                             .fragment = std::array<uint16_t, 4>{0, 0, 0x4000, 0x2000}[random_() % 4],
                             .options = Bytes(random_() % 3 == 0 ? 4 * some(1) : 0, 1)};
-    return ethernet(random_() % 5 == 0 ? ipv6(transport) : ipv4(transport, header),
-                    {.dst = middle->mac,
-                     .src = left->mac + random_() % 2,
-                     .vlans = std::vector<uint16_t>(random_() % 5 == 0 ? 1 : 0, 100)});
+    Layer packet = random_() % 5 == 0 ? ipv6(transport) : ipv4(transport, header);
+    if (varies_framing && random_() % 4 == 0)
+      packet = random_() % 2 == 0 ? pppoe(some(1), packet) : mpls(some(100), packet);
+    const size_t tags = random_() % 5 == 0 ? 1 + (varies_framing ? random_() % 2 : 0) : 0;
+    return ethernet(packet, {.dst = middle->mac,
+                             .src = left->mac + random_() % 2,
+                             .vlans = std::vector<uint16_t>(tags, 0x6000 | 100)});
   }
 
-  // Returns how many frames took each exit.
+  // The frames must also leave alike. Returns how many took each exit.
   std::map<std::string, int> expect_same_selection(std::string script, std::vector<std::string> runner) {
     script += fmt::format(
         "\n{}filter add dev wan ingress prio 65000 u32 match u32 0 0 action mirred egress redirect dev "
@@ -72,15 +75,18 @@ class TcOracle : public Lab {
     const Wire wire(left->space, "eth0");
     std::map<std::string, int> taken;
     for (unsigned number = 0; number < 400 && !HasFailure(); ++number) {
-      const Bytes frame = random_frame(number);
+      Bytes frame = random_frame(number);
       wire.send(frame);
+      const std::string fate = policy.fate_in_place(frame);
       const std::string exit = exit_of(frame);
-      EXPECT_EQ(policy.fate(frame), exit) << "frame " << number << " with\n" << script;
+      EXPECT_EQ(fate, exit) << "frame " << number << " with\n" << script;
       ++taken[exit];
     }
     middle->space.run("tc qdisc del dev wan ingress");
     return taken;
   }
+
+  bool varies_framing = false;  // some frames have PPPoE, a label or two tags
 
  private:
   std::string exit_of(const Bytes& frame) const {

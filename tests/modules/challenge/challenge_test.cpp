@@ -133,6 +133,25 @@ class Challenge : public testing::Test {
   std::unique_ptr<Gate> gate;
 };
 
+TEST_F(Challenge, AnswersInsidePppoeButNotBehindLabels) {
+  for (const Client& client : {nth_client(1), nth_client(2, true)}) {
+    const auto packet_of = [&](const Bytes& frame) {
+      return Layer{client.is_ipv6() ? 0x86ddU : 0x0800U, frame.substr(14)};
+    };
+    const Layer syn = client.is_ipv6()
+                          ? ipv6(tcp(client.port, 80, kSyn, "data"), {client.address, client.server})
+                          : ipv4(tcp(client.port, 80, kSyn, "data"), {client.address, client.server});
+    EXPECT_FALSE(gate->passes(ethernet(mpls(16, syn))));
+    EXPECT_TRUE(gate->answers.empty());
+    EXPECT_FALSE(gate->passes(ethernet(pppoe(9, syn), {.vlans = {5, 6}})));
+    const Bytes answer = gate->answers.at(0);
+    EXPECT_EQ(answer, ethernet(pppoe(9, packet_of(client.expected_challenge(answer))),
+                               {0x020000000001, 0x020000000002, {5, 6}}));
+    gate->passes(ethernet(pppoe(9, packet_of(client.reset(cookie_in(answer))))));
+    EXPECT_TRUE(gate->knows(client));
+  }
+}
+
 TEST_F(Challenge, MixedBurstsAreAnsweredAndProvenAsEachPacketWouldBe) {
   gate->now.reset();
   std::mt19937 random(1);

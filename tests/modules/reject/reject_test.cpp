@@ -139,6 +139,21 @@ TEST(Reject, AnswersThePacketAsItArrived) {
   EXPECT_THAT(behind("{push_ipip: {src_ip: 10.0.0.1, dst_ip: 10.0.0.2}}"), ElementsAre());
 }
 
+TEST(Reject, AnswersInsideThePppoeSession) {
+  for (const Layer& packet :
+       {ipv4(tcp(1024, 80, 0x02, "data")), ipv4(udp(1, 2, "x")), ipv6(udp(1, 2, Bytes(1400, 'x')))}) {
+    const std::vector<Bytes> plain = answers_to({ethernet(packet)});
+    ASSERT_EQ(plain.size(), 1);
+    const Layer answer{packet.type, plain[0].substr(14, *ParsedFrame(plain[0])[Field::IpLen])};
+    for (const bool compressed : {false, true}) {
+      EXPECT_THAT(
+          answers_to({ethernet(pppoe(9, packet, compressed), {.vlans = {5, 6}})}),
+          ElementsAre(ethernet(pppoe(9, answer, compressed), {0x020000000001, 0x020000000002, {5, 6}})));
+    }
+    EXPECT_THAT(answers_to({ethernet(pppoe(9, mpls(1, packet)))}), ElementsAre());
+  }
+}
+
 TEST(Reject, LeavesRandomPacketsAsTheyAreAndNeverAnswersAnAnswer) {
   FlowerModel model(1);
   std::vector<Bytes> frames;

@@ -49,7 +49,10 @@ TEST(Rewrite, SetsEachFieldWithItsChecksums) {
       {"{set: {ipv6_label: 0xf0001/0xf000f}}", ipv6(segment, {.tos = 0xa5, .label = 0x12346}),
        ipv6(segment, {.tos = 0xa5, .label = 0xf2341})},
       {"{set: {ipv6_label: 1}}", packet, packet},
-      {"{set: {mpls_label: 7, ip_ttl: 1}}", mpls(100, packet), mpls(7, packet)},
+      {"{set: {mpls_label: 7, ip_ttl: 1}}", mpls(100, packet), mpls(7, ipv4(segment, {.ttl = 1}))},
+      {"{set: {dst_ip: 10.0.0.2, dst_port: 9}}, dec_ttl", pppoe(5, packet, true),
+       pppoe(5, ipv4(tcp(1, 9, 0x12, "odd"), {.dst = "10.0.0.2", .ttl = 63}), true)},
+      {"dec_ttl", mpls(1, packet), {0x8847, from_hex("0000113f") + packet.bytes}},
       {"{push_mpls: 100}", packet, mpls(100, packet)},
       {"{push_mpls: 1}, {push_mpls: {label: 2, tc: 7, ttl: 9}}, dec_ttl",
        packet,
@@ -66,6 +69,31 @@ TEST(Rewrite, SetsEachFieldWithItsChecksums) {
   EXPECT_EQ(rewritten(link, ethernet(packet, {.vlans = {0xe007, 0xe008}})),
             ethernet(packet, {0x0a0000000009, 0x0e0000000001, {0x2005, 0xe006}}));
   EXPECT_EQ(rewritten(link, ethernet(packet)), ethernet(packet, {0x0a0000000009, 0x0e0000000001}));
+}
+
+TEST(Rewrite, PppoeAndLabelsAreNotTakenForTags) {
+  const Layer packet = ipv4(udp(1, 2));
+  const Layer changed = ipv4(udp(1, 9));
+  for (const auto& [before, after] : {std::pair(pppoe(5, packet), pppoe(5, changed)),
+                                      {mpls(1, mpls(2, packet)), mpls(1, mpls(2, changed))}}) {
+    EXPECT_EQ(rewritten("{set: {vlan_id: 5, cvlan_id: 6}}, pop_vlan", ethernet(before)), ethernet(before));
+    EXPECT_EQ(rewritten("{push_vlan: 7}, {set: {dst_port: 9}}", ethernet(before)),
+              ethernet(after, {.vlans = {7}}));
+    EXPECT_EQ(rewritten("pop_vlan, {set: {dst_port: 9}}", ethernet(before, {.vlans = {7}})), ethernet(after));
+  }
+}
+
+TEST(Rewrite, TunnelsForIpLeavePppoeAndLabelsBehind) {
+  const Layer packet = ipv4(udp(1, 2));
+  const char* const push = "{push_ipip: {src_ip: 10.0.0.1, dst_ip: 10.0.0.2}}";
+  const Bytes wrapped = rewritten(push, ethernet(packet, {.vlans = {7}}));
+  const Layer outer{0x0800, wrapped.substr(18)};
+  for (const auto& [inside, around] :
+       {std::pair(pppoe(5, packet), pppoe(5, outer)), {mpls(1, packet), mpls(1, outer)}}) {
+    EXPECT_EQ(rewritten(push, ethernet(inside, {.vlans = {7}})), wrapped);
+    EXPECT_THAT(rewritten("pop_tunnel", ethernet(around, {.vlans = {7}})),
+                testing::StartsWith(ethernet(packet, {.vlans = {7}})));
+  }
 }
 
 uint16_t slow_checksum(ByteView bytes) {
@@ -125,6 +153,7 @@ TEST(Rewrite, WhatCannotBeDoneIsANamedDrop) {
       {"dec_ttl", ipv4(udp(1, 2), {.ttl = 1}), DropCause::TtlExpired},
       {"dec_ttl", ipv6(udp(1, 2), {.ttl = 0}), DropCause::TtlExpired},
       {"{push_mpls: 1}", arp(1), DropCause::NotIp},
+      {"{push_mpls: 1}", pppoe(1, ipv4(udp(1, 2))), DropCause::NotIp},
       {"pop_mpls", mpls(1, arp(1)), DropCause::NotIp},
       {"{set: {dst_port: 1}}", ipv4(sctp(1, 2), {.fragment = 0x2000}), DropCause::CannotRewrite}};
   for (const auto& [actions, layer, cause] : cases) {

@@ -304,7 +304,8 @@ FlowspecModel::Packet FlowspecModel::draw_packet() {
   const std::string from = address_of_bits(packet.source, packet.ipv6);
   const std::string to = address_of_bits(packet.destination, packet.ipv6);
   if (packet.ipv6) {
-    if (packet.offset != 0 || packet.more_fragments)
+    // An atomic fragment has none of FlowSpec's fragment bits (RFC 8956 3.6).
+    if (packet.offset != 0 || packet.more_fragments || payload.size() % 4 == 0)
       inner = ipv6_fragment(packet.offset, packet.more_fragments, inner);
     inner = ipv6(chance(15) ? extension(0, inner) : inner, {from, to, tos, 64, packet.label});
   } else {
