@@ -6,6 +6,7 @@ namespace weir::bench {
 int run_lookup(int argc, char** argv);
 int run_shapes(int argc, char** argv);
 int run_pipeline(int argc, char** argv);
+int run_buffers(int argc, char** argv);
 int run_switch(int argc, char** argv);
 int run_updates(int argc, char** argv);
 int run_clash(int argc, char** argv);

@@ -46,15 +46,16 @@ void give_pages_back_and_die(int signal) {
 
 }  // namespace
 
-HugePages::HugePages(size_t bytes) : bytes_(bytes) {
-  const long wanted = static_cast<long>(bytes >> 21);
-  if (read_pages(kFreePages) < wanted) {
+HugePages::HugePages(size_t bytes, bool wanted) : bytes_(bytes) {
+  if (!wanted) return;
+  const long pages = static_cast<long>(bytes >> 21);
+  if (read_pages(kFreePages) < pages) {
     const long before = read_pages(kTotalPages);
     std::snprintf(pages_before, sizeof pages_before, "%ld", before);
     for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) std::signal(signal, give_pages_back_and_die);
-    write_total_pages(std::to_string(before + wanted).c_str());
+    write_total_pages(std::to_string(before + pages).c_str());
   }
-  available_ = read_pages(kFreePages) >= wanted;
+  available_ = read_pages(kFreePages) >= pages;
 }
 
 HugePages::~HugePages() {

@@ -8,7 +8,7 @@ namespace weir::bench {
 // reserved.
 class HugePages {
  public:
-  explicit HugePages(size_t bytes);
+  explicit HugePages(size_t bytes, bool wanted = true);
   ~HugePages();
   HugePages(const HugePages&) = delete;
   HugePages& operator=(const HugePages&) = delete;

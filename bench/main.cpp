@@ -18,6 +18,7 @@ constexpr Command kCommands[] = {
     {"lookup", weir::bench::run_lookup, "the lookup engine beside rte_acl"},
     {"shapes", weir::bench::run_shapes, "lists, nested prefixes and odd masks, loaded at once and in tens"},
     {"pipeline", weir::bench::run_pipeline, "the real weir beside dpdk-testpmd, in memory"},
+    {"buffers", weir::bench::run_buffers, "the layouts of buffers beside DPDK's usual one, on a model ring"},
     {"switch", weir::bench::run_switch, "what rewrites and tunnels cost, and what the flow cache saves"},
     {"conntrack", weir::bench::run_conntrack, "the memory and the rates of a million tracked connections"},
     {"balance", weir::bench::run_balance, "the load balancer beside plain TX, and its table rebuilds"},

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -119,6 +120,7 @@ class SignalRelay {
       : thread_([held, &server, this](const std::stop_token& token) {
           for (int signal = 0; sigwait(&held, &signal) == 0 && !token.stop_requested();) {
             if (signal == SIGINT) interrupted_ = true;
+            if (signal != SIGHUP) told_to_stop_ = true;
             signal == SIGHUP ? server.request_reload() : server.stop();
           }
         }) {}
@@ -128,9 +130,11 @@ class SignalRelay {
   }
 
   bool was_interrupted() const { return interrupted_; }
+  bool was_told_to_stop() const { return told_to_stop_; }
 
  private:
   std::atomic<bool> interrupted_ = false;
+  std::atomic<bool> told_to_stop_ = false;
   std::jthread thread_;
 };
 
@@ -162,14 +166,45 @@ void leave_plan(tier::Tier& tier, const Warn& warn) {
   }
 }
 
-}  // namespace
+// Sockets and buffers last as long as the process, so for others weir executes itself anew.
+class SelfRestart {
+ public:
+  SelfRestart(std::string rule_file, Server& server, Warn warn)
+      : rule_file_(std::move(rule_file)), server_(server), warn_(std::move(warn)) {}
 
-int run_live(int argc, char** argv) {
-  const LiveOptions options = parse_live_options({argv + 1, argv + argc});
-  if (options.help) {
-    app::print_data(fmt::format(kLiveUsage, kDefaultControlSocket));
-    return 0;
+  // For one thread. A rule file that no longer loads would turn the restart into a stop.
+  void request(const std::string& reason) {
+    if (requested_) return;
+    try {
+      load_config(rule_file_);
+    } catch (const Error& error) {
+      if (std::exchange(refusal_, error.what()) != refusal_)
+        warn_(fmt::format("{}, but weir cannot restart: {}", reason, refusal_));
+      return;
+    }
+    app::print_note(fmt::format("weir: {}; restarting", reason));
+    requested_ = true;
+    server_.stop();
   }
+  bool is_requested() const { return requested_; }
+
+  [[noreturn]] static void execute(char** argv) {
+    std::fflush(nullptr);
+    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+    execvp(argv[0], argv);
+    throw_errno("cannot restart");
+  }
+
+ private:
+  const std::string rule_file_;
+  Server& server_;
+  const Warn warn_;
+  std::string refusal_;
+  std::atomic<bool> requested_ = false;
+};
+
+// Returns whether weir is to start again.
+bool serve(const LiveOptions& options) {
   give_back_large_blocks();
   hold_signals({SIGHUP, SIGPIPE});
   Config config = load_config(options.config);
@@ -212,6 +247,8 @@ int run_live(int argc, char** argv) {
 
   // The program stands in for the workers until they run, so it gets its plan before it is attached.
   if (tier) tier->catch_up();
+  SelfRestart restart(options.config, server, warn);
+  bool again = false;
   ports.run(
       [&](unsigned index, PacketIo& queues) {
         Burst burst{};
@@ -224,12 +261,16 @@ int run_live(int argc, char** argv) {
         supervisor.ready("running");
         server.run();
         policy.part<SampleStream>().catch_up();  // so that the history has the last drops
-        supervisor.stopping();
+        again = restart.is_requested() && !relay.was_told_to_stop();
+        if (!again) supervisor.stopping();
         monitor.withdraw_and_linger();
         if (relay.was_interrupted()) ports.lift();
-        if (!ports.outlives()) saved.filter_lifted();
+        again = again && !relay.was_told_to_stop();
+        if (!ports.outlives() && !again) saved.filter_lifted();
         if (tier && ports.outlives()) leave_plan(*tier, warn);
-      });
+      },
+      [&](const std::string& reason) { restart.request(reason); });
+  if (again) return true;
 
   app::print_data(server.summary());
   if (tier) {
@@ -239,6 +280,18 @@ int run_live(int argc, char** argv) {
   }
   if (const uint64_t leaked = ports.report().buffers.in_flight; leaked != 0) {
     warn(fmt::format("{} buffers did not come back to the pool", leaked));
+  }
+  return false;
+}
+
+}  // namespace
+
+int run_live(int argc, char** argv) {
+  const LiveOptions options = parse_live_options({argv + 1, argv + argc});
+  if (options.help) {
+    app::print_data(fmt::format(kLiveUsage, kDefaultControlSocket));
+  } else if (serve(options)) {
+    SelfRestart::execute(argv);
   }
   return 0;
 }

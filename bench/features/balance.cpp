@@ -81,7 +81,7 @@ class BareBalancer {
                          "bench.yaml"));
     burst_->size = kMaxBurst;
     burst_->find_headroom = headroom_from_buffer;
-    for (unsigned i = 0; i < kMaxBurst; ++i) burst_->buffer[i] = buffers_.data() + size_t{i} * kStride;
+    for (unsigned i = 0; i < kMaxBurst; ++i) burst_->buffer[i] = buffers_.frame(i) - kOfflineHeadroom;
   }
 
   // Sends kMostFlows packets, and returns the nanoseconds for each. With no `flows`, each is a new one's SYN.
@@ -115,7 +115,6 @@ class BareBalancer {
   Policy& policy() { return policy_; }
 
  private:
-  static constexpr size_t kStride = 256 + 64;
   static constexpr uint32_t kFrameSize = 64;
 
   unsigned services_;
@@ -123,7 +122,7 @@ class BareBalancer {
   Policy policy_{{.ports = {"in"}}};
   Worker worker_{policy_, 0};
   std::unique_ptr<Burst> burst_ = std::make_unique<Burst>();
-  ZeroedBlock buffers_{kMaxBurst * kStride};
+  ModelBuffers buffers_;
   std::vector<Tuple> tuples_ = std::vector<Tuple>(kMostFlows);
   uint32_t sent_ = 0;
 };

@@ -22,6 +22,24 @@ bool has_fixed_offloads(const std::string& features) {
   return !has(kVirtioOffloadControl) && std::ranges::any_of(kVirtioGuestOffloads, has);
 }
 
+// Xen renumbers a guest's pages, and confidential guests bounce them.
+bool has_scattered_dma(const std::filesystem::path& interface) {
+  std::error_code absent;
+  const auto exists = [&](const std::filesystem::path& file) {
+    return std::filesystem::exists(file, absent);
+  };
+  if (read_first_line("/sys/hypervisor/type") == "xen" || exists("/sys/class/misc/sev-guest") ||
+      exists("/sys/class/misc/tdx_guest") ||
+      read_first_line("/proc/cmdline").find("swiotlb=") != std::string::npos)
+    return true;
+  // A virtio card's group is its parent's.
+  for (auto device = canonical(interface / "device", absent); device.has_relative_path();
+       device = device.parent_path()) {
+    if (exists(device / "iommu_group")) return read_first_line(device / "iommu_group/type") != "identity";
+  }
+  return false;
+}
+
 }  // namespace
 
 KernelVersion kernel_version() {
@@ -41,6 +59,7 @@ NicFacts gather_facts(const Link& link) {
                .rx_ring = read_rx_ring(link.name),
                .firmware_lldp = !read_private_flag(link.name, "disable-fw-lldp").value_or(true)};
   const auto folder = sysfs_folder(link);
+  nic.scattered_dma = !folder || has_scattered_dma(*folder);
   if (!folder) return nic;
   nic.numa_node = static_cast<int>(parse_number(read_first_line(*folder / "device/numa_node")).value_or(-1));
   nic.fixed_offloads =

@@ -25,6 +25,8 @@ struct NicFacts {
   bool fixed_offloads =
       false;  // a virtio card whose hypervisor merges frames or leaves checksums, come what may
   bool firmware_lldp = false;  // the card keeps LLDP frames for itself
+  // Pages that follow each other in memory may not do so for the card, as behind an IOMMU.
+  bool scattered_dma = false;
 
   unsigned queue_count() const { return std::max(1U, channels.combined + channels.receive_only); }
 };

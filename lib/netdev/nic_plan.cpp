@@ -8,17 +8,18 @@
 
 #include "weir/base/error.h"
 #include "weir/base/shell.h"
-#include "weir/mempool/buffer_pool.h"
+#include "weir/mempool/buffer_layout.h"
 
 namespace weir {
 namespace {
 
-// A buffer holds the frame, its Ethernet header and two VLAN tags.
-constexpr unsigned kBufferMtu = kXdpFrameBytes - 14 - 2 * 4;
+constexpr unsigned kBufferMtu = BufferLayout().largest_mtu();
 // i40e gives XDP one 3072-byte buffer a frame, and counts the header, two tags and the checksum.
-constexpr unsigned kI40eMtu = 3072 - 14 - 2 * 4 - 4;
+constexpr unsigned kI40eMtu = 3072 - BufferLayout::kFraming;
 // From Linux 6.12, zero-copy rounds a buffer down to 128 bytes, and counts as i40e does.
-constexpr unsigned kZeroCopyMtu = kXdpFrameBytes / 128 * 128 - 14 - 2 * 4 - 4;
+constexpr unsigned kZeroCopyMtu = BufferLayout::kLargestFrame / 128 * 128 - BufferLayout::kFraming;
+// mlx5's striding ring has a quick way to map chunks of this size, and a slow one for other odd sizes.
+constexpr unsigned kMlx5Chunk = 3072;
 // net_af_xdp writes past its statistics arrays with more.
 constexpr size_t kQueuesPerDevice = 16;
 
@@ -39,6 +40,7 @@ class NicPlanner {
     plan_.mode = port_.mode;
     plan_.rx_dropped_is_loss = is_i40e() || is_mlx5();
     plan_.leaves_checksums = nic_.driver == "veth";
+    plan_.least_chunk = is_mlx5() ? kMlx5Chunk : 0;
     check_bond();
     check_virtio();
     limit_redirects();

@@ -30,6 +30,7 @@ struct NicPlan {
   bool leaves_checksums = false;      // in native mode too, TCP and UDP checksums may be unfinished
   bool zero_copy_comes_late = false;  // the driver grants it only once the offloads are stopped
   unsigned redirect_cpus = kAnyCpu;   // XDP can redirect frames to it only on CPUs below this number
+  unsigned least_chunk = 0;           // of the buffers, for speed in zero-copy mode
   std::vector<std::string> warnings;
 
   std::vector<uint16_t> queues() const;

@@ -15,7 +15,7 @@
 
 #include "weir/base/error.h"
 #include "weir/base/unique_fd.h"
-#include "weir/mempool/buffer_pool.h"
+#include "weir/mempool/buffer_layout.h"
 
 namespace weir {
 namespace {
@@ -65,11 +65,11 @@ QueueState probe_queue(unsigned interface_index, uint16_t queue) {
   const UniqueFd probe(socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0));
   if (!probe) throw_errno("cannot open an AF_XDP socket (the kernel needs CONFIG_XDP_SOCKETS)");
   // The fill ring stays empty, so nothing is ever written here.
-  alignas(kXdpBufferBytes) static char page[kXdpBufferBytes];
+  alignas(BufferLayout::kPage) static char page[BufferLayout::kPage];
   xdp_umem_reg memory{};
   memory.addr = reinterpret_cast<uintptr_t>(page);
   memory.len = memory.chunk_size = sizeof page;
-  memory.headroom = kXdpBufferBytes - kXdpFrameBytes - XDP_PACKET_HEADROOM;  // it counts against the MTU
+  memory.headroom = BufferLayout::kBeforeFrame - XDP_PACKET_HEADROOM;  // it counts against the MTU
   bool ready = setsockopt(probe.get(), SOL_XDP, XDP_UMEM_REG, &memory, offsetof(xdp_umem_reg, flags)) == 0;
   for (const int ring : {XDP_UMEM_FILL_RING, XDP_UMEM_COMPLETION_RING, XDP_RX_RING}) {
     const int entries = 64;

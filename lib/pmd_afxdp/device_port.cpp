@@ -18,6 +18,7 @@ namespace {
 constexpr uint16_t kDeviceRingSize = 1024;
 // Drivers round rings up, and keep a few buffers beside them.
 constexpr size_t kBuffersPerDeviceQueue = 4096;
+constexpr std::string_view kCopyingDrivers[] = {"net_af_packet", "net_null", "net_pcap", "net_tap"};
 
 uint16_t find_device(const PortSpec& spec) {
   std::vector<std::string> names;
@@ -59,7 +60,8 @@ class DevicePort final : public Port {
   ~DevicePort() override { close(); }
 
   std::vector<LinkShape> links() const override {
-    return {{static_cast<unsigned>(queues_.size()), senders(), numa_node()}};
+    const bool dma = std::ranges::count(kCopyingDrivers, driver_) == 0;
+    return {{static_cast<unsigned>(queues_.size()), senders(), numa_node(), false, false, dma}};
   }
   size_t buffers_needed() const override { return receivers() * kBuffersPerDeviceQueue + looped_buffers_; }
 

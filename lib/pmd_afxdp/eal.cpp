@@ -73,6 +73,7 @@ Eal::Eal(std::vector<std::string> arguments) : arguments_(std::move(arguments)) 
 
 Eal::~Eal() {
   if (cleanup_) rte_eal_cleanup();
+  sched_setaffinity(0, sizeof allowed_cpus_, &allowed_cpus_);  // for a weir that this process executes
 }
 
 std::vector<Lcore> Eal::worker_lcores() {

@@ -47,9 +47,10 @@ std::vector<std::string> complete_eal_arguments(std::vector<std::string> given, 
   const bool chose_pages =
       has({"--no-huge", "--huge", "--socket-", "--in-memory", "--single-file", "--match-alloc"});
   if (!chose_pages && needs.free_huge_megabytes == 0) {
-    warn(
-        "no huge pages are free, so the buffers use ordinary pages, which is slower; `--no-huge` silences "
-        "this");
+    if (!needs.transparent_huge_pages || !needs.devices.empty())
+      warn(
+          "no huge pages are free, so the buffers use ordinary pages, which is slower; `--no-huge` silences "
+          "this");
     given.emplace_back("--no-huge");
   }
   // The EAL's own choice, 64 MiB, is too little for two queues.

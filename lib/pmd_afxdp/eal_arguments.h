@@ -11,7 +11,8 @@ namespace weir {
 struct EalNeeds {
   std::vector<std::string> devices;  // of the ports that are a `device`
   size_t megabytes = 0;
-  size_t free_huge_megabytes = 0;  // on this machine
+  size_t free_huge_megabytes = 0;       // on this machine
+  bool transparent_huge_pages = false;  // likewise
 };
 
 // The user's EAL arguments, without the program's name, and after them the defaults that they leave room for.

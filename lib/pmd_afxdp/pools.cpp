@@ -18,11 +18,31 @@ size_t megabytes_for_queues(size_t queues, size_t links) {
   return kSpareMegabytes +
          queues * pool_megabytes({.buffers = kBuffersPerXdpQueue + others * kHandoverBuffers,
                                   .workers = static_cast<unsigned>(1 + others),
-                                  .for_xdp = true});
+                                  .layout = {}});
+}
+
+BufferLayout choose_layout(std::span<const CheckedPort> ports) {
+  bool all_copy = true;
+  bool packed = true;
+  unsigned mtu = 0;
+  unsigned least_chunk = 0;
+  for (const CheckedPort& port : ports) {
+    all_copy = all_copy && port.is_xdp();
+    for (const CheckedLink& link : port.links) {
+      mtu = std::max({mtu, port.link.mtu, link.nic.link.mtu});
+      if (!link.may_be_zero_copy) continue;
+      all_copy = false;
+      packed = packed && !link.nic.scattered_dma;
+      least_chunk = std::max(least_chunk, link.plan.least_chunk);
+    }
+  }
+  // Beside the kernel's copy, large buffers cost next to nothing, and the MTU can rise without a restart.
+  if (all_copy) return {};
+  return {BufferLayout::for_mtu(mtu, least_chunk).chunk, packed};
 }
 
 std::vector<PoolOptions> size_pools(const QueuePlan& plan, std::span<const LinkShape> links,
-                                    size_t device_buffers) {
+                                    size_t device_buffers, BufferLayout layout) {
   std::vector<PoolOptions> pools(plan.pools);
   std::vector<std::set<unsigned>> workers(plan.pools);
   std::set<std::tuple<unsigned, unsigned, unsigned>> handovers;  // pool, worker and exit
@@ -30,7 +50,7 @@ std::vector<PoolOptions> size_pools(const QueuePlan& plan, std::span<const LinkS
   for (const PlannedQueue& queue : plan.queues) {
     PoolOptions& pool = pools[queue.pool];
     const LinkShape& link = links[queue.link];
-    pool.for_xdp = pool.for_xdp || link.xdp;
+    pool.for_zero_copy = pool.for_zero_copy || link.zero_copy;
     if (link.xdp) pool.buffers += kBuffersPerXdpQueue;
     if (pool.numa_node < 0) pool.numa_node = link.numa_node;
     for (const unsigned exit : queue.exits) {
@@ -41,11 +61,12 @@ std::vector<PoolOptions> size_pools(const QueuePlan& plan, std::span<const LinkS
     }
   }
   // Any buffer may come to be sent by a device.
-  const bool has_device = std::ranges::any_of(links, [](const LinkShape& link) { return !link.xdp; });
+  const bool has_dma = std::ranges::any_of(links, &LinkShape::dma);
   for (unsigned number = 0; number < plan.pools; ++number) {
     pools[number].number = number;
     pools[number].workers = workers[number].size();
-    pools[number].for_dma = has_device;
+    pools[number].for_dma = has_dma;
+    pools[number].layout = layout;
   }
   return pools;
 }

@@ -76,7 +76,10 @@ class Port {
   // after start().
   virtual bool refresh() { return false; }
 
-  // For the thread that calls refresh(). `link` and `queue` are one of the addresses of start().
+  // For the thread that calls refresh(). Why the port cannot be served until weir starts again, if so.
+  virtual std::string reason_to_restart() const { return {}; }
+
+  // Likewise. `link` and `queue` are one of the addresses of start().
   virtual void set_hung(unsigned /*link*/, uint16_t /*queue*/, bool /*hung*/) {}
 
   // Likewise. Deferred interrupts speed up busy workers, and delay what XDP passes to the host.
@@ -94,6 +97,7 @@ struct PortContext {
   bool promiscuous;
   unsigned workers;  // at most
   Warn warn;
+  unsigned largest_mtu;  // that the buffers hold
   // For a port with XDP.
   const HostFilter* host = nullptr;
   const PlanMaps* plans = nullptr;

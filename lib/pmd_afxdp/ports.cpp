@@ -32,7 +32,8 @@ constexpr unsigned kDrainMilliseconds = 200;
 constexpr size_t kDeviceMegabytes = 2048;
 
 EalNeeds eal_needs(const std::vector<CheckedPort>& ports) {
-  EalNeeds needs{.free_huge_megabytes = free_huge_megabytes()};
+  EalNeeds needs{.free_huge_megabytes = free_huge_megabytes(),
+                 .transparent_huge_pages = has_transparent_huge_pages()};
   size_t queues = 0;
   size_t links = 0;
   for (const CheckedPort& port : ports) {
@@ -52,7 +53,8 @@ class Ports::State {
       : warn_(std::move(warn)),
         eal_(complete_eal_arguments(std::move(arguments), eal_needs(checked), warn_)) {
     const std::vector<Lcore> lcores = Eal::worker_lcores();
-    make_ports(std::move(checked), host, lcores.size());
+    const BufferLayout layout = choose_layout(checked);
+    make_ports(std::move(checked), host, lcores.size(), layout);
     size_t device_buffers = 0;
     for (size_t port = 0; port < ports_.size(); ++port) {
       device_buffers += ports_[port]->buffers_needed();
@@ -65,12 +67,13 @@ class Ports::State {
     plan_ = plan_queues(shapes_, lcores);
     warn_of_placement(lcores.size());
     warn_of_host(host);
-    pools_.emplace(size_pools(plan_, shapes_, device_buffers));
+    pools_.emplace(size_pools(plan_, shapes_, device_buffers, layout));
   }
 
   unsigned workers() const { return plan_.workers.size(); }
 
-  void run(const std::function<void(unsigned, PacketIo&)>& work, const std::function<void()>& control) {
+  void run(const std::function<void(unsigned, PacketIo&)>& work, const std::function<void()>& control,
+           const Restart& restart) {
     start();
     std::vector<unsigned> lcores;
     lcores.reserve(workers());
@@ -81,7 +84,7 @@ class Ports::State {
     const auto control_and_watch = [&] {
       set_lease(true);
       const std::jthread renewer([this](const std::stop_token& stop) { keep_lease(stop); });
-      watcher = std::jthread([this](const std::stop_token& stop) { keep_watch(stop); });
+      watcher = std::jthread([&](const std::stop_token& stop) { keep_watch(stop, restart); });
       control();
     };
     eal_.run(
@@ -163,7 +166,8 @@ class Ports::State {
       set_lease(true);
   }
 
-  void make_ports(std::vector<CheckedPort> checked, const HostSpec& host, unsigned lcores) {
+  void make_ports(std::vector<CheckedPort> checked, const HostSpec& host, unsigned lcores,
+                  BufferLayout layout) {
     std::vector<std::string> names;
     std::vector<QueueSet> bound;
     std::vector<QueueSet> filtered;  // also those that may yet be added
@@ -177,8 +181,12 @@ class Ports::State {
       filtered.push_back(port.is_xdp() && port.spec.queues.empty() ? QueueSet().set() : bound.back());
     }
     for (CheckedPort& port : checked) {
-      PortContext context{eal_, static_cast<PortIndex>(ports_.size()),
-                          port.spec.promiscuous.value_or(checked.size() > 1), lcores, warn_};
+      PortContext context{eal_,
+                          static_cast<PortIndex>(ports_.size()),
+                          port.spec.promiscuous.value_or(checked.size() > 1),
+                          lcores,
+                          warn_,
+                          layout.largest_mtu()};
       if (port.is_xdp() && !host_) {
         host_.emplace(host, names);
         plans_.emplace(names, filtered);
@@ -258,7 +266,7 @@ class Ports::State {
     std::_Exit(1);
   }
 
-  void keep_watch(const std::stop_token& stop) {
+  void keep_watch(const std::stop_token& stop, const Restart& restart) {
     using Clock = std::chrono::steady_clock;
     const std::stop_callback wake(stop, [this] { link_events_.interrupt(); });
     unsigned looks_while_stopping = 0;
@@ -266,6 +274,10 @@ class Ports::State {
       bool soon = false;
       try {
         for (const auto& port : ports_) soon = (!stopping_ && port->refresh()) || soon;
+        for (const auto& port : ports_) {
+          if (const std::string reason = port->reason_to_restart(); !reason.empty() && !stopping_)
+            restart(reason);
+        }
       } catch (const std::exception& error) {
         warn_(error.what());
       }
@@ -383,8 +395,9 @@ Ports::~Ports() = default;
 
 unsigned Ports::workers() const { return state_->workers(); }
 
-void Ports::run(const std::function<void(unsigned, PacketIo&)>& work, const std::function<void()>& control) {
-  state_->run(work, control);
+void Ports::run(const std::function<void(unsigned, PacketIo&)>& work, const std::function<void()>& control,
+                const Restart& restart) {
+  state_->run(work, control, restart);
 }
 
 void Ports::set_run(const RunSpec& run) { state_->set_run(run); }

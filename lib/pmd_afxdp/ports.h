@@ -33,11 +33,14 @@ class Ports {
   FlowMaps* flow_maps();                   // likewise
   conntrack::HostTracker* host_tracker();  // likewise
 
+  // Is told, on a thread of its own and again each second, why the ports need a new process.
+  using Restart = std::function<void(const std::string& reason)>;
+
   // Binds every queue. Then runs `work` once for each worker, on its lcore, and `control` beside them. When
   // `control` ends, the workers' ports say stop, and the queues are closed. Once only, on the thread that
   // made this.
   void run(const std::function<void(unsigned worker, PacketIo& ports)>& work,
-           const std::function<void()>& control);
+           const std::function<void()>& control, const Restart& restart);
 
   // Both before run(), or for `control`. If set_run throws, some ports may have changed.
   void set_run(const RunSpec& run);

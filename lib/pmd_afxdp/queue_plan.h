@@ -14,9 +14,11 @@ struct LinkShape {
   unsigned senders = 1;  // this many of the first queues can also send; at least one
   int numa_node = -1;
   bool xdp = false;
+  bool zero_copy = false;  // it may be
+  bool dma = false;        // as in PoolOptions
 };
 
-// For each AF_XDP queue, the kernel keeps some 160 bytes on each buffer of its pool. With one pool for all,
+// For each AF_XDP queue, the kernel keeps some 160 bytes on each chunk of its pool. With one pool for all,
 // that would grow with the square of their number.
 inline constexpr unsigned kXdpQueuesPerPool = 8;
 

@@ -9,7 +9,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "weir/mempool/buffer_pool.h"
 #include "weir/packet/key.h"
 
 namespace weir {
@@ -29,7 +28,7 @@ SocketSender::SocketSender(int socket, uint32_t ring, bool zero_copy, rte_mempoo
       ring_(ring),
       zero_copy_(zero_copy),
       pool_(pool),
-      first_page_(static_cast<char*>(STAILQ_FIRST(&pool->mem_list)->addr)),
+      first_buffer_(static_cast<char*>(STAILQ_FIRST(&pool->mem_list)->addr) + pool->header_size),
       rings_(find_sending_rings(socket, ring, kCompletionRing)) {}
 
 // The kernel knows only this pool. Null, with nothing changed, if that is empty.
@@ -61,10 +60,10 @@ unsigned SocketSender::send(rte_mbuf** buffers, unsigned count) noexcept {
       length = ETH_ZLEN;
     }
     buffer->hash.usr = first + taken;
-    const uint64_t page = (frame - first_page_) & ~uint64_t{kXdpBufferBytes - 1};
-    const uint64_t offset = frame - first_page_ - page;
+    const uint64_t chunk = reinterpret_cast<char*>(buffer) - first_buffer_;
+    const uint64_t offset = frame - reinterpret_cast<char*>(buffer) + pool_->header_size;
     static_cast<xdp_desc*>(rings_.tx.entries)[(first + taken) & (ring_ - 1)] = {
-        page | offset << XSK_UNALIGNED_BUF_OFFSET_SHIFT, length, 0};
+        chunk | offset << XSK_UNALIGNED_BUF_OFFSET_SHIFT, length, 0};
   }
   taken_.add(taken);
   store_release(*rings_.tx.producer, first + taken);
@@ -112,9 +111,9 @@ void SocketSender::reap(bool sent, bool newest_was_dropped) noexcept {
     void* buffers[kMaxBurst];
     unsigned count = 0;
     for (; at != end && count < kMaxBurst; ++at) {
-      const uint64_t page = static_cast<const uint64_t*>(rings_.completion.entries)[at % kCompletionRing] &
-                            XSK_UNALIGNED_BUF_ADDR_MASK;
-      auto* const buffer = reinterpret_cast<rte_mbuf*>(first_page_ + page + pool_->header_size);
+      const uint64_t chunk = static_cast<const uint64_t*>(rings_.completion.entries)[at % kCompletionRing] &
+                             XSK_UNALIGNED_BUF_ADDR_MASK;
+      auto* const buffer = reinterpret_cast<rte_mbuf*>(first_buffer_ + chunk);
       done.bytes += buffer->data_len;
       if (const uint32_t age = *rings_.tx.producer - buffer->hash.usr; age < newest_age) {
         newest_age = age;

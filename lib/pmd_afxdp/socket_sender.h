@@ -43,7 +43,7 @@ class SocketSender {
   const uint32_t ring_;  // a power of two
   const bool zero_copy_;
   rte_mempool* const pool_;
-  char* const first_page_;  // of the pool; descriptors count from here
+  char* const first_buffer_;  // a descriptor says how far its own lies behind this one
   const SendingRings rings_;
   Counter taken_;
   TrafficCounter sent_;

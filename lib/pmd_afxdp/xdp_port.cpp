@@ -81,7 +81,8 @@ class XdpPort final : public Port {
     std::vector<LinkShape> shapes;
     for (size_t i = 0; i < bound_; ++i) {
       const auto queues = static_cast<unsigned>(links_[i].filter().plan().queues().size());
-      shapes.push_back({queues, queues, links_[i].filter().nic().numa_node, true});
+      shapes.push_back(
+          {queues, queues, links_[i].filter().nic().numa_node, true, links_[i].filter().may_be_zero_copy()});
     }
     return shapes;
   }
@@ -118,6 +119,14 @@ class XdpPort final : public Port {
   bool outlives() const override {
     const std::lock_guard lock(mutex_);
     return on_exit_ != OnExit::Open || is_kept();
+  }
+
+  std::string reason_to_restart() const override {
+    const std::lock_guard lock(mutex_);
+    if (gone_ || link_.mtu <= context_.largest_mtu ||
+        link_.mtu > mtu_limit(spec_, links_[0].filter().nic()).first)
+      return {};
+    return fmt::format("{}: an MTU of {} needs larger buffers", describe_port(spec_), link_.mtu);
   }
 
   void set_hung(unsigned link, uint16_t queue, bool hung) override {
@@ -249,7 +258,8 @@ class XdpPort final : public Port {
 
   void check_settings() {
     if (tap_.follow(link_)) warn("its TAP device was set down, which stopped `pass`; it is up again");
-    const auto [limit, cause] = mtu_limit(spec_, links_[0].filter().nic());
+    auto [limit, cause] = mtu_limit(spec_, links_[0].filter().nic());
+    if (link_.mtu <= limit) std::tie(limit, cause) = std::pair(context_.largest_mtu, "its present buffers");
     if (link_.mtu <= limit) return;
     throw Error(fmt::format("its MTU is now {} and the limit of {} is {}, so longer frames are lost",
                             link_.mtu, cause, limit));

@@ -1,7 +1,12 @@
 // Every verdict on a real driver, with frames compared byte for byte and every packet accounted for.
 #include <fmt/core.h>
+#include <linux/if_xdp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include <csignal>
+#include <random>
 #include <set>
 #include <thread>
 
@@ -41,6 +46,26 @@ default: drop
 )";
 
 using Frames = std::multiset<Bytes>;
+
+// For each AF_XDP socket of a process, how many buffers the kernel has yet to take from its fill ring.
+// Linux 6.1 does not show them.
+std::vector<uint32_t> untaken_buffers(int pid) {
+  const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  std::vector<uint32_t> counts;
+  for (const auto& file : std::filesystem::directory_iterator(fmt::format("/proc/{}/fd", pid))) {
+    const UniqueFd socket(
+        static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), std::stoi(file.path().filename()), 0)));
+    xdp_mmap_offsets offsets{};
+    socklen_t size = sizeof offsets;
+    if (getsockopt(socket.get(), SOL_XDP, XDP_MMAP_OFFSETS, &offsets, &size) != 0) continue;
+    void* const ring = mmap(nullptr, 4096, PROT_READ, MAP_SHARED, socket.get(), XDP_UMEM_PGOFF_FILL_RING);
+    if (ring == MAP_FAILED) continue;
+    const auto* const words = static_cast<const uint32_t*>(ring);
+    counts.push_back(words[offsets.fr.producer / 4] - words[offsets.fr.consumer / 4]);
+    munmap(ring, 4096);
+  }
+  return counts;
+}
 
 class Verdicts : public Cards {
  protected:
@@ -297,6 +322,67 @@ default: drop)");
 
 INSTANTIATE_TEST_SUITE_P(Virtio, Verdicts, testing::Values(kVirtio, kFixedVirtio));
 INSTANTIATE_TEST_SUITE_P(ZeroCopy, Verdicts, testing::Values(kZeroCopyVirtio, kIgb));
+
+class Buffers : public Verdicts {
+ protected:
+  void expect_full_frames_to_cross(unsigned mtu, unsigned count) {
+    constexpr unsigned kAtOnce = 200;  // that a card's ring holds
+    std::mt19937 random(mtu);
+    for (unsigned first = 0; first < count; first += kAtOnce) {
+      Frames sent;
+      for (unsigned number = first; number < first + kAtOnce; ++number) {
+        Bytes bytes = "weir";
+        while (bytes.size() < mtu - 28) bytes += big_endian(random(), 4);
+        bytes.resize(mtu - 28);
+        at_left->send(*sent.insert(datagram(*right, kForward + number % kPortsOfKind, bytes, {100})));
+      }
+      ASSERT_TRUE(receive(*at_right, kAtOnce) == sent) << "from frame " << first << " at an MTU of " << mtu;
+    }
+    expect_count("/losses/total", 0);
+    // The kernel takes a buffer that it finds fault with, and tells nobody. A card's ring holds 256.
+    EXPECT_THAT(untaken_buffers(daemon->process().pid()),
+                AllOf(testing::SizeIs(2 * GetParam().queues), testing::Each(testing::Ge(2048 - 256))));
+  }
+
+  size_t transparent_megabytes() {
+    const std::string memory = read_file(fmt::format("/proc/{}/smaps_rollup", daemon->process().pid()));
+    return std::stoul(memory.substr(memory.find(':', memory.find("AnonHugePages")) + 1)) >> 10;
+  }
+
+  void set_mtu(unsigned mtu) {
+    for (const auto& [host, iface] :
+         {std::pair(left.get(), "eth0"), {right.get(), "eth0"}, {middle.get(), "lan"}, {middle.get(), "wan"}})
+      host->space.run(fmt::format("ip link set {} mtu {}", iface, mtu));
+  }
+};
+
+TEST_P(Buffers, EachOneTakesAFullFrameOnSmallPages) {
+  set_mtu(2022);
+  ASSERT_EQ(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);  // weir inherits it
+  start_all("flow_offload: false\n");
+  prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
+  EXPECT_EQ(transparent_megabytes(), 0);
+  expect_full_frames_to_cross(2022, 4800);
+}
+
+TEST_P(Buffers, EachOneTakesAFullFrameAlsoOnceTheMtuHasOutgrownThem) {
+  set_mtu(2022);
+  start_all("flow_offload: false\n");
+  EXPECT_GE(transparent_megabytes(), 4 * 8192 * 2624 >> 20);
+  expect_full_frames_to_cross(2022, 4800);  // more than the two queues were lent
+
+  set_mtu(3000);
+  ASSERT_TRUE(eventually([&] {
+    const std::string log = daemon->process().err();
+    return log.find("weir: running", log.find("needs larger buffers; restarting")) != std::string::npos;
+  })) << daemon->process().err();
+  daemon->wait_until_ready();
+  wait_for_links();
+  EXPECT_EQ(daemon->status().string("/ports/0/mode"), "zero-copy");
+  expect_full_frames_to_cross(3000, 400);
+}
+
+INSTANTIATE_TEST_SUITE_P(ZeroCopy, Buffers, testing::Values(kZeroCopyVirtio, kIgb));
 
 class ZeroCopyCard : public Verdicts {};
 

@@ -285,6 +285,23 @@ TEST_F(Packets, FramesOverTheOutputsMtuAreCountedApart) {
   EXPECT_EQ(out.receive(), largest);
 }
 
+TEST_F(Packets, EachBufferThatAQueueIsLentTakesTheLargestFrame) {
+  for (const Host* host : {left.get(), right.get()}) host->space.run("ip link set eth0 mtu 3498");
+  for (const std::string iface : {"wan", "lan"}) middle->space.run("ip link set " + iface + " mtu 3498");
+  start(kBothPorts + "on_exit: open\nflow_offload: false\n" + kBridge);
+  const Wire in(left->space, "eth0");
+  const Wire out(right->space, "eth0");
+  const auto frame = [&](unsigned number) {
+    return datagram(*right, 1, big_endian(number, 4) + Bytes(3466, static_cast<char>(number)));
+  };
+  constexpr unsigned kLent = 2048;
+  // With the worker stopped they are all full at once, so one that overlaps another or is refused shows.
+  daemon->process().signal(SIGSTOP);
+  for (unsigned number = 0; number < kLent; ++number) in.send(frame(number));
+  daemon->process().signal(SIGCONT);
+  for (unsigned number = 0; number < kLent; ++number) ASSERT_TRUE(out.receive() == frame(number)) << number;
+}
+
 TEST_F(Packets, WhatAStalledWorkerMissesIsCounted) {
   start("version: 1\nports: [{name: wan, iface: wan}]\nearly_drop: false\ndefault: drop\n");
   const Wire in(left->space, "eth0");

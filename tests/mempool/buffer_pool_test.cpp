@@ -4,8 +4,10 @@
 #include <rte_eal.h>
 #include <rte_mbuf.h>
 #include <sched.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
+#include <set>
 
 #include "tests/support/frames.h"
 #include "tests/support/process.h"
@@ -34,32 +36,80 @@ class Pool : public testing::Test {
   static void TearDownTestSuite() { rte_eal_cleanup(); }
 };
 
-TEST_F(Pool, ForXdpIsOneRunOfPages) {
-  const PoolOptions options{.buffers = 8192, .for_xdp = true};
-  const BufferPool pool(options);
-  std::vector<uintptr_t> pages;
-  while (rte_mbuf* buffer = rte_pktmbuf_alloc(pool.get())) {
-    pages.push_back(reinterpret_cast<uintptr_t>(buffer) / kXdpBufferBytes);
-    ASSERT_EQ(reinterpret_cast<uintptr_t>(buffer->buf_addr) + buffer->buf_len,
-              (pages.back() + 1) * kXdpBufferBytes);
+constexpr BufferLayout kLayouts[] = {BufferLayout::for_mtu(),
+                                     BufferLayout::for_mtu(1500, 3072),
+                                     BufferLayout::for_mtu(2023),
+                                     BufferLayout(),
+                                     BufferLayout::for_mtu().unpacked(),
+                                     BufferLayout::for_mtu(1500, 3072).unpacked(),
+                                     BufferLayout::for_mtu(2023).unpacked(),
+                                     BufferLayout().unpacked()};
+
+TEST_F(Pool, EachChunkIsOneThatTheKernelTakesAndTheyShareOutTheCache) {
+  std::vector<size_t> places;
+  for (const BufferLayout& layout : kLayouts) {
+    const PoolOptions options{.buffers = 4096, .layout = layout};
+    const BufferPool pool(options);
+    // As net_af_xdp registers them.
+    const rte_mempool_memhdr& run = *STAILQ_FIRST(&pool.get()->mem_list);
+    const size_t chunk = rte_mempool_calc_obj_size(pool.get()->elt_size, pool.get()->flags, nullptr);
+    const size_t registered = chunk * pool.get()->populated_size;
+    ASSERT_EQ(pool.get()->nb_mem_chunks, 1);
+    ASSERT_EQ(reinterpret_cast<uintptr_t>(run.addr) % (2 << 20), 0);
+    ASSERT_LE(registered, run.len);
+
+    std::vector<rte_mbuf*> buffers;
+    while (rte_mbuf* buffer = rte_pktmbuf_alloc(pool.get())) buffers.push_back(buffer);
+    ASSERT_EQ(buffers.size(), pool_buffers(options));
+    std::ranges::sort(buffers);
+    std::set<size_t> sets;
+    size_t end = 0;
+    for (const rte_mbuf* buffer : buffers) {
+      const size_t start = RTE_PTR_DIFF(buffer, run.addr) - pool.get()->header_size;
+      ASSERT_GE(start, end);
+      end = start + chunk;
+      ASSERT_EQ(RTE_PTR_DIFF(buffer->buf_addr, run.addr) + buffer->buf_len, end);
+      ASSERT_EQ(rte_mbuf_iova_get(buffer), rte_mem_virt2iova(buffer->buf_addr));
+      const size_t page = layout.packed ? 2 << 20 : 4096;
+      ASSERT_EQ(start / page, (end - 1) / page) << start;
+      sets.insert(start % 4096 / 64);
+    }
+    EXPECT_LE(end, registered);
+    places.push_back(sets.size());
+    rte_pktmbuf_free_bulk(buffers.data(), buffers.size());
   }
-  ASSERT_EQ(pages.size(), pool_buffers(options));
-  std::sort(pages.begin(), pages.end());
-  EXPECT_EQ(std::adjacent_find(pages.begin(), pages.end()), pages.end());
-  EXPECT_EQ(pages.back() - pages.front() + 1, pages.size());
+  EXPECT_THAT(places, testing::ElementsAre(64, 64, 64, 64, 24, 17, 8, 1));
+}
+
+TEST_F(Pool, ForZeroCopyIsNotPackedOnSmallPages) {
+  EXPECT_FALSE(BufferPool({.buffers = 4096, .for_zero_copy = true, .for_dma = true}).layout().packed);
+  ASSERT_EQ(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
+  EXPECT_FALSE(BufferPool({.buffers = 4096, .for_zero_copy = true}).layout().packed);
+  EXPECT_TRUE(BufferPool({.buffers = 4096}).layout().packed);
+  prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
+}
+
+TEST(Layout, HoldsTheMtuThatItIsChosenFor) {
+  for (unsigned mtu = 68; mtu <= 3498; ++mtu) {
+    for (const unsigned least_chunk : {0, 3072}) {
+      const BufferLayout layout = BufferLayout::for_mtu(mtu, least_chunk);
+      ASSERT_GE(layout.largest_mtu(), mtu);
+      ASSERT_LE(576 + layout.largest_mtu() + 22, layout.chunk);
+      // igb rounds down to 1,024 bytes.
+      ASSERT_TRUE(mtu > 3046 || (layout.chunk - 576) / 1024 * 1024 >= mtu + 26) << mtu;
+    }
+  }
 }
 
 TEST_F(Pool, GivesTheLastFreedBufferFirst) {
-  for (const bool for_xdp : {false, true}) {
-    const BufferPool pool({.buffers = 4096, .for_xdp = for_xdp});
-    // Past the worker's cache, which is a stack whatever the pool is.
-    void* taken[2] = {};
-    ASSERT_EQ(rte_mempool_generic_get(pool.get(), taken, 2, nullptr), 0);
-    rte_mempool_generic_put(pool.get(), taken, 2, nullptr);
-    void* next = nullptr;
-    ASSERT_EQ(rte_mempool_generic_get(pool.get(), &next, 1, nullptr), 0);
-    EXPECT_EQ(next, taken[1]);
-  }
+  const BufferPool pool({.buffers = 4096});
+  // Past the worker's cache, which is a stack whatever the pool is.
+  void* taken[2] = {};
+  ASSERT_EQ(rte_mempool_generic_get(pool.get(), taken, 2, nullptr), 0);
+  rte_mempool_generic_put(pool.get(), taken, 2, nullptr);
+  void* next = nullptr;
+  ASSERT_EQ(rte_mempool_generic_get(pool.get(), &next, 1, nullptr), 0);
+  EXPECT_EQ(next, taken[1]);
 }
 
 TEST_F(Pool, AccountsForEveryBuffer) {
@@ -72,8 +122,8 @@ TEST_F(Pool, AccountsForEveryBuffer) {
 }
 
 TEST_F(Pool, TooLargeNamesTheMemoryItNeeds) {
-  for (const bool for_xdp : {false, true}) {
-    const PoolOptions options{.buffers = 100'000, .for_xdp = for_xdp};
+  for (const BufferLayout& layout : kLayouts) {
+    const PoolOptions options{.buffers = 100'000, .layout = layout};
     EXPECT_THAT(
         [&] { BufferPool{options}; },
         testing::ThrowsMessage<Error>(testing::HasSubstr(std::to_string(pool_megabytes(options)) + " MiB")));

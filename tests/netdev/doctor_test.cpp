@@ -73,6 +73,7 @@ TEST(Doctor, JudgesTheHost) {
     {[](Patient& p) { p.host.missing_modules = {"cls_u32"}; }, "fail pass: apt install linux-image-amd64"},
     {[](Patient& p) { p.host.missing_group = "ops"; }, "fail group: groupadd --system ops"},
     {[](Patient& p) { p.host.place_for_pins = false; }, ""},
+    {[](Patient& p) { p.host.huge_pages[1] = {}; p.host.transparent_huge_pages = true; }, ""},
     {[](Patient& p) { p.host.hugetlbfs = false; },
      "fail huge-pages: mkdir -p /dev/hugepages && mount -t hugetlbfs none /dev/hugepages"},
     {[](Patient& p) { p.host.isolated = {1, 4}; },
@@ -117,7 +118,12 @@ TEST(Doctor, KnowsWhereDriversDiffer) {
     {[](Patient& p) { p.nic.link.mtu = 9000; p.port.master = {.name = "bond0", .kind = "bond"}; },
      "fail mtu: ip link set dev bond0 mtu 3046"}});
   expect_faults("mlx5_core", {
-    {[](Patient& p) { p.nic.link.mtu = 3100; }, ""},
+    {[](Patient& p) { p.nic.link.mtu = 3046; }, ""},
+    {[](Patient& p) { p.nic.link.mtu = 3100; }, "warn layout: ip link set dev eth0 mtu 3046"},
+    {[](Patient& p) { p.nic.scattered_dma = true; },
+     "warn layout: mkdir -p /etc/default/grub.d && echo 'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX iommu=pt\"' "
+     "> /etc/default/grub.d/weir-iommu.cfg && update-grub"},
+    {[](Patient& p) { p.nic.link.mtu = 3100; p.port.spec.mode = XdpMode::Native; }, ""},
     {[](Patient& p) { p.nic.link.mtu = 9000; }, "fail mtu: ip link set dev eth0 mtu 3498"}});
   expect_faults("other", {
     {[](Patient&) {}, "warn driver: "},

@@ -32,6 +32,9 @@ TEST_F(EalArguments, FallBackToOrdinaryPagesWithAWarning) {
   needs.free_huge_megabytes = 0;
   EXPECT_THAT(complete({}), testing::IsSupersetOf({"--no-huge", "-m300"}));
   EXPECT_EQ(warnings, 1);
+  needs.transparent_huge_pages = true;
+  EXPECT_THAT(complete({}), testing::Contains("--no-huge"));
+  EXPECT_EQ(warnings, 1);
 }
 
 TEST_F(EalArguments, SizeOrdinaryMemoryFromTheQueues) {

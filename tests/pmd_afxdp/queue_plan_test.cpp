@@ -42,7 +42,7 @@ TEST(PlanQueues, KernelMemoryGrowsInStepWithTheQueuesAndForwardingCopiesNothing)
     const LinkShape links[] = {{64, 64, -1, true}, {64, 64, -1, true}};
     std::vector<Lcore> lcores(workers);
     const QueuePlan plan = plan_queues(links, lcores);
-    const std::vector<PoolOptions> pools = size_pools(plan, links, 0);
+    const std::vector<PoolOptions> pools = size_pools(plan, links, 0, {});
     size_t registered = 0;
     size_t megabytes = 0;
     for (const PlannedQueue& queue : plan.queues) {

@@ -142,6 +142,9 @@ class HostChecks {
       anywhere += pages.free_megabytes;
       most = std::max(most, pages.free_megabytes);
     }
+    if (anywhere == 0 && host_.transparent_huge_pages &&
+        std::ranges::none_of(host_.ports, [](const PortFacts& port) { return port.spec.iface.empty(); }))
+      return add(Level::Ok, "huge-pages", "none is free, so the buffers take transparent ones");
     const auto own =
         host_.huge_pages.contains(node_) ? host_.huge_pages.find(node_) : host_.huge_pages.begin();
     const auto [node, pages] = own == host_.huge_pages.end() ? std::pair<const int, HugePages>(-1, {}) : *own;
@@ -154,7 +157,7 @@ class HostChecks {
       // weir does without only if none is free at all, and its pool must lie on one node.
       const bool starts = anywhere == 0 || most >= needed;
       add(starts ? Level::Warn : Level::Fail, "huge-pages",
-          text + (anywhere == 0 ? "; ordinary pages are slower" : ""),
+          text + (anywhere == 0 ? "; ordinary pages cost a worker up to a quarter of its rate" : ""),
           fmt::format("echo {} > {}/hugepages/hugepages-2048kB/nr_hugepages",
                       pages.small_pages + (needed - pages.free_megabytes + 1) / 2,
                       node < 0 ? "/sys/kernel/mm" : fmt::format("/sys/devices/system/node/node{}", node)));

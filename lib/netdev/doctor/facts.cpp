@@ -11,6 +11,7 @@
 
 #include "weir/base/error.h"
 #include "weir/base/text.h"
+#include "weir/mempool/buffer_pool.h"
 #include "weir/netdev/privileges.h"
 #include "weir/netdev/run_files.h"
 #include "weir/netdev/xdp_socket.h"
@@ -145,7 +146,8 @@ HostFacts examine_host(std::span<const PortSpec> ports) {
                  .tun = access("/dev/net/tun", F_OK) == 0,
                  .missing_modules = find_missing_modules(),
                  .place_for_pins = !pin_directories().empty(),
-                 .hugetlbfs = file_text("/proc/mounts").find(" hugetlbfs ") != std::string::npos};
+                 .hugetlbfs = file_text("/proc/mounts").find(" hugetlbfs ") != std::string::npos,
+                 .transparent_huge_pages = has_transparent_huge_pages()};
   examine_nodes(host);
   for (const PortSpec& spec : ports) examine_port(host, spec, ports);
   const bool has_xdp = std::ranges::any_of(ports, [](const PortSpec& spec) { return !spec.iface.empty(); });

@@ -54,6 +54,7 @@ struct HostFacts {
   std::vector<std::string> missing_modules;  // of those that `pass` needs
   bool place_for_pins = true;
   bool hugetlbfs = true;
+  bool transparent_huge_pages = false;
   std::string missing_group;            // the one that `control` names
   std::map<int, HugePages> huge_pages;  // by NUMA node; -1 if the kernel has no nodes
   std::map<unsigned, int> cpu_nodes;    // of the CPUs that are online

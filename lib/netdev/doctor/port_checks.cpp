@@ -8,6 +8,7 @@
 #include "weir/base/error.h"
 #include "weir/base/shell.h"
 #include "weir/base/text.h"
+#include "weir/mempool/buffer_layout.h"
 
 namespace weir::doctor {
 namespace {
@@ -39,6 +40,7 @@ class PortChecks {
     check_bond();
     check_channels(workers.size());
     check_mtu();
+    check_layout();
     check_offloads();
     check_card();
     check_numa(host, workers, intent);
@@ -208,10 +210,37 @@ class PortChecks {
     const auto [limit, cause] = mtu_limit(spec_, nic_);
     const std::string text = fmt::format("{}, and the limit of {} is {}", nic_.link.mtu, cause, limit);
     if (nic_.link.mtu <= limit) return add(Level::Ok, "mtu", text);
-    // A bond keeps its members' MTU equal to its own.
+    add(Level::Fail, "mtu", text, set_mtu(limit));
+  }
+
+  // A bond keeps its members' MTU equal to its own.
+  std::string set_mtu(unsigned mtu) const {
     const bool bonded = port_.master && port_.master->kind == "bond";
-    add(Level::Fail, "mtu", text,
-        fmt::format("ip link set dev {} mtu {}", bonded ? shell_word(port_.master->name) : iface_, limit));
+    return fmt::format("ip link set dev {} mtu {}", bonded ? shell_word(port_.master->name) : iface_, mtu);
+  }
+
+  void check_layout() {
+    constexpr unsigned kLargestQuickMtu = BufferLayout::for_mtu(3000).largest_mtu();
+    if (!may_be_zero_copy() || nic_.link.mtu > mtu_limit(spec_, nic_).first) return;
+    const bool is_large = nic_.link.mtu > kLargestQuickMtu;
+    if (nic_.scattered_dma) {
+      add(Level::Warn, "layout",
+          fmt::format(
+              "the card's DMA is translated, so each buffer needs a page, which costs a worker up to {} of "
+              "its rate; if you trust this host's devices, let them bypass the IOMMU, and reboot",
+              is_large ? "half" : "a quarter"),
+          "mkdir -p /etc/default/grub.d && echo 'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX iommu=pt\"' > "
+          "/etc/default/grub.d/weir-iommu.cfg && update-grub");
+    } else if (is_large) {
+      add(Level::Warn, "layout",
+          "this MTU needs the largest buffers, which costs a worker up to a fifth of its rate",
+          set_mtu(kLargestQuickMtu));
+    }
+  }
+
+  bool may_be_zero_copy() const {
+    return spec_.mode != XdpMode::Native && spec_.mode != XdpMode::Generic &&
+           support().value_or(XdpSupport()).zero_copy;
   }
 
   void check_offloads() {
@@ -246,8 +275,7 @@ class PortChecks {
       add(Level::Warn, "lldp", "the card's firmware keeps LLDP frames from the rules and the host",
           command_to_stop_firmware_lldp(nic_.link.name));
     }
-    const bool copies = spec_.mode == XdpMode::Native || spec_.mode == XdpMode::Generic;
-    if (copies || !support().value_or(XdpSupport()).zero_copy || nic_.rx_ring <= kLargestZeroCopyRing) return;
+    if (!may_be_zero_copy() || nic_.rx_ring <= kLargestZeroCopyRing) return;
     add(Level::Warn, "ring",
         fmt::format(
             "for zero-copy, weir must lower the receive ring from {} at each start, which resets the card",

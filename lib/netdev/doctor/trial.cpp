@@ -45,7 +45,7 @@ void start_and_stop() {
   const Warn ignore = [](const std::string&) {};
   Ports ports(check_ports({&spec, 1}, ignore), {},
               {fmt::format("--lcores=0@{}", sched_getcpu()), "--no-huge", "--no-telemetry"}, ignore);
-  ports.run([](unsigned, PacketIo&) {}, [] {});
+  ports.run([](unsigned, PacketIo&) {}, [] {}, [](const std::string&) {});
 }
 
 [[noreturn]] void be_the_trial(int report) {
