@@ -19,6 +19,7 @@
 #include "weir/control/server.h"
 #include "weir/modules/balancer/watch/live_monitor.h"
 #include "weir/modules/conntrack/tracking.h"
+#include "weir/modules/detect/detection.h"
 #include "weir/modules/drops/history.h"
 #include "weir/modules/route/kernel/watcher.h"
 #include "weir/modules/sampling/sampler.h"
@@ -192,6 +193,8 @@ int run_live(int argc, char** argv) {
   policy.part<conntrack::Tracking>().track_host_with(ports.host_tracker());
   policy.part<drops::History>().keep_in(options.state ? *options.state + "/drops"
                                                       : options.control + ".drops");
+  policy.part<detect::Detection>().baseline_file =
+      options.state ? *options.state + "/baseline" : options.control + ".baseline";
   std::vector<telemetry::LoadMeter> meters(ports.workers());
   Server server(std::move(socket), policy, std::move(config),
                 {.read_ports = [&] { return ports.report(); },

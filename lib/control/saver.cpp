@@ -1,11 +1,9 @@
+// Appends each change to the journal, and writes it afresh when that is due.
 #include "weir/control/saver.h"
-
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "weir/base/text.h"
 #include "weir/control/event_log.h"
 
 namespace weir::control {
@@ -64,15 +62,10 @@ Saver::Saver(const state::Directory& directory, FileRules file, const Parts& par
       slack_bytes_(limits.journal_slack_bytes),
       most_queued_bytes_(limits.unsaved_bytes),
       journal_(directory),
-      file_(std::move(file)) {
+      file_(std::move(file)),
+      recovery_(directory, parts) {
   parts.reloader.on_event = [this](Reloader::Event event, const Config& next) { reloaded(event, next); };
-  try {
-    if (directory.has_journal()) restore();
-  } catch (const Error& error) {
-    if (directory.is_durable()) throw;
-    flaw_ = fmt::format("the changes from before the start are lost: {}", error.what());
-    parts_.log.notice("state: " + flaw_);
-  }
+  recovery_.restore(file_);
   miss_change();
 }
 
@@ -97,97 +90,9 @@ void Saver::end_reply(Reply& reply) noexcept {
   }
 }
 
-void Saver::restore() {
-  const Bytes journal = directory_.read_journal();
-  state::SavedState saved = state::read_state(journal, state::wall_time());
-  if (saved.flaw != state::SavedState::Flaw::None) report_flaw(saved, journal);
-  if (saved.applied) restore_applied(std::move(*saved.applied), journal);
-  Restorer restorer(parts_.policy, parts_.modules, parts_.expiry);
-  restorer.restore(saved.in_force, saved.aside, saved.rule_file == file_.fingerprint);
-  adopt(restorer);
-}
-
-void Saver::restore_applied(state::SavedFile saved, ByteView journal) {
-  const AppliedFile applied{saved.path, std::make_shared<const std::string>(std::move(saved.text)),
-                            saved.start_file_hash};
-  const std::filesystem::path& start_file = parts_.reloader.start_file();
-  if (!applied.lies_over(start_file)) {
-    return parts_.log.notice(
-        on_one_line(fmt::format("state: {} has changed since {} was applied, and so takes its place",
-                                start_file.native(), shown_name(applied.file))));
-  }
-  const auto load = [&] {
-    Config config = parse_config(*applied.text, applied.file);
-    config.extras.edit<AppliedFile>() = applied;
-    config.extras.edit<WasInForce>().holds = true;
-    return config;
-  };
-  try {
-    parts_.reloader.apply(applied.file, load, {});
-  } catch (const Error&) {
-    // The reloader has logged why.
-    flaw_ = on_one_line(
-        fmt::format("the applied {} no longer loads, so {} is in force; the journal is kept as {}",
-                    shown_name(applied.file), start_file.native(), keep_journal(journal)));
-    parts_.log.notice("state: " + flaw_);
-  }
-}
-
-std::string Saver::keep_journal(ByteView journal) const {
-  try {
-    return directory_.keep_journal_as(fmt::format("journal.kept-{:08x}", state::checksum(journal) >> 32));
-  } catch (const Error&) {
-    if (directory_.is_durable()) throw;
-    return "nothing, since the run directory cannot be written";
-  }
-}
-
-void Saver::report_flaw(const state::SavedState& saved, ByteView journal) {
-  using Flaw = state::SavedState::Flaw;
-  const std::string kept = keep_journal(journal);
-  const size_t lost = journal.size() - saved.sound_bytes;
-  const std::string what =
-      saved.flaw == Flaw::CutOff
-          ? fmt::format("ends in a write that was cut off, so its last {} bytes are left out", lost)
-      : saved.flaw == Flaw::Damaged
-          ? fmt::format("is damaged at byte {}, so its last {} bytes are left out", saved.sound_bytes, lost)
-      : saved.flaw == Flaw::Newer
-          ? fmt::format("is of format {} and this weir reads format {}, so nothing is restored",
-                        saved.version, state::kFormatVersion)
-          : "is not weir's, so nothing is restored";
-  flaw_ = fmt::format("the journal {}; it is kept as {}", what, kept);
-  parts_.log.notice("state: " + flaw_);
-}
-
-void Saver::adopt(Restorer& restorer) {
-  constexpr size_t kMostLogged = 10;
-  const size_t before = aside_.count;
-  aside_ = restorer.take_aside();
-  if (const std::string summary = restorer.summary(); !summary.empty())
-    parts_.log.event(parts_.policy.version(), "state: " + summary);
-  if (aside_.count == 0 || aside_.count == before) return;
-  for (const std::string& reason :
-       std::span(aside_.reasons).first(std::min(aside_.reasons.size(), kMostLogged)))
-    parts_.log.notice("state: kept aside: " + reason);
-  parts_.log.notice(fmt::format("state: not in force until the rule file has room: {}; see `weirctl state`",
-                                count_of(aside_.count, "saved change")));
-}
-
-void Saver::retry_aside() {
-  Bytes journal = state::file_header();
-  for (Bytes& entry : aside_.entries) {
-    state::seal(entry);
-    journal += entry;
-  }
-  Restorer restorer(parts_.policy, parts_.modules, parts_.expiry);
-  restorer.restore({}, state::read_state(journal, state::wall_time()).aside, false);
-  adopt(restorer);
-}
-
 size_t Saver::forget_aside() {
   miss_change();
-  flaw_.clear();
-  return std::exchange(aside_, {}).count;
+  return recovery_.forget();
 }
 
 void Saver::reloaded(Reloader::Event event, const Config& next) noexcept {
@@ -207,7 +112,7 @@ void Saver::reloaded(Reloader::Event event, const Config& next) noexcept {
     // What came back into a stage that a roll-back then took away would be lost.
     if (parts_.reloader.roll_back_at()) return;
     file_before_ = {};
-    if (aside_.count != 0) retry_aside();
+    recovery_.retry_aside();
   } catch (const std::exception&) {
     // Out of memory. With no fingerprint, the file's rules win at the next start.
   }
@@ -282,7 +187,7 @@ void Saver::begin_image() {
   first.rule_file(file_.fingerprint);
   push(Step::Image, first.take());
   if (applied_.text) push({.step = Step::Image, .make_entry = [file = applied_] { return file.entry(); }});
-  for (const Bytes& entry : aside_.entries) push(Step::Image, entry);
+  for (const Bytes& entry : recovery_.aside().entries) push(Step::Image, entry);
   push_displaced();
   Sink sink(*this, Step::Image);
   std::vector<ImageWalk> walks;
@@ -402,49 +307,5 @@ void Saver::require_saved(state::Ticket ticket) const {
 }
 
 std::string Saver::problem() const { return failure_.empty() ? journal_.problem() : failure_; }
-
-std::string Saver::text(bool all) const {
-  const state::Journal::Progress progress = journal_.progress();
-  const bool saved = progress.saved >= last_change_;
-  std::string out = fmt::format("state:       {}, {} bytes, {}{}\n", directory_.path().native(),
-                                progress.file_bytes, saved ? "all saved" : "not all saved yet",
-                                directory_.is_durable() ? "" : ", until a reboot or the filter is lifted");
-  if (const std::string cause = problem(); !cause.empty())
-    out += (saved ? "NOT TIDIED:  " : "NOT SAVED:   ") + cause + "\n";
-  if (!flaw_.empty()) out += "AT START:    " + flaw_ + "\n";
-  if (aside_.count != 0) {
-    out += fmt::format("KEPT ASIDE:  {}, for which the rule file has no room{}\n",
-                       count_of(aside_.count, "saved change"), all ? ":" : "; see `weirctl state`");
-  }
-  for (const std::string& reason : std::span(aside_.reasons).first(all ? aside_.reasons.size() : 0))
-    out += "  " + reason + "\n";
-  return out;
-}
-
-Report Saver::report(bool all) const {
-  const state::Journal::Progress progress = journal_.progress();
-  const std::string cause = problem();
-  Report out;
-  out.add("directory", directory_.path().native());
-  out.add("durable", directory_.is_durable());
-  out.add("saved", progress.saved >= last_change_);
-  out.add("failing", !cause.empty(),
-          Metric::gauge("state_failing", "1 while the state directory cannot be written."));
-  out.add("problem", null_if_empty(cause));
-  out.add("flaw", null_if_empty(flaw_));
-  out.add("journal_bytes", progress.file_bytes,
-          Metric::gauge("state_journal_bytes", "The size of the journal."));
-  out.add("queued_bytes", progress.queued_bytes,
-          Metric::gauge("state_queued_bytes", "What waits for the disk."));
-  out.add("rewrites", progress.promotions,
-          Metric::counter("state_rewrites_total", "Times that the journal was written afresh."));
-  out.add("aside", aside_.count,
-          Metric::gauge("state_aside_changes", "Saved changes that the rule file has no room for."));
-  if (!all) return out;
-
-  Report& reasons = out.list("reasons");
-  for (const std::string& reason : aside_.reasons) reasons.add({}, reason);
-  return out;
-}
 
 }  // namespace weir::control

@@ -1,27 +1,18 @@
 #pragma once
 
 #include "weir/control/applied_file.h"
-#include "weir/control/reloader.h"
+#include "weir/control/recovery.h"
 #include "weir/control/request.h"
-#include "weir/control/restorer.h"
 #include "weir/control/state/journal.h"
 #include "weir/control/state_image.h"
 
 namespace weir::control {
 
-class EventLog;
-
 // Keeps the journal in line with the run-time changes. It hears of each once it is in force, so nothing here
 // can refuse or delay one. What cannot be appended is made up for by an image. Server thread only.
 class Saver {
  public:
-  struct Parts {
-    Policy& policy;
-    const DaemonParts& modules;
-    Expiry& expiry;
-    Reloader& reloader;
-    EventLog& log;
-  };
+  using Parts = Recovery::Parts;
 
   // Restores what the directory holds over the rule file, which is in force.
   Saver(const state::Directory& directory, FileRules file, const Parts& parts, const ServerLimits& limits);
@@ -60,13 +51,7 @@ class Saver {
   using Step = state::Journal::Step;
   class Sink;
 
-  void restore();
   void follow_on_exit();
-  void restore_applied(state::SavedFile saved, ByteView journal);
-  std::string keep_journal(ByteView journal) const;
-  void report_flaw(const state::SavedState& saved, ByteView journal);
-  void retry_aside();
-  void adopt(Restorer& restorer);
   void reloaded(Reloader::Event event, const Config& next) noexcept;
   template <class Work>
   void save(Work work) noexcept;
@@ -89,8 +74,7 @@ class Saver {
   FileRules file_before_;  // for a roll-back
   AppliedFile applied_;
   AppliedFile unconfirmed_;  // takes that place once it is confirmed
-  AsideChanges aside_;
-  std::string flaw_;
+  Recovery recovery_;
 
   state::Ticket ticket_ = 0;
   state::Ticket last_change_ = 0;

@@ -49,6 +49,8 @@ class MatchCompiler {
     return yes;
   }
 
+  unsigned size() const { return size_; }
+
  private:
   Label any_term(std::span<const Term> terms, Label yes, Label no) {
     for (size_t i = terms.size(); i-- > 0;) no = term(terms[i], yes, no);
@@ -176,6 +178,18 @@ std::vector<uint32_t> compile_matches(std::span<const ByteView> matches, std::sp
   std::vector<uint32_t> starts;
   for (const ByteView match : matches) starts.push_back(compiler.match(match, WEIR_MET, WEIR_NOT_MET));
   return starts;
+}
+
+std::optional<uint32_t> add_alternative(ByteView match, std::span<const std::string> ports,
+                                        std::span<weir_test> tests, uint32_t start, unsigned& size) {
+  MatchCompiler compiler(tests, ports, size);
+  try {
+    start = compiler.match(match, WEIR_MET, static_cast<MatchCompiler::Label>(start));
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  size = compiler.size();
+  return start;
 }
 
 }  // namespace weir

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,5 +20,10 @@ std::unique_ptr<weir_host_table> compile_host(const HostSpec& host, std::span<co
 // `first` on.
 std::vector<uint32_t> compile_matches(std::span<const ByteView> matches, std::span<const std::string> ports,
                                       std::span<weir_test> tests, unsigned first = WEIR_MET + 1);
+
+// Adds a match to a graph that starts at `start`, and whose tests end at `size`. Returns the new start, or
+// nothing if it does not fit.
+std::optional<uint32_t> add_alternative(ByteView match, std::span<const std::string> ports,
+                                        std::span<weir_test> tests, uint32_t start, unsigned& size);
 
 }  // namespace weir

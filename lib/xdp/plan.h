@@ -41,6 +41,13 @@ struct PlannedRule {
 
 enum class XdpTracking : uint8_t { None, Host, InWorkers };
 
+// Whether an entry takes part while no worker is there.
+enum class Holding : uint8_t {
+  Always,
+  Never,    // it must not hide the entries behind it
+  BothWays  // a packet must pass with it and without it
+};
+
 template <class Value>
 struct RankedSpan {
   Value low;
@@ -54,6 +61,8 @@ struct PlanGroup {
   std::optional<Field> key;  // an address or a port; without one, the group is a single entry
   PlanRank first = kNoRank;  // the lowest rank in it
   bool tracked = false;      // it needs the packet's connection
+  Holding holding = Holding::Always;
+  bool takes_patches = false;  // its tables have room for them
   // The values of the key. They may overlap.
   std::vector<RankedSpan<uint32_t>> narrow;
   std::vector<RankedSpan<FieldValue>> wide;  // IPv6
@@ -98,6 +107,13 @@ constexpr size_t xdp_tests_for(const Term& term) {
 // So many changed rules, with matches of at most PlanLimits::tests_in_match, may wait for the next plan.
 inline constexpr size_t kMostPending = 32;
 
+// A new rank, or kNoRank, for some addresses of a group that takes patches.
+struct RankPatch {
+  size_t group = 0;
+  bool ipv6 = false;
+  RankedSpan<FieldValue> span{};
+};
+
 // A plan as the kernel holds it. Any thread may read its counters.
 class LoadedPlan {
  public:
@@ -114,6 +130,14 @@ class LoadedPlan {
   // The same for the packets that meet `match` alone, which names no set and no note. They are dropped only
   // if the change `tightens`.
   virtual void add_pending(ByteView match, PlanRank from, bool tightens) = 0;
+  // For an exempted change that tightens: while no worker is there, just its packets are dropped. Returns
+  // false if there is no room, and all exempted packets are then dropped.
+  virtual bool log_change(ByteView match, PlanRank from) noexcept = 0;
+  virtual void overflow_log() noexcept = 0;
+
+  // Changes the tables in place, so that each packet meets all of the patches or none. They do not overlap.
+  // Returns false, with nothing changed, from the time that the room for them has run out.
+  virtual bool patch(std::span<const RankPatch> patches) = 0;
 };
 
 struct PlanSample {

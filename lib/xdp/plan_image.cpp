@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <queue>
 
 #include "weir/base/error.h"
 #include "weir/xdp/match_compiler.h"
+#include "weir/xdp/table_formats.h"
 
 namespace weir {
 namespace {
@@ -27,75 +27,20 @@ constexpr unsigned kMostIndexBits = 20;
 
 size_t whole_lines(size_t bytes) { return (bytes + 63) / 64 * 64; }
 
-template <class Value>
-struct RankStep {
-  Value start;
-  PlanRank rank;
-};
-
-template <class Value>
-void add_step(std::vector<RankStep<Value>>& steps, RankStep<Value> step) {
-  if (steps.empty() || steps.back().rank != step.rank) steps.push_back(step);
-}
-
-// The lowest rank at every value, from zero up.
-template <class Value>
-std::vector<RankStep<Value>> flatten(std::vector<RankedSpan<Value>> spans) {
-  using Span = RankedSpan<Value>;
-  const auto starts_first = [](const Span& a, const Span& b) { return a.low < b.low; };
-  if (!std::is_sorted(spans.begin(), spans.end(), starts_first))
-    std::sort(spans.begin(), spans.end(), starts_first);
-  const auto loses = [](const Span& a, const Span& b) { return a.rank > b.rank; };
-  std::priority_queue<Span, std::vector<Span>, decltype(loses)> open;
-  std::vector<RankStep<Value>> steps;
-  auto next = spans.begin();
-  for (Value at = 0;;) {
-    while (!open.empty() && open.top().high < at) open.pop();
-    for (; next != spans.end() && next->low == at; ++next) open.push(*next);
-    add_step(steps, {at, open.empty() ? kNoRank : open.top().rank});
-    Value last = open.empty() ? ~Value{0} : open.top().high;
-    if (next != spans.end()) last = std::min<Value>(last, next->low - 1);
-    if (last == ~Value{0}) return steps;
-    at = last + 1;
-  }
-}
-
-struct NarrowFormat {
-  using Value = uint32_t;
-  using Bucket = weir_narrow_bucket;
-  static constexpr size_t kCells = WEIR_NARROW_CELLS;
-  static uint32_t hash(Value value) { return weir_narrow_hash(value); }
-  static void put(Bucket& bucket, size_t cell, Value value) { bucket.value[cell] = value; }
-  static weir_narrow_step encode(RankStep<Value> step) { return {step.start, step.rank}; }
-};
-
-struct WideFormat {
-  using Value = FieldValue;
-  using Bucket = weir_wide_bucket;
-  static constexpr size_t kCells = WEIR_WIDE_CELLS;
-  static uint32_t hash(Value value) { return weir_wide_hash(value >> 64, value); }
-  static void put(Bucket& bucket, size_t cell, Value value) {
-    bucket.high[cell] = value >> 64;
-    bucket.low[cell] = value;
-  }
-  static weir_wide_step encode(RankStep<Value> step) {
-    return {static_cast<uint64_t>(step.start >> 64), static_cast<uint64_t>(step.start), step.rank};
-  }
-};
-
 // Appends one key's table to the image.
 template <class Format>
 class RankTableWriter {
  public:
   using Value = typename Format::Value;
 
-  RankTableWriter(PlanImage& image, unsigned key_bits)
-      : out_(image.tables), out_at_(image.tables_at), key_bits_(key_bits) {}
+  // It leaves room for about `patches` of them.
+  RankTableWriter(PlanImage& image, unsigned key_bits, size_t patches)
+      : out_(image.tables), out_at_(image.tables_at), key_bits_(key_bits), patches_(patches) {}
 
-  weir_table write(std::vector<RankedSpan<Value>> spans) {
+  weir_table write(std::vector<RankedSpan<Value>> spans, SpareSteps& spare) {
     steps_ = flatten(std::move(spans));
     hash_single_values();
-    if (steps_.size() > 1 || steps_.front().rank != kNoRank) index_steps();
+    if (patches_ != 0 || steps_.size() > 1 || steps_.front().rank != kNoRank) index_steps(spare);
     return table_;
   }
 
@@ -115,11 +60,11 @@ class RankTableWriter {
   void hash_single_values() {
     size_t singles = 0;
     for (size_t i = 0; i < steps_.size(); ++i) singles += is_single(i) ? 1 : 0;
-    if (singles == 0) return;
+    if (singles + patches_ == 0) return;
     // A small table is sparse, so that nearly every value has the first cell and the search is predictable.
     const size_t sparse = std::min<size_t>(8 * singles, 1024);
     std::vector<typename Format::Bucket> buckets(
-        std::bit_ceil(std::max(sparse, 1 + singles * 5 / 2 / Format::kCells)));
+        std::bit_ceil(std::max({sparse, 1 + singles * 5 / 2 / Format::kCells, patches_ / 2})));
     table_.bucket_mask = buckets.size() - 1;
     // The hash table is asked first, so the step before may run on over a value that is there.
     std::vector<RankStep<Value>> rest;
@@ -140,9 +85,9 @@ class RankTableWriter {
     return true;
   }
 
-  void index_steps() {
-    const unsigned bits =
-        std::min<unsigned>({kMostIndexBits, key_bits_, unsigned(std::bit_width(steps_.size()))});
+  void index_steps(SpareSteps& spare) {
+    const unsigned bits = std::min<unsigned>(
+        {kMostIndexBits, key_bits_, unsigned(std::bit_width(std::max(steps_.size(), patches_ / 2)))});
     const unsigned shift = key_bits_ - bits;
     std::vector<weir_index> index(size_t{1} << bits);
     uint32_t last = 0;
@@ -157,7 +102,8 @@ class RankTableWriter {
     }
     table_.index_shift = shift % 32;  // within the first word
     table_.index_at = append(index);
-    std::vector<decltype(Format::encode({}))> encoded(steps_.size());
+    std::vector<typename Format::Step> encoded(steps_.size() + 2 * patches_);
+    spare = {steps_.size(), encoded.size()};
     std::transform(steps_.begin(), steps_.end(), encoded.begin(), Format::encode);
     table_.steps_at = append(encoded);
   }
@@ -165,6 +111,7 @@ class RankTableWriter {
   Bytes& out_;
   const size_t out_at_;
   const unsigned key_bits_;
+  const size_t patches_;
   std::vector<RankStep<Value>> steps_;
   weir_table table_{};
 };
@@ -176,18 +123,34 @@ weir_key key_number(std::optional<Field> key) {
   return key == Field::SrcPort ? WEIR_KEY_SRC_PORT : WEIR_KEY_DST_PORT;
 }
 
+// The more a new plan would cost, the more patches this one should take first.
+size_t patches_for_each_group(std::span<const PlanGroup> groups) {
+  constexpr size_t kFewest = 512;
+  constexpr size_t kMost = 32768;
+  size_t spans = 0;
+  for (const PlanGroup& group : groups) spans += group.narrow.size() + kWideSpanCost * group.wide.size();
+  const auto takers = static_cast<size_t>(std::ranges::count_if(groups, &PlanGroup::takes_patches));
+  return std::max(kFewest, std::min(spans / 32, kMost) / std::max<size_t>(takers, 1));
+}
+
 void write_groups(PlanImage& image, std::vector<PlanGroup>& groups, std::span<const std::string> ports) {
   std::vector<ByteView> matches;
   for (const PlanGroup& group : groups) matches.emplace_back(group.match);
   const std::vector<uint32_t> starts = compile_matches(matches, ports, image.head->tests);
   for (weir_group& unused : image.head->groups) unused.first = kNoRank;
+  const size_t room = patches_for_each_group(groups);
+  image.spare.resize(groups.size());
   for (size_t i = 0; i < groups.size(); ++i) {
     PlanGroup& group = groups[i];
     weir_group& out = image.head->groups[i] = {group.first, starts[i], key_number(group.key), group.tracked};
+    if (group.holding != Holding::Always) image.head->left_out[0] |= uint64_t{1} << i;
+    if (group.holding == Holding::Never) image.head->left_out[1] |= uint64_t{1} << i;
     if (!group.key) continue;
-    out.narrow =
-        RankTableWriter<NarrowFormat>(image, field_info(*group.key).bits).write(std::move(group.narrow));
-    out.wide = RankTableWriter<WideFormat>(image, 128).write(std::move(group.wide));
+    const size_t patches = group.takes_patches ? room : 0;
+    out.narrow = RankTableWriter<NarrowFormat>(image, field_info(*group.key).bits, patches)
+                     .write(std::move(group.narrow), image.spare[i].narrow);
+    out.wide =
+        RankTableWriter<WideFormat>(image, 128, patches).write(std::move(group.wide), image.spare[i].wide);
   }
 }
 

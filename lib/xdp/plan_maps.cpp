@@ -11,7 +11,7 @@
 #include "weir/xdp/exemptions.h"
 #include "weir/xdp/kernel_clock.h"
 #include "weir/xdp/match_compiler.h"
-#include "weir/xdp/plan_image.h"
+#include "weir/xdp/plan_patcher.h"
 
 namespace weir {
 namespace {
@@ -30,15 +30,20 @@ unsigned possible_cpus() {
 
 class MappedPlan final : public LoadedPlan {
  public:
-  // No packet may be using `first`.
-  MappedPlan(const PlanImage& image, weir_page& first, std::span<const std::string> ports)
-      : first_(first),
+  // No packet may be using that side.
+  MappedPlan(const PlanImage& image, weir_control& control, unsigned side, std::span<const std::string> ports)
+      : first_(control.first_pages[side]),
+        log_(control.logs[side]),
+        patches_(control.patches),
         ports_(ports),
         pages_("weir_plan", WEIR_PAGE_BYTES, std::max<size_t>(1, (image.size - 1) / WEIR_PAGE_BYTES),
-               BPF_F_INNER_MAP) {
+               BPF_F_INNER_MAP),
+        spare_(image.spare) {
+    log_.start = WEIR_NOT_MET;
     std::memset(first_.bytes, 0, std::min<size_t>(image.size, WEIR_PAGE_BYTES));
     first_.plan = *image.head;
-    const size_t copied = image.tables.copy(at(image.tables_at), WEIR_PAGE_BYTES - image.tables_at);
+    const size_t copied =
+        image.tables.copy(&pages().at<char>(image.tables_at), WEIR_PAGE_BYTES - image.tables_at);
     image.tables.copy(pages_.data(), Bytes::npos, copied);
   }
 
@@ -66,23 +71,46 @@ class MappedPlan final : public LoadedPlan {
     plan.pending[count] = {compile_matches({&match, 1}, ports_, tests, first)[0], from, tightens ? 1U : 0U};
     __atomic_store_n(&plan.pending_count, count + 1, __ATOMIC_SEQ_CST);
   }
+  bool log_change(ByteView match, PlanRank from) noexcept override {
+    std::optional<uint32_t> start;
+    try {
+      Bytes ranked(match);
+      append_term(ranked, {Field::Mark, Term::Form::Range, false, from, UINT32_MAX});
+      if (log_.start != WEIR_MET) start = add_alternative(ranked, ports_, log_.tests, log_.start, log_size_);
+    } catch (const std::exception&) {
+      start.reset();
+    }
+    __atomic_store_n(&log_.start, start.value_or(WEIR_MET), __ATOMIC_SEQ_CST);
+    return start.has_value();
+  }
+  void overflow_log() noexcept override { __atomic_store_n(&log_.start, WEIR_MET, __ATOMIC_SEQ_CST); }
+  bool patch(std::span<const RankPatch> patches) override {
+    if (!std::exchange(takes_patches_, false)) return false;
+    PlanPatcher patcher(pages(), spare_);
+    if (!std::ranges::all_of(patches, [&](const RankPatch& each) { return patcher.prepare(each); }))
+      return false;
+    // A packet looks into each group once, so only patches of several could be seen in part.
+    const bool has_several =
+        std::ranges::adjacent_find(patches, std::not_equal_to(), &RankPatch::group) != patches.end();
+    if (has_several) __atomic_fetch_add(&patches_, 1, __ATOMIC_SEQ_CST);
+    patcher.publish();
+    if (has_several) __atomic_fetch_add(&patches_, 1, __ATOMIC_SEQ_CST);
+    takes_patches_ = true;
+    return true;
+  }
   int fd() const { return pages_.fd(); }
 
  private:
   const weir_plan& head() const { return first_.plan; }
+  PlanPages pages() const { return {first_, pages_.data()}; }
   weir_rule& rule(uint32_t slot) const {
-    return *reinterpret_cast<weir_rule*>(at(head().rules_at + slot * sizeof(weir_rule)));
-  }
-  char* at(size_t offset) const {
-    return offset < WEIR_PAGE_BYTES ? reinterpret_cast<char*>(first_.bytes) + offset
-                                    : pages_.data() + (offset - WEIR_PAGE_BYTES);
+    return pages().at<weir_rule>(head().rules_at + slot * sizeof(weir_rule));
   }
 
   Traffic sum(size_t offset) const {
     Traffic all;
     for (size_t cpu = 0; cpu < cpus_; ++cpu) {
-      const auto* part =
-          reinterpret_cast<const weir_traffic*>(at(head().counters_at + cpu * head().bytes_per_cpu + offset));
+      const auto* part = &pages().at<weir_traffic>(head().counters_at + cpu * head().bytes_per_cpu + offset);
       all += {__atomic_load_n(&part->packets, __ATOMIC_RELAXED),
               __atomic_load_n(&part->bytes, __ATOMIC_RELAXED)};
     }
@@ -90,8 +118,13 @@ class MappedPlan final : public LoadedPlan {
   }
 
   weir_page& first_;
+  weir_change_log& log_;
+  __u64& patches_;
   const std::span<const std::string> ports_;
   MappedArray pages_;
+  std::vector<GroupSpare> spare_;
+  bool takes_patches_ = true;
+  unsigned log_size_ = WEIR_MET + 1;
   const unsigned cpus_ = possible_cpus();
 };
 
@@ -136,7 +169,7 @@ PlanLimits PlanMaps::limits() const {
 
 std::unique_ptr<LoadedPlan> PlanMaps::load(unsigned side, XdpPlan plan) {
   auto loaded = std::make_unique<MappedPlan>(make_plan_image(std::move(plan), ports_, possible_cpus()),
-                                             control().first_pages[side], ports_);
+                                             control(), side, ports_);
   const int fd = loaded->fd();
   if (bpf_map_update_elem(plans_.get(), &side, &fd, BPF_ANY) != 0) throw_errno("cannot load the plan");
   return loaded;

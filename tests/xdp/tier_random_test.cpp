@@ -80,6 +80,8 @@ class RandomPolicy {
     for (const char* verdict : {"pass", "next"})
       treatments_.push_back(
           treatment_of(std::string("actions: [{police: {pps: 100M}}], verdict: ") + verdict));
+    for (const char* action : {"{set: {dscp: 46}}", "{set: {ip_ttl: 2}}"})
+      treatments_.push_back(treatment_of(std::string("actions: [") + action + "], verdict: next"));
     treatments_.insert(treatments_.end(), 3, treatment_of("verdict: pass"));
     drop_percent_ = 20;
     passing_default_percent_ = 0;

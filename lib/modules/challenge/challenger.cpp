@@ -117,19 +117,58 @@ void Challenger::screen(PacketMask packets, Threshold& threshold, ActionRun& run
     if (!threshold.is_exceeded(std::popcount(syns), now)) return;
     // A source is known by the address that it sent from, whatever NAT has made of that.
     const PacketMask unwrapped = syns & arrivals_.rewrapped();
+    read_sequences(syns);
+    PacketMask drafted = 0;
+    if (run.monitor) {
+      shared_->table.locate(arrivals_.words(), syns & ~unwrapped, sources_);
+    } else {
+      drafted = locate_and_draft(syns & ~unwrapped, now);
+    }
     PacketMask strangers = find_strangers(arrivals_.words(), syns & ~unwrapped, now, run.monitor);
-    if (unwrapped != 0) strangers |= find_strangers(burst_->key.word, unwrapped, now, run.monitor);
+    if (unwrapped != 0) {
+      shared_->table.locate(burst_->key.word, unwrapped, sources_);
+      strangers |= find_strangers(burst_->key.word, unwrapped, now, run.monitor);
+    }
     fill_entries(run.drops.cause, strangers, DropCause::Challenged);
     run.drops.packets |= strangers;
-    if (!run.monitor) send_challenges(strangers, now);
+    if (!run.monitor) send_challenges(strangers, drafted, now);
   });
 }
 
-// Returns the SYNs that may not go on.
+// Writes the challenges while the sources' lines come from memory, and so before it is known who needs one.
+// In a flood nearly all do. Returns the SYNs that may be answered.
+PacketMask Challenger::locate_and_draft(PacketMask syns, Moment now) noexcept {
+  const Arrivals::KeyColumn* const words = arrivals_.words();
+  const SourceTable& table = shared_->table;
+  PacketMask answerable = find_answerable(syns);
+  if (answerable != 0) cookies_.prepare(words, answerable, now);
+  for (unsigned first = 0; first < kMaxBurst && syns >> first != 0; first += 4) {
+    const PacketMask four = PacketMask{0xf} << first;
+    if ((syns & four) == 0) continue;
+    table.locate(words, syns & four, sources_);
+    const Cookies::Numbers numbers = cookies_.for_syns(first, sequences_);
+    const Ipv4SynAcks ipv4(words, first, numbers);
+#pragma GCC unroll 4
+    for (unsigned lane = 0; lane < 4; ++lane) {
+      const unsigned i = first + lane;
+      if ((answerable & just_packet(i)) == 0) continue;
+      const std::span<const uint8_t> link = arrivals_.link_header(*burst_, i);
+      if (((link[0] | link[ether::kMacSize]) & 1) != 0) [[unlikely]]
+        answerable &= ~just_packet(i);
+      const bool is_ipv6 = (words[kWordTag][i] & tag::kIpv6) != 0;
+      uint8_t* const ip = write_link_header(frames_[i], link);
+      is_ipv6 ? write_ipv6_syn_ack(ip, words, i, numbers.sequence[lane], numbers.acknowledged[lane])
+              : ipv4.write(ip, lane);
+      answers_.length[i] = answers_.key.word[kWordLength][i] =
+          link.size() + (is_ipv6 ? kIpv6SynAckSize : kIpv4SynAckSize);
+    }
+  }
+  return answerable;
+}
+
+// Returns the SYNs that may not go on. Their sources have been located.
 PacketMask Challenger::find_strangers(const Arrivals::KeyColumn* words, PacketMask syns, Moment now,
                                       bool monitor) noexcept {
-  shared_->table.locate(words, syns, sources_);
-  read_sequences(syns);
   const auto remember = static_cast<uint32_t>(settings_->remember.count());
   PacketMask proven = 0;
   PacketMask repeated_before = 0;
@@ -153,7 +192,7 @@ PacketMask Challenger::find_strangers(const Arrivals::KeyColumn* words, PacketMa
   return syns & ~proven & ~trusted;
 }
 
-// As may_answer, but by what the packet was when it came.
+// As may_answer, but by what the packet was when it came, and without its MAC addresses.
 PacketMask Challenger::find_answerable(PacketMask syns) const noexcept {
   const Arrivals::KeyColumn* const words = arrivals_.words();
   PacketMask answerable = syns & ~arrivals_.rewrapped() & ~segments_with(*burst_, TH_RST, TH_RST);
@@ -165,18 +204,13 @@ PacketMask Challenger::find_answerable(PacketMask syns) const noexcept {
     };
     if (!is_host(kWordSrc0) || !is_host(kWordDst0)) answerable &= ~just_packet(i);
   }
-  for (const unsigned i : Bits(answerable)) {
-    const std::span<const uint8_t> link = arrivals_.link_header(*burst_, i);
-    if (((link[0] | link[ether::kMacSize]) & 1) != 0) [[unlikely]]
-      answerable &= ~just_packet(i);
-  }
   return answerable;
 }
 
-void Challenger::send_challenges(PacketMask syns, Moment now) noexcept {
+void Challenger::send_challenges(PacketMask syns, PacketMask drafted, Moment now) noexcept {
   const Ticks cost = kTicksPerSecond / settings_->per_source;
   const Ticks depth = cost * settings_->per_source;
-  const PacketMask answerable = find_answerable(syns);
+  const PacketMask answerable = syns & drafted;
   PacketMask over = 0;
   for (const unsigned i : Bits(answerable)) {
     if (!sources_[i].may_challenge(now, cost, depth)) over |= just_packet(i);
@@ -186,12 +220,6 @@ void Challenger::send_challenges(PacketMask syns, Moment now) noexcept {
   note(Event::Limited, answerable & ~sent);
   if (sent == 0) return;
 
-  cookies_.prepare(arrivals_.words(), sent, now);
-  for (const unsigned i : Bits(sent)) {
-    const uint32_t size = write_syn_ack(frames_[i], arrivals_.link_header(*burst_, i), arrivals_.words(), i,
-                                        cookies_.for_syn(i, sequences_[i]));
-    answers_.length[i] = answers_.key.word[kWordLength][i] = size;
-  }
   answers_.size = burst_->size;
   answers_.in_port = burst_->in_port;
   if (burst_->copies != nullptr) burst_->copies->send_answers(answers_, sent);

@@ -47,10 +47,11 @@ class alignas(64) Challenger final : public BurstHook {
   void note(Event event, PacketMask packets) noexcept;
 
   PacketMask take_answers(PacketMask resets, Moment now) noexcept;
+  PacketMask find_answerable(PacketMask syns) const noexcept;
+  PacketMask locate_and_draft(PacketMask syns, Moment now) noexcept;
   PacketMask find_strangers(const Arrivals::KeyColumn* words, PacketMask syns, Moment now,
                             bool monitor) noexcept;
-  PacketMask find_answerable(PacketMask syns) const noexcept;
-  void send_challenges(PacketMask syns, Moment now) noexcept;
+  void send_challenges(PacketMask syns, PacketMask drafted, Moment now) noexcept;
 
   const std::chrono::steady_clock::time_point start_;
   Cookies cookies_;

@@ -18,6 +18,15 @@ struct evp_cipher_ctx_st;
 
 namespace weir::challenge {
 
+// The same word of four packets in a row.
+using Four = uint32_t __attribute__((vector_size(16)));
+
+inline Four load_four(const uint32_t* words) noexcept {
+  Four four;
+  std::memcpy(&four, words, sizeof four);
+  return four;
+}
+
 // Belongs to one worker. All workers have the same key.
 class Cookies {
  public:
@@ -25,17 +34,22 @@ class Cookies {
 
   explicit Cookies(const Key& key);  // throws Error
 
-  // The numbers of a challenge.
+  // Those of four challenges.
   struct Numbers {
-    uint32_t sequence;
-    uint32_t acknowledged;
+    Four sequence;
+    Four acknowledged;
   };
 
-  // First prepare for many SYNs, and then ask for each.
+  // First prepare for many SYNs, and then ask for four at a time. `sequences` is by packet.
   void prepare(const Arrivals::KeyColumn* words, PacketMask syns, Moment now) noexcept;
-  Numbers for_syn(unsigned i, uint32_t sequence) const noexcept {
-    const uint32_t cookie = (hashes_[i][0] & kHashBits) | (period_ & 1) << kPeriodShift;
-    return {hashes_[i][1], sequence - ((sequence - cookie) & INT32_MAX)};
+  Numbers for_syns(unsigned first, const uint32_t* sequences) const noexcept {
+    const auto word = [&](unsigned part) {
+      return Four{hashes_[first][part], hashes_[first + 1][part], hashes_[first + 2][part],
+                  hashes_[first + 3][part]};
+    };
+    const Four cookie = (word(0) & kHashBits) | (period_ & 1) << kPeriodShift;
+    const Four sequence = load_four(sequences + first);
+    return {word(1), sequence - ((sequence - cookie) & uint32_t{INT32_MAX})};
   }
 
   // Those that carry a cookie of this period or the one before. `sequences` is by packet.

@@ -127,7 +127,8 @@ class SourceTable {
         hash_(hash) {}
 
   // Fills `sources` for those packets, and starts to fetch their lines.
-  void locate(const Arrivals::KeyColumn* words, PacketMask packets, Source* sources) const noexcept {
+  [[gnu::always_inline]] void locate(const Arrivals::KeyColumn* words, PacketMask packets,
+                                     Source* sources) const noexcept {
     // Copies, which the stores below cannot change and so may stay in registers.
     const KeyedHash hash = hash_;
     const size_t count = lines_;

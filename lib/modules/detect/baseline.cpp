@@ -40,6 +40,32 @@ std::span<const Baseline::Kept> Baseline::Epoch::before(Time time) const {
           })};
 }
 
+Baseline::Baseline(std::span<const Saved> saved, Time now)
+    : Baseline(saved.empty() ? now : now - saved.front().age) {
+  const auto advance_to = [this](Time time) {
+    while (time - epochs_.back().begin >= kShortestEpoch) advance(epochs_.back().begin + kShortestEpoch);
+  };
+  for (const Saved& each : saved) {
+    advance_to(now - each.age);
+    learn({.destination = each.destination, .header = each.header, .weight = each.packets}, now - each.age);
+  }
+  advance_to(now);
+}
+
+std::vector<Baseline::Saved> Baseline::save(size_t most, Time now) const {
+  const size_t stride = 1 + size() / most;
+  std::vector<Saved> saved;
+  size_t seen = 0;
+  for (const Epoch& epoch : epochs_) {
+    for (const Kept& kept : epoch.kept) {
+      if (seen++ % stride != 0) continue;
+      saved.push_back({kept.destination, kept.header, kept.packets * static_cast<float>(stride),
+                       now - epoch.begin - Time(kept.time)});
+    }
+  }
+  return saved;
+}
+
 void Baseline::learn(const HeaderSample& sample, Time time) {
   Epoch& epoch = epochs_.back();
   const auto offset =
@@ -158,6 +184,10 @@ Ordinary Baseline::recall(const Prefix& target, Time before) const {
           .push_back({kept.header, kept.packets / seconds});
     }
   }
+  std::vector<Header> headers;
+  for (const Ordinary::Packet& packet : own) headers.push_back(packet.header);
+  ordinary.services = find_services(headers);
+
   const std::vector<Ordinary::Packet>& neighbours =
       others[others[1].size() >= std::min<size_t>(others[0].size(), 200) ? 1 : 0];
   const double lack = std::max(0.0, 1 - static_cast<double>(own.size()) / kEnoughOwnSamples);

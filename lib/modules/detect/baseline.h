@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "weir/modules/detect/signature.h"
+#include "weir/modules/detect/services.h"
 #include "weir/modules/sampling/sampling_random.h"
 
 namespace weir::detect {
@@ -16,6 +16,7 @@ struct Ordinary {
   };
 
   std::vector<Packet> packets;
+  std::vector<Service> services;  // its own, however small
   double pps = 0;
   double grain = 0;           // the share of a typical sample, and so the least that can be told from none
   size_t subnet_samples = 0;  // in the baseline, from the target's /24 or /48
@@ -28,7 +29,19 @@ struct Ordinary {
 // bounded, and a flood that creeps up cannot push out what came before it.
 class Baseline {
  public:
+  struct Saved {
+    Address destination = 0;
+    Header header;
+    float packets = 1;
+    Time age{};
+  };
+
   explicit Baseline(Time now) { epochs_.push_back({now, now}); }
+
+  // About `most` samples that stand for all, the oldest first.
+  std::vector<Saved> save(size_t most, Time now) const;
+  // From those, as if no time had passed since.
+  Baseline(std::span<const Saved> saved, Time now);
 
   // Times never fall.
   void learn(const HeaderSample& sample, Time time);

@@ -13,14 +13,17 @@ struct Rise {
   bool has_doubled() const { return seen > 2 * expected; }
 };
 
-// A transfer is left out: it is known to be real, and says nothing of the other packets.
+// Transfers and UDP sessions are left out: they are known to be real, and say nothing of the other packets.
 template <class Test>
 Rise rise_of(const Uncovered& surge, Test test) {
   Rise rise;
-  for (size_t i = 0; i < surge.samples.size(); ++i)
-    rise.seen += surge.flows[i].role != Role::Transfer && test(surge.samples[i]->header)
-                     ? surge.samples[i]->weight
-                     : 0;
+  for (size_t i = 0; i < surge.samples.size(); ++i) {
+    const HeaderSample& sample = *surge.samples[i];
+    const Role role = surge.flows[i].role;
+    const bool is_known =
+        role == Role::Transfer || (role == Role::Connection && sample.header.kind == Kind::Udp);
+    rise.seen += !is_known && test(sample.header) ? sample.weight : 0;
+  }
   for (const auto& [header, share] : surge.ordinary)
     rise.expected += test(header) ? share * surge.expected : 0;
   return rise;

@@ -57,12 +57,24 @@ void Detection::follow_settings(Time now) {
   }
   if (detectors_.empty()) next_tick_ = now + kTick;
   for (const DetectorSpec& spec : specs) {
-    if (std::ranges::none_of(detectors_, [&](const Detector& each) { return each.spec().name == spec.name; }))
-      detectors_.emplace_back(spec, now, last_id_);
+    if (std::ranges::any_of(detectors_, [&](const Detector& each) { return each.spec().name == spec.name; }))
+      continue;
+    Detector& made = detectors_.emplace_back(spec, now, last_id_);
+    const auto saved = std::ranges::find(restored_, spec.name, &SavedDetector::name);
+    if (saved != restored_.end()) made.restore(*saved);
   }
+  restored_ = {};
   subscribe();
   enforce();
   layout_may_have_changed_ = detectors_.empty() && !failure_.empty();
+}
+
+std::vector<SavedDetector> Detection::save() const {
+  constexpr size_t kMostSamples = 131'072;
+  std::vector<SavedDetector> saved;
+  for (const Detector& detector : detectors_)
+    saved.push_back(detector.save(kMostSamples / std::max<size_t>(detectors_.size(), 2)));
+  return saved;
 }
 
 void Detection::subscribe() {

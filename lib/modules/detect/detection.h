@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <list>
 
 #include "weir/modules/detect/attack_text.h"
@@ -18,6 +19,12 @@ class Detection final : public PolicyPart, private StreamConsumer {
 
   // Does what is due, which may commit. Returns how soon to call it again; nothing if there is no detector.
   std::optional<Time> advance();
+
+  // Where the daemon keeps what the detectors have learned. Set it before the daemon's parts are made.
+  std::filesystem::path baseline_file;
+  std::vector<SavedDetector> save() const;
+  // For the detectors of those names that the first advance makes.
+  void restore(std::vector<SavedDetector> saved) { restored_ = std::move(saved); }
 
   // Hears of each event once its rules are in force, with the detector's `notify`.
   std::function<void(const AttackEvent&, std::span<const std::string>)> on_event;
@@ -53,6 +60,7 @@ class Detection final : public PolicyPart, private StreamConsumer {
   std::optional<ClockZero> capture_start_;
   uint64_t last_id_ = 0;
   std::list<Detector> detectors_;
+  std::vector<SavedDetector> restored_;
   SampleStream::Subscription subscription_;
   Time next_tick_{};
   Mitigation mitigation_;

@@ -15,17 +15,25 @@ constexpr size_t kMostSliceSamples = 8192;
 constexpr size_t kLeastHotSamples = 8;
 constexpr size_t kMostSuspicions = 8192;
 constexpr size_t kMostAddressAttacks = 3;  // in a subnet; beyond that, the subnet is the target
+constexpr size_t kMostEarlierLists = 8;
 constexpr unsigned kSearchesPerTick = 2;
 
 }  // namespace
 
 Detector::Detector(DetectorSpec spec, Time now, uint64_t& last_id)
-    : spec_(std::move(spec)), last_id_(last_id), watched_since_(now), now_(now), baseline_(now), open_{now} {}
+    : spec_(std::move(spec)),
+      last_id_(last_id),
+      made_at_(now),
+      watched_since_(now),
+      now_(now),
+      baseline_(now),
+      open_{now} {}
 
 void Detector::configure(DetectorSpec spec, Time now, std::vector<AttackEvent>& events) {
   if (spec.protect != spec_.protect) {
-    earlier_protect_ = spec_.protect;
-    earlier_since_ = std::exchange(watched_since_, now);
+    if (now - watched_since_ >= kLongestLearning) earlier_.clear();  // it needs none to have waited
+    earlier_.emplace_front(spec_.protect, std::exchange(watched_since_, now));
+    if (earlier_.size() > kMostEarlierLists) earlier_.pop_back();
     window_.clear();
     open_.samples.clear();
   }
@@ -34,6 +42,28 @@ void Detector::configure(DetectorSpec spec, Time now, std::vector<AttackEvent>& 
     const bool stays = spec_.protect.within(each->first) == each->second.parts();
     if (!stays) events.push_back({AttackEvent::Type::End, each->second.end()});
     each = stays ? std::next(each) : attacks_.erase(each);
+  }
+}
+
+SavedDetector Detector::save(size_t most_samples) const {
+  SavedDetector saved{spec_.name, spec_.protect.all(), now_ - watched_since_, never_calm_,
+                      baseline_.save(most_samples, now_)};
+  for (const auto& [target, attack] : attacks_) {
+    if (attack.may_be_ordinary() && saved.never_calm.size() < kMostAttacks)
+      saved.never_calm.push_back(target);
+  }
+  return saved;
+}
+
+// The time that weir was down does not count, so a flood that is there at the start is held against the calm
+// before it.
+void Detector::restore(const SavedDetector& saved) {
+  baseline_ = Baseline(saved.baseline, now_);
+  never_calm_ = saved.never_calm;
+  if (PrefixList protect(saved.protect); protect == spec_.protect) {
+    watched_since_ = now_ - saved.watched_for;
+  } else {
+    earlier_.emplace_front(std::move(protect), now_ - saved.watched_for);
   }
 }
 
@@ -61,6 +91,7 @@ void Detector::tick(Time now, std::vector<AttackEvent>& events) {
   const Time elapsed = std::min(now - now_, 4 * kTick);
   now_ = now;
   slide_window(now);
+  if (now - made_at_ >= kHold) never_calm_.clear();  // they have been calm now
   untracked_ = 0;
   Targets targets = sort_window(elapsed);
   for (auto each = suspicions_.begin(); each != suspicions_.end();) {
@@ -203,15 +234,26 @@ bool Detector::carries_surge(const AddressRun& run, const Volume& subnet, Time s
   return all > 0 && own >= 0.8 * all;
 }
 
+Time Detector::watched_since(const Prefix& target) const {
+  Time since = watched_since_;
+  for (const auto& [protect, from] : earlier_) {
+    if (protect.within(target) != spec_.protect.within(target)) break;
+    since = from;
+  }
+  return since;
+}
+
 void Detector::open(const Prefix& target, Time since, bool by_subnet) {
   if (attacks_.size() >= kMostAttacks) return;
   const bool returns = std::any_of(ended_.begin(), ended_.end(), [&](const auto& ended) {
     return ended.first == target && now_ - ended.second < kReturnWithin;
   });
-  const bool was_watched = earlier_protect_.within(target) == spec_.protect.within(target);
+  const bool was_never_calm = std::erase_if(never_calm_, [&](const Prefix& each) {
+                                return each.contains(target.first) || target.contains(each.first);
+                              }) != 0;
   attacks_.try_emplace(target,
                        Attack::Opening{last_id_ + 1, spec_.name, spec_.protect.within(target), since,
-                                       was_watched ? earlier_since_ : watched_since_,
+                                       was_never_calm ? since : watched_since(target),
                                        returns ? kHoldOnReturn : kHold, by_subnet},
                        baseline_, now_);
   ++last_id_;

@@ -9,6 +9,15 @@ namespace weir::detect {
 inline constexpr Time kTick{50};
 inline constexpr size_t kMostAttacks = 128;  // at once, for each detector
 
+// What a detector has learned, for the next daemon. Plain values, for any thread.
+struct SavedDetector {
+  std::string name;
+  std::vector<Prefix> protect;
+  Time watched_for{};
+  std::vector<Prefix> never_calm;  // targets whose ordinary traffic may be over the threshold
+  std::vector<Baseline::Saved> baseline;
+};
+
 // One entry of `detect`. It keeps the last half second's samples and no counter for any address, so its
 // memory does not depend on how many are attacked. Belongs to one thread.
 class Detector {
@@ -20,6 +29,9 @@ class Detector {
 
   // Keeps what it has learned, and the attacks on what it still protects.
   void configure(DetectorSpec spec, Time now, std::vector<AttackEvent>& events);
+
+  SavedDetector save(size_t most_samples) const;
+  void restore(const SavedDetector& saved);  // before the first sample
 
   void take(const HeaderSample& sample);  // for a protected address
 
@@ -60,16 +72,18 @@ class Detector {
   void judge_subnet(std::span<const AddressRun> runs, Time elapsed, Targets& targets);
   void open_attacks(std::span<const AddressRun> runs, size_t attacked, const Suspicion& suspicion);
   bool carries_surge(const AddressRun& run, const Volume& subnet, Time since) const;
+  Time watched_since(const Prefix& target) const;
   void open(const Prefix& target, Time since, bool by_subnet);
   void follow_attacks(Targets& targets, std::vector<AttackEvent>& events);
   bool is_hot(const Volume& volume) const;
 
   DetectorSpec spec_;
   uint64_t& last_id_;
+  const Time made_at_;
   Time watched_since_;
-  // Before `protect` last changed. What it held then has been watched for longer.
-  PrefixList earlier_protect_;
-  Time earlier_since_{};
+  // What `protect` was before its last changes, and since when; the latest first.
+  std::deque<std::pair<PrefixList, Time>> earlier_;
+  std::vector<Prefix> never_calm_;  // as restored; each is for its first attack
   Time now_;
   Baseline baseline_;
 

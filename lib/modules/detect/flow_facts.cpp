@@ -2,10 +2,10 @@
 
 #include <numeric>
 
+#include "weir/modules/detect/udp_sessions.h"
+
 namespace weir::detect {
 namespace {
-
-using FlowSamples = std::span<const HeaderSample* const>;  // in order of arrival
 
 constexpr double kHeavyShare = 0.03;  // so a speed test's dozen flows are heavy, and a botnet's are not
 constexpr size_t kHeavySamples = 12;
@@ -64,24 +64,28 @@ std::vector<FlowFacts> study_flows(std::span<const HeaderSample* const> samples,
     return one.flow != other.flow ? one.flow < other.flow : one.order < other.order;
   });
   double all = 0;
-  for (const HeaderSample* sample : samples) all += sample->weight;
+  std::vector<const HeaderSample*> sorted;
+  for (const uint32_t place : places) all += sorted.emplace_back(samples[place])->weight;
+  std::vector<FlowSamples> flows;  // of several samples
+  for (auto first = sorted.begin(), end = first; first != sorted.end(); first = end) {
+    end = std::find_if(first, sorted.end(),
+                       [&](const HeaderSample* each) { return each->flow != (*first)->flow; });
+    if (end - first > 1) flows.emplace_back(first, end);
+  }
 
+  const std::vector<bool> sessions = find_udp_sessions(flows, ordinary);
   std::vector<FlowFacts> facts(samples.size());
-  std::vector<const HeaderSample*> flow;
-  for (size_t start = 0; start < places.size(); start += flow.size()) {
-    flow.clear();
+  for (size_t i = 0; i < flows.size(); ++i) {
+    const FlowSamples flow = flows[i];
     double packets = 0;
-    for (size_t at = start; at < places.size() && samples[places[at]]->flow == samples[places[start]]->flow;
-         ++at)
-      packets += flow.emplace_back(samples[places[at]])->weight;
-    if (flow.size() == 1) continue;
-    const bool is_connection = opens_and_goes_on(flow) || moves_on(flow);
+    for (const HeaderSample* sample : flow) packets += sample->weight;
+    const bool is_connection = sessions[i] || opens_and_goes_on(flow) || moves_on(flow);
     const bool is_heavy = flow.size() >= kHeavySamples && packets >= kHeavyShare * all;
     const Role role = is_heavy && (is_connection || is_transfer(flow, ordinary)) ? Role::Transfer
                       : is_connection                                            ? Role::Connection
                                                                                  : Role::Unknown;
-    for (size_t at = start; at < start + flow.size(); ++at)
-      facts[places[at]] = {role, is_heavy ? 1 : static_cast<uint32_t>(flow.size())};
+    for (const uint32_t place : std::span(places).subspan(flow.data() - sorted.data(), flow.size()))
+      facts[place] = {role, is_heavy ? 1 : static_cast<uint32_t>(flow.size())};
   }
   return facts;
 }

@@ -7,7 +7,7 @@ namespace weir::detect {
 
 enum class Role : uint8_t {
   Unknown,
-  Connection,  // its flow opened with a handshake, or its sequence numbers move on as TCP's do
+  Connection,  // its flow opened with a handshake, its sequence numbers move on, or it is a UDP session
   Transfer     // of one of a few heavy flows, such as a download
 };
 

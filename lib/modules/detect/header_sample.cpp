@@ -29,12 +29,19 @@ Kind kind_of(const StreamSample& sample) {
 }
 
 // The key lacks these.
-void read_tcp(const StreamSample& sample, HeaderSample& into) {
+void read_transport(const StreamSample& sample, HeaderSample& into) {
   constexpr size_t kTcpHeaderSize = 20;
+  constexpr size_t kUdpHeaderSize = 8;
   const size_t tags = std::popcount(sample.key[kWordLink] & (link::kVlan | link::kInnerVlan));
   const std::span<const uint8_t> ip = sample.frame.subspan(ether::kHeaderSize + 4 * tags);
   const size_t start =
       sample.has(tag::kIpv6) ? walk_extensions(ip.data(), ip.size()).size : (ip[0] & 0xf) * 4;
+  if (into.header.kind == Kind::Udp) {
+    const size_t end = std::min<size_t>(ip.size(), into.header.values[kLength]);
+    for (size_t i = 0; i < into.payload.size() && start + kUdpHeaderSize + i < end; ++i)
+      into.payload[i] = ip[start + kUdpHeaderSize + i];
+    return;
+  }
   if (start + kTcpHeaderSize > ip.size()) return;
   into.sequence = load_be32(&ip[start + 4]);
   into.acknowledged = load_be32(&ip[start + 8]);
@@ -91,7 +98,7 @@ HeaderSample read_sample(const StreamSample& sample) {
   put(kTcpFlags, sample.has(tag::kTcp) ? key[kWordTransport] : 0);
   put(kIcmpType, sample.has(tag::kIcmp) ? key[kWordTransport] >> 8 : 0);
   put(kLength, key[kWordIp] >> 16);
-  if (sample.has(tag::kTcp)) read_tcp(sample, out);
+  if (sample.has(tag::kTcp) || out.header.kind == Kind::Udp) read_transport(sample, out);
 
   const FieldValue source = sample.source();
   out.flow = kFlowHash(static_cast<uint64_t>(source), static_cast<uint64_t>(source >> 64),

@@ -33,6 +33,11 @@ inline constexpr unsigned kKinds = static_cast<unsigned>(Kind::Malformed);
 inline constexpr uint16_t kSynFlags = 0x02, kSynMask = 0x17;
 inline constexpr uint16_t kSegmentFlags = 0x10, kSegmentMask = 0x16;
 
+inline constexpr uint16_t kFirstHighPort = 1024;
+// Nobody asks these for large answers at high rates: chargen, portmap, NTP, NetBIOS, CLDAP, SSDP,
+// WS-Discovery and memcached.
+inline constexpr uint16_t kAmplifierPorts[] = {19, 111, 123, 137, 389, 1900, 3702, 11211};
+
 // What a signature may test. The source is not among them, since it may be forged.
 enum Feature : uint8_t {
   kProtocol,
@@ -68,6 +73,7 @@ struct HeaderSample {
   uint64_t order = 0;  // of arrival
   uint32_t sequence = 0;
   uint32_t acknowledged = 0;
+  std::array<uint8_t, 12> payload{};  // the start of UDP's, where most protocols count their packets
 
   Volume volume() const { return {weight, static_cast<double>(weight) * wire_length, 1}; }
 };

@@ -4,7 +4,7 @@
 
 #include "weir/config/file_section.h"
 #include "weir/control/daemon_part.h"
-#include "weir/modules/detect/detection.h"
+#include "weir/modules/detect/baseline_keeper.h"
 #include "weir/modules/detect/notifier.h"
 
 namespace weir {
@@ -30,7 +30,8 @@ class DetectDaemon final : public control::DaemonPart {
  public:
   explicit DetectDaemon(control::DaemonContext& daemon)
       : detection_(daemon.policy.part<detect::Detection>()),
-        notifier_([&daemon](std::string_view line) { daemon.log.notice(line); }) {
+        notifier_([&daemon](std::string_view line) { daemon.log.notice(line); }),
+        keeper_(detection_, [&daemon](std::string_view line) { daemon.log.notice(line); }) {
     detection_.on_event = [this, &daemon](const detect::AttackEvent& event,
                                           std::span<const std::string> notify) {
       daemon.log.notice(event_line(event));
@@ -58,6 +59,7 @@ class DetectDaemon final : public control::DaemonPart {
 
   std::optional<Deadline> keep_house(Deadline now) override {
     const std::optional<detect::Time> pause = detection_.advance();
+    keeper_.save_when_due(now);
     if (notifier_.work()) return now + std::chrono::milliseconds(10);
     return pause ? std::optional(now + *pause) : std::nullopt;
   }
@@ -99,6 +101,7 @@ class DetectDaemon final : public control::DaemonPart {
 
   detect::Detection& detection_;
   detect::Notifier notifier_;
+  detect::BaselineKeeper keeper_;
 };
 
 }  // namespace

@@ -19,11 +19,9 @@ constexpr double kLeastFloodLoad = 0.25;
 constexpr double kLeastSignatureLoad = 0.02;
 constexpr double kLeastShareOfSurge = 0.003;
 
-// Nobody asks these for large answers at such rates: chargen, portmap, NTP, NetBIOS, CLDAP, SSDP,
-// WS-Discovery and memcached.
 Signature known_amplifiers() {
   Signature signature{.kind = Kind::Udp};
-  signature.allowed[kSrcPort] = just({19, 111, 123, 137, 389, 1900, 3702, 11211});
+  signature.allowed[kSrcPort] = just({std::begin(kAmplifierPorts), std::end(kAmplifierPorts)});
   signature.allowed[kLength] = {{200, 65535}};
   return signature;
 }
@@ -44,7 +42,6 @@ bool is_machine_made(const Signature& signature, const Fitter& fitter, const Ord
 }
 
 void scatter(std::span<Fitter::Point> points) {
-  constexpr unsigned kFirstHighPort = 1024;
   constexpr unsigned kLongestUsualLength = 1500;
   SamplingRandom random(1);
   for (Fitter::Point& point : points) {
@@ -252,7 +249,8 @@ class Search {
         }
       }
       if (best == nullptr) return;
-      const Kind kind = found_.emplace_back(best->signature).kind;
+      const Kind kind = best->signature.kind;
+      found_.push_back(spare_services(best->signature, terms_.ordinary.services, samples_, expected_));
       harm_ += best->harm;
       surge -= best->packets;
       candidates[static_cast<unsigned>(kind)] = candidates_of(kind);

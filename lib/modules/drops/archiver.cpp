@@ -27,8 +27,9 @@ bool is_absent(const std::filesystem::path& file) {
 
 }  // namespace
 
-Archiver::Archiver(const std::filesystem::path& folder)
+Archiver::Archiver(const std::filesystem::path& folder, Measure measure)
     : file_(std::filesystem::absolute(folder) / "drops.db"),
+      measure_(std::move(measure)),
       thinner_(std::random_device()()),
       thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
@@ -94,7 +95,7 @@ void Archiver::require_own_folder() const {
 // The journal of rule changes may be on the same disk, and matters more.
 void Archiver::require_room() const {
   constexpr uintmax_t kMostSpared = 64 << 20;
-  const std::filesystem::space_info disk = std::filesystem::space(file_.parent_path());
+  const std::filesystem::space_info disk = measure_(file_.parent_path());
   if (disk.available < std::min(disk.capacity / 10, kMostSpared)) throw Error("its disk is nearly full");
 }
 

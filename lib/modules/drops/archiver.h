@@ -28,7 +28,11 @@ class Archiver {
   };
 
   // The folder and its file are made for the first record. It writes what waits before it goes.
-  explicit Archiver(const std::filesystem::path& folder);
+  // `measure` tells the size of a folder's disk, and how much of it is free.
+  using Measure = std::function<std::filesystem::space_info(const std::filesystem::path&)>;
+  explicit Archiver(
+      const std::filesystem::path& folder,
+      Measure measure = [](const std::filesystem::path& at) { return std::filesystem::space(at); });
 
   const std::filesystem::path& file() const { return file_; }
 
@@ -50,6 +54,7 @@ class Archiver {
   void use_store(const std::function<void(Store&)>& use);
 
   const std::filesystem::path file_;
+  const Measure measure_;
 
   mutable std::mutex mutex_;
   std::condition_variable_any wakeup_;

@@ -33,7 +33,8 @@ std::vector<control::CommandSpec> FlowspecDaemon::commands() {
            .run = [this](const control::Call& call) { attach(call); }},
           {.name = "flowspec",
            .op = "report",
-           .arguments = {"stage", "afresh", "routes", "peer", "left_out", "damaged_updates", "announced"},
+           .arguments = {"stage", "afresh", "routes", "rules", "peer", "left_out", "damaged_updates",
+                         "announced"},
            .run = [this](const control::Call& call) { report(call); }}};
 }
 
@@ -81,14 +82,14 @@ void FlowspecDaemon::attach(const control::Call& call) {
   call.reply.output(known.routes.content().encode());
 }
 
-// The answer is the number of rules in the stage, by which the receiver notices what others have done.
+// The answer is the number of the receiver's rules in the stage, by which it notices that some are gone.
 void FlowspecDaemon::report(const control::Call& call) {
   const control::Command& command = call.command;
   const auto known = stages_.find(command.text("stage"));
   if (known == stages_.end() ||
       !known->second.routes.is_claimed_by(call.caller.attachments.get<StageClaim>().held))
     throw InputError("attach to the stage first");
-  const size_t stage = require_stage(known->first);
+  require_stage(known->first);
   StageRoutes& routes = known->second.routes;
   std::vector<RouteRecord> records = read_records(command.text("routes"));
   const bool afresh = command.flag("afresh");
@@ -96,7 +97,7 @@ void FlowspecDaemon::report(const control::Call& call) {
                     command.number("damaged_updates", UINT64_MAX), lines_in(command.text("announced"))};
   if (afresh) routes.forget_routes();
   for (RouteRecord& record : records) routes.note(std::move(record));
-  call.reply.output(std::to_string(policy_.rule_count(stage)));
+  call.reply.output(std::to_string(routes.count_own_rules(command.number("rules", UINT32_MAX))));
 }
 
 void FlowspecDaemon::list(const control::Call& call) {

@@ -70,7 +70,6 @@ std::vector<RouteRecord> read_records(ByteView bytes) {
 
 Bytes StageContent::encode() const {
   Bytes out;
-  put_record_number(out, other_rules);
   put_record_number<uint64_t>(out, rules.size());
   for (const Rule& rule : rules) {
     put_record_text(out, rule.name);
@@ -83,7 +82,7 @@ Bytes StageContent::encode() const {
 
 StageContent StageContent::decode(ByteView bytes) {
   wire::Reader in(bytes);
-  StageContent content{.other_rules = in.number<uint64_t>()};
+  StageContent content;
   for (auto left = in.number<uint64_t>(); left != 0; --left) {
     Rule& rule = content.rules.emplace_back();
     rule.name = read_record_text(in);

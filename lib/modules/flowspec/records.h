@@ -9,7 +9,7 @@
 namespace weir::flowspec {
 
 // The daemon refuses a receiver that has another.
-inline constexpr unsigned kRecordsVersion = 1;
+inline constexpr unsigned kRecordsVersion = 2;
 
 enum class RouteState : uint8_t {
   InForce,
@@ -37,8 +37,7 @@ struct StageContent {
     std::chrono::milliseconds time_left{0};  // zero if it lasts
   };
 
-  uint64_t other_rules = 0;  // without kRulePrefix
-  std::vector<Rule> rules;
+  std::vector<Rule> rules;          // those with kRulePrefix
   std::vector<RouteRecord> routes;  // those in force
 
   Bytes encode() const;

@@ -50,10 +50,7 @@ StageContent StageRoutes::content() const {
   StageContent content;
   policy_.for_each_rule(*policy_.find_stage(stage_), [&](const RuleInfo& rule) {
     const RuleSpec& spec = rule.spec;
-    if (!spec.name.starts_with(kRulePrefix)) {
-      ++content.other_rules;
-      return;
-    }
+    if (!spec.name.starts_with(kRulePrefix)) return;
     content.rules.push_back({std::string(spec.name), spec.priority});
     if (spec.expires != Deadline())
       content.rules.back().time_left = std::max(time_left(spec.expires), std::chrono::milliseconds(1));
@@ -67,6 +64,16 @@ StageContent StageRoutes::content() const {
 size_t StageRoutes::rule_count() const {
   const std::optional<size_t> stage = policy_.find_stage(stage_);
   return stage ? policy_.rule_count(*stage) : 0;
+}
+
+// Counting takes long in a large stage, so it is done only when the sum is off.
+size_t StageRoutes::count_own_rules(size_t expected) {
+  if (rule_count() == expected + other_rules_) return expected;
+  other_rules_ = 0;
+  policy_.for_each_rule(*policy_.find_stage(stage_), [&](const RuleInfo& rule) {
+    other_rules_ += rule.spec.name.starts_with(kRulePrefix) ? 0 : 1;
+  });
+  return rule_count() - other_rules_;
 }
 
 RouteState StageRoutes::shown_state(RouteState state) const {

@@ -36,6 +36,7 @@ class StageRoutes {
   // Without a receiver, rules end by their time to live, and nobody reports that.
   void forget_expired_routes();
   StageContent content() const;
+  size_t count_own_rules(size_t expected);  // those with kRulePrefix
   size_t rule_count() const;
 
   bool has_session() const { return has_receiver() && !session.peer.empty(); }
@@ -63,6 +64,7 @@ class StageRoutes {
   std::weak_ptr<void> claim_;
   std::map<Bytes, RouteRecord> routes_;  // by order_key
   std::array<size_t, 3> counts_{};       // by RouteState
+  size_t other_rules_ = 0;               // when they were last counted
 };
 
 }  // namespace weir::flowspec

@@ -47,8 +47,42 @@ __noinline int weir_meets_pending(const struct frame* frame, const union weir_pa
   return 0;
 }
 
+// Returns the test that it has come to.
+__noinline __u32 weir_follow_log(const struct frame* frame, __u32 side, __u32 next) {
+  if (!frame) return WEIR_MET;
+  for (int count = 0; count < WEIR_LOG_STRIDE && next > WEIR_MET; ++count) {
+    const struct weir_test* test = &control.logs[side & 1].tests[next % WEIR_LOG_TESTS];
+    const __u64 word = test->word;
+    if (word >= WEIR_WORDS) return WEIR_MET;
+    next = (frame->word[word] & test->mask) - test->low <= test->span ? test->if_true : test->if_false;
+  }
+  return next;
+}
+
+__noinline int weir_meets_log(struct frame* frame, __u32 side, __u32 rank) {
+  if (!frame) return 1;
+  frame->word[WEIR_WORD_MARK] = rank;
+  __u32 next = *(const volatile __u32*)&control.logs[side & 1].start;
+  for (int count = 0; count < WEIR_LOG_TESTS / WEIR_LOG_STRIDE && next > WEIR_MET; ++count)
+    next = weir_follow_log(frame, side, next);
+  return next != WEIR_NOT_MET;
+}
+
+// It spoils the frame's mark.
+static __always_inline bool may_be_forbidden(struct frame* frame, const union weir_page* page,
+                                             __u64 the_switch, __u32 rank) {
+  return (the_switch & WEIR_SWITCH_PENDING && weir_meets_pending(frame, page, rank, true)) ||
+         (the_switch >> WEIR_SWITCH_EXEMPTIONS_SHIFT && weir_is_exempt(frame, the_switch) &&
+          weir_meets_log(frame, side_of(the_switch), rank));
+}
+
+static __always_inline __u8 count_patches(void) {
+  asm volatile("" ::: "memory");
+  return *(const volatile __u64*)&control.patches;
+}
+
 static __always_inline bool is_touched(const struct frame* frame, const union weir_page* page,
-                                       __u64 the_switch, __u32 rank, bool only_tightening) {
+                                       __u64 the_switch, __u32 rank) {
   return (the_switch >> WEIR_SWITCH_EXEMPTIONS_SHIFT && weir_is_exempt(frame, the_switch)) ||
-         (the_switch & WEIR_SWITCH_PENDING && weir_meets_pending(frame, page, rank, only_tightening));
+         (the_switch & WEIR_SWITCH_PENDING && weir_meets_pending(frame, page, rank, false));
 }

@@ -8,7 +8,7 @@
 // The verifier does not follow values in a caller's memory. In registers it would walk each pair of a group
 // and an earlier winner, which takes it past its limit.
 struct search {
-  __u64 groups;  // a bit for each one that is still to be looked at
+  __u64 groups;  // a bit for each one that is still to be looked at; at first, for those to leave out
   __u32 limit;
   __u32 best;
   __u32 passed[WEIR_MAX_PASSED];  // the slots that the packet has gone on from
@@ -21,6 +21,7 @@ struct search {
   __u8 passed_count;
   __u8 knows_state;
   __u8 queue_class;
+  __u8 patches;  // when it began
 };
 
 // Notes the packet's ct_state, or returns false if only a worker can know it.
@@ -109,7 +110,7 @@ static __always_inline void search_plan(struct xdp_md* ctx, struct frame* frame,
   const __u32 port = frame->word[WEIR_WORD_IN_PORT] % WEIR_MAX_PORTS;
   const __u8 queue_class = page->plan.class_of[port][ctx->rx_queue_index % WEIR_MAX_QUEUES];
   search->queue_class = queue_class;
-  search->groups = page->plan.groups_of_class[queue_class];
+  search->groups = page->plan.groups_of_class[queue_class] & ~search->groups;
   search->best = search->limit;
   if (!weir_search(frame, page, search)) return;
   if (learn_state(ctx, frame, page, search)) {
@@ -157,14 +158,16 @@ static __always_inline enum weir_action decide(struct xdp_md* ctx, struct frame*
                                                bool may_pass) {
   const __u32 side = side_of(the_switch);
   union weir_page* page = first_page(side);
-  struct search search = {.limit = the_switch, .side = side};
+  struct search search = {.limit = the_switch, .side = side, .patches = count_patches()};
   search_plan(ctx, frame, page, &search);
+  // It may have seen some groups before a patch, and others after it.
+  if ((search.patches & ~1) != count_patches()) return WEIR_UNKNOWN;
   const enum weir_action action = search.action;
   const bool passes = action == WEIR_PASS;
   if (passes ? !may_pass : action != WEIR_DROP) return WEIR_UNKNOWN;
   // A worker would translate it, if it is of a connection of the workers'.
   if (passes && page->plan.tracking && !learn_state(ctx, frame, page, &search)) return WEIR_UNKNOWN;
-  if (is_touched(frame, page, the_switch, search.best, false)) return WEIR_UNKNOWN;
+  if (is_touched(frame, page, the_switch, search.best)) return WEIR_UNKNOWN;
 
   const __u32 length = frame->word[WEIR_WORD_LENGTH];
   const __u32 slot = search.best / 2;
@@ -186,20 +189,21 @@ static __always_inline bool parse_afresh(struct xdp_md* ctx, struct frame* frame
 }
 
 // Whether the host gets a packet that no worker takes. `lenient` is for `on_exit: keep`, which drops only
-// what the rules may drop.
-__noinline int weir_hold(struct xdp_md* ctx, __u32 port, int lenient) {
+// what the rules may drop. `round` is 0 or 1, and both must agree.
+__noinline int weir_hold(struct xdp_md* ctx, __u32 port, int lenient, __u32 round) {
   const __u64 the_switch = read_switch();
   if (the_switch & WEIR_SWITCH_NO_PLAN) return lenient;
   const __u32 side = side_of(the_switch);
   union weir_page* page = first_page(side);
+  if (round != 0 && page->plan.left_out[0] == page->plan.left_out[1]) return 1;
   struct frame frame;
   if (!parse_afresh(ctx, &frame, port)) return lenient || page->plan.passes_malformed;
   const __u32 limit = *(const volatile __u32*)&page->plan.valid_end;
-  struct search search = {.limit = limit, .side = side, .held = 1};
+  struct search search = {.groups = page->plan.left_out[round & 1], .limit = limit, .side = side, .held = 1};
   search_plan(ctx, &frame, page, &search);
   // Where a change may have forbidden it, a loss is better than a leak.
   const bool is_stale = search.best >= limit && limit < page->plan.end;
-  if (is_stale || is_touched(&frame, page, the_switch, search.best, true)) return 0;
+  if (is_stale || may_be_forbidden(&frame, page, the_switch, search.best)) return 0;
   if (search.action == WEIR_UNKNOWN) return lenient || page->plan.passes_unknown;
   return search.action == WEIR_PASS || (search.action == WEIR_SEND && lenient);
 }

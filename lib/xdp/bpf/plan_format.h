@@ -29,7 +29,7 @@ struct weir_table {
   __u32 steps_at;
 };
 
-// The steps that values with the same leading bits may fall on.
+// The steps that values with the same leading bits may fall on. A patch replaces both in one store.
 struct weir_index {
   __u32 first;
   __u32 count;
@@ -133,7 +133,9 @@ struct weir_plan {
   __u32 tracking;
   __u32 passes_unknown;  // `default` is `pass`
   __u32 passes_malformed;
-  __u32 unused[6];
+  __u32 unused[2];
+  // The groups that each search in a worker's place leaves out. The second is made only if they differ.
+  __u64 left_out[2];
   struct weir_list lists[WEIR_MAX_QUEUE_CLASSES];
   __u64 groups_of_class[WEIR_MAX_QUEUE_CLASSES];
   struct weir_group groups[WEIR_MAX_GROUPS];
@@ -168,6 +170,16 @@ static inline __u32 weir_exemption_bit(__u32 kind, __u64 high, __u64 low) {
   return weir_wide_hash(low + kind, high) >> (32 - WEIR_EXEMPTION_BITS);
 }
 
+// The exempted changes that may forbid what the plan passes, as one graph that is met by their packets alone.
+// `mark` reads the rank of the entry that would decide. It starts at WEIR_MET once some have not fitted.
+#define WEIR_LOG_STRIDE 64
+#define WEIR_LOG_TESTS 8192
+struct weir_change_log {
+  __u32 start;
+  __u32 unused[15];
+  struct weir_test tests[WEIR_LOG_TESTS];
+};
+
 // The low half of the switch is the rank from which packets are left to the workers.
 #define WEIR_SWITCH_SIDE_SHIFT 32
 #define WEIR_SWITCH_SAMPLING (1ULL << 33)
@@ -182,12 +194,14 @@ struct weir_control {
   __u64 lease_end;  // on the monotonic clock; the daemon has hung if it has passed
   struct weir_stream_pace pace;
   __u64 leaves_resets;  // to the workers, for whom one may answer a challenge
-  __u64 unused[4];
+  __u64 patches;        // rises before and after a patch of several groups, so it is odd meanwhile
+  __u64 unused[3];
   __u64 lost_samples;
   __u64 lost_from_stream;
   __u64 more_unused[6];
   struct weir_picker pickers[WEIR_PICKERS];
   __u8 exemptions[2][1 << (WEIR_EXEMPTION_BITS - 3)];
+  struct weir_change_log logs[2];
   union weir_page first_pages[2];  // by side; here a packet needs no look-up to find them
 };
 

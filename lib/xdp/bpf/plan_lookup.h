@@ -67,6 +67,11 @@ __noinline int weir_meets(const struct frame* frame, const union weir_page* page
   return next == WEIR_MET;
 }
 
+// In one load: `first` in the low half, and `count` in the high.
+static __always_inline __u64 read_index(const struct weir_index* index) {
+  return *(const volatile __u64*)index;
+}
+
 __noinline __u32 weir_narrow_step(union weir_page* page, __u32 side, const struct weir_table* table,
                                   __u32 value) {
   if (!page || !table) return UNSURE;
@@ -74,8 +79,9 @@ __noinline __u32 weir_narrow_step(union weir_page* page, __u32 side, const struc
       plan_part(page, side, table->index_at + (value >> table->index_shift) * sizeof *index, sizeof *index);
   if (!index) return UNSURE;
   const struct weir_narrow_step* step;
-  __u32 at = table->steps_at + index->first * sizeof *step;
-  __u32 count = index->count;
+  const __u64 run = read_index(index);
+  __u32 at = table->steps_at + (__u32)run * sizeof *step;
+  __u32 count = run >> 32;
   for (int round = 0; round < 26 && count > 1; ++round) {
     const __u32 half = count / 2;
     step = plan_part(page, side, at + half * sizeof *step, sizeof *step);
@@ -111,8 +117,9 @@ __noinline __u32 weir_wide_step(union weir_page* page, __u32 side, const struct 
       page, side, table->index_at + (high >> 32 >> table->index_shift) * sizeof *index, sizeof *index);
   if (!index) return UNSURE;
   const struct weir_wide_step* step;
-  __u32 at = table->steps_at + index->first * sizeof *step;
-  __u32 count = index->count;
+  const __u64 run = read_index(index);
+  __u32 at = table->steps_at + (__u32)run * sizeof *step;
+  __u32 count = run >> 32;
   for (int round = 0; round < 26 && count > 1; ++round) {
     const __u32 half = count / 2;
     step = plan_part(page, side, at + half * sizeof *step, sizeof *step);

@@ -120,7 +120,9 @@ static __always_inline int to_workers(struct xdp_md* ctx, __u32 length) {
       on_exit == WEIR_EXIT_HOLD && (state & WEIR_QUEUE_HUNG || bpf_ktime_get_coarse_ns() > control.lease_end);
   if (!hung && aim_at_worker(ctx)) return XDP_REDIRECT;
   if (on_exit == WEIR_EXIT_OPEN) return counted(XDP_PASS, WEIR_COUNT_UNFILTERED, length);
-  if (on_exit != WEIR_EXIT_CLOSED && weir_hold(ctx, settings.port, on_exit == WEIR_EXIT_KEEP))
+  const bool lenient = on_exit == WEIR_EXIT_KEEP;
+  if (on_exit != WEIR_EXIT_CLOSED && weir_hold(ctx, settings.port, lenient, 0) &&
+      weir_hold(ctx, settings.port, lenient, 1))
     return counted(XDP_PASS, WEIR_COUNT_HELD_PASSED, length);
   // A worker that has hung may yet wake up.
   return hung && aim_at_worker(ctx) ? XDP_REDIRECT : counted(XDP_DROP, WEIR_COUNT_HELD_DROPPED, length);

@@ -25,6 +25,11 @@ double breadth(std::span<const Term> terms) {
   return terms.front().negated ? 1 - std::min(share, 0.5) : share;
 }
 
+void add_span(PlanGroup& group, const sets::AnyRange& range, PlanRank rank) {
+  if (range.ipv6) return group.wide.push_back({range.first, range.last, rank});
+  group.narrow.push_back({static_cast<uint32_t>(range.first), static_cast<uint32_t>(range.last), rank});
+}
+
 }  // namespace
 
 void Grouping::read(ByteView match) {
@@ -56,7 +61,8 @@ void Grouping::encode(Keep keep) {
   }
 }
 
-Fit Grouping::add_exact(PlanRank rank) {
+Fit Grouping::add_exact(PlanRank rank, Holding holding) {
+  holding_ = holding;
   Fit best = Fit::TooComplex;
   for (const bool may_open_group : {false, true}) {
     for (const FieldTerms& key : fields_) {
@@ -72,7 +78,8 @@ Fit Grouping::add_exact(PlanRank rank) {
   return fit == Fit::Exact ? fit : std::max(best, fit);
 }
 
-bool Grouping::add_wider(PlanRank rank) {
+bool Grouping::add_wider(PlanRank rank, Holding holding) {
+  holding_ = holding;
   const FieldTerms* narrowest = nullptr;
   for (const FieldTerms& key : fields_) {
     if (key.can_be_key && (narrowest == nullptr || breadth(key.terms) < breadth(narrowest->terms)))
@@ -89,19 +96,20 @@ Fit Grouping::add(const FieldTerms* key, PlanRank rank, bool may_open_group) {
   const size_t spans = key != nullptr ? span_cost(*key) : 0;
   if (spans_ + spans > limits_.spans) return Fit::Full;
   const std::optional<Field> field = key != nullptr ? std::optional(key->field) : std::nullopt;
-  auto group =
-      std::find_if(groups_.begin() + static_cast<ptrdiff_t>(first_of_stage_), groups_.end(),
-                   [&](const PlanGroup& known) { return known.key == field && known.match == shared_; });
+  auto group = std::find_if(
+      groups_.begin() + static_cast<ptrdiff_t>(first_of_stage_), groups_.end(), [&](const PlanGroup& known) {
+        return known.key == field && known.match == shared_ && known.holding == holding_;
+      });
   if (group == groups_.end()) {
     // A third is kept for groups of a key alone, which can take in any number of wider entries.
     const size_t most = shared_.empty() ? limits_.groups + spare_groups_ : limits_.groups * 2 / 3;
     if (!may_open_group || groups_.size() >= most || tests_ + shared_tests_ > limits_.tests)
       return Fit::TooManyShapes;
     tests_ += shared_tests_;
-    group = groups_.insert(group, {shared_, field, rank});
+    group = groups_.insert(group, {.match = shared_, .key = field, .first = rank, .holding = holding_});
   }
   spans_ += spans;
-  if (key != nullptr) add_spans(*group, *key, rank);
+  if (key != nullptr) add_spans(group - groups_.begin(), *key, rank);
   return Fit::Exact;
 }
 
@@ -129,29 +137,48 @@ sets::Addresses Grouping::left_by_negation(const FieldTerms& key, PlanRank rank)
   for (const Term& span : complement(key.terms)) left.append({span.first, span.highest(), span.ipv6});
   for (const Term& term : key.terms) {
     if (!term.names_set()) continue;
-    set_ranks.emplace(term.name, rank);
+    note_use(term, rank);
     if (const auto set = sets_.find(term.name); set != sets_.end())
       left = sets::subtract(left, set->second->contents());
   }
   return left;
 }
 
-void Grouping::add_spans(PlanGroup& group, const FieldTerms& key, PlanRank rank) {
-  const auto add_span = [&](const sets::AnyRange& range) {
-    if (range.ipv6) return group.wide.push_back({range.first, range.last, rank});
-    group.narrow.push_back({static_cast<uint32_t>(range.first), static_cast<uint32_t>(range.last), rank});
-  };
-  if (key.terms.front().negated) return left_by_negation(key, rank).view().for_each(add_span);
+void Grouping::note_use(const Term& set, PlanRank rank) {
+  PlanSets::Use& use = plan_sets_.uses[std::string(set.name)];
+  use.first = std::min(use.first, rank);
+  (set.field == Field::SrcIp ? use.on_source : use.on_destination) = true;
+  use.negated = use.negated || set.negated;
+}
+
+void Grouping::add_spans(size_t group, const FieldTerms& key, PlanRank rank) {
+  const auto add_range = [&](const sets::AnyRange& range) { add_span(groups_[group], range, rank); };
+  if (key.terms.front().negated) return left_by_negation(key, rank).view().for_each(add_range);
   for (const Term& term : key.terms) {
-    if (!term.names_set()) {
-      add_span({term.first, term.highest(), term.ipv6});
-      continue;
+    if (term.names_set()) {
+      note_use(term, rank);
+      plan_sets_.groups[group].sets.emplace(term.name, rank);
+    } else {
+      add_range({term.first, term.highest(), term.ipv6});
     }
-    set_ranks.emplace(term.name, rank);
-    // A set can be missing only if it came, with its rule, during the copy.
-    if (const auto set = sets_.find(term.name); set != sets_.end())
-      set->second->contents().view().for_each(add_span);
   }
+}
+
+PlanSets Grouping::finish() {
+  for (auto& [index, with_sets] : plan_sets_.groups) {
+    PlanGroup& group = groups_[index];
+    group.takes_patches = true;
+    with_sets.narrow = flatten(group.narrow);
+    with_sets.wide = flatten(group.wide);
+    for (const auto& member : with_sets.sets) {
+      // A set can be missing only if it came, with its rule, during the copy.
+      const auto set = sets_.find(member.first);
+      if (set == sets_.end()) continue;
+      set->second->contents().view().for_each(
+          [&](const sets::AnyRange& range) { add_span(group, range, member.second); });
+    }
+  }
+  return std::move(plan_sets_);
 }
 
 }  // namespace weir::tier

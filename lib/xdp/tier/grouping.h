@@ -3,9 +3,7 @@
 
 #include <map>
 
-#include "weir/cls/sets/catalog.h"
-#include "weir/cls/sets/ranges.h"
-#include "weir/xdp/plan.h"
+#include "weir/xdp/tier/plan_sets.h"
 
 namespace weir::tier {
 
@@ -26,13 +24,13 @@ class Grouping {
   void read(ByteView match);
 
   // Adds an entry that exactly the match's packets meet. If it cannot, it adds nothing and says why.
-  Fit add_exact(PlanRank rank);
+  Fit add_exact(PlanRank rank, Holding holding);
 
   // Adds one that more packets may meet, or returns false.
-  bool add_wider(PlanRank rank);
+  bool add_wider(PlanRank rank, Holding holding);
 
-  // By name, the first rank that depends on a set's contents.
-  std::map<std::string, PlanRank, std::less<>> set_ranks;
+  // After the last entry: puts the sets' addresses into the groups.
+  PlanSets finish();
 
  private:
   struct FieldTerms {
@@ -47,7 +45,8 @@ class Grouping {
   Fit add(const FieldTerms* key, PlanRank rank, bool may_open_group);
   size_t span_cost(const FieldTerms& key);
   sets::Addresses left_by_negation(const FieldTerms& key, PlanRank rank);
-  void add_spans(PlanGroup& group, const FieldTerms& key, PlanRank rank);
+  void add_spans(size_t group, const FieldTerms& key, PlanRank rank);
+  void note_use(const Term& set, PlanRank rank);
 
   std::vector<PlanGroup>& groups_;
   const PlanLimits limits_;
@@ -57,7 +56,9 @@ class Grouping {
   size_t tests_ = 0;
   size_t spans_ = 0;
   std::map<const sets::AddressSet*, size_t> set_costs_;
+  PlanSets plan_sets_;
 
+  Holding holding_ = Holding::Always;
   std::vector<Term> terms_;
   std::vector<FieldTerms> fields_;
   Bytes shared_;  // as encode left it

@@ -28,6 +28,8 @@ std::string explain_no_slot(const Policy& policy, const RuleMapping::Stage& stag
   if (slot_or_reason == kTooManyShapes) return "the rules before it have too many different shapes";
   if (slot_or_reason == kFull) return "the kernel's tables are full";
   if (slot_or_reason == kWildJump) return "it jumps backwards, or too many stages before it jump";
+  if (slot_or_reason == kRewritesWhatIsRead) return "a later stage reads what its actions change";
+  if (slot_or_reason == kGoesOnOddly) return "its stage reads `mark` for more than the places of `go_on`";
   if (slot_or_reason == kUnevenJump)
     return "it jumps over a stage that sees only some of its ports or queues";
   if (stage.earlier) return blame(policy, *stage.earlier);
@@ -58,7 +60,7 @@ Placement place_rule(const Policy& policy, const RuleMapping* mapping, size_t st
   if (!readable) {
     placement.why_unheld = fmt::format("it is a {} rule", layout.stages[stage].type->name());
   } else if (effect.held == XdpAction::Unknown) {
-    placement.why_unheld = "its actions change the packet or its mark";
+    placement.why_unheld = "its actions change the packet";
   } else {
     placement.why_unheld = slot_or_reason >= kWildJump ? no_slot : blame_tracking(policy, stage, false);
   }

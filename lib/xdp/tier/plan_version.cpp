@@ -14,7 +14,10 @@ Verdict verdict_of(const Slot& slot) {
 }  // namespace
 
 PlanVersion::PlanVersion(const Policy& policy, const PolicyCopy& copy, unsigned side)
-    : side_(side), beside_workers_(policy.layout().early_drop), stale_from_{copy.stages.size() + 1} {
+    : side_(side),
+      beside_workers_(policy.layout().early_drop),
+      stale_from_{copy.stages.size() + 1},
+      sets_(copy.sets) {
   for (const StageCopy& stage : copy.stages) {
     const RuleTable* const table = &policy.table(stages_.size());
     places_.emplace(table, stages_.size());
@@ -28,7 +31,8 @@ void PlanVersion::fill(RuleMapping mapping, std::unique_ptr<LoadedPlan> loaded) 
   loaded_ = std::move(loaded);
   valid_end_ = mapping_.end();
   invalidate(mapping_.rank_at(stale_from_));
-  for (const std::string& name : std::exchange(stale_sets_, {})) mark_set_stale(name);
+  for (const PendingChange& change : std::exchange(unlogged_, {})) log_change(change.match, change.position);
+  if (log_overflows_) loaded_->overflow_log();
   for (const PendingChange& change : pending_) load_pending(change);
 }
 
@@ -51,9 +55,7 @@ void PlanVersion::add_pending(const PendingChange& change) noexcept {
 }
 
 void PlanVersion::load_pending(const PendingChange& change) noexcept {
-  const auto set = mapping_.set_ranks.find(change.set);
-  if (!change.set.empty() && set == mapping_.set_ranks.end()) return;
-  const PlanRank from = change.set.empty() ? mapping_.rank_at(change.position) : set->second;
+  const PlanRank from = mapping_.rank_at(change.position);
   try {
     loaded_->add_pending(change.match, from, change.tightens);
   } catch (const std::exception&) {
@@ -80,20 +82,21 @@ void PlanVersion::mark_stale(RulePosition from) noexcept {
   invalidate(mapping_.rank_at(from));
 }
 
-bool PlanVersion::may_depend_on_set(std::string_view name) const {
-  if (!loaded_) return !is_void();
-  const auto first = mapping_.set_ranks.find(name);
-  return first != mapping_.set_ranks.end() && first->second < valid_end_;
+void PlanVersion::log_change(ByteView match, RulePosition position) noexcept {
+  constexpr size_t kMostUnlogged = 2048;  // more would not fit the kernel's log
+  if (log_overflows_) return;
+  try {
+    if (!loaded_) unlogged_.push_back({Bytes(match), position});
+    log_overflows_ =
+        loaded_ ? !loaded_->log_change(match, mapping_.rank_at(position)) : unlogged_.size() > kMostUnlogged;
+  } catch (const std::bad_alloc&) {
+    log_overflows_ = true;
+  }
 }
 
-void PlanVersion::mark_set_stale(const std::string& name) noexcept {
-  if (const auto first = mapping_.set_ranks.find(name); first != mapping_.set_ranks.end())
-    invalidate(first->second);
-  try {
-    if (!loaded_) stale_sets_.insert(name);
-  } catch (const std::bad_alloc&) {
-    mark_stale({});
-  }
+bool PlanVersion::patch(const PlanSets::Changes& changes) {
+  const auto is_negated = [&](const auto& change) { return mapping_.sets.uses.at(change.first).negated; };
+  return std::ranges::none_of(changes, is_negated) && loaded_->patch(mapping_.sets.patches(changes, sets_));
 }
 
 void PlanVersion::rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept {

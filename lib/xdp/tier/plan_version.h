@@ -2,8 +2,8 @@
 // thread only.
 #pragma once
 
-#include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "weir/modules/sampling/sample_stream.h"
 #include "weir/pipeline/early_samples.h"
@@ -26,8 +26,7 @@ struct RetiredCounters {
 // A change that the plan does not have.
 struct PendingChange {
   Bytes match;            // which every packet meets that the change may touch
-  RulePosition position;  // of the rule,
-  std::string set;        // or the name of the set
+  RulePosition position;  // of the rule, or of the first that reads the set
   bool tightens = true;   // it may forbid a packet that the plan passes
 };
 
@@ -57,9 +56,16 @@ class PlanVersion {
   bool reaches(RulePosition position) const { return position < stale_from_; }
   size_t pending_count() const { return pending_.size(); }
   void add_pending(const PendingChange& change) noexcept;
-  bool may_depend_on_set(std::string_view name) const;
+  // For one that is exempted and tightens.
+  void log_change(ByteView match, RulePosition position) noexcept;
+  bool has_logged_all() const { return !log_overflows_; }
   void mark_stale(RulePosition from) noexcept;
-  void mark_set_stale(const std::string& name) noexcept;
+
+  // These two are for a version that is filled. The first takes note of the sets as they are `now`, and
+  // returns them as it had them.
+  sets::Catalog exchange_sets(sets::Catalog now) { return std::exchange(sets_, std::move(now)); }
+  bool patch(const PlanSets::Changes& changes);  // false if it cannot
+
   void rules_left(const RuleTable& table, std::span<const RuleId> ids) noexcept;
   void stage_left(const RuleTable& table) noexcept;
 
@@ -95,8 +101,10 @@ class PlanVersion {
   std::vector<Stage> stages_;  // the last is `default`
   std::unordered_map<const RuleTable*, size_t> places_;
   RulePosition stale_from_;
-  std::set<std::string> stale_sets_;  // until it is filled
+  sets::Catalog sets_;
   std::vector<PendingChange> pending_;
+  std::vector<PendingChange> unlogged_;  // until it is filled
+  bool log_overflows_ = false;
   RuleMapping mapping_;
   std::unique_ptr<LoadedPlan> loaded_;  // null until it is filled
   PlanRank valid_end_ = 0;

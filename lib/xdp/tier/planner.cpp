@@ -12,6 +12,22 @@ bool is_empty_or_has(const List& list, const Item& item) {
   return list.empty() || std::find(list.begin(), list.end(), item) != list.end();
 }
 
+// Whether `mark` only keeps each rule with `go_on` from being found again. Then the first of the other rules
+// that a packet meets ends its walk, whichever it has gone on from.
+bool goes_on_plainly(const StageCopy& stage) {
+  if (std::ranges::none_of(stage.rules, [](const RuleCopy& rule) { return rule.go_on != 0; })) return true;
+  return std::ranges::all_of(stage.rules, [&](const RuleCopy& rule) {
+    bool reads_mark = false;
+    Term term;
+    for (TermReader reader(stage.match(rule)); reader.next(term);) {
+      if (term.field != Field::Mark) continue;
+      if (term.negated || term.highest() >= rule.go_on || !term.holds(0)) return false;
+      reads_mark = true;
+    }
+    return reads_mark || rule.go_on == 0;
+  });
+}
+
 class Planner {
  public:
   Planner(PolicyCopy& policy, const PlanLimits& limits)
@@ -29,6 +45,7 @@ class Planner {
   Planned run(const std::vector<QueueSet>& queues) && {
     for (size_t port = 0; port < queues.size(); ++port) add_queue_classes(port, queues[port]);
     paths_.resize(plan_.queue_classes.size());
+    find_rewrites_that_are_read();
     for (size_t stage = 0; stage < policy_.stages.size(); ++stage) add_stage(stage);
     for (const Slot& slot : mapping_.slots) {
       const auto next = std::ranges::lower_bound(mapping_.stage_of_group, size_t{slot.next_stage});
@@ -36,7 +53,7 @@ class Planner {
                              static_cast<uint8_t>(next - mapping_.stage_of_group.begin()),
                              policy_.stages[slot.position.stage].spec.monitor});
     }
-    mapping_.set_ranks = std::move(grouping_.set_ranks);
+    mapping_.sets = grouping_.finish();
     return {std::move(plan_), std::move(mapping_)};
   }
 
@@ -67,6 +84,19 @@ class Planner {
       for (const size_t stage : stages)
         mapping_.stages[stage].queue_classes.push_back(plan_.queue_classes.size());
       plan_.queue_classes.push_back({static_cast<PortIndex>(port), queues});
+    }
+  }
+
+  void find_rewrites_that_are_read() {
+    for (const StageCopy& stage : policy_.stages) {
+      for (const RuleCopy& rule : stage.rules) mapping_.rewrites |= rule.effect.rewrites;
+    }
+    read_behind_.resize(policy_.stages.size());
+    for (size_t index = policy_.stages.size() - 1; index > 0 && mapping_.rewrites != 0; --index) {
+      const StageCopy& stage = policy_.stages[index];
+      FieldBits& read = read_behind_[index - 1] = read_behind_[index];
+      if (stage.spec.monitor) continue;
+      for (const RuleCopy& rule : stage.rules) read |= fields_read_by(stage.match(rule));
     }
   }
 
@@ -130,6 +160,7 @@ class Planner {
       for (; from != stage.rules.end(); ++from) seen.slot_of_rule[from->id] = reason;
     };
     if (stage.opaque) return guard_the_rest({index, 0});
+    goes_on_plainly_ = stage.spec.monitor || goes_on_plainly(stage);
     for (auto rule = stage.rules.begin(); rule != stage.rules.end(); ++rule) {
       seen.blocker.id = rule->id;
       if (!add_rule(index, *rule)) {
@@ -143,20 +174,28 @@ class Planner {
     return Ending::Open;
   }
 
-  // A stage that only monitors need not stop a packet while no worker is there.
+  // While no worker is there, a stage that only monitors need not stop a packet. Nor need one that only
+  // drops, if what it may drop would be passed anyway; the drops behind it then still hold.
+  bool can_be_skipped(size_t index) const {
+    const StageCopy& stage = policy_.stages[index];
+    return stage.spec.monitor || (stage.only_filters && plan_.passes_unknown);
+  }
+
   Ending guard_the_rest(RulePosition from) {
-    if (!policy_.stages[from.stage].spec.monitor) return Ending::Blocked;
+    if (!can_be_skipped(from.stage)) return Ending::Blocked;
     grouping_.read({});
-    const Slot guard = guard_at(from);
-    if (grouping_.add_exact(rank_for(guard)) != Fit::Exact) return Ending::Blocked;
+    const Slot guard = guard_at(from, Holding::Always);
+    if (grouping_.add_exact(rank_for(guard), Holding::Always) != Fit::Exact) return Ending::Blocked;
     keep(guard);
     return Ending::Diverted;
   }
 
-  Slot guard_at(RulePosition position) const {
+  // For an entry that more packets meet than meet its rule.
+  Slot guard_at(RulePosition position, Holding holding) const {
     return {.position = position,
             .next_stage = static_cast<uint16_t>(position.stage + 1),
-            .effect = effect_of_guard(policy_.stages[position.stage].spec.monitor)};
+            .effect = {.held = can_be_skipped(position.stage) ? XdpAction::GoOn : XdpAction::Unknown,
+                       .holding = holding}};
   }
 
   bool can_share_last_slot(const Slot& slot) const {
@@ -209,6 +248,19 @@ class Planner {
     return kNeedsWorker;
   }
 
+  // Takes from a rule what XDP cannot do in a worker's place. Returns why, or else `reason`.
+  uint32_t limit_holding(Slot& slot, uint32_t reason) const {
+    Effect& effect = slot.effect;
+    const bool looks_further = effect.holding != Holding::Always;
+    if (looks_further && !goes_on_plainly_) {
+      effect = {};
+      return kGoesOnOddly;
+    }
+    if ((effect.rewrites & read_behind_[slot.position.stage]) == 0) return reason;
+    effect = {.holding = looks_further ? Holding::BothWays : Holding::Always};
+    return kRewritesWhatIsRead;
+  }
+
   // False if the rule got no entry at all.
   bool add_rule(size_t stage, const RuleCopy& rule) {
     Slot slot{{stage, rule.order}, rule.id, rule.own_rate, static_cast<uint16_t>(stage + 1), rule.effect};
@@ -217,12 +269,13 @@ class Planner {
       slot.next_stage = rule.jump;
       slot_or_reason = limit_jump(slot);
     }
+    slot_or_reason = limit_holding(slot, slot_or_reason);
     if (!slot.effect.is_in_xdp()) slot.id = kNoRule;
 
     grouping_.read(policy_.stages[stage].match(rule));
     const bool has_room = mapping_.slots.size() <= limits_.slots || can_share_last_slot(slot) ||
                           stage + 1 == policy_.stages.size();
-    const Fit fit = has_room ? grouping_.add_exact(rank_for(slot)) : Fit::Full;
+    const Fit fit = has_room ? grouping_.add_exact(rank_for(slot), slot.effect.holding) : Fit::Full;
     if (fit == Fit::Exact) {
       keep(slot);
       if (slot.id != kNoRule) slot_or_reason = mapping_.slots.size() - 1;
@@ -231,8 +284,11 @@ class Planner {
     slot_or_reason = fit == Fit::TooComplex      ? kTooComplex
                      : fit == Fit::TooManyShapes ? kTooManyShapes
                                                  : kFull;
-    const Slot guard = guard_at(slot.position);
-    if (!grouping_.add_wider(rank_for(guard))) return false;
+    mapping_.is_full = mapping_.is_full || fit == Fit::Full;
+    // A drop that XDP cannot apply need not hide those that it can.
+    const bool hides_drops = slot.effect.held == XdpAction::Drop && plan_.passes_unknown;
+    const Slot guard = guard_at(slot.position, hides_drops ? Holding::Never : slot.effect.holding);
+    if (!grouping_.add_wider(rank_for(guard), guard.effect.holding)) return false;
     keep(guard);
     return true;
   }
@@ -242,7 +298,9 @@ class Planner {
   XdpPlan plan_;
   RuleMapping mapping_;
   Grouping grouping_;
-  std::vector<Path> paths_;  // by queue class
+  std::vector<Path> paths_;             // by queue class
+  std::vector<FieldBits> read_behind_;  // by stage
+  bool goes_on_plainly_ = true;         // of the stage in hand
   size_t last_jumping_stage_ = SIZE_MAX;
   size_t jumping_stages_ = 0;
 };

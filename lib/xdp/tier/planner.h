@@ -3,9 +3,7 @@
 // packets to the workers. So the kernel applies a rule only to packets that it would be the first to meet.
 #pragma once
 
-#include <map>
-
-#include "weir/xdp/plan.h"
+#include "weir/xdp/tier/plan_sets.h"
 #include "weir/xdp/tier/policy_copy.h"
 
 namespace weir::tier {
@@ -35,6 +33,8 @@ enum NoSlot : uint32_t {
   kUnevenJump,
   // From here on, XDP cannot apply it even while no worker is there.
   kWildJump,
+  kRewritesWhatIsRead,
+  kGoesOnOddly,
   kBehind,
   kTooComplex,
   kTooManyShapes,
@@ -58,7 +58,9 @@ struct RuleMapping {
   std::vector<Stage> stages;
   std::vector<Slot> slots;  // in order
   std::vector<size_t> stage_of_group;
-  std::map<std::string, PlanRank, std::less<>> set_ranks;
+  PlanSets sets;
+  bool is_full = false;       // so a smaller set may make room for more rules
+  FieldBits rewrites = 0;     // of all rules' effects
   PlanRank deciding_end = 0;  // behind the last entry that XDP can apply beside the workers
 
   PlanRank end() const { return rank_of_slot(static_cast<uint32_t>(slots.size())); }

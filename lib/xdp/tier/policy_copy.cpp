@@ -8,6 +8,15 @@ namespace {
 
 constexpr size_t kCopySlice = 2048;
 
+bool has_only_filters(const StageSpec& spec, const RuleTable& table) {
+  if (is_readable(spec) || !spec.type->plugin_file().empty()) return false;
+  for (RuleId id = 0; id < table.id_limit(); ++id) {
+    const std::optional<StageRule> rule = table.by_id(id);
+    if (rule && !only_filters(spec, rule->match, table.outcomes()[id]->treatment)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 XdpTracking tracking_of(const Policy& policy) {
@@ -30,7 +39,8 @@ PolicyCopier::PolicyCopier(const Policy& policy)
     const bool copied = is_readable(spec) && rules + table.size() <= kMostCopiedRules;
     // A plug-in is called even without rules, and may then abort a packet.
     const bool idle = table.size() == 0 && spec.type->plugin_file().empty();
-    copy_.stages.push_back({spec, !copied && !idle, copied ? table.id_limit() : 0});
+    copy_.stages.push_back(
+        {spec, !copied && !idle, copied ? table.id_limit() : 0, has_only_filters(spec, table)});
     if (!copied) continue;
     rules += table.size();
     copy_.stages.back().rules.reserve(table.size());
@@ -50,7 +60,8 @@ bool PolicyCopier::advance() {
       stage.rules.push_back({rule->order, stage.matches.size(), static_cast<uint32_t>(rule->match.size()),
                              next_, own_sample_rate(treatment), effect_of(treatment, stage.spec.monitor),
                              jumps ? static_cast<uint16_t>(policy_.find_stage(treatment.target).value_or(0))
-                                   : RuleCopy::kNoJump});
+                                   : RuleCopy::kNoJump,
+                             go_on_place(treatment)});
       stage.matches += rule->match;
     }
   }

@@ -18,12 +18,14 @@ struct RuleCopy {
   uint32_t own_rate;  // of its `sample`, or 0
   Effect effect;
   uint16_t jump = kNoJump;  // the stage of its `goto`
+  uint32_t go_on = 0;       // its place, if it has that action
 };
 
 struct StageCopy {
   StageSpec spec;
   bool opaque = false;  // it may decide packets, and its rules are not copied
   RuleId id_limit = 0;
+  bool only_filters = false;  // it is opaque, but can do no more than drop packets
   std::vector<RuleCopy> rules;
   Bytes matches;
 

@@ -9,7 +9,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kQuiet = 50ms;  // without a change, after which a stream of them is taken to have ended
 constexpr auto kRetry = 2s;
 constexpr auto kPoll = 2ms;
 constexpr auto kSamplePoll = 5ms;
@@ -140,6 +139,8 @@ Tier::Built Tier::build(PolicyCopy copy, unsigned side) const {
 void Tier::adopt(Built built) {
   if (next_->is_void()) return next_.reset();
   next_->fill(std::move(built.mapping), std::move(built.loaded));
+  rewrites_ |= next_->mapping().rewrites;
+  if (const std::optional<RulePosition> from = follow_sets(*next_, true)) next_->mark_stale(*from);
   if (options_.samples != nullptr) next_->set_rates(*options_.samples);
   work_ += built.work;
   last_plan_ = Clock::now();

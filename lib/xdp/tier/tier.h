@@ -5,7 +5,7 @@
 // it may have made wrong, and before workers see it: the packets that meet a changed rule (it is pending),
 // or, for many changes, those with its addresses or ports (an exemption). A commit that is too broad for
 // either waits for a new plan. If such commits come too fast for that, all entries behind the change go
-// stale.
+// stale. A change of a set needs none of this while the plan has room to be patched in place.
 #pragma once
 
 #include <future>
@@ -60,6 +60,8 @@ class Tier final : public Offload {
 
  private:
   using Clock = std::chrono::steady_clock;
+  // Without a change, after which a stream of them is taken to have ended.
+  static constexpr std::chrono::milliseconds kQuiet{50};
   struct Built {
     RuleMapping mapping;
     std::unique_ptr<LoadedPlan> loaded;
@@ -72,14 +74,19 @@ class Tier final : public Offload {
       if (version != nullptr) visit(*version);
     }
   }
-  void note_change() noexcept { outdated_ = changed_ = true; }
+  void note_change() noexcept {
+    was_settled_ = was_settled_ || (is_settled() && Clock::now() - last_change_ >= kQuiet);
+    outdated_ = changed_ = true;
+  }
   unsigned sides_reaching(RulePosition position) const noexcept;
   bool add_pending(unsigned sides, std::span<const PendingChange> changes, size_t most) noexcept;
   bool cover_rule(unsigned sides, ByteView match, RulePosition position, bool tightens) noexcept;
-  bool cover_difference(const std::string& name, const sets::AddressSet& before,
-                        const sets::AddressSet& after);
+  bool exempt(unsigned sides, ByteView match, RulePosition position, bool tightens) noexcept;
+  std::optional<RulePosition> follow_sets(PlanVersion& version, bool may_patch) noexcept;
+  bool cover_addresses(unsigned sides, const PlanSets::Use& use, RulePosition position,
+                       sets::AddressView addresses);
   void leave_uncovered(RulePosition from) noexcept;
-  void mark_uncovered_stale() noexcept;
+  void mark_uncovered_stale(std::optional<RulePosition> by_sets) noexcept;
   void enforce() noexcept;
 
   std::chrono::milliseconds advance(Clock::time_point now);
@@ -110,10 +117,12 @@ class Tier final : public Offload {
   // What the commit in hand changes, and neither pending changes nor exemptions cover.
   struct Uncovered {
     std::optional<RulePosition> from;
-    std::vector<std::string> sets;
     bool layout = false;
   };
   Uncovered uncovered_;
+  bool sets_have_changed_ = false;  // in that commit
+  bool was_settled_ = false;        // before it
+  FieldBits rewrites_ = 0;          // of any rule's effect so far
   Clock::time_point may_wait_again_;
 
   bool outdated_ = true;  // something changed since the last copy began

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <fstream>
 
+#include "weir/modules/detect/baseline_file.h"
+#include "weir/modules/detect/detection.h"
 #include "weir/replay/counters.h"
 #include "weir/replay/replay.h"
 
@@ -71,7 +73,8 @@ Bytes frame_of(const Datagram& datagram) {
   const bool is_icmp = datagram.protocol == 1 || datagram.protocol == 58;
   put(is_icmp ? uint32_t{datagram.flags} << 24 : uint32_t{datagram.src_port} << 16 | datagram.dst_port, 4);
   put(datagram.protocol == 17 ? uint32_t{datagram.length} << 16 : datagram.sequence, 4);
-  put(datagram.acknowledged, 4);
+  if (datagram.protocol == 17) put(0x8000, 2);
+  put(datagram.protocol == 17 ? datagram.sequence : datagram.acknowledged, 4);
   put(datagram.tcp_header << 10 | datagram.flags, 2);
   return {reinterpret_cast<const char*>(frame),
           static_cast<size_t>(transport - frame) + std::min<size_t>(datagram.length, datagram.tcp_header)};
@@ -214,8 +217,11 @@ Scenario::Result Scenario::replay(const std::string& keys, const std::string& re
       two_ports(fmt::format("detect: [{{name: customers, protect: [203.0.113.0/24, '2001:db8:c::/48'], "
                             "above: {{pps: {:.0f}}}, {}}}]\n{}",
                             2000 * scale_, keys, rest)));
+  auto& detection = rules.policy.part<detect::Detection>();
+  if (!baseline.empty()) detection.restore(detect::decode_baselines(baseline, {}));
   weir::replay(rules.policy, rules.config, rules.scratch.write("in.pcap", capture_of(datagrams_)),
                {.trace = rules.scratch.path("trace")});
+  baseline = detect::encode_baselines(detection.save(), {});
 
   const auto address_of = [](const Datagram& datagram) { return datagram.host + (datagram.ipv6 ? 256 : 0); };
   std::bitset<512> attacked;
@@ -237,6 +243,7 @@ Scenario::Result Scenario::replay(const std::string& keys, const std::string& re
     if (datagram.flood < 0 && dropped)
       ++(line.find(R"("answered":true)") != std::string::npos ? result.ordinary_challenged
                                                               : result.ordinary_lost);
+    if (datagram.flood < 0 && dropped) result.lost_by_port.insert(datagram.dst_port);
     const bool counts = datagram.flood >= 0 ? datagram.time >= starts_[datagram.flood] + 2
                                             : attacked[address_of(datagram)] && datagram.time >= starts_[0];
     Count& count = datagram.flood >= 0 ? floods[datagram.flood] : ordinary;

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <random>
+#include <set>
 
 #include "tests/modules/rig/rig.h"
 #include "weir/telemetry/report.h"
@@ -31,7 +32,7 @@ struct Datagram {
   uint16_t dst_port = 0;
   uint8_t flags = 0;  // TCP's, or the ICMP type
   uint8_t tcp_header = 20;
-  uint32_t sequence = 0;
+  uint32_t sequence = 0;  // UDP has it in its payload, behind two steady bytes
   uint32_t acknowledged = 0;
   int flood = -1;  // its number; -1 for traffic that must be spared
 };
@@ -67,12 +68,16 @@ class Scenario {
     double spared = 1;               // of ordinary traffic to the attacked addresses since the first start
     size_t ordinary_lost = 0;        // at any time, to any address
     size_t ordinary_challenged = 0;  // SYNs, which a real client would send again; not among the lost
+    std::multiset<uint16_t> lost_by_port;  // the destination port of each lost one
     Report counters;
   };
 
   // Runs `weir replay` with a detector whose other keys are `keys`.
   Result replay(const std::string& keys = "mitigate: auto",
                 const std::string& rest = "stages: [{name: auto}]");
+
+  // What the last replay's detector had learned at its end. The next one starts with it.
+  Bytes baseline;
 
   // For a flood whose start is not its first packet, such as one that ramps up through the threshold.
   void set_start(size_t flood, double time) { starts_.at(flood) = time; }

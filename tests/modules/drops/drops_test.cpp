@@ -239,6 +239,28 @@ TEST_F(DropHistory, FollowsNoLinkInThePlaceOfItsFolder) {
   EXPECT_TRUE(std::filesystem::is_empty(scratch.path("elsewhere")));
 }
 
+TEST(DropArchiver, MakesRoomOnADiskThatItHasFilledItself) {
+  static constexpr uintmax_t kDisk = 80'000;
+  const ScratchDirectory scratch;
+  drops::Archiver archiver(scratch.path("drops"), [](const std::filesystem::path& folder) {
+    return std::filesystem::space_info{kDisk, 0, kDisk - std::min(kDisk, file_size(folder / "drops.db"))};
+  });
+  // Returns how many packets have been lost by then.
+  const auto add = [&](uint32_t count, drops::Time time, const drops::Settings& limits) {
+    std::vector<Record> records;
+    while (records.size() < count) records.push_back(drop_of("r", records.size(), 9, 1, time));
+    archiver.add(records, limits);
+    const auto search = std::make_shared<drops::Search>();
+    archiver.search(search);
+    return search->result.get().lost_packets;
+  };
+  EXPECT_EQ(add(1900, drops::time_now() - 2h, {}), 0);
+  EXPECT_EQ(add(1, drops::time_now(), {}), 1);
+  EXPECT_THAT(archiver.status().fault, HasSubstr("nearly full"));
+  EXPECT_EQ(add(1, drops::time_now(), {.max_age = 1h}), 1);
+  EXPECT_EQ(archiver.status().fault, "");
+}
+
 TEST(DropSettings, ReadBackTheSameOrAreRefused) {
   for (const char* good : {"drops: off", "drops: {max_size: 2G}", "drops: {max_age: 1d1h1m}"}) {
     const Config config = two_ports(good);

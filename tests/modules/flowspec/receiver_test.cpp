@@ -302,6 +302,26 @@ TEST_F(Receiving, PutsBackWhatIsDeletedAndLeavesTheOperatorsRules) {
   EXPECT_TRUE(comes_to_drop("12"));
 }
 
+TEST_F(Receiving, AnOperatorsRuleHasNoRouteSentAgain) {
+  start();
+  greet();
+  say(announcement(to_host(1)));
+  ASSERT_TRUE(has(1));
+  // A route that is sent again loses this change.
+  client::Batch batch;
+  batch.put("fs",
+            client::TextRule{fmt::format("{{name: {}, match: {{dst_ip: 198.51.100.0/30}}, verdict: drop}}",
+                                         flowspec::route_name('\1' + to_host(1)))});
+  batch.add("fs", client::TextRule{"{name: mine, match: {dst_ip: 198.51.100.9}, verdict: drop}"});
+  weir->commit(batch);
+  for (unsigned host = 4; host <= 6; ++host) {
+    say(announcement(to_host(host)));
+    ASSERT_TRUE(has(host - 2));
+    std::this_thread::sleep_for(150ms);
+  }
+  EXPECT_EQ(dropped(), "1234569");
+}
+
 TEST_F(Receiving, ARouteWhoseTargetHasGoneHoldsUpNoOther) {
   start();
   greet();

@@ -121,6 +121,19 @@ TEST(SampleStream, AConsumerMayAskForMore) {
   EXPECT_NEAR(dense.packets.begin()->second, 200'000, 100);
 }
 
+TEST(SampleStream, NoConsumerTakesItOverItsBudget) {
+  Streaming test("");
+  const Bytes frame = frame_from("192.0.2.1");
+  const auto send = [&] { test.run_second(300'000, [&](unsigned /*n*/) { return ByteView(frame); }); };
+  StreamLog greedy(test.stream, 1);
+  send();
+  greedy.samples = 0;
+  greedy.packets.clear();
+  send();
+  EXPECT_LT(greedy.samples, 100'000);
+  EXPECT_NEAR(greedy.packets.begin()->second, 300'000, 1000);
+}
+
 TEST(SampleStream, NamesARuleThatHasJustGone) {
   Streaming test("stages: [{name: s, rules: [{name: ban, verdict: drop}]}]");
   test.stream.catch_up();

@@ -53,7 +53,6 @@ void StageKeeper::attach() {
   if (!has_attached_ || !trouble_.empty())
     log_(fmt::format("filling the stage {}, which has {} FlowSpec rules", settings_.stage,
                      content.rules.size()));
-  other_rules_ = content.other_rules;
   has_attached_ = in_step_ = afresh_ = true;
   trouble_.clear();
   attach_at_ = now + kAttachPause;
@@ -82,9 +81,8 @@ void StageKeeper::commit_changes(const Status& status) {
   Bytes records;
   for (const RouteTable::Entry* entry : table_.changes().routes) append_record(records, *entry);
   table_.forget_changes();
-  // Somebody else has changed the stage if the count is off.
-  if (report(status, records, std::exchange(afresh_, false)) != table_.rule_count() + other_rules_)
-    in_step_ = false;
+  // Somebody else has deleted some if the count is off.
+  if (report(status, records, std::exchange(afresh_, false)) != table_.rule_count()) in_step_ = false;
 }
 
 void StageKeeper::add_rules(client::Batch& batch, const RouteTable::Entry& entry, Time now) const {
@@ -115,13 +113,14 @@ void StageKeeper::add_rules(client::Batch& batch, const RouteTable::Entry& entry
   }
 }
 
-// Returns the number of rules in the stage.
+// Returns the number of its rules in the stage.
 size_t StageKeeper::report(const Status& status, ByteView routes, bool afresh) {
   const client::Answer answer =
       client_->command("flowspec", {{"op", "report"},
                                     {"stage", settings_.stage},
                                     {"afresh", afresh ? "1" : "0"},
                                     {"routes", routes},
+                                    {"rules", std::to_string(table_.rule_count())},
                                     {"peer", status.peer},
                                     {"left_out", std::to_string(table_.times_left_out())},
                                     {"damaged_updates", std::to_string(status.damaged_updates)},

@@ -47,7 +47,6 @@ class StageKeeper {
   bool has_attached_ = false;
   bool in_step_ = false;
   bool afresh_ = false;  // the daemon's list of routes is to be replaced
-  size_t other_rules_ = 0;
   std::string trouble_;
   Status reported_;
   Time attach_at_;
