@@ -18,7 +18,7 @@ AddressView AddressSet::flipped() const { return flipped_ ? flipped_->view() : A
 
 AddressSet AddressSet::with(AddressView region, AddressView wanted) const {
   const Addresses next =
-      unite(subtract(flipped(), region), differing(intersect(base_->view(), region), wanted));
+      replace_within(flipped(), region, differing(intersect(base_->view(), region), wanted));
   if (next.view().empty()) return {base_, nullptr};
   if (is_worth_merging(next.view().size(), base_->view().size()))
     return AddressSet(differing(base_->view(), next));
@@ -34,12 +34,8 @@ Addresses AddressSet::within(AddressView region) const {
 }
 
 AddressSet::Difference AddressSet::difference_to(const AddressSet& next) const {
-  if (base_ != next.base_) {
-    const Addresses before = contents();
-    const Addresses after = next.contents();
-    return {subtract(after, before), subtract(before, after)};
-  }
-  const Addresses changed = differing(flipped(), next.flipped());
+  const Addresses changed =
+      base_ == next.base_ ? differing(flipped(), next.flipped()) : differing(contents(), next.contents());
   return {next.within(changed), within(changed)};
 }
 

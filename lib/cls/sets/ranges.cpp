@@ -52,6 +52,37 @@ std::vector<R> intersect_family(std::span<const R> many, std::span<const R> few)
   return out;
 }
 
+template <class R>
+std::vector<R> replace_family(std::span<const R> many, std::span<const R> region, std::span<const R> wanted) {
+  if (region.empty()) return {many.begin(), many.end()};
+  auto first = std::ranges::lower_bound(many, region.front().first, {}, &R::last);
+  auto end = std::ranges::upper_bound(many, region.back().last, {}, &R::first);
+  // Their neighbours may touch what is wanted.
+  if (first != many.begin()) --first;
+  if (end != many.end()) ++end;
+  const std::vector<R> middle = unite_family<R>(subtract_family<R>({first, end}, region), wanted);
+  std::vector<R> out;
+  out.reserve(many.size() + middle.size());
+  out.insert(out.end(), many.begin(), first);
+  out.insert(out.end(), middle.begin(), middle.end());
+  out.insert(out.end(), end, many.end());
+  return out;
+}
+
+// Versions that an edit parts have most ranges in common, at both ends.
+template <class R>
+std::vector<R> differing_family(std::span<const R> left, std::span<const R> right) {
+  const size_t front =
+      std::mismatch(left.begin(), left.end(), right.begin(), right.end()).first - left.begin();
+  left = left.subspan(front);
+  right = right.subspan(front);
+  const size_t back =
+      std::mismatch(left.rbegin(), left.rend(), right.rbegin(), right.rend()).first - left.rbegin();
+  left = left.first(left.size() - back);
+  right = right.first(right.size() - back);
+  return unite_family<R>(subtract_family(left, right), subtract_family(right, left));
+}
+
 }  // namespace
 
 std::string print_range(const AnyRange& range) {
@@ -91,8 +122,13 @@ Addresses intersect(AddressView many, AddressView few) {
   return {intersect_family(many.ipv4, few.ipv4), intersect_family(many.ipv6, few.ipv6)};
 }
 
+Addresses replace_within(AddressView many, AddressView region, AddressView wanted) {
+  return {replace_family(many.ipv4, region.ipv4, wanted.ipv4),
+          replace_family(many.ipv6, region.ipv6, wanted.ipv6)};
+}
+
 Addresses differing(AddressView left, AddressView right) {
-  return unite(subtract(left, right), subtract(right, left));
+  return {differing_family(left.ipv4, right.ipv4), differing_family(left.ipv6, right.ipv6)};
 }
 
 }  // namespace weir::sets

@@ -93,6 +93,8 @@ Addresses unite(AddressView left, AddressView right);
 Addresses subtract(AddressView from, AddressView taken);
 // Takes time for `few` and the result, and hardly any for the size of `many`.
 Addresses intersect(AddressView many, AddressView few);
+// `many` with just `wanted` inside `region`. It only copies the ranges on either side.
+Addresses replace_within(AddressView many, AddressView region, AddressView wanted);
 // What is in one of the two, but not in both.
 Addresses differing(AddressView left, AddressView right);
 

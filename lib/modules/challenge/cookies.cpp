@@ -33,12 +33,17 @@ void Cookies::encrypt(Block* blocks, PacketMask packets) noexcept {
 void Cookies::hash(const Arrivals::KeyColumn* words, PacketMask packets,
                    PacketMask of_period_before) noexcept {
   PacketMask ipv6 = 0;
-  for (const unsigned i : Bits(packets)) {
-    const uint32_t family = (words[kWordTag][i] & tag::kIpv6) != 0 ? 1 : 0;
-    const uint32_t period = period_ - static_cast<uint32_t>(of_period_before >> i & 1);
-    hashes_[i] = {period << 1 | family, words[kWordPorts][i], words[kWordSrc0][i], words[kWordDst0][i]};
-    ipv6 |= PacketMask{family} << i;
+  for (unsigned first = 0; first < kMaxBurst && packets >> first != 0; first += 4) {
+    // A comparison gives all ones where it holds.
+    const auto is_ipv6 = Four((load_four(words[kWordTag] + first) & tag::kIpv6) != 0);
+    const auto is_earlier = Four((Four{1, 2, 4, 8} & static_cast<uint32_t>(of_period_before >> first)) != 0);
+    const std::array<Four, 4> blocks =
+        transpose({(period_ + is_earlier) << 1 | is_ipv6 >> 31, load_four(words[kWordPorts] + first),
+                   load_four(words[kWordSrc0] + first), load_four(words[kWordDst0] + first)});
+    std::memcpy(&hashes_[first], &blocks, sizeof blocks);
+    ipv6 |= static_cast<PacketMask>(_mm_movemask_ps(__m128(is_ipv6))) << first;
   }
+  ipv6 &= packets;
   encrypt(hashes_, packets);
   if (ipv6 == 0) return;
 

@@ -11,21 +11,13 @@
 #include <array>
 #include <memory>
 
+#include "weir/modules/challenge/four.h"
 #include "weir/modules/challenge/moment.h"
 #include "weir/pipeline/arrivals.h"
 
 struct evp_cipher_ctx_st;
 
 namespace weir::challenge {
-
-// The same word of four packets in a row.
-using Four = uint32_t __attribute__((vector_size(16)));
-
-inline Four load_four(const uint32_t* words) noexcept {
-  Four four;
-  std::memcpy(&four, words, sizeof four);
-  return four;
-}
 
 // Belongs to one worker. All workers have the same key.
 class Cookies {
@@ -43,13 +35,10 @@ class Cookies {
   // First prepare for many SYNs, and then ask for four at a time. `sequences` is by packet.
   void prepare(const Arrivals::KeyColumn* words, PacketMask syns, Moment now) noexcept;
   Numbers for_syns(unsigned first, const uint32_t* sequences) const noexcept {
-    const auto word = [&](unsigned part) {
-      return Four{hashes_[first][part], hashes_[first + 1][part], hashes_[first + 2][part],
-                  hashes_[first + 3][part]};
-    };
-    const Four cookie = (word(0) & kHashBits) | (period_ & 1) << kPeriodShift;
+    const std::array<Four, 4> words = transpose(load_unaligned<std::array<Four, 4>>(&hashes_[first]));
+    const Four cookie = (words[0] & kHashBits) | (period_ & 1) << kPeriodShift;
     const Four sequence = load_four(sequences + first);
-    return {word(1), sequence - ((sequence - cookie) & uint32_t{INT32_MAX})};
+    return {words[1], sequence - ((sequence - cookie) & uint32_t{INT32_MAX})};
   }
 
   // Those that carry a cookie of this period or the one before. `sequences` is by packet.

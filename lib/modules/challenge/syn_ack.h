@@ -66,8 +66,9 @@ class Ipv4SynAcks {
     const Four ip_sum = addresses + (halves(kStart[0]) + halves(kStart[1]) + halves(kTtlAndProtocol));
     const Four tcp_sum = addresses + halves(ports) + halves(numbers.sequence) + halves(numbers.acknowledged) +
                          (halves(kFlagsAndWindow) + IPPROTO_TCP + kTcpHeaderSize);
-    turn(rows_[0], checksum(ip_sum) | kTtlAndProtocol, source, destination, ports);
-    turn(rows_[1], numbers.sequence, numbers.acknowledged, Four{} + kFlagsAndWindow, checksum(tcp_sum) << 16);
+    rows_[0] = turn(checksum(ip_sum) | kTtlAndProtocol, source, destination, ports);
+    rows_[1] =
+        turn(numbers.sequence, numbers.acknowledged, Four{} + kFlagsAndWindow, checksum(tcp_sum) << 16);
   }
 
   [[gnu::always_inline]] void write(uint8_t* ip, unsigned lane) const noexcept {
@@ -86,23 +87,15 @@ class Ipv4SynAcks {
   }
   static Four checksum(Four sum) noexcept { return halves(halves(sum)) ^ 0xffff; }
 
-  // Into network order too.
-  static void turn(__m128i (&rows)[4], Four a, Four b, Four c, Four d) noexcept {
-    const auto swapped = [](Four words) {
-      return _mm_shuffle_epi8(__m128i(words),
-                              _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12));
-    };
-    const __m128i low_ab = _mm_unpacklo_epi32(swapped(a), swapped(b));
-    const __m128i high_ab = _mm_unpackhi_epi32(swapped(a), swapped(b));
-    const __m128i low_cd = _mm_unpacklo_epi32(swapped(c), swapped(d));
-    const __m128i high_cd = _mm_unpackhi_epi32(swapped(c), swapped(d));
-    rows[0] = _mm_unpacklo_epi64(low_ab, low_cd);
-    rows[1] = _mm_unpackhi_epi64(low_ab, low_cd);
-    rows[2] = _mm_unpacklo_epi64(high_ab, high_cd);
-    rows[3] = _mm_unpackhi_epi64(high_ab, high_cd);
+  static Four in_network_order(Four words) noexcept {
+    return Four(_mm_shuffle_epi8(__m128i(words),
+                                 _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12)));
+  }
+  static std::array<Four, 4> turn(Four a, Four b, Four c, Four d) noexcept {
+    return transpose({in_network_order(a), in_network_order(b), in_network_order(c), in_network_order(d)});
   }
 
-  __m128i rows_[2][4];
+  std::array<Four, 4> rows_[2];
 };
 
 }  // namespace weir::challenge
