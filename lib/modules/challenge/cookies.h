@@ -11,6 +11,7 @@
 #include <array>
 #include <memory>
 
+#include "weir/modules/challenge/four.h"
 #include "weir/modules/challenge/moment.h"
 #include "weir/pipeline/arrivals.h"
 
@@ -25,17 +26,19 @@ class Cookies {
 
   explicit Cookies(const Key& key);  // throws Error
 
-  // The numbers of a challenge.
+  // Those of four challenges.
   struct Numbers {
-    uint32_t sequence;
-    uint32_t acknowledged;
+    Four sequence;
+    Four acknowledged;
   };
 
-  // First prepare for many SYNs, and then ask for each.
+  // First prepare for many SYNs, and then ask for four at a time. `sequences` is by packet.
   void prepare(const Arrivals::KeyColumn* words, PacketMask syns, Moment now) noexcept;
-  Numbers for_syn(unsigned i, uint32_t sequence) const noexcept {
-    const uint32_t cookie = (hashes_[i][0] & kHashBits) | (period_ & 1) << kPeriodShift;
-    return {hashes_[i][1], sequence - ((sequence - cookie) & INT32_MAX)};
+  Numbers for_syns(unsigned first, const uint32_t* sequences) const noexcept {
+    const std::array<Four, 4> words = transpose(load_unaligned<std::array<Four, 4>>(&hashes_[first]));
+    const Four cookie = (words[0] & kHashBits) | (period_ & 1) << kPeriodShift;
+    const Four sequence = load_four(sequences + first);
+    return {words[1], sequence - ((sequence - cookie) & uint32_t{INT32_MAX})};
   }
 
   // Those that carry a cookie of this period or the one before. `sequences` is by packet.
