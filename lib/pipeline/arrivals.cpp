@@ -1,7 +1,7 @@
 #include "weir/pipeline/arrivals.h"
 
-#include "weir/packet/header_editor.h"
-#include "weir/packet/link_header.h"
+#include <algorithm>
+#include <cstring>
 
 namespace weir {
 

@@ -18,12 +18,12 @@ inline constexpr uint32_t kFlagsAndWindow = kTcpHeaderSize / 4 << 28 | (TH_SYN |
 // Of the answer to a frame that came with `link`. Returns where the IP header goes.
 [[gnu::always_inline]] inline uint8_t* write_link_header(uint8_t* frame,
                                                          std::span<const uint8_t> link) noexcept {
-  constexpr unsigned kRest = Arrivals::kLongestLinkHeader - 8;
+  constexpr unsigned kRest = Arrivals::kLongestLinkHeader - 16;
   const __m128i swap_macs = _mm_setr_epi8(6, 7, 8, 9, 10, 11, 0, 1, 2, 3, 4, 5, 12, 13, 14, 15);
   _mm_storeu_si128(
       reinterpret_cast<__m128i*>(frame),
       _mm_shuffle_epi8(_mm_loadu_si128(reinterpret_cast<const __m128i*>(link.data())), swap_macs));
-  std::memcpy(frame + kRest, link.data() + kRest, 8);
+  std::memcpy(frame + kRest, link.data() + kRest, 16);
   return frame + link.size();
 }
 
