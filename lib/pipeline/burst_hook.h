@@ -13,7 +13,15 @@ struct Snapshot;
 // none. It belongs to that worker, and must not lock, allocate, throw or log.
 class BurstHook {
  public:
+  // One that only watches is spared the calls in which it could act: before_stages, before_stage,
+  // before_action and before_leaving. It also gets no `parsed` without a malformed packet, and no
+  // `classified` without a rule or verdict.
+  enum class Role : bool { Acts, Watches };
+
+  explicit BurstHook(Role role = Role::Acts) : role_(role) {}
   virtual ~BurstHook() = default;
+
+  bool acts() const noexcept { return role_ == Role::Acts; }
 
   // After each parse. `causes` is by packet, and is set for those in `malformed`.
   virtual void parsed(PacketMask /*packets*/, PacketMask /*malformed*/,
@@ -46,6 +54,9 @@ class BurstHook {
 
   // The verdicts are final. `received_lengths` is by packet.
   virtual void finished(const Burst& /*burst*/, const uint32_t* /*received_lengths*/) noexcept {}
+
+ private:
+  Role role_;
 };
 
 // A module's share in one version of the policy. All workers use it at once.

@@ -8,8 +8,6 @@ namespace weir {
 
 // Stages in a row whose answers one entry of a flow cache holds. It never changes, so any thread may read it.
 struct CacheChain {
-  static constexpr size_t kMostStages = 7;
-
   // The bits of a word that some rule reads. They count only in packets with one of the presence bits, if
   // there are any, since in others the word is stale.
   struct Word {

@@ -77,7 +77,9 @@ void Worker::Run::clear_notes() {
 PacketMask Worker::Run::parse(PacketMask packets) {
   Malformed causes[kMaxBurst];
   const PacketMask malformed = parse_burst(*burst_, packets, snapshot_->words_read, causes);
-  for (BurstHook* hook : acting_.hooks) hook->parsed(packets, malformed, causes);
+  for (BurstHook* hook : acting_.hooks) {
+    if (malformed != 0 || hook->acts()) hook->parsed(packets, malformed, causes);
+  }
   const Outcome& outcome = snapshot_->routing->malformed;
   for (const unsigned i : Bits(malformed)) {
     burst_->settle(i, outcome.verdict, outcome.port);
@@ -98,7 +100,9 @@ void Worker::Run::begin_hooks() {
 void Worker::Run::let_hooks_intercept() {
   answers_.before_hooks(waiting_[0]);
   acting_.drops.packets = 0;
-  for (BurstHook* hook : acting_.hooks) hook->before_stages(waiting_[0], acting_.drops);
+  for (BurstHook* hook : acting_.hooks) {
+    if (hook->acts()) hook->before_stages(waiting_[0], acting_.drops);
+  }
   if (acting_.drops.packets == 0) return;
   waiting_[0] &= ~acting_.drops.packets;
   report_drops(snapshot_->steps.size());
@@ -107,6 +111,7 @@ void Worker::Run::let_hooks_intercept() {
 
 void Worker::Run::finish_hooks() {
   for (BurstHook* hook : acting_.hooks) {
+    if (!hook->acts()) continue;
     acting_.drops.packets = 0;
     hook->before_leaving(acting_.drops);
     if (acting_.drops.packets == 0) continue;

@@ -96,8 +96,10 @@ PacketMask Worker::Run::run_actions(size_t stage, const Outcome& outcome, Packet
       answers_.before_change(packets,
                              outcome.is_final && outcome.go_on == 0 && &step == &outcome.actions.back());
     if (step.effect == ActionType::Effect::Wraps) path_mtu_.before_wrapping(packets);
-    for (BurstHook* hook : acting_.hooks)
-      hook->before_action(packets, step.effect, outcome.is_final && outcome.verdict != Verdict::Drop);
+    for (BurstHook* hook : acting_.hooks) {
+      if (hook->acts())
+        hook->before_action(packets, step.effect, outcome.is_final && outcome.verdict != Verdict::Drop);
+    }
     acting_.drops.packets = 0;
     step.action->apply(*burst_, packets, acting_);
     if (changes) answers_.after_change(step.effect);

@@ -6,6 +6,28 @@
 #include "weir/pipeline/worker_run.h"
 
 namespace weir {
+namespace {
+
+struct Survey {
+  PacketMask matched = 0;
+  RuleId first = kNoRule;  // the rule of the first of those
+  bool one_rule = false;
+};
+
+// Floods and plain forwarding often bring a whole burst to one rule, or to none, which one pass can tell.
+[[gnu::always_inline]] inline Survey survey(const RuleId (&rules)[kMaxBurst], PacketMask packets) {
+  const RuleId leader = rules[*Bits(packets)];
+  const PacketMask unlike = packets & ~packets_with(rules, leader);
+  if (unlike == 0) return leader == kNoRule ? Survey{} : Survey{packets, leader, true};
+  if (leader != kNoRule) {
+    const PacketMask matched = packets & ~packets_with(rules, kNoRule);
+    return {matched, leader, (matched & unlike) == 0};
+  }
+  const RuleId first = rules[*Bits(unlike)];
+  return {unlike, first, (unlike & ~packets_with(rules, first)) == 0};
+}
+
+}  // namespace
 
 void Worker::Run::run_stages() {
   const size_t end = snapshot_->steps.size();
@@ -31,6 +53,7 @@ void Worker::Run::run_stages_with_cache() {
 void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   Burst& burst = *burst_;
   for (BurstHook* hook : acting_.hooks) {
+    if (!hook->acts()) continue;
     const PacketMask changed = hook->before_stage(stage, packets);
     if (caching_) cache_->forget(changed);
   }
@@ -50,20 +73,21 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   }
   amend_followers(stage, packets);
 
-  const PacketMask matched = packets & ~packets_with(found_.rule, kNoRule);
-  // Floods and plain forwarding often bring a whole burst to one rule.
-  const RuleId first = matched != 0 ? found_.rule[*Bits(matched)] : kNoRule;
-  const bool one_rule = matched != 0 && (matched & ~packets_with(found_.rule, first)) == 0;
+  const auto [matched, first, one_rule] = survey(found_.rule, packets);
   if (step.is_large && !one_rule) fetch_rules(step, matched);
   if (observer_ != nullptr) {
     for (const unsigned i : Bits(packets)) observer_->looked(i, stage, found_.rule[i]);
     for (const unsigned i : Bits(found_.decided & packets)) observer_->decided(i, stage, found_.verdict[i]);
   }
 
-  for (BurstHook* hook : acting_.hooks) hook->classified(stage, packets, matched, found_);
-
   const PacketMask decided = found_.decided & packets;
-  if (step.monitor) {
+  for (BurstHook* hook : acting_.hooks) {
+    if ((matched | decided) != 0 || hook->acts()) hook->classified(stage, packets, matched, found_);
+  }
+
+  if ((matched | decided) == 0) {
+    waiting_[stage + 1] |= packets;
+  } else if (step.monitor) {
     waiting_[stage + 1] |= packets;
     rehearse_rules(stage, *step.outcomes, matched & ~decided);
   } else {
@@ -79,7 +103,8 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   if (!counting_) return;
   StageCounters& counters = step.counters[index_];
   counter_.count(counters.entered, packets);
-  one_rule ? counter_.count(counters.by_rule[first], matched) : count_rules(counters, matched);
+  if (matched != 0)
+    one_rule ? counter_.count(counters.by_rule[first], matched) : count_rules(counters, matched);
 }
 
 void Worker::Run::fetch_rules(const Snapshot::Step& step, PacketMask matched) const {
@@ -92,7 +117,12 @@ void Worker::Run::fetch_rules(const Snapshot::Step& step, PacketMask matched) co
 void Worker::Run::count_rules(StageCounters& counters, PacketMask matched) {
   const uint32_t* const lengths = counter_.lengths();
   const RuleId* const rules = found_.rule;
-  for (const unsigned i : Bits(matched)) counters.by_rule[rules[i]].add(1, lengths[i]);
+  if (matched == ~PacketMask{0}) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kMaxBurst; ++i) counters.by_rule[rules[i]].add(1, lengths[i]);
+  } else {
+    for (const unsigned i : Bits(matched)) counters.by_rule[rules[i]].add(1, lengths[i]);
+  }
 }
 
 void Worker::Run::take_default(PacketMask packets) {

@@ -98,7 +98,8 @@ class DevicePort final : public Port {
 
     std::vector<QueueAddress> addresses;
     for (const uint16_t queue : queues_)
-      addresses.push_back({queue, device_, queue, static_cast<uint16_t>(addresses.size())});
+      addresses.push_back(
+          {queue, device_, queue, static_cast<uint16_t>(addresses.size()), driver_ == "net_pcap"});
     return addresses;
   }
 

@@ -29,7 +29,7 @@ std::vector<QueueAddress> LinkSockets::open(std::span<rte_mempool* const> pools)
     const uint16_t device = start_device(queues, pools.subspan(addresses.size()));
     for (uint16_t i = 0; i < static_cast<uint16_t>(queues.size()); ++i) {
       const int socket = sockets_[addresses.size()];
-      addresses.push_back({queues[i], device, i, i, socket, is_zero_copy(socket),
+      addresses.push_back({queues[i], device, i, i, true, socket, is_zero_copy(socket),
                            link_.plan().leaves_checksums && !link_.is_generic(), socket_ring(link_)});
     }
   }

@@ -40,6 +40,23 @@ inline bool describe_frames(Burst& burst, const rte_mempool* pool) {
          (flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) == 0;
 }
 
+// The same for a driver that gives only fresh buffers from the queue's pool, though it may chain them.
+// Returns the bytes of the whole frames.
+inline uint64_t describe_fresh_frames(Burst& burst) {
+  uint64_t bytes = 0;
+  const size_t size = burst.size;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < size; ++i) {
+    rte_mbuf* const buffer = buffer_of(burst, i);
+    auto* const frame = rte_pktmbuf_mtod(buffer, uint8_t*);
+    __builtin_prefetch(frame);
+    bytes += buffer->pkt_len;
+    burst.length[i] = buffer->data_len;
+    burst.data[i] = frame;
+  }
+  return bytes;
+}
+
 // Whether any frame may exceed the MTU or is cut short. Stale entries can only cause a closer look.
 inline bool needs_closer_look(const Burst& burst, uint32_t mtu) {
   const __m128i longest = _mm_set1_epi32(static_cast<int>(mtu + RTE_ETHER_HDR_LEN));

@@ -24,6 +24,7 @@ struct QueueAddress {
   uint16_t device = 0;
   uint16_t rx = 0;
   uint16_t tx = 0;
+  bool gives_fresh_buffers = true;  // unshared, and from the queue's pool
   // The rest is for AF_XDP.
   int socket = -1;
   bool zero_copy = false;

@@ -83,13 +83,20 @@ void Queue::receive(Burst& burst) noexcept {
   if (count == 0) return;
   burst.find_headroom = headroom_in_mbuf;
   burst.copies = this;
-  plain_ = describe_frames(burst, pool_);
+  uint64_t bytes = 0;
+  if (address_.gives_fresh_buffers) [[likely]] {
+    bytes = describe_fresh_frames(burst);
+    plain_ = bytes == sum_of(burst.length, count);
+  } else {
+    plain_ = describe_frames(burst, pool_);
+    bytes = total_bytes(buffers_of(burst), count);
+  }
   burst.room_offset = plain_ ? sizeof(rte_mbuf) : 0;
   burst.reframed = !plain_;
   std::copy_n(burst.length, kMaxBurst, burst.key.word[kWordLength]);
   for (const unsigned i : Bits(plain_ ? 0 : burst.all()))
     burst.key.word[kWordLength][i] = buffer_of(burst, i)->pkt_len;
-  received_.add(count, sum_of(burst.key.word[kWordLength], count));
+  received_.add(count, bytes);
   if (address_.leaves_checksums) finish_checksums(burst);
 }
 

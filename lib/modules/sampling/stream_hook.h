@@ -14,7 +14,7 @@ namespace weir {
 // Belongs to one worker, but for the writer's end of `ring`.
 class alignas(64) StreamHook final : public BurstHook {
  public:
-  explicit StreamHook(uint64_t seed) : random_(seed) {}
+  explicit StreamHook(uint64_t seed) : BurstHook(Role::Watches), random_(seed) {}
   void reseed(uint64_t seed) { random_ = SamplingRandom(seed); }
 
   void begin(weir_stream_pace pace, const Snapshot& snapshot, const Burst& burst) noexcept;
