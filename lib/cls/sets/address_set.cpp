@@ -34,8 +34,12 @@ Addresses AddressSet::within(AddressView region) const {
 }
 
 AddressSet::Difference AddressSet::difference_to(const AddressSet& next) const {
-  const Addresses changed =
-      base_ == next.base_ ? differing(flipped(), next.flipped()) : differing(contents(), next.contents());
+  if (base_ != next.base_) {
+    const Addresses before = contents();
+    const Addresses after = next.contents();
+    return {subtract(after, before), subtract(before, after)};
+  }
+  const Addresses changed = differing(flipped(), next.flipped());
   return {next.within(changed), within(changed)};
 }
 
