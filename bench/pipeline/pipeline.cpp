@@ -24,9 +24,15 @@ class PipelineTrials {
     const LoopedRun::Setup setup = setup_for(set, packets);
     const std::string_view mode = sends ? "macswap" : "rxonly";
     const auto [peer, burst] = best_testpmd(setup, mode);
-    const auto own = LoopedRun::weir(
-        setup, "stages:\n" + stage_text("s", set.rules, sends ? kSwapAndSend : "verdict: drop"));
-    const TurnResults results = take_turns({peer.get(), own.get()}, rounds_);
+    const std::string policy =
+        "stages:\n" + stage_text("s", set.rules, sends ? kSwapAndSend : "verdict: drop");
+    const auto own = LoopedRun::weir(setup, policy);
+    std::vector<LoopedRun*> runs = {peer.get(), own.get()};
+    // A looped capture has few flows. This is what traffic gets that the cache cannot help.
+    const auto uncached =
+        set.rules.size() > 1 ? LoopedRun::weir(setup, "flow_cache: off\n" + policy) : nullptr;
+    if (uncached) runs.push_back(uncached.get());
+    const TurnResults results = take_turns(runs, rounds_);
     peer->check(sends);
     own->check(sends);
     figures_.begin(fmt::format("{} {}", set.name, sends ? "swap" : "drop"), set.rules.size());
@@ -34,6 +40,8 @@ class PipelineTrials {
         {"testpmd_mpps", fmt::format("Mpps, testpmd {} with bursts of {}", mode, burst), results.mpps[0], 1});
     figures_.add({"weir_mpps", "Mpps, weir", results.mpps[1], 1});
     figures_.add({"ratio", "of testpmd", results.shares[1], 2, target});
+    if (uncached)
+      figures_.add({"uncached_ratio", "of testpmd, without the flow cache", results.shares[2], 2});
   }
 
   // Each packet meets every stage. With `each_hits`, a rule in each takes it, and otherwise one in the last.

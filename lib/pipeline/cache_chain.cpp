@@ -7,8 +7,8 @@
 namespace weir {
 namespace {
 
-// A hit costs about as much as two.
-constexpr size_t kFewestProbesWorthCaching = 4;
+// A hit costs less than one hash table, but more than a scan of a few rules.
+constexpr size_t kFewestProbesWorthCaching = 1;
 
 CacheChain::Word cached_word(KeyWord word, uint32_t mask) {
   static constexpr auto kPresence = [] {

@@ -114,10 +114,24 @@ WEIR_AVX2 void FlowCache::hash_keys_with_avx2(unsigned parts) noexcept {
   }
 }
 
+// The first stage is classified in any case. Entries that are not the packets' own can only hide a stage.
+[[gnu::always_inline]] inline void FlowCache::find_stages_without_rule(unsigned end) noexcept {
+  stages_without_rule_ = 0;
+  for (size_t place = 1, stages = chain_->classifiers.size(); place < stages; ++place) {
+    const uint32_t* const rules = loaded_[first_rule_cell() + place];
+    EightCells lacking{};
+    for (size_t at = 0; at < end; at += 8) lacking |= eight_at(rules + at) ^ kNoRule;
+    const auto halves = reinterpret_cast<__m128i>(__builtin_shufflevector(lacking, lacking, 0, 1, 2, 3) |
+                                                  __builtin_shufflevector(lacking, lacking, 4, 5, 6, 7));
+    stages_without_rule_ |= static_cast<uint32_t>(_mm_testz_si128(halves, halves)) << place;
+  }
+}
+
 // Returns the hits, which mean nothing from packet `end` on.
 [[gnu::always_inline]] inline PacketMask FlowCache::find(const Burst& burst, unsigned end) noexcept {
   make_keys(burst);
   load_entries(end);
+  find_stages_without_rule(end);
   EightCells wrong[kMaxBurst / 8] = {};
   for (size_t cell = 0, size = first_rule_cell(); cell < size; ++cell) {
 #pragma GCC unroll 8
@@ -177,6 +191,7 @@ void FlowCache::enter(const Burst& burst, PacketMask packets, Matches& scratch) 
       cells(cell)[entry] = cell < rules_at ? wanted_[cell][i] : loaded_[cell][i];
   }
   known_ |= packets;
+  stages_without_rule_ = 0;
 }
 
 }  // namespace weir

@@ -32,6 +32,12 @@ class FlowCache {
   void classify(const CacheChain& chain, size_t stage, const Burst& burst, PacketMask packets,
                 Matches& found) noexcept;
 
+  // True only if classify would find no rule for any of them, as is usual in most stages of a long chain.
+  bool knows_no_rule(const CacheChain* chain, size_t stage, PacketMask packets) const noexcept {
+    return chain != nullptr && chain == chain_ && (packets & ~known_) == 0 &&
+           (stages_without_rule_ >> (stage - chain->first_stage) & 1) != 0;
+  }
+
   // These packets' keys may have changed.
   void forget(PacketMask packets) noexcept {
     tried_ &= ~packets;
@@ -56,6 +62,7 @@ class FlowCache {
   void hash_keys(unsigned parts) noexcept;
   WEIR_AVX2 void hash_keys_with_avx2(unsigned parts) noexcept;
   void load_entries(unsigned end) noexcept;
+  void find_stages_without_rule(unsigned end) noexcept;
   void enter(const Burst& burst, PacketMask packets, Matches& scratch) noexcept;
   uint32_t* cells(size_t cell) const noexcept;
   size_t first_rule_cell() const noexcept { return kStampCells + chain_->words.size(); }
@@ -71,6 +78,7 @@ class FlowCache {
   bool admit_ = false;
   PacketMask tried_ = 0;
   PacketMask known_ = 0;
+  uint32_t stages_without_rule_ = 0;              // by their place in the chain
   alignas(64) Column bucket_ = {};                // its first cell
   Column wanted_[kStampCells + kKeyWords] = {};   // by cell: what a packet's entry would begin with
   Column loaded_[kArrays * kCellsTogether] = {};  // a copy, since another packet may evict the entry

@@ -97,7 +97,8 @@ PacketMask Worker::Run::look_further(size_t stage, Walk& walk, PacketMask packet
     for (const unsigned i : Bits(decided)) observer_->decided(i, stage, found_.verdict[i]);
   }
   for (BurstHook* hook : acting_.hooks) hook->classified(stage, packets, matched, found_);
-  if (counting_) count_rules(step.counters[index_], matched);
+  for (const unsigned i : Bits(counting_ ? matched : 0))
+    step.counters[index_].by_rule[found_.rule[i]].add(1, counter_.lengths()[i]);
   if (!step.monitor) {
     for (const unsigned i : Bits(decided)) burst_->settle(i, found_.verdict[i]);
     walk.ended |= decided;

@@ -47,8 +47,7 @@ class Worker::Run {
   void run_stages();
   void run_stages_with_cache();
   void run_stage(size_t stage, PacketMask packets);
-  void fetch_rules(const Snapshot::Step& step, PacketMask matched) const;
-  void count_rules(StageCounters& counters, PacketMask matched);
+  void fetch_outcomes(const Snapshot::Step& step, PacketMask matched) const;
   void take_default(PacketMask packets);
 
   struct Walk;

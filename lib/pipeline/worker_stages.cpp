@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "weir/base/prefetch.h"
+#include "weir/pipeline/rule_hits.h"
 #include "weir/pipeline/worker_run.h"
 
 namespace weir {
@@ -52,8 +53,10 @@ void Worker::Run::run_stages_with_cache() {
 
 void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   Burst& burst = *burst_;
+  bool is_followed = observer_ != nullptr || burst.followers != 0;
   for (BurstHook* hook : acting_.hooks) {
     if (!hook->acts()) continue;
+    is_followed = true;
     const PacketMask changed = hook->before_stage(stage, packets);
     if (caching_) cache_->forget(changed);
   }
@@ -64,6 +67,10 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   const Snapshot::Step& step = snapshot_->steps[stage];
   if (step.goes_on) [[unlikely]]
     return run_stage_going_on(stage, packets);
+  if (caching_ && !is_followed && cache_->knows_no_rule(step.chain, stage, packets)) {
+    waiting_[stage + 1] |= packets;
+    return counter_.count(step.counters[index_].entered, packets);
+  }
   found_.decided = 0;
   found_.trial = !counting_;
   if (caching_ && step.chain != nullptr) {
@@ -74,7 +81,10 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   amend_followers(stage, packets);
 
   const auto [matched, first, one_rule] = survey(found_.rule, packets);
-  if (step.is_large && !one_rule) fetch_rules(step, matched);
+  const bool several_rules = matched != 0 && !one_rule;
+  RuleHits hits;
+  if (several_rules && counting_) hits.find(step.counters[index_].by_rule, found_.rule, matched);
+  if (several_rules && step.is_large && !step.has_one_outcome) fetch_outcomes(step, matched);
   if (observer_ != nullptr) {
     for (const unsigned i : Bits(packets)) observer_->looked(i, stage, found_.rule[i]);
     for (const unsigned i : Bits(found_.decided & packets)) observer_->decided(i, stage, found_.verdict[i]);
@@ -103,26 +113,13 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   if (!counting_) return;
   StageCounters& counters = step.counters[index_];
   counter_.count(counters.entered, packets);
-  if (matched != 0)
-    one_rule ? counter_.count(counters.by_rule[first], matched) : count_rules(counters, matched);
+  if (one_rule) counter_.count(counters.by_rule[first], matched);
+  if (several_rules) hits.count(matched, counter_.lengths());
 }
 
-void Worker::Run::fetch_rules(const Snapshot::Step& step, PacketMask matched) const {
-  const SegmentedArray<TrafficCounter>& counters = step.counters[index_].by_rule;
+void Worker::Run::fetch_outcomes(const Snapshot::Step& step, PacketMask matched) const {
   const SegmentedArray<Outcome*>& outcomes = *step.outcomes;
-  for (const unsigned i : Bits(step.has_one_outcome ? 0 : matched)) prefetch(&outcomes[found_.rule[i]]);
-  for (const unsigned i : Bits(matched)) prefetch_for_write(&counters[found_.rule[i]]);
-}
-
-void Worker::Run::count_rules(StageCounters& counters, PacketMask matched) {
-  const uint32_t* const lengths = counter_.lengths();
-  const RuleId* const rules = found_.rule;
-  if (matched == ~PacketMask{0}) {
-#pragma GCC unroll 4
-    for (size_t i = 0; i < kMaxBurst; ++i) counters.by_rule[rules[i]].add(1, lengths[i]);
-  } else {
-    for (const unsigned i : Bits(matched)) counters.by_rule[rules[i]].add(1, lengths[i]);
-  }
+  for (const unsigned i : Bits(matched)) prefetch(&outcomes[found_.rule[i]]);
 }
 
 void Worker::Run::take_default(PacketMask packets) {

@@ -46,7 +46,8 @@ struct View {
 
   // How many hash tables would cost about as much.
   size_t probes() const {
-    size_t sum = tables.size() + (remainder->scan_rows().empty() ? 0 : 1);
+    constexpr size_t kScannedForOne = 8;
+    size_t sum = tables.size() + remainder->scan_rows().size() / kScannedForOne;
     for (const LiveVectors& some : remainder->vectors()) sum += 1 + some.live.size();
     return sum;
   }

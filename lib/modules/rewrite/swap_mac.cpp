@@ -24,8 +24,12 @@ class SwapMac final : public Action {
  public:
   void apply(Burst& burst, PacketMask packets, ActionRun& /*run*/) const noexcept override {
     if (packets == ~PacketMask{0}) {
+      // The addresses come first, so that no load has to wait behind a store whose address is unknown.
+      for (size_t at = 0; at < kMaxBurst; at += 4) {
+        uint8_t* const four[] = {burst.data[at], burst.data[at + 1], burst.data[at + 2], burst.data[at + 3]};
 #pragma GCC unroll 4
-      for (size_t i = 0; i < kMaxBurst; ++i) swap_macs(burst.data[i], burst.length[i]);
+        for (size_t i = 0; i < 4; ++i) swap_macs(four[i], burst.length[at + i]);
+      }
     } else {
       for (const unsigned i : Bits(packets)) swap_macs(burst.data[i], burst.length[i]);
     }

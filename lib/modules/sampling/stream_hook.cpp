@@ -89,6 +89,7 @@ void StreamHook::classified(size_t stage, PacketMask packets, PacketMask matched
   if ((matched | found.decided) == 0 || snapshot_->steps[stage].monitor) return;
   const uint32_t offset = stage * kCodesPerStage;
   if ((ruled_ & ~matched) == 0) {
+#pragma GCC unroll 16
     for (unsigned i = 0; i < kMaxBurst; i += 4) {
       const __m128i rules = _mm_loadu_si128(reinterpret_cast<const __m128i*>(found.rule + i));
       _mm_storeu_si128(reinterpret_cast<__m128i*>(rule_codes_ + i),
