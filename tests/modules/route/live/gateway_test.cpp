@@ -147,6 +147,7 @@ TEST_F(Gateway, TwoHostsUploadAndDownloadThroughVxlan) {
      "link add name far up type vxlan id 7 local 198.51.100.1 remote 192.0.2.254 dstport 4789 dev eth0\n"
      "address add 10.0.0.100/24 dev far");
   left->address = "10.0.0.100";
+  left->space.run("ethtool -K far tx off");  // a veth would leave the inner checksums unfinished
   start(kBothPorts + R"(
 host: [{in_port: wan, eth_type: arp}]
 stages:
