@@ -15,7 +15,7 @@ bool is_for_many(const IpAddress& address) {
 }
 
 // No router forwards from or to such an address (RFC 1812 5.3.7, RFC 3927 2.7, RFC 4291 2.5).
-[[gnu::always_inline]] inline bool stays_on_its_link(const IpAddress& address) {
+bool stays_on_its_link(const IpAddress& address) {
   const AddressWords& words = address.words;
   if (address.ipv6) {
     return is_for_many(address) || words[0] >> 22 == 0xfe80 >> 6 ||
@@ -23,6 +23,34 @@ bool is_for_many(const IpAddress& address) {
   }
   const uint32_t first = words[0] >> 24;
   return first == 0 || first == 127 || words[0] >> 16 == 0xa9fe || is_for_many(address);
+}
+
+// All those, and a few more.
+template <bool Ipv6>
+PacketMask may_stay_on_their_link(const KeyColumn& first_words) {
+  return packets_by_sign([&](unsigned at) {
+    const __m128i words = _mm_loadu_si128(reinterpret_cast<const __m128i*>(first_words + at));
+    const auto starts_with = [&](uint32_t bits, int length) {
+      return _mm_cmpeq_epi32(_mm_srli_epi32(words, 32 - length), _mm_set1_epi32(static_cast<int>(bits)));
+    };
+    if (Ipv6) return starts_with(0, 8) | starts_with(0x7f, 7);
+    return starts_with(0, 8) | starts_with(127, 8) | starts_with(0xa9fe, 16) | starts_with(7, 3);
+  });
+}
+
+[[gnu::always_inline]] inline void count_ttl_down(uint8_t* ip, bool ipv6) {
+  --ip[ipv6 ? 7 : 8];
+  if (ipv6) return;
+  const uint32_t sum = load_unaligned<uint16_t>(ip + 10) + 1U;  // RFC 1624, with the bytes as they lie
+  const auto folded = static_cast<uint16_t>(sum + (sum >= 0xffff ? 1 : 0));
+  std::memcpy(ip + 10, &folded, sizeof folded);
+}
+
+[[gnu::always_inline]] inline void address_frame(uint8_t* frame, uint64_t destination, uint64_t source) {
+  const uint64_t first_eight = destination | source << 48;
+  const auto last_four = static_cast<uint32_t>(source >> 16);
+  std::memcpy(frame, &first_eight, sizeof first_eight);
+  std::memcpy(frame + sizeof first_eight, &last_four, sizeof last_four);
 }
 
 // Puts copies in the waiting room.
@@ -78,9 +106,7 @@ void Router::route(PacketMask packets, ActionRun& run) noexcept {
   is_live_ = !run.trial && tables_.waiting_room.is_open();
   const Host& host = tables_.host();
   packets = admit(host, packets);
-  PacketMask ipv6 = 0;
-  for (const unsigned i : Bits(packets))
-    ipv6 |= PacketMask{(burst_->key.word[kWordTag][i] & tag::kIpv6) != 0} << i;
+  const PacketMask ipv6 = packets & packets_having<tag::kIpv6>(burst_->key.word[kWordTag]);
   if (packets != ipv6) route_family<false>(host, packets & ~ipv6);
   if (ipv6 != 0) route_family<true>(host, ipv6);
 }
@@ -92,13 +118,12 @@ PacketMask Router::admit(const Host& host, PacketMask packets) noexcept {
   const Entrance usual = entrances.empty() ? Entrance() : entrances.front();
   const uint64_t compared = entrances.empty() ? 1 : kMacBits;  // without an address, only the group bit
   std::fill_n(in_links_, kMaxBurst, usual.link);
-  PacketMask unusual = usual.in_vrf ? packets : rewrapped_;
+  PacketMask unusual =
+      usual.in_vrf ? packets : rewrapped_ | ~packets_having<tag::kIp>(burst.key.word[kWordTag]);
   for (const unsigned i : Bits(packets)) {
-    const uint8_t* const frame = burst.data[i];
-    const uint32_t type = load_be16(frame + 12);
-    const bool is_usual = (load_unaligned<uint64_t>(frame) & compared) == usual.mac &&
-                          (type == ether::kIpv4 || type == ether::kIpv6);
-    unusual |= PacketMask{!is_usual} << i;
+    if ((load_unaligned<uint64_t>(burst.data[i]) & compared) != usual.mac ||
+        burst.offsets[i].network != ether::kHeaderSize) [[unlikely]]
+      unusual |= just_packet(i);
   }
   for (const unsigned i : Bits(packets & unusual)) packets &= ~(PacketMask{!admit_unusual(host, i)} << i);
   return packets;
@@ -141,64 +166,85 @@ void Router::route_family(const Host& host, PacketMask packets) noexcept {
   const Query query{burst_->key.word, arrived_, rewrapped_, in_links_};
   const NextHop* hops[kMaxBurst];
   tables_.find_hops(host, query, packets, Ipv6, hops);
-  Leaf sources[kMaxBurst];
-  host.local[Ipv6]->find_all(arrived_ + kWordSrc0, packets, sources);
+  KeyColumn sources;
+  const PacketMask local = host.local[Ipv6]->find_all(arrived_ + kWordSrc0, packets & ~rewrapped_, sources);
+  if (!run_->trial) {
+    const PacketMask doubtful = local | rewrapped_ | may_stay_on_their_link<Ipv6>(arrived_[kWordSrc0]) |
+                                may_stay_on_their_link<Ipv6>(burst_->key.word[kWordDst0]);
+    packets &= ~forward_usual<Ipv6>(packets & ~doubtful, hops);
+  }
   for (const unsigned i : Bits(packets)) {
     const IpAddress destination{Ipv6, query.destination(i, Ipv6)};
     const bool is_martian = stays_on_its_link(destination) ||
                             stays_on_its_link({Ipv6, query.source(i, Ipv6)}) ||
-                            (tables_.is_host(sources[i]) && (rewrapped_ & just_packet(i)) == 0);
-    if (hops[i]->way != Way::Forward || is_martian) [[unlikely]] {
+                            ((local & just_packet(i)) != 0 && tables_.is_host({sources[i]}));
+    if (hops[i]->way != Way::Forward || is_martian) {
       divert(host, i, *hops[i], destination, is_martian);
-    } else if (may_go_on<Ipv6>(i)) [[likely]] {
-      forward<Ipv6>(i, *hops[i], destination);
+    } else if (may_go_on(i, Ipv6)) {
+      forward(i, *hops[i], destination);
     }
   }
 }
 
-// RFC 1812 5.2.2 and 5.3.1, and RFC 7126 4.3.
+// The same as may_go_on and forward, for packets that need nothing more than new addresses and a lower TTL.
+// Returns those, and leaves the others untouched.
 template <bool Ipv6>
-[[gnu::always_inline]] inline bool Router::may_go_on(unsigned i) noexcept {
+PacketMask Router::forward_usual(PacketMask packets, const NextHop* const* hops) noexcept {
+  Burst& burst = *burst_;
+  const Tables& tables = tables_;
+  for (const unsigned i : Bits(packets)) {
+    const NextHop& hop = *hops[i];
+    uint8_t* const frame = burst.data[i];
+    uint8_t* const ip = frame + ether::kHeaderSize;
+    if (hop.way == Way::Forward && (hop.tags_size | hop.mtu) == 0 &&
+        burst.offsets[i].network == ether::kHeaderSize && ip[Ipv6 ? 7 : 8] > 1 &&
+        (Ipv6 || (ip[0] == 0x45 && Checksum().add(ip, 20).is_valid()))) [[likely]] {
+      const Neighbour* neighbour = hop.gateway;
+      if (neighbour == nullptr)
+        neighbour = tables.neighbour_for(hop, {Ipv6, Query::words_at(burst.key.word + kWordDst0, i, Ipv6)});
+      if (const uint64_t mac = neighbour != nullptr ? neighbour->use() : 0) [[likely]] {
+        burst.out_port[i] = hop.port;
+        address_frame(frame, mac, hop.source_mac);
+        count_ttl_down(ip, Ipv6);
+        continue;
+      }
+    }
+    packets &= ~just_packet(i);
+  }
+  fill_entries(burst.verdict, packets, Verdict::Forward);
+  return packets;
+}
+
+// RFC 1812 5.2.2 and 5.3.1, and RFC 7126 4.3.
+bool Router::may_go_on(unsigned i, bool ipv6) noexcept {
   const uint8_t* const ip = burst_->data[i] + burst_->offsets[i].network;
-  DropCause cause = DropCause::None;
-  if (!Ipv6 && (ip[0] != 0x45 || !Checksum().add(ip, 20).is_valid())) [[unlikely]] {
-    const uint32_t size = (ip[0] & 0xfU) * 4;
-    if (is_source_routed(ip, size)) cause = DropCause::Martian;
-    if (!Checksum().add(ip, size).is_valid()) cause = DropCause::BadChecksum;
-  }
-  if (ip[Ipv6 ? 7 : 8] <= 1 && cause == DropCause::None && (wrapped_ & just_packet(i)) == 0) [[unlikely]] {
+  const uint32_t ipv4_size = (ip[0] & 0xfU) * 4;
+  if (!ipv6 && !Checksum().add(ip, ipv4_size).is_valid()) {
+    run_->drops.add(i, DropCause::BadChecksum);
+  } else if (!ipv6 && ipv4_size > 20 && is_source_routed(ip, ipv4_size)) {
+    run_->drops.add(i, DropCause::Martian);
+  } else if (ip[ipv6 ? 7 : 8] <= 1 && (wrapped_ & just_packet(i)) == 0) {
     run_->answers->send(i, Complaint::TimeExceeded);
-    cause = DropCause::TtlExpired;
-  }
-  if (cause == DropCause::None) [[likely]]
+    run_->drops.add(i, DropCause::TtlExpired);
+  } else {
     return true;
-  run_->drops.add(i, cause);
+  }
   return false;
 }
 
-template <bool Ipv6>
-[[gnu::always_inline]] inline void Router::forward(unsigned i, const NextHop& hop,
-                                                   const IpAddress& destination) noexcept {
+void Router::forward(unsigned i, const NextHop& hop, const IpAddress& destination) noexcept {
   Burst& burst = *burst_;
   const Neighbour* const neighbour = tables_.neighbour_for(hop, destination);
-  const uint64_t mac = neighbour != nullptr ? neighbour->use() : 0;
-  if (mac == 0 || run_->trial) [[unlikely]] {
+  const uint64_t mac = neighbour == nullptr ? 0 : run_->trial ? neighbour->mac.load() : neighbour->use();
+  if (mac == 0 || run_->trial) {
     const OnLink place = neighbour != nullptr ? neighbour->place : OnLink{hop.link, destination};
     if (run_->trial) trial_ = {.way = Way::Forward, .neighbour = place, .mac = mac};
     if (is_live_) prepare_to_wait(i, hop, place);
   }
   if (burst.offsets[i].network + hop.tags_size != ether::kHeaderSize && !retag(i, hop)) return;
-
-  uint8_t* const frame = burst.data[i];
-  if ((wrapped_ & just_packet(i)) == 0) [[likely]] {
-    uint8_t* const ip = frame + burst.offsets[i].network;
-    --ip[Ipv6 ? 7 : 8];
-    if (!Ipv6) Checksum().change(0x100, 0).update(ip + 10);
-  }
-  const uint64_t first_eight = mac | hop.source_mac << 48;
-  const auto last_four = static_cast<uint32_t>(hop.source_mac >> 16);
-  std::memcpy(frame, &first_eight, sizeof first_eight);
-  std::memcpy(frame + sizeof first_eight, &last_four, sizeof last_four);
+  if ((wrapped_ & just_packet(i)) == 0)
+    count_ttl_down(burst.data[i] + burst.offsets[i].network, destination.ipv6);
+  address_frame(burst.data[i], mac, hop.source_mac);
   burst.settle(i, Verdict::Forward, hop.port);
   if (hop.mtu != 0) run_->path_mtu->limit(i, hop.mtu);
 }
@@ -277,7 +323,7 @@ void Router::route_without_tables(PacketMask packets) noexcept {
     if (run_->trial) trial_ = {.way = Way::Forward, .known = false};
     if (stays_on_its_link({ipv6, query.source(i, ipv6)})) {
       run_->drops.add(i, DropCause::Martian);
-    } else if (ipv6 ? may_go_on<true>(i) : may_go_on<false>(i)) {
+    } else if (may_go_on(i, ipv6)) {
       if ((wrapped_ & just_packet(i)) == 0) packet.set_ttl(packet.ttl() - 1);
       burst_->settle(i, Verdict::Forward, kUnknownPort);
     }

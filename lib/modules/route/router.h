@@ -47,8 +47,8 @@ class Router final : public BurstHook {
   void route_without_tables(PacketMask packets) noexcept;
 
   template <bool Ipv6>
-  bool may_go_on(unsigned i) noexcept;
-  template <bool Ipv6>
+  PacketMask forward_usual(PacketMask packets, const NextHop* const* hops) noexcept;
+  bool may_go_on(unsigned i, bool ipv6) noexcept;
   void forward(unsigned i, const NextHop& hop, const IpAddress& destination) noexcept;
   bool retag(unsigned i, const NextHop& hop) noexcept;
   void divert(const Host& host, unsigned i, const NextHop& hop, const IpAddress& destination,

@@ -8,6 +8,7 @@
 #include "weir/control/sent_verdict.h"
 #include "weir/modules/route/kernel/mirror.h"
 #include "weir/modules/route/table/routes.h"
+#include "weir/packet/checksum.h"
 #include "weir/replay/explain.h"
 
 namespace weir::test {
@@ -215,6 +216,29 @@ TEST(Route, AnswersFromItsOwnAddressAndQuotesThePacketAsItCame) {
               from_hex(ipv6 ? "20010db80001000000000000000000fe" : "c00002fe"));
     EXPECT_EQ(answers[0].substr(icmp_at, 2), from_hex(error));
     EXPECT_EQ(answers[0].substr(icmp_at + 8), layer.bytes.substr(0, 548));
+  }
+}
+
+// IP options take the slower of two paths, and a TTL's checksum has cases at both ends of its range.
+TEST(Route, KeepsEveryChecksumRightInFullBursts) {
+  Gateway gateway;
+  Feeder feeder(gateway.policy);
+  const auto numbered = [](unsigned n, uint8_t ttl) {
+    return ipv4(udp(1, 2), {.dst = "10.0.0.2", .ttl = ttl, .options = Bytes(n % 5 == 0 ? 4 : 0, '\1')});
+  };
+  const auto with_sum = [](Layer layer, unsigned id) {
+    store_be16(&layer.bytes[4], id);
+    seal_ipv4_header(reinterpret_cast<uint8_t*>(layer.bytes.data()));
+    return layer;
+  };
+  const unsigned first = load_be16(&numbered(1, 64).bytes[10]) - 4 * kMaxBurst;
+  for (unsigned from = first; from != first + 10 * kMaxBurst; from += kMaxBurst) {
+    for (unsigned n = from; n != from + kMaxBurst; ++n) feeder.add(arriving(with_sum(numbered(n, 64), n)));
+    const Burst& burst = feeder.send();
+    for (unsigned i = 0; i < kMaxBurst; ++i) {
+      ASSERT_EQ(Bytes(burst.data[i], burst.data[i] + burst.length[i]),
+                leaving(with_sum(numbered(from + i, 63), from + i), kLan));
+    }
   }
 }
 

@@ -16,25 +16,30 @@ Leaf PrefixTrie::find(const AddressWords& address) const noexcept {
 }
 
 // A level at a time and without branches, so that the cache misses of all the packets overlap.
-void PrefixTrie::find_all(const KeyColumn* columns, PacketMask packets, Leaf* found) const noexcept {
+PacketMask PrefixTrie::find_all(const KeyColumn* columns, PacketMask packets,
+                                KeyColumn& found) const noexcept {
   const Slot* const root = root_;
   const unsigned shift = 32 - root_bits_;
-  uint32_t all = 0;
-  for (const unsigned i : Bits(packets))
-    all |= found[i].bits = root[columns[0][i] >> shift].load(std::memory_order_acquire);
-  PacketMask deeper = 0;
-  for (const unsigned i : Bits((all & kNode) != 0 ? packets : 0))
-    deeper |= PacketMask{found[i].bits / kNode} << i;
-  for (unsigned depth = root_bits_; deeper != 0; depth += kStride) {
+  const auto look = [&](size_t i) {
+    found[i] = root[columns[0][i] >> shift].load(std::memory_order_acquire);
+  };
+  if (packets == ~PacketMask{0}) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kMaxBurst; ++i) look(i);
+  } else {
+    std::fill_n(found, kMaxBurst, 0);
+    for (const unsigned i : Bits(packets)) look(i);
+  }
+  for (unsigned depth = root_bits_; const PacketMask deeper = packets_having<kNode>(found);
+       depth += kStride) {
     const uint32_t* const words = columns[depth / 32 * 2];
-    for (const unsigned i : Bits(std::exchange(deeper, 0))) {
-      found[i].bits = slots_of(found[i].bits)[nibble(words[i], depth)].load(std::memory_order_acquire);
-      deeper |= PacketMask{found[i].bits / kNode} << i;
-    }
+    for (const unsigned i : Bits(deeper))
+      found[i] = slots_of(found[i])[nibble(words[i], depth)].load(std::memory_order_acquire);
   }
   const uint32_t otherwise = default_route_.load(std::memory_order_acquire);
-  for (const unsigned i : Bits(otherwise != 0 ? packets : 0))
-    found[i].bits = found[i].bits != 0 ? found[i].bits : otherwise;
+  if (otherwise == 0) return ~packets_with(found, 0);
+  for (uint32_t& bits : found) bits = bits != 0 ? bits : otherwise;
+  return packets;
 }
 
 void PrefixTrie::put(const AddressWords& address, unsigned length, uint32_t route) {

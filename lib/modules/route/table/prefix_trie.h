@@ -30,8 +30,9 @@ class PrefixTrie {
   PrefixTrie(unsigned root_bits, Reclaimer& reclaimer);
 
   Leaf find(const AddressWords& address) const noexcept;
-  // The address's words are in every second column from `columns` on, as in the key.
-  void find_all(const KeyColumn* columns, PacketMask packets, Leaf* found) const noexcept;
+  // The address's words are in every second column from `columns` on, as in the key. Returns the packets
+  // that have a route, whose leaves are then in `found`.
+  PacketMask find_all(const KeyColumn* columns, PacketMask packets, KeyColumn& found) const noexcept;
 
   // For the editor. `covering` is the longest shorter prefix that holds this one, or zero.
   void put(const AddressWords& address, unsigned length, uint32_t route);

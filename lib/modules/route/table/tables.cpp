@@ -27,7 +27,7 @@ bool is_selected(const PolicyRule& rule, const Query& query, unsigned i, bool ip
 
 // By the addresses, as Linux does by default: fragments stay with their flow, and NAT can foresee the choice.
 // A tunnel has only two addresses, so its ports count too.
-const NextHop* choose_hop(const Route& route, const Query& query, unsigned i, bool ipv6) {
+[[gnu::noinline]] const NextHop* choose_hop(const Route& route, const Query& query, unsigned i, bool ipv6) {
   const bool by_ports = query.in_links[i] == kLoopback && (query.now[kWordTag][i] & tag::kPorts) != 0;
   // Routers behind each other must not all choose alike.
   const uint64_t seed = route.first.source_mac + (by_ports ? query.now[kWordPorts][i] : 0);
@@ -47,7 +47,7 @@ void Tables::find_hops(const Host& host, const Query& query, PacketMask packets,
   const std::vector<PolicyRule>& rules = host.rules[ipv6];
   PacketMask skipping = 0;
   size_t resume_at[kMaxBurst];
-  Leaf leaves[kMaxBurst];
+  KeyColumn leaves;
   for (size_t at = 0; at < rules.size() && packets != 0; ++at) {
     const PolicyRule& rule = rules[at];
     for (const unsigned i : Bits(skipping)) skipping &= ~(PacketMask{resume_at[i] == at} << i);
@@ -62,16 +62,20 @@ void Tables::find_hops(const Host& host, const Query& query, PacketMask packets,
       for (const unsigned i : Bits(selected)) hops[i] = bare_hop(rule.way);
       packets &= ~selected;
     } else {
-      rule.table->find_all(query.now + kWordDst0, selected, leaves);
-      for (const unsigned i : Bits(selected)) {
-        if (leaves[i].bits == 0) continue;
-        const Route& found = route(leaves[i].route());
-        const Way way = found.first.way;
-        if (way == Way::Throw || (static_cast<int>(leaves[i].length()) <= rule.longest_suppressed &&
-                                  way < Way::Blackhole)) [[unlikely]]
-          continue;
-        hops[i] = found.others.empty() ? &found.first : choose_hop(found, query, i, ipv6);
-        packets &= ~just_packet(i);
+      const PacketMask hits = rule.table->find_all(query.now + kWordDst0, selected, leaves);
+      packets &= ~hits;
+      PacketMask special = rule.longest_suppressed >= 0 ? hits : 0;
+      for (const unsigned i : Bits(hits)) {
+        const Route& found = route(Leaf{leaves[i]}.route());
+        hops[i] = &found.first;
+        if (found.first.last_hash != UINT32_MAX) hops[i] = choose_hop(found, query, i, ipv6);
+        if (found.first.way == Way::Throw) [[unlikely]]
+          special |= just_packet(i);
+      }
+      for (const unsigned i : Bits(special)) {
+        const bool is_suppressed = static_cast<int>(Leaf{leaves[i]}.length()) <= rule.longest_suppressed;
+        if (hops[i]->way == Way::Throw || (is_suppressed && hops[i]->way < Way::Blackhole))
+          packets |= just_packet(i);
       }
     }
   }
