@@ -1,5 +1,6 @@
 #include "weir/modules/route/router.h"
 
+#include "weir/base/prefetch.h"
 #include "weir/packet/ether.h"
 #include "weir/packet/unknown_port.h"
 #include "weir/pipeline/path_mtu.h"
@@ -36,6 +37,12 @@ PacketMask may_stay_on_their_link(const KeyColumn& first_words) {
     if (Ipv6) return starts_with(0, 8) | starts_with(0x7f, 7);
     return starts_with(0, 8) | starts_with(127, 8) | starts_with(0xa9fe, 16) | starts_with(7, 3);
   });
+}
+
+// Whether an IPv4 header has the right checksum, and no options.
+[[gnu::always_inline]] inline bool is_sound_and_bare(const uint8_t* ip) {
+  const auto word = [&](size_t at) { return uint64_t{load_unaligned<uint32_t>(ip + at)}; };
+  return ip[0] == 0x45 && (word(0) + word(4) + word(8) + word(12) + word(16)) % 0xffff == 0;
 }
 
 [[gnu::always_inline]] inline void count_ttl_down(uint8_t* ip, bool ipv6) {
@@ -120,7 +127,9 @@ PacketMask Router::admit(const Host& host, PacketMask packets) noexcept {
   std::fill_n(in_links_, kMaxBurst, usual.link);
   PacketMask unusual =
       usual.in_vrf ? packets : rewrapped_ | ~packets_having<tag::kIp>(burst.key.word[kWordTag]);
+  const PrefixTrie& main = *host.main_ipv4;
   for (const unsigned i : Bits(packets)) {
+    prefetch(main.first_slot(burst.key.word[kWordDst0][i]));
     if ((load_unaligned<uint64_t>(burst.data[i]) & compared) != usual.mac ||
         burst.offsets[i].network != ether::kHeaderSize) [[unlikely]]
       unusual |= just_packet(i);
@@ -164,15 +173,13 @@ bool Router::admit_unusual(const Host& host, unsigned i) noexcept {
 template <bool Ipv6>
 void Router::route_family(const Host& host, PacketMask packets) noexcept {
   const Query query{burst_->key.word, arrived_, rewrapped_, in_links_};
-  const NextHop* hops[kMaxBurst];
-  tables_.find_hops(host, query, packets, Ipv6, hops);
   KeyColumn sources;
   const PacketMask local = host.local[Ipv6]->find_all(arrived_ + kWordSrc0, packets & ~rewrapped_, sources);
-  if (!run_->trial) {
-    const PacketMask doubtful = local | rewrapped_ | may_stay_on_their_link<Ipv6>(arrived_[kWordSrc0]) |
-                                may_stay_on_their_link<Ipv6>(burst_->key.word[kWordDst0]);
-    packets &= ~forward_usual<Ipv6>(packets & ~doubtful, hops);
-  }
+  const PacketMask doubtful = local | rewrapped_ | may_stay_on_their_link<Ipv6>(arrived_[kWordSrc0]) |
+                              may_stay_on_their_link<Ipv6>(burst_->key.word[kWordDst0]);
+  const NextHop* hops[kMaxBurst];
+  tables_.find_hops(host, query, packets, Ipv6, hops);
+  if (!run_->trial) packets &= ~forward_usual<Ipv6>(packets & ~doubtful, hops);
   for (const unsigned i : Bits(packets)) {
     const IpAddress destination{Ipv6, query.destination(i, Ipv6)};
     const bool is_martian = stays_on_its_link(destination) ||
@@ -198,7 +205,7 @@ PacketMask Router::forward_usual(PacketMask packets, const NextHop* const* hops)
     uint8_t* const ip = frame + ether::kHeaderSize;
     if (hop.way == Way::Forward && (hop.tags_size | hop.mtu) == 0 &&
         burst.offsets[i].network == ether::kHeaderSize && ip[Ipv6 ? 7 : 8] > 1 &&
-        (Ipv6 || (ip[0] == 0x45 && Checksum().add(ip, 20).is_valid()))) [[likely]] {
+        (Ipv6 || is_sound_and_bare(ip))) [[likely]] {
       const Neighbour* neighbour = hop.gateway;
       if (neighbour == nullptr)
         neighbour = tables.neighbour_for(hop, {Ipv6, Query::words_at(burst.key.word + kWordDst0, i, Ipv6)});

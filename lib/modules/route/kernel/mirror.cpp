@@ -25,8 +25,10 @@ bool is_same_route(const KernelPath& a, const KernelPath& b, bool ipv6) {
 
 Mirror::Table& Mirror::table(uint32_t number, bool ipv6) {
   if (const auto found = by_number_.find({number, ipv6}); found != by_number_.end()) return found->second;
-  // One look settles most of the Internet's IPv4 prefixes.
-  PrefixTrie& trie = tables_.tries.emplace_back(number == RT_TABLE_MAIN ? 24 : 16, tables_.reclaimer);
+  // One look settles most of the Internet's IPv4 prefixes. Every packet meets the local table, which must
+  // stay cached.
+  const unsigned root_bits = number == RT_TABLE_MAIN ? 24 : number == RT_TABLE_LOCAL ? 12 : 16;
+  PrefixTrie& trie = tables_.tries.emplace_back(root_bits, tables_.reclaimer);
   return by_number_.emplace(std::pair(number, ipv6), Table{trie}).first->second;
 }
 

@@ -74,7 +74,7 @@ std::optional<Topology::Attachment> Topology::attachment_of(const Link& link) co
 }
 
 Host Topology::make_host(const std::function<const PrefixTrie&(uint32_t, bool)>& table) const {
-  Host host{.port_links = port_links};
+  Host host{.port_links = port_links, .main_ipv4 = &table(RT_TABLE_MAIN, false)};
   host.entrances.resize(port_links.size());
   for (const Link& link : setup.links) {
     host.link_names.emplace_back(link.index, link.name);

@@ -29,6 +29,9 @@ class PrefixTrie {
   // `root_bits` is a multiple of 4. The root's memory is taken only where it is written.
   PrefixTrie(unsigned root_bits, Reclaimer& reclaimer);
 
+  const void* first_slot(uint32_t first_word) const noexcept {
+    return root_ + (first_word >> (32 - root_bits_));
+  }
   Leaf find(const AddressWords& address) const noexcept;
   // The address's words are in every second column from `columns` on, as in the key. Returns the packets
   // that have a route, whose leaves are then in `found`.

@@ -85,6 +85,7 @@ struct Host {
   std::vector<OwnAddress> addresses;  // those that reach beyond their link, the preferred ones first
   std::vector<PolicyRule> rules[2];   // for IPv4 and IPv6
   const PrefixTrie* local[2] = {};
+  const PrefixTrie* main_ipv4 = nullptr;
   std::vector<std::pair<unsigned, std::string>> link_names;
 };
 
