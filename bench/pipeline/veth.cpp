@@ -15,13 +15,18 @@ namespace weir::bench {
 namespace {
 
 constexpr double kLightMpps = 0.01;
-constexpr double kHeavyShare = 0.7;  // of what the slowest contender forwards
+constexpr double kMostAddedMicroseconds = 30;  // by weir at that load, at the median
+constexpr double kHeavyShare = 0.7;            // of what the slowest contender forwards
+constexpr std::string_view kVethParts[] = {"drop", "forward", "light", "heavy"};
 
 struct VethOptions {
   unsigned rounds = 7;
   double seconds = 0.3;
   size_t rules = 100'000;
+  std::string only;
   bool json = false;
+
+  bool runs(std::string_view part) const { return only.empty() || only == part; }
 };
 
 std::optional<VethOptions> read_veth_options(int argc, char** argv, bool takes_rules) {
@@ -34,12 +39,15 @@ std::optional<VethOptions> read_veth_options(int argc, char** argv, bool takes_r
   add("seconds", po::value(&given.seconds)->default_value(given.seconds, "0.3"), "of each turn");
   if (takes_rules)
     add("rules", po::value(&given.rules)->default_value(given.rules), "and flows, in the large case");
+  if (!takes_rules) add("only", po::value(&given.only), "one part: drop, forward, light or heavy");
   add("json", po::bool_switch(&given.json), "print JSON");
   if (!parse_options(argc, argv, options)) return std::nullopt;
   const bool is_sound = given.rounds >= 1 && given.rounds <= 100 && given.seconds >= 0.01 &&
                         given.seconds <= 10 && given.rules >= 1 && given.rules <= 500'000;
   if (!is_sound)
     throw InputError("weir-bench: --rounds takes 1 to 100, --seconds 0.01 to 10, and --rules 1 to 500000");
+  if (!std::ranges::any_of(kVethParts, [&](std::string_view part) { return given.runs(part); }))
+    throw InputError("weir-bench: --only takes drop, forward, light or heavy");
   return given;
 }
 
@@ -92,8 +100,11 @@ class VethContest {
     return median(std::min_element(all.begin(), all.end(), is_slower)->done);
   }
 
+  // weir goes on deferring interrupts for a second after a flood, and a stopped weir's time stands still.
+  void settle(double mpps) { rigs_[0].probe(1.5, mpps); }
+
   // Less the median of a bare link under the same load.
-  void compare_delays(const std::string& name, double mpps) {
+  void compare_delays(const std::string& name, double mpps, std::optional<double> most = {}) {
     const double bare = median(VethLink().send(task_.flows, options_.seconds, mpps).delays);
     std::vector<VethRig::Delays> all(rigs_.size());
     take_turns([&](size_t i) {
@@ -112,7 +123,12 @@ class VethContest {
                                            : std::optional(percentile(all[i].microseconds, share) - bare);
       };
       const Contender& each = contenders_[i];
-      figures_.add({each.key + "_median_us", each.name + ": microseconds added, median", added(0.5), 1});
+      figures_.add({each.key + "_median_us",
+                    each.name + ": microseconds added, median",
+                    added(0.5),
+                    1,
+                    {},
+                    i == 0 ? most : std::nullopt});
       figures_.add({each.key + "_p99_us", "  99th percentile", added(0.99), 1});
       figures_.add({each.key + "_probes", "  probes that arrived", all[i].microseconds.size()});
       figures_.add({each.key + "_probes_lost", "  probes that were lost", all[i].lost});
@@ -156,11 +172,18 @@ int run_veth(int argc, char** argv) {
   if (!options) return 0;
   Figures figures(options->json ? stderr : stdout);
   const std::vector<Contender> contenders = {weir_contender(), testpmd_contender()};
-  VethContest(contenders, {VethLink::flows(1), false}, *options, figures).compare_rates("drop", kTarget);
-  VethContest forwarding(contenders, {VethLink::flows(1), true}, *options, figures);
-  const double slowest = forwarding.compare_rates("forward", kTarget);
-  forwarding.compare_delays("latency, light load", kLightMpps);
-  forwarding.compare_delays("latency, heavy load", kHeavyShare * slowest);
+  if (options->runs("drop"))
+    VethContest(contenders, {VethLink::flows(1), false}, *options, figures).compare_rates("drop", kTarget);
+  if (options->only != "drop") {
+    VethContest forwarding(contenders, {VethLink::flows(1), true}, *options, figures);
+    // The heavy load follows from the rates.
+    const double slowest = options->only == "light" ? 0 : forwarding.compare_rates("forward", kTarget);
+    if (options->runs("heavy")) forwarding.compare_delays("latency, heavy load", kHeavyShare * slowest);
+    if (options->runs("light")) {
+      forwarding.settle(kLightMpps);
+      forwarding.compare_delays("latency, light load", kLightMpps, kMostAddedMicroseconds);
+    }
+  }
   if (options->json) fmt::print("{}", figures.json());
   return 0;
 }
