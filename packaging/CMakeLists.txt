@@ -26,14 +26,15 @@ foreach(folder config docs examples)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/${folder} TYPE DOC)
 endforeach()
 
-# The units name the programs by their paths, and `cmake --install --prefix` may still change those.
+# The units and the udev rule name the programs by their paths, and `cmake --install --prefix` may still change those.
 install(CODE "
   set(bin ${CMAKE_INSTALL_BINDIR})
   get_filename_component(prefix \"\${CMAKE_INSTALL_PREFIX}/\" ABSOLUTE)
   cmake_path(ABSOLUTE_PATH bin BASE_DIRECTORY \"\${prefix}\")
-  set(units \"\$ENV{DESTDIR}\${prefix}/lib/systemd/system\")
-  foreach(unit weir.service weir-flowspec.service)
-    message(STATUS \"Installing: \${units}/\${unit}\")
-    configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/\${unit}.in\" \"\${units}/\${unit}\" @ONLY NO_SOURCE_PERMISSIONS)
-    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${prefix}/lib/systemd/system/\${unit}\")
+  foreach(file systemd/system/weir.service systemd/system/weir-flowspec.service udev/rules.d/90-weir.rules)
+    cmake_path(GET file FILENAME name)
+    set(target \"\$ENV{DESTDIR}\${prefix}/lib/\${file}\")
+    message(STATUS \"Installing: \${target}\")
+    configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/\${name}.in\" \"\${target}\" @ONLY NO_SOURCE_PERMISSIONS)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${prefix}/lib/\${file}\")
   endforeach()")

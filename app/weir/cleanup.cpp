@@ -55,8 +55,12 @@ size_t forget_changes(std::span<const std::string> named, const Cleaned& cleaned
 }
 
 void run_cleanup(const Arguments& arguments) {
-  const Cleaned cleaned = clean_up(arguments.words);
-  const size_t forgotten = forget_changes(arguments.words, cleaned);
+  const bool only_held = arguments.has("held");
+  if (only_held && !arguments.words.empty()) throw InputError("weir cleanup: --held takes no interfaces");
+  const std::vector<std::string> names = only_held ? find_held_interfaces() : arguments.words;
+  const bool is_idle = only_held && names.empty();
+  const Cleaned cleaned = is_idle ? Cleaned() : clean_up(names);
+  const size_t forgotten = is_idle ? 0 : forget_changes(names, cleaned);
   print_data(arguments.has("json") ? cleanup_json(cleaned, forgotten) : cleanup_text(cleaned, forgotten));
   if (std::any_of(cleaned.interfaces.begin(), cleaned.interfaces.end(),
                   [](const CleanedInterface& each) { return !each.problems.empty(); })) {
@@ -69,7 +73,7 @@ void run_cleanup(const Arguments& arguments) {
 Command cleanup_command() {
   return {
       .name = "cleanup",
-      .synopsis = "[INTERFACE...] [--json]",
+      .synopsis = "[INTERFACE... | --held] [--json]",
       .summary = "remove what a stopped or killed weir left (needs root)",
       .details =
           "Removes the XDP programs that `on_exit` kept, and restores the settings that weir changed, on\n"
@@ -78,7 +82,8 @@ Command cleanup_command() {
           "It leaves alone a running weir and all that is not weir's.\n"
           "Exits with 1 if something of weir's is left.",
       .most_words = SIZE_MAX,
-      .options = {{"json", nullptr, "print what was done as JSON"}},
+      .options = {{"held", nullptr, "lift only what this systemd unit left with `on_exit: hold`"},
+                  {"json", nullptr, "print what was done as JSON"}},
       .run = run_cleanup};
 }
 

@@ -41,6 +41,7 @@ Command explain_command();
 Command import_command();
 Command doctor_command();
 Command cleanup_command();
+Command reattach_command();
 Command flowspec_command();
 
 // Runs the command, or prints its help. Throws InputError on bad usage.

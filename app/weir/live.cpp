@@ -14,6 +14,7 @@
 #include "console.h"
 #include "monitors.h"
 #include "saved_changes.h"
+#include "waiting.h"
 #include "weir/base/error.h"
 #include "weir/base/heap.h"
 #include "weir/base/text.h"
@@ -24,7 +25,6 @@
 #include "weir/modules/drops/history.h"
 #include "weir/modules/route/kernel/watcher.h"
 #include "weir/modules/sampling/sampler.h"
-#include "weir/netdev/late_links.h"
 #include "weir/pipeline/worker.h"
 #include "weir/pmd_afxdp/ports.h"
 #include "weir/telemetry/load_meter.h"
@@ -148,16 +148,6 @@ void announce(const PortsReport& report, const std::string& socket) {
   app::print_note("weir: running; the control socket is " + socket);
 }
 
-void wait_for_ports(std::span<const PortSpec> ports, Supervisor& supervisor) {
-  std::string last;
-  wait_for_interfaces(ports, [&](const std::string& name, bool holds_network) {
-    const std::string status = "waiting for the interface " + quote_for_message(name);
-    if (std::exchange(last, name) != name) app::print_note("weir: " + status);
-    if (holds_network) supervisor.ready(status);
-    supervisor.feed([] { return std::string(); });
-  });
-}
-
 // The plan that stays behind must be complete, since no worker will make up for what it lacks.
 void leave_plan(tier::Tier& tier, const Warn& warn) {
   try {
@@ -212,7 +202,11 @@ bool serve(const LiveOptions& options) {
   app::print_notes(config.warnings);
   const Warn warn = [](const std::string& text) { app::print_note("weir: warning: " + text); };
   Supervisor supervisor;
-  if (options.wait) wait_for_ports(config.ports, supervisor);
+  if (options.wait) {
+    hold_signals({SIGINT, SIGTERM});
+    if (!app::wait_for_ports(config, {options.config, options.control, options.state}, supervisor, warn))
+      return false;
+  }
   std::vector<CheckedPort> checked = check_ports(config.ports, warn);
 
   const sigset_t held = hold_signals({SIGHUP, SIGINT, SIGTERM});
@@ -276,11 +270,7 @@ bool serve(const LiveOptions& options) {
   if (again) return true;
 
   app::print_data(server.summary());
-  if (tier) {
-    app::print_note(ports.outlives()
-                        ? "weir: stopped; the filter stays in force, until `weir cleanup` lifts it"
-                        : "weir: stopped; the filter is lifted, and all traffic reaches the host");
-  }
+  if (tier) app::print_note(ports.outlives() ? app::kFilterStays : app::kFilterIsLifted);
   if (const uint64_t leaked = ports.report().buffers.in_flight; leaked != 0) {
     warn(fmt::format("{} buffers did not come back to the pool", leaked));
   }

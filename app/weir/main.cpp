@@ -14,8 +14,8 @@ constexpr int kFailed = 1;
 constexpr int kBadInput = 2;
 
 std::vector<Command> commands() {
-  return {check_command(),  replay_command(),  explain_command(), import_command(),
-          doctor_command(), cleanup_command(), flowspec_command()};
+  return {check_command(),  replay_command(),  explain_command(),  import_command(),
+          doctor_command(), cleanup_command(), reattach_command(), flowspec_command()};
 }
 
 std::string overview() {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <thread>
 
 #include "weir/netdev/link.h"
 #include "weir/netdev/link_events.h"
@@ -36,22 +35,26 @@ bool has_bond(std::span<const PortSpec> ports) {
 
 }  // namespace
 
-void wait_for_interfaces(std::span<const PortSpec> ports,
-                         const std::function<void(const std::string&, bool)>& waiting) {
+void wait_for_interfaces(std::span<const PortSpec> ports, const std::function<bool(const Wait&)>& go_on) {
   using Clock = std::chrono::steady_clock;
   const LinkEvents events;
   const Clock::time_point start = Clock::now();
   Clock::time_point last_down = start;
   bool waited = false;
+  bool held_network = false;
   while (const PortSpec* missing = find_missing(ports)) {
     const Clock::time_point now = Clock::now();
-    if (!network_is_up()) last_down = now;
-    if (now - last_down > kLongestWaitWithNetwork) return;
-    waiting(missing->iface, last_down == now && now - start > kTimeForDrivers);
+    const bool is_up = network_is_up();
+    if (!is_up) last_down = now;
+    const bool holds_network = !is_up && now - start > kTimeForDrivers;
+    held_network = held_network || holds_network;
+    if (!held_network && now - last_down > kLongestWaitWithNetwork) return;
+    if (!go_on({missing->iface, is_up || holds_network, holds_network})) return;
     events.wait(std::chrono::seconds(1));
     waited = true;
   }
-  if (waited && has_bond(ports)) std::this_thread::sleep_for(kTimeForMembers);
+  const Clock::time_point end = Clock::now() + (has_bond(ports) ? kTimeForMembers : Clock::duration());
+  while (waited && go_on({}) && Clock::now() < end) events.wait(kTimeForMembers / 5);
 }
 
 }  // namespace weir

@@ -9,12 +9,17 @@
 
 namespace weir {
 
-// Returns once each port's interface exists, and each bond has its members. Once the network is up it waits
-// only half a minute, and leaves the complaint to the checks that follow.
+struct Wait {
+  std::string missing;   // an interface; empty once all are there
+  bool exposed = false;  // traffic may reach the others: the network is up, or should be let start
+  bool holds_network =
+      false;  // the wait has been long and nothing is up, so the missing one may wait for weir
+};
+
+// Returns once each port's interface exists, and each bond has its members. If the network came up without
+// waiting for weir, it waits only half a minute, and leaves the complaint to the checks that follow.
 //
-// `waiting` is called at least once a second with the name of a missing interface. `holds_network` says that
-// the wait has been long and no interface is up, so the missing one may be waiting for weir.
-void wait_for_interfaces(std::span<const PortSpec> ports,
-                         const std::function<void(const std::string& name, bool holds_network)>& waiting);
+// If it must wait, it calls `go_on` at each change of an interface, at least once a second, and at the end.
+void wait_for_interfaces(std::span<const PortSpec> ports, const std::function<bool(const Wait&)>& go_on);
 
 }  // namespace weir

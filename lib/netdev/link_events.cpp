@@ -22,13 +22,14 @@ LinkEvents::LinkEvents()
 }
 
 // The messages are thrown away, since the caller reads the links afresh. So losing some does no harm.
-void LinkEvents::wait(std::chrono::milliseconds longest) const {
+bool LinkEvents::wait(std::chrono::milliseconds longest) const {
   pollfd sources[] = {{changes_.get(), POLLIN}, {interrupts_.get(), POLLIN}};
-  poll(sources, std::size(sources), static_cast<int>(longest.count()));
+  if (poll(sources, std::size(sources), static_cast<int>(longest.count())) == 0) return false;
   eventfd_t count = 0;
   eventfd_read(interrupts_.get(), &count);
   while (recv(changes_.get(), nullptr, 0, 0) >= 0 || errno == ENOBUFS) {
   }
+  return true;
 }
 
 void LinkEvents::interrupt() const { eventfd_write(interrupts_.get(), 1); }

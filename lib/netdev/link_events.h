@@ -11,8 +11,9 @@ class LinkEvents {
  public:
   LinkEvents();
 
-  // Returns at the first change since the last call, at interrupt(), or after that long.
-  void wait(std::chrono::milliseconds longest) const;
+  // Returns at the first change since the last call, at interrupt(), or after that long. False in the last
+  // case.
+  bool wait(std::chrono::milliseconds longest) const;
   void interrupt() const;
 
  private:

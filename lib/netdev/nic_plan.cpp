@@ -183,6 +183,11 @@ std::vector<uint16_t> NicPlan::queues() const {
 
 NicPlan plan_nic(const PortSpec& port, const NicFacts& nic) { return NicPlanner(port, nic).plan(); }
 
+NicPlan plan_stand_in(const PortSpec& port, NicFacts nic) {
+  nic.link.mtu = 0;
+  return plan_nic(port, nic);
+}
+
 std::pair<unsigned, std::string_view> mtu_limit(const PortSpec& port, const NicFacts& nic) {
   return NicPlanner(port, nic).largest_mtu();
 }

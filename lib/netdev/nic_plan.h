@@ -38,6 +38,8 @@ struct NicPlan {
 
 // Throws, with the remedy, if the port cannot work on this interface.
 NicPlan plan_nic(const PortSpec& port, const NicFacts& nic);
+// The same for an interface that gets no sockets, where too large an MTU is no reason to leave it unfiltered.
+NicPlan plan_stand_in(const PortSpec& port, NicFacts nic);
 
 // The largest MTU that the port can have, and what sets it.
 std::pair<unsigned, std::string_view> mtu_limit(const PortSpec& port, const NicFacts& nic);

@@ -20,6 +20,7 @@ namespace {
 // opens another's maps, so their layout is free to change.
 constexpr std::string_view kPinPrefix = "link-v1-";
 constexpr std::string_view kRecordPrefix = "interface-";
+constexpr std::string_view kNotePrefix = "kept-";
 
 // A namespace's inode number may be used again, and its cookie is not.
 std::string name_in_namespace(std::string_view prefix) {
@@ -60,6 +61,14 @@ std::filesystem::path record_file(unsigned interface_index) {
 }
 
 std::filesystem::path changes_prefix() { return run_directory() / name_in_namespace("changes-"); }
+
+std::filesystem::path note_file(const std::string& interface_name) {
+  return run_directory() / (name_in_namespace(kNotePrefix) + interface_name);
+}
+
+std::vector<std::filesystem::path> all_note_files() {
+  return files_named({run_directory()}, name_in_namespace(kNotePrefix));
+}
 
 // weir mounts none itself: in a mount namespace of its own, as under `ip netns exec`, the mount and its pins
 // would silently end with the process.

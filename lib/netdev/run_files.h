@@ -14,6 +14,9 @@ std::filesystem::path run_directory();
 std::filesystem::path record_file(unsigned interface_index);
 // How the paths of this namespace's folders of run-time changes begin.
 std::filesystem::path changes_prefix();
+// The notes on kept programs of this namespace.
+std::filesystem::path note_file(const std::string& interface_name);
+std::vector<std::filesystem::path> all_note_files();
 
 // The folders for pins that lie on a BPF file system, the preferred one first. They need not exist yet.
 std::vector<std::filesystem::path> pin_directories();

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "weir/base/error.h"
+#include "weir/xdp/kept_note.h"
 
 namespace weir {
 namespace {
@@ -26,10 +27,9 @@ FilteredLink::FilteredLink(CheckedLink checked, const PortContext& context, bool
       program_(load_program(plan(), context, in_bond)),
       link_(nic().link.index) {}
 
-FilteredLink::FilteredLink(CheckedLink checked, const PortContext& context,
-                           std::shared_ptr<XdpProgram> program)
+FilteredLink::FilteredLink(CheckedLink checked, Warn warn, std::shared_ptr<XdpProgram> program)
     : checked_(std::move(checked)),
-      warn_(context.warn),
+      warn_(std::move(warn)),
       settings_(nic().link, *checked_.claim),
       program_(std::move(program)),
       link_(nic().link.index) {}
@@ -37,6 +37,7 @@ FilteredLink::FilteredLink(CheckedLink checked, const PortContext& context,
 FilteredLink::~FilteredLink() {
   detach();
   try {
+    if (!link_.is_kept()) remove_kept_note(nic().link.index);
     restore_settings(nic().link.index, *checked_.claim, !link_.is_kept(), warn_);
   } catch (const Error& error) {
     warn(fmt::format("cannot restore its settings: {}", error.what()));
@@ -58,6 +59,8 @@ void FilteredLink::set_on_exit(OnExit choice) {
   if (started_) choice == OnExit::Open ? link_.let_go() : link_.keep();
   program_->set_on_exit(filtered_queues(), choice);
   on_exit_ = choice;
+  if (started_ && link_.is_kept())
+    write_kept_note({nic().link.name, nic().link.index, generic_, choice == OnExit::Hold});
 }
 
 void FilteredLink::confirm_start() {
@@ -111,6 +114,17 @@ void FilteredLink::attach() {
                   "why. Use `mode: auto` or `mode: generic`",
                   describe_port(spec()), kXdpModeNames[static_cast<unsigned>(spec().mode)], nic().driver,
                   rte_strerror(refusal)));
+}
+
+std::vector<QueueSet> queues_to_filter(std::span<const PortSpec> ports) {
+  std::vector<QueueSet> sets;
+  for (const PortSpec& port : ports) {
+    QueueSet& set = sets.emplace_back();
+    if (port.iface.empty()) continue;
+    if (port.queues.empty()) set.set();
+    for (const uint16_t queue : port.queues) set.set(queue);
+  }
+  return sets;
 }
 
 }  // namespace weir

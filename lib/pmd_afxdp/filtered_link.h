@@ -12,8 +12,8 @@ namespace weir {
 class FilteredLink {
  public:
   FilteredLink(CheckedLink checked, const PortContext& context, bool in_bond);
-  // For an interface that takes the place of one that is gone. It is filtered sooner with that one's program.
-  FilteredLink(CheckedLink checked, const PortContext& context, std::shared_ptr<XdpProgram> program);
+  // With a program that is loaded already, an interface that has just come is filtered sooner.
+  FilteredLink(CheckedLink checked, Warn warn, std::shared_ptr<XdpProgram> program);
   ~FilteredLink();
 
   void attach();
@@ -49,5 +49,8 @@ class FilteredLink {
   bool started_ = false;
   bool generic_ = false;
 };
+
+// By port: the queues whose frames XDP's plan must cover, also those that may yet be added.
+std::vector<QueueSet> queues_to_filter(std::span<const PortSpec> ports);
 
 }  // namespace weir

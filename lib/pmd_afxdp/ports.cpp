@@ -5,28 +5,22 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <cstdlib>
 #include <deque>
 #include <numeric>
 #include <thread>
 
 #include "weir/base/error.h"
-#include "weir/netdev/link_events.h"
 #include "weir/pmd_afxdp/eal_arguments.h"
-#include "weir/pmd_afxdp/load_watch.h"
 #include "weir/pmd_afxdp/pools.h"
-#include "weir/pmd_afxdp/queue_watch.h"
-#include "weir/pmd_afxdp/worker_queues.h"
-#include "weir/pmd_afxdp/worker_watch.h"
+#include "weir/pmd_afxdp/watcher.h"
 #include "weir/xdp/xdp_program.h"
 
 namespace weir {
 namespace {
 
-constexpr std::chrono::milliseconds kLookPeriod{1000};
-constexpr std::chrono::milliseconds kQuickRefresh{50};
 // XDP stands in for the workers once this much has passed since the process's last sign of life.
 constexpr std::chrono::seconds kLease{3};
+constexpr std::chrono::milliseconds kRenewalPeriod{500};
 constexpr unsigned kDrainMilliseconds = 200;
 // Devices are unknown until the EAL has started. Memory that is not touched costs nothing.
 constexpr size_t kDeviceMegabytes = 2048;
@@ -78,13 +72,12 @@ class Ports::State {
     std::vector<unsigned> lcores;
     lcores.reserve(workers());
     for (const Lcore& lcore : plan_.workers) lcores.push_back(lcore.id);
-    watch_.emplace(lcores, warn_);
-    queue_watch_.emplace(queues_.size());
+    watcher_.emplace(Watcher::Watched{specs_, ports_, queues_, workers_, stopping_}, lcores, warn_);
     std::jthread watcher;
     const auto control_and_watch = [&] {
       set_lease(true);
       const std::jthread renewer([this](const std::stop_token& stop) { keep_lease(stop); });
-      watcher = std::jthread([&](const std::stop_token& stop) { keep_watch(stop, restart); });
+      watcher = std::jthread([&](const std::stop_token& stop) { watcher_->run(stop, restart); });
       control();
     };
     eal_.run(
@@ -99,7 +92,7 @@ class Ports::State {
 
   PortsReport report() const {
     if (last_report_) return *last_report_;
-    PortsReport all{.buffers = pools_->report(receiving()), .hung_lcores = watch_->hung_lcores()};
+    PortsReport all{.buffers = pools_->report(receiving()), .hung_lcores = watcher_->hung_lcores()};
     for (size_t i = 0; i < ports_.size(); ++i) {
       all.ports.push_back({.name = specs_[i].name,
                            .iface = specs_[i].iface,
@@ -112,8 +105,8 @@ class Ports::State {
       if (port.queues.empty()) port.numa_node = shapes_[planned.link].numa_node;
       QueueReport& queue = port.queues.emplace_back(queues_[i].report());
       queue.lcore = plan_.workers[planned.worker].id;
-      queue.stuck = queue_watch_->is_stuck(i);
-      port.tx_stalls += queue_watch_->stalls(i);
+      queue.stuck = watcher_->queues().is_stuck(i);
+      port.tx_stalls += watcher_->queues().stalls(i);
       port.standby += queues_[i].ignored();
     }
     for (size_t i = 0; i < ports_.size(); ++i) {
@@ -123,7 +116,7 @@ class Ports::State {
         port.rx += queue.rx;
         port.tx += queue.tx;
         port.losses += queue.losses;
-        if (queue.stuck) port.faults.push_back(describe_stall(queue));
+        if (queue.stuck) port.faults.push_back(Watcher::describe_stall(queue));
       }
     }
     return all;
@@ -162,7 +155,7 @@ class Ports::State {
     std::mutex unshared;
     std::unique_lock lock(unshared);
     std::condition_variable_any pause;
-    while (!pause.wait_for(lock, stop, kLookPeriod / 2, [&] { return stop.stop_requested(); }))
+    while (!pause.wait_for(lock, stop, kRenewalPeriod, [&] { return stop.stop_requested(); }))
       set_lease(true);
   }
 
@@ -170,7 +163,6 @@ class Ports::State {
                   BufferLayout layout) {
     std::vector<std::string> names;
     std::vector<QueueSet> bound;
-    std::vector<QueueSet> filtered;  // also those that may yet be added
     for (const CheckedPort& port : checked) {
       specs_.push_back(port.spec);
       names.push_back(port.spec.name);
@@ -178,7 +170,6 @@ class Ports::State {
       for (const CheckedLink& link : port.links) {
         for (const uint16_t queue : link.plan.queues()) bound.back().set(queue);
       }
-      filtered.push_back(port.is_xdp() && port.spec.queues.empty() ? QueueSet().set() : bound.back());
     }
     for (CheckedPort& port : checked) {
       PortContext context{eal_,
@@ -189,7 +180,7 @@ class Ports::State {
                           layout.largest_mtu()};
       if (port.is_xdp() && !host_) {
         host_.emplace(host, names);
-        plans_.emplace(names, filtered);
+        plans_.emplace(names, queues_to_filter(specs_));
         set_lease(false);
         tracker_.emplace();
         flows_.emplace(bound);
@@ -259,90 +250,6 @@ class Ports::State {
     if (tracker_) tracker_->confirm_start();
   }
 
-  // A thread cannot be cancelled, and its queues cannot be closed under it.
-  [[noreturn]] void abandon_workers() const {
-    warn_(
-        "a worker does not stop, so weir ends as if it were killed; `weir cleanup` restores the interfaces");
-    std::_Exit(1);
-  }
-
-  void keep_watch(const std::stop_token& stop, const Restart& restart) {
-    using Clock = std::chrono::steady_clock;
-    const std::stop_callback wake(stop, [this] { link_events_.interrupt(); });
-    unsigned looks_while_stopping = 0;
-    for (Clock::time_point next_look = Clock::now() + kLookPeriod; !stop.stop_requested();) {
-      bool soon = false;
-      try {
-        for (const auto& port : ports_) soon = (!stopping_ && port->refresh()) || soon;
-        for (const auto& port : ports_) {
-          if (const std::string reason = port->reason_to_restart(); !reason.empty() && !stopping_)
-            restart(reason);
-        }
-      } catch (const std::exception& error) {
-        warn_(error.what());
-      }
-      if (Clock::now() >= next_look) {
-        next_look = Clock::now() + kLookPeriod;
-        if (!stopping_) look_at_workers();
-        if (!stopping_) look_at_load();
-        if (stopping_ && ++looks_while_stopping > WorkerWatch::kLooksUntilHung) abandon_workers();
-      }
-      const auto left = std::chrono::ceil<std::chrono::milliseconds>(next_look - Clock::now());
-      link_events_.wait(std::clamp(left, {}, soon ? kQuickRefresh : kLookPeriod));
-    }
-  }
-
-  static std::string describe_stall(const QueueReport& queue) {
-    return fmt::format("queue {} is stuck: the driver sends nothing, and {} packets wait", queue.id,
-                       queue.tx_waiting);
-  }
-
-  void stand_in_for_hung_workers() {
-    const std::vector<unsigned> hung = watch_->hung_lcores();
-    try {
-      for (size_t i = 0; i < queues_.size(); ++i) {
-        const QueuePlace& owner = owners_[plan_.queues[i].link];
-        ports_[owner.port]->set_hung(owner.link, queues_[i].report().id,
-                                     std::ranges::count(hung, plan_.workers[plan_.queues[i].worker].id) != 0);
-      }
-    } catch (const Error& error) {
-      warn_(error.what());
-    }
-  }
-
-  void look_at_load() {
-    std::vector<uint64_t> received(ports_.size());
-    for (size_t i = 0; i < queues_.size(); ++i)
-      received[owners_[plan_.queues[i].link].port] += queues_[i].report().rx.packets;
-    loads_.resize(ports_.size());
-    for (size_t port = 0; port < ports_.size(); ++port) {
-      try {
-        if (const std::optional<bool> busy = loads_[port].look(received[port])) ports_[port]->set_busy(*busy);
-      } catch (const Error& error) {
-        warn_(error.what());
-      }
-    }
-  }
-
-  void look_at_workers() {
-    std::vector<uint64_t> progress;
-    for (const WorkerQueues& worker : workers_) progress.push_back(worker.progress());
-    const std::vector<unsigned> hung_before = watch_->hung_lcores();
-    watch_->look(progress);
-    if (watch_->hung_lcores() != hung_before) stand_in_for_hung_workers();
-    for (size_t i = 0; i < queues_.size(); ++i) {
-      const QueuePlace& owner = owners_[plan_.queues[i].link];
-      const QueueReport now = queues_[i].report();
-      const bool could_send =
-          (queues_[i].paths().senders >> owner.link & 1) != 0 && watch_->hung_lcores().empty();
-      const QueueWatch::News news = queue_watch_->look(i, now, could_send);
-      if (news == QueueWatch::News::None) continue;
-      warn_(describe_port(specs_[owner.port]) + ": " +
-            (news == QueueWatch::News::Stuck ? describe_stall(now)
-                                             : fmt::format("queue {} sends again", now.id)));
-    }
-  }
-
   uint64_t receiving() const { return std::accumulate(lent_.begin(), lent_.end(), uint64_t{0}); }
 
   // The workers have gone, so this thread may use their queues.
@@ -363,7 +270,6 @@ class Ports::State {
   // The order matters: each is destroyed before what it uses.
   const Warn warn_;
   Eal eal_;
-  const LinkEvents link_events_;
   std::optional<Pools> pools_;
   std::optional<HostFilter> host_;    // if any port has XDP
   std::optional<PlanMaps> plans_;     // likewise
@@ -377,9 +283,7 @@ class Ports::State {
   QueuePlan plan_;
   std::deque<Queue> queues_;  // as in the plan
   std::deque<WorkerQueues> workers_;
-  std::optional<WorkerWatch> watch_;
-  std::optional<QueueWatch> queue_watch_;
-  std::vector<LoadWatch> loads_;  // by port
+  std::optional<Watcher> watcher_;
   std::atomic<bool> stopping_ = false;
   std::atomic<Idle> idle_ = Idle::Spin;
   bool warned_of_host_ = false;

@@ -1,7 +1,6 @@
 #include "weir/pmd_afxdp/preflight.h"
 
 #include <fmt/core.h>
-#include <linux/if_ether.h>
 #include <rte_config.h>
 
 #include <chrono>
@@ -146,6 +145,12 @@ CheckedPort plan_port(const PortSpec& spec) {
 
 }  // namespace
 
+void require_means_to_bind() {
+  silence_bpf_libraries();
+  require_kernel();
+  require_privileges();
+}
+
 std::string refusal_of_devices(size_t devices) {
   if (devices <= RTE_MAX_ETHPORTS) return {};
   return fmt::format(
@@ -164,7 +169,6 @@ std::vector<Link> links_to_bind(const PortSpec& port, const Link& link) {
 std::vector<CheckedPort> check_ports(std::span<const PortSpec> ports, const Warn& warn) {
   if (ports.empty())
     throw InputError("the rule file has no `ports`; add one, such as {name: wan, iface: eth0}");
-  silence_bpf_libraries();
   std::vector<CheckedPort> checked;
   for (const PortSpec& spec : ports) checked.push_back(plan_port(spec));
   require_distinct_interfaces(checked);
@@ -175,8 +179,7 @@ std::vector<CheckedPort> check_ports(std::span<const PortSpec> ports, const Warn
   }
   if (links.empty()) return checked;
 
-  require_kernel();
-  require_privileges();
+  require_means_to_bind();
   for (CheckedLink* link : links) claim_interface(*link, warn);
   remove_dead_pins();
   for (const CheckedLink* link : links) require_free_hook(*link);
@@ -195,13 +198,15 @@ std::vector<CheckedPort> check_ports(std::span<const PortSpec> ports, const Warn
 }
 
 CheckedLink check_late_link(const PortSpec& port, const Link& link, const Warn& warn) {
-  PortSpec spec = for_member(port, link);
+  PortSpec spec = port;
   spec.mode = XdpMode::Generic;
   spec.queues.clear();
-  // A frame that is too long for the buffers is lost, which is no reason to leave the others unfiltered.
-  Link small = link;
-  small.mtu = std::min<unsigned>(link.mtu, ETH_DATA_LEN);
-  CheckedLink checked = plan_link(spec, small);
+  return check_held_link(spec, link, warn);
+}
+
+CheckedLink check_held_link(const PortSpec& port, const Link& link, const Warn& warn) {
+  CheckedLink checked{.spec = for_member(port, link), .nic = gather_facts(link)};
+  checked.plan = plan_stand_in(checked.spec, checked.nic);
   claim_interface(checked, warn);
   return checked;
 }

@@ -37,6 +37,11 @@ std::vector<CheckedPort> check_ports(std::span<const PortSpec> ports, const Warn
 // The same for an interface that has come since the start, and gets no sockets.
 CheckedLink check_late_link(const PortSpec& port, const Link& link, const Warn& warn);
 
+// The same for one that gets only a stand-in.
+CheckedLink check_held_link(const PortSpec& port, const Link& link, const Warn& warn);
+
+void require_means_to_bind();  // the kernel and the privileges
+
 std::string refusal_of_devices(size_t devices);  // empty if DPDK has room for them
 
 // The interfaces that get a port's program: the members of its bond, or else its own.

@@ -40,6 +40,7 @@ class alignas(64) Queue final : public CopySink {
   void look_at_tap() noexcept { tap_turns_ = std::max(tap_turns_, tap_ ? 1U : 0U); }
 
   // These are for any thread.
+  const QueuePlace& place() const { return place_; }
   unsigned number() const { return place_.number; }
   unsigned worker() const { return place_.worker; }
   const PortPaths& paths() const { return paths_; }

@@ -12,6 +12,7 @@
 #include "weir/netdev/patience.h"
 #include "weir/netdev/privileges.h"
 #include "weir/netdev/run_files.h"
+#include "weir/xdp/kept_note.h"
 #include "weir/xdp/xdp_link.h"
 #include "weir/xdp/xdp_program.h"
 
@@ -31,6 +32,7 @@ void clean_interface(unsigned index, CleanedInterface& result) {
   const bool kept = link.is_kept();
   link.let_go();
   link.close();
+  remove_kept_note(index);
   result.removed_program = kept;
   // On a bond weir claims the members, and tracks on the bond itself.
   const auto is_claimed = [](const Link& member) { return Claim::holder(member.index).has_value(); };
@@ -56,6 +58,7 @@ std::set<unsigned> interfaces_to_clean(std::span<const std::string> names) {
   }
   if (!names.empty()) return indices;
   for (const unsigned index : interfaces_with_files()) indices.insert(index);
+  for (const KeptNote& note : read_kept_notes()) indices.insert(note.index);
   for (const Link& link : all_links()) {
     if (has_weir_program(link.index) || has_tracker(link.index)) indices.insert(link.index);
   }
@@ -64,10 +67,32 @@ std::set<unsigned> interfaces_to_clean(std::span<const std::string> names) {
 
 }  // namespace
 
-Cleaned clean_up(std::span<const std::string> names) {
+void require_means_to_change_programs(std::string_view command) {
   silence_bpf_libraries();
   if (!has_capability(CAP_NET_ADMIN) || !has_capability(CAP_SYS_ADMIN))
-    throw Error("cleanup needs CAP_NET_ADMIN and CAP_SYS_ADMIN; run it as root (with sudo)");
+    throw Error(fmt::format("{} needs CAP_NET_ADMIN and CAP_SYS_ADMIN; run it as root (with sudo)", command));
+}
+
+std::vector<std::string> find_held_interfaces() {
+  require_means_to_change_programs("cleanup");
+  std::vector<std::string> names;
+  for (const KeptNote& note : read_kept_notes()) {
+    if (!note.held || note.service != KeptNote::own_service()) continue;
+    if (const std::optional<Link> link = read_link(note.index)) {
+      names.push_back(link->name);
+      // The host's connections are tracked on a bond itself.
+      const std::optional<Link> master = link->master != 0 ? read_link(link->master) : std::nullopt;
+      if (master && master->kind == "bond" && has_tracker(master->index)) names.push_back(master->name);
+    } else if (!Claim::holder(note.index)) {
+      remove_dead_pin(note.index);
+      remove_kept_note(note.index);
+    }
+  }
+  return names;
+}
+
+Cleaned clean_up(std::span<const std::string> names) {
+  require_means_to_change_programs("cleanup");
   const std::set<unsigned> indices = interfaces_to_clean(names);
   Cleaned cleaned{.dead_pins = names.empty() ? remove_dead_pins() : 0};
   for (const unsigned index : indices) {

@@ -22,4 +22,11 @@ struct Cleaned {
 // For the named interfaces, or for all. Throws InputError if one does not exist.
 Cleaned clean_up(std::span<const std::string> names);
 
+// The interfaces where a weir of this service has left the filter of `on_exit: hold`. What it left for
+// interfaces that are gone is removed.
+std::vector<std::string> find_held_interfaces();
+
+// Throws, with the name of the command, if the process lacks the privileges.
+void require_means_to_change_programs(std::string_view command);
+
 }  // namespace weir

@@ -149,6 +149,17 @@ size_t remove_dead_pins() {
   return removed;
 }
 
+UniqueFd orphaned_program(unsigned interface_index) {
+  const std::optional<std::filesystem::path> pin = find_pin(interface_index);
+  const UniqueFd link(pin ? bpf_obj_get(pin->c_str()) : -1);
+  if (!link || !has_lost_its_interface(link.get())) return {};
+  return UniqueFd(bpf_prog_get_fd_by_id(xdp_link_info(link.get()).prog_id));
+}
+
+void remove_dead_pin(unsigned interface_index) {
+  if (orphaned_program(interface_index)) unlink(find_pin(interface_index).value_or("").c_str());
+}
+
 std::optional<uint32_t> find_link_id(unsigned interface_index, uint32_t program_id) {
   for (uint32_t id = 0; bpf_link_get_next_id(id, &id) == 0;) {
     const bpf_link_info info = xdp_link_info(UniqueFd(bpf_link_get_fd_by_id(id)).get());

@@ -53,6 +53,9 @@ bool has_kept_program(unsigned interface_index);
 
 // Removes the pins whose interfaces are gone, of any namespace, and returns how many. Each holds its maps.
 size_t remove_dead_pins();
+void remove_dead_pin(unsigned interface_index);  // if it has one
+// The program that such a pin still holds, if there is one.
+UniqueFd orphaned_program(unsigned interface_index);
 
 // The id of the link that holds a program on an interface, whoever made it. It needs CAP_SYS_ADMIN.
 std::optional<uint32_t> find_link_id(unsigned interface_index, uint32_t program_id);

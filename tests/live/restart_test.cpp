@@ -96,7 +96,39 @@ stages: [{{name: edge, rules: [{{name: listed, match: {{src_ip: {{set: bad}}}}, 
   void expect_nothing_left() {
     EXPECT_TRUE(eventually([&] { return settings() == at_first; })) << settings();
     for (const auto& file : std::filesystem::recursive_directory_iterator(middle->space.run_directory()))
-      EXPECT_THAT(file.path().filename(), Not(testing::ContainsRegex("^(link|interface|changes)-")));
+      EXPECT_THAT(file.path().filename(), Not(testing::ContainsRegex("^(link|interface|changes|kept)-")));
+  }
+
+  void make_wan_anew(const std::function<void()>& while_down) {
+    for (Host* host : {left.get(), middle.get()}) host->sink = UniqueFd();
+    wire.reset();
+    middle->space.run("ip link delete wan");
+    cable("wan", *left, "eth0");
+    while_down();
+    give_address(*middle, "wan");
+    give_address(*left, "eth0");
+    left->space.run("ip address add 192.0.2.11/24 dev eth0");
+    wire.emplace(left->space, "eth0");
+  }
+
+  // Starts a weir whose second port has no interface yet.
+  void start_waiting(std::string_view on_exit) {
+    std::string text = rules(on_exit);
+    text.insert(text.find("]\nhost"), ", {name: late, iface: late}");
+    daemon = std::make_unique<Daemon>(middle->space, text,
+                                      DaemonOptions{.own = {"--wait", "--state", files.path("state")}});
+    ASSERT_TRUE(eventually([&] { return daemon->process().err().find("waiting for") != std::string::npos; }))
+        << daemon->process().err();
+  }
+
+  // Runs the unit's last command as systemd would during a job of this type.
+  void end_service(const std::string& job) const {
+    const std::string systemctl = files.write("systemctl", "#!/bin/sh\necho '" + job + "'\n");
+    std::filesystem::permissions(systemctl, std::filesystem::perms::owner_all);
+    const char* const script = R"sh(eval "$(sed -n "s/^ExecStopPost=-//; s#@bin@#$1#p" "$0" | grep list-jobs)")sh";
+    const Outcome outcome = Process(middle->space, {"env", "PATH=" + files.path("") + ":/usr/bin:/bin", "sh", "-c", script,
+                                     source_path("packaging/weir.service.in"), build_path("bin")}).wait();
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
   }
 
   ScratchDirectory files;
@@ -124,6 +156,70 @@ TEST_F(Restart, OnExitHoldsAfterAStopAndAKillUntilCleanup) {
       expect_nothing_left();
     }
   }
+}
+
+TEST_F(Restart, AStopOfTheServiceLiftsOnlyTheHoldOfItsOwnDeadDaemon) {
+  start(rules("keep"));
+  stop(SIGKILL);
+  end_service("7 weir.service stop running");
+  EXPECT_EQ(arrivals(), "host other");
+
+  start(rules("hold"));
+  stop(SIGKILL);
+  for (const char* job : {"", "7 weir.service restart running"}) end_service(job);
+  EXPECT_EQ(arrivals(), "host other");
+  const auto edit_note = [&](const char* edit) {
+    return run({"sh", "-c", R"(sed -i "$1" "$0"kept-*)", middle->space.run_directory(), edit}).status;
+  };
+  ASSERT_EQ(edit_note("3s/^/other/"), 0);
+  end_service("7 weir.service stop running");
+  EXPECT_EQ(arrivals(), "host other");
+  ASSERT_EQ(edit_note("3s/^other//"), 0);
+  end_service("7 weir.service stop running");
+  EXPECT_EQ(arrivals(), "host other listed");
+  expect_nothing_left();
+}
+
+TEST_F(Restart, AnInterfaceThatIsMadeAnewWhileWeirIsDownGetsTheKeptFilter) {
+  start(rules("hold"));
+  stop(SIGKILL);
+  for (const char* name : {"wan", "lan"}) EXPECT_EQ(weir({"reattach", name}).out, "nothing to reattach\n");
+  EXPECT_EQ(weir({"reattach", "wann"}).status, 2);
+  for (int time = 0; time < 2; ++time) {
+    make_wan_anew([&] { EXPECT_THAT(weir({"reattach", "wan"}).out, HasSubstr("in force again")); });
+    EXPECT_EQ(arrivals(), "host other");
+  }
+  start(rules("hold"));
+  EXPECT_EQ(daemon->status().string("/ports/0/mode"), "native");
+  stop(SIGKILL);
+
+  // Once it is lifted, it does not come back.
+  make_wan_anew([&] {
+    EXPECT_EQ(weir({"cleanup", "--held"}).status, 0);
+    EXPECT_EQ(weir({"reattach", "wan"}).out, "nothing to reattach\n");
+  });
+  EXPECT_EQ(arrivals(), "host other listed");
+}
+
+TEST_F(Restart, WhileAnInterfaceIsMissingTheOthersAreFiltered) {
+  start_waiting("hold");
+  EXPECT_EQ(arrivals(), "host other");
+  EXPECT_THAT(daemon->stop(SIGINT).err, HasSubstr("the filter is lifted"));
+  expect_nothing_left();
+
+  start_waiting("closed");
+  EXPECT_THAT(daemon->stop(SIGINT).err, HasSubstr("the filter stays"));
+  EXPECT_EQ(arrivals(), "host");
+  EXPECT_EQ(weir({"cleanup"}).status, 0);
+
+  start_waiting("hold");
+  make_wan_anew([&] { EXPECT_TRUE(eventually([&] { return xdp_program_id("wan") != 0; })); });
+  EXPECT_EQ(arrivals(), "host other");
+  middle->space.run("ip link add late type veth peer name far");
+  daemon->wait_until_ready();
+  for (const char* place : {"/ports/0/mode", "/ports/1/mode"})
+    EXPECT_EQ(daemon->status().string(place), "native");
+  EXPECT_EQ(arrivals(), "host other");
 }
 
 TEST_F(Restart, TheNextStartTakesOverWithoutAGap) {

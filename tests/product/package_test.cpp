@@ -17,9 +17,10 @@ TEST(Package, HoldsEverythingAndNeedsTheDrivers) {
   for (const std::string file :
        {"bin/weir", "bin/weirctl", "libexec/weir/weirctl-engine", "include/weir/client/client.h",
         "include/weir/sdk/bpf.h", "lib/systemd/system/weir.service",
-        "lib/systemd/system/weir-flowspec.service", "share/bash-completion/completions/weirctl",
-        "share/man/man8/weir.8.gz", "share/weir/weir.schema.json", "share/doc/weir/config/host.yaml",
-        "share/weir/crowdsec-bouncer.sh", "share/doc/weir/examples/bpf/syn_check.c"}) {
+        "lib/systemd/system/weir-flowspec.service", "lib/udev/rules.d/90-weir.rules",
+        "share/bash-completion/completions/weirctl", "share/man/man8/weir.8.gz",
+        "share/weir/weir.schema.json", "share/doc/weir/config/host.yaml", "share/weir/crowdsec-bouncer.sh",
+        "share/doc/weir/examples/bpf/syn_check.c"}) {
     EXPECT_THAT(files, testing::HasSubstr(" ./usr/" + file + "\n"));
   }
   EXPECT_THAT(files, testing::HasSubstr("/cmake/weir/weir-config.cmake\n"));
