@@ -39,7 +39,7 @@ commands_for() {
       gtest guest "$main_job:Virtio/CardBond*:Virtio/Vlan*:Routing*:ImportedFlower*:Kernel/*:-*ThisHost*/1"
       demo
       ;;
-    backport) gtest guest 'ZeroCopy*:Program*:-*PortItself*:*StartsOn*/0:*ThisHost*/0:*ThroughTx/1' ;;
+    backport) gtest guest 'ZeroCopy*:Program*:-*PortItself*:*StartsOn*/0:*ThisHost*/0:*ThroughTx/1:*SmallPages/0:*Outgrown*/1' ;;
     *) echo "There is no kernel $1; there are 6.1, 6.12 and backport." >&2 && return 2 ;;
   esac
 }
