@@ -98,11 +98,14 @@ TEST_F(TierPatch, NoPacketSeesHalfOfAPatch) {
 stages:
   - name: edge
     rules: [{match: {src_ip: {set: known}, dst_port: 9}, verdict: pass}, {match: {src_ip: {set: known}}, verdict: drop}])");
+  // So many that a patch takes a while.
+  std::vector<sets::AnyRange> ranges;
+  for (uint32_t address = 1; address < 200; address += 2) ranges.push_back({address, address});
   {
     const std::jthread flood([&](const std::stop_token& stop) {
       while (!stop.stop_requested()) rig.flood(datagram_of(7, false), 20'000);
     });
-    for (int edit = 0; edit < 4000; ++edit) edit_set(rig, "known", {{7, 7}}, edit % 2 == 0);
+    for (int edit = 0; edit < 3000; ++edit) edit_set(rig, "known", ranges, edit % 2 == 0);
   }
   EXPECT_EQ(rig.policy.totals().early.packets, 0);
 }

@@ -121,17 +121,18 @@ TEST(SampleStream, AConsumerMayAskForMore) {
   EXPECT_NEAR(dense.packets.begin()->second, 200'000, 100);
 }
 
+// Each kind of packet has a bound of its own, and two together would pass the budget.
 TEST(SampleStream, NoConsumerTakesItOverItsBudget) {
-  Streaming test("");
-  const Bytes frame = frame_from("192.0.2.1");
-  const auto send = [&] { test.run_second(300'000, [&](unsigned /*n*/) { return ByteView(frame); }); };
+  Streaming test("stages: [{name: s, rules: [{name: r, match: {src_ip: 192.0.2.1}, verdict: drop}]}]");
+  const Bytes frames[] = {frame_from("192.0.2.1"), frame_from("192.0.2.2")};
+  const auto send = [&] { test.run_second(500'000, [&](unsigned n) { return ByteView(frames[n % 2]); }); };
   StreamLog greedy(test.stream, 1);
   send();
   greedy.samples = 0;
   greedy.packets.clear();
   send();
-  EXPECT_LT(greedy.samples, 100'000);
-  EXPECT_NEAR(greedy.packets.begin()->second, 300'000, 1000);
+  EXPECT_LT(greedy.samples, 82'000);
+  EXPECT_NEAR(greedy.packets.begin()->second, 250'000, 2000);
 }
 
 TEST(SampleStream, NamesARuleThatHasJustGone) {
