@@ -1,7 +1,8 @@
 # An office gateway: a stateful firewall that shares one IPv4 address, and routes IPv6 as it is.
 #
 # The kernel holds the addresses and routes: 10.0.0.1 on eth2, and on eth1 whatever DHCP or you give it. weir follows
-# them. Leave the kernel's own forwarding off, so that nothing crosses without weir.
+# them. Leave the kernel's own forwarding off, so that nothing crosses without weir. For IPv6, set only
+# net.ipv6.conf.eth2.forwarding=1: that forwards nothing, but tells the hosts inside that this is a router.
 version: 1
 ports:
   - {name: wan, iface: eth1}
@@ -11,6 +12,7 @@ ports:
 host:
   - arp
   - nd
+  - {ip_proto: icmpv6, icmp_type: 130} # MLD queries, without which a switch may stop sending it `nd`
   - {in_port: lan, dst_ip: 10.0.0.1} # its services, such as SSH and DNS
   - {in_port: lan, eth_type: ipv4, ip_proto: udp, src_port: [67, 68], dst_port: 67} # its DHCP server
   - {in_port: wan, eth_type: ipv4, ip_proto: udp, src_port: 67, dst_port: 68} # its DHCP client

@@ -128,8 +128,18 @@ const Burst* Answers::make(unsigned i, Complaint complaint, uint32_t mtu, bool f
   // An address outside the tunnel may mean nothing inside it.
   from_destination = from_destination || (tunnelled && complaint == Complaint::TooBig);
   const AnswerSources* const sources = from_destination ? nullptr : snapshot_->answer_sources.get();
-  answer_with_icmp(restored_, i, error,
-                   sources != nullptr ? sources->source_for(restored_, i) : std::nullopt);
+  std::optional<AddressWords> source;
+  if (sources != nullptr) {
+    // It is the outer frame that was sent to this host.
+    const auto swap_destinations = [&] {
+      if (tunnelled)
+        std::swap_ranges(restored_.data[i], restored_.data[i] + ether::kMacSize, tunnels_[i].headers);
+    };
+    swap_destinations();
+    source = sources->source_for(restored_, i);
+    swap_destinations();
+  }
+  answer_with_icmp(restored_, i, error, source);
   return !tunnelled || wrap_for_return(i) ? &restored_ : nullptr;
 }
 

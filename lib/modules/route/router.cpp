@@ -180,11 +180,13 @@ void Router::route_family(const Host& host, PacketMask packets) noexcept {
   const NextHop* hops[kMaxBurst];
   tables_.find_hops(host, query, packets, Ipv6, hops);
   if (!run_->trial) packets &= ~forward_usual<Ipv6>(packets & ~doubtful, hops);
+  const auto is_from_this_host = [&](unsigned i) {
+    return (wrapped_ & just_packet(i)) == 0 && tables_.is_host(host.local[Ipv6]->find(query.source(i, Ipv6)));
+  };
   for (const unsigned i : Bits(packets)) {
     const IpAddress destination{Ipv6, query.destination(i, Ipv6)};
     const bool is_martian = stays_on_its_link(destination) ||
-                            stays_on_its_link({Ipv6, query.source(i, Ipv6)}) ||
-                            ((local & just_packet(i)) != 0 && tables_.is_host({sources[i]}));
+                            stays_on_its_link({Ipv6, query.source(i, Ipv6)}) || is_from_this_host(i);
     if (hops[i]->way != Way::Forward || is_martian) {
       divert(host, i, *hops[i], destination, is_martian);
     } else if (may_go_on(i, Ipv6)) {

@@ -272,6 +272,40 @@ TEST(Route, GivesATunnelItsOuterAddressesAndKeepsItsTtl) {
               ElementsAre(testing::Pair(route::Errand::Kind::OwnPacket, testing::EndsWith(frames[0]))));
 }
 
+TEST(Route, WhatLeavesATunnelIsHeldToTheSameRules) {
+  Gateway gateway(one_rule("actions: [pop_tunnel], verdict: route"), true);
+  const auto tunnelled = [](const Layer& inner) {
+    return arriving(
+        ipv4(udp(1, 4789, from_hex("0800000000000500") + ethernet(inner, {.dst = 0x020000000009})),
+             {.dst = "192.0.2.254"}));
+  };
+  gateway.replay({tunnelled(packet("10.0.0.1", "10.0.0.2")), tunnelled(packet("10.0.9.9", "10.0.0.2", 1)),
+                  tunnelled(packet("10.0.9.9", "10.0.0.2"))});
+  EXPECT_EQ(gateway.dropped_for(DropCause::Martian), 1);
+  EXPECT_THAT(gateway.replayed("forward-lan.pcap"),
+              ElementsAre(testing::StartsWith(leaving(packet("10.0.9.9", "10.0.0.2", 63), kLan))));
+  ASSERT_EQ(gateway.replayed("tx.pcap").size(), 1);
+  EXPECT_EQ(gateway.replayed("tx.pcap")[0].substr(50 + 26, 8), from_hex("c00002fe0a000909"));
+}
+
+TEST(Route, Ipv6TurnsToAnotherRouterWhileTheFirstHasFailed) {
+  Gateway gateway;
+  route::Mirror& mirror = *gateway.mirror;
+  mirror.apply({.table = RT_TABLE_MAIN,
+                .prefix = {ip("::"), 0},
+                .path = {.type = RTN_UNICAST, .hops = {{.link = kWan, .gateway = ip("fe80::2")}}}});
+  for (const auto& [state, router] : {std::pair(NUD_REACHABLE, "fe80::1"),
+                                      {NUD_FAILED, "fe80::2"},
+                                      {NUD_NONE, "fe80::2"},
+                                      {NUD_STALE, "fe80::1"}}) {
+    KernelNeighbour news{kWan, ip("fe80::1"), static_cast<uint16_t>(state)};
+    if (state == NUD_REACHABLE || state == NUD_STALE) news.mac = MacAddress{2};
+    mirror.neighbours().apply(news);
+    mirror.avoid_failed_routers();
+    EXPECT_THAT(gateway.explain("2001:db8:9::1"), HasSubstr(std::string("route: to ") + router));
+  }
+}
+
 TEST(Route, APacketWaitsTranslatedAndCutToSizeInBoundedRoom) {
   using Kind = route::Errand::Kind;
   Gateway gateway(one_rule("actions: [{dnat: {ip: 10.0.20.9}}], verdict: route"), true);

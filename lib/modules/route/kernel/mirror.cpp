@@ -70,6 +70,7 @@ bool Mirror::apply(const KernelRoute& route) {
   install(in, route.prefix, entry);
   for (const uint32_t path : unused) paths_.release(path);
   const bool ties = had_ties || has_ties();
+  if (ties && route.prefix.address.ipv6) with_rival_routers_.emplace(route.table, route.prefix);
   if (entry.candidates.empty()) in.prefixes.erase(place);
   return ties;
 }
@@ -112,20 +113,37 @@ void Mirror::change(std::vector<Candidate>& candidates, const KernelRoute& route
   });
 }
 
-uint32_t Mirror::best_path(const Entry& entry) const {
-  uint32_t best = 0;
+uint32_t Mirror::best_path(const Entry& entry, bool ipv6) const {
+  const auto has_failed = [&](const Candidate& candidate) {
+    const std::vector<KernelHop>& hops = paths_[candidate.path].hops;
+    return hops.size() == 1 && hops[0].gateway && neighbours_.has_failed({hops[0].link, *hops[0].gateway});
+  };
+  const Candidate* best = nullptr;
   for (const Candidate& candidate : entry.candidates) {
     const KernelPath& path = paths_[candidate.path];
     if (path.conditional) return candidate.path;
-    const bool is_dead = path.type == RTN_UNICAST && !path.hops.empty() &&
-                         std::ranges::all_of(path.hops, [](const KernelHop& hop) { return hop.dead; });
-    if (best == 0 && !is_dead) best = candidate.path;
+    if (path.type == RTN_UNICAST && !path.hops.empty() && std::ranges::all_of(path.hops, &KernelHop::dead))
+      continue;
+    if (best == nullptr ||
+        (ipv6 && candidate.metric == best->metric && has_failed(*best) && !has_failed(candidate)))
+      best = &candidate;
   }
-  return best;
+  return best != nullptr ? best->path : 0;
+}
+
+void Mirror::avoid_failed_routers() {
+  if (!neighbours_.take_change_of_failures()) return;
+  std::erase_if(with_rival_routers_, [&](const auto& rivalry) {
+    Table& in = table(rivalry.first, true);
+    const auto found = in.prefixes.find(rivalry.second);
+    if (found == in.prefixes.end()) return true;
+    install(in, found->first, found->second);
+    return found->second.candidates.size() < 2;
+  });
 }
 
 void Mirror::install(Table& in, const IpPrefix& prefix, Entry& entry) {
-  const uint32_t path = best_path(entry);
+  const uint32_t path = best_path(entry, prefix.address.ipv6);
   if (path == entry.installed) return;
   if (path != 0) {
     in.trie.put(prefix.address.words, prefix.length, path);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "weir/modules/route/kernel/paths.h"
@@ -27,6 +28,8 @@ class Mirror {
   void end_resync();
 
   Neighbours& neighbours() { return neighbours_; }
+  // After news of neighbours. Among IPv6 routes of one metric, Linux passes over a router that has failed.
+  void avoid_failed_routers();
 
  private:
   struct Candidate {
@@ -52,7 +55,7 @@ class Mirror {
 
   Table& table(uint32_t number, bool ipv6);
   void change(std::vector<Candidate>& candidates, const KernelRoute& route, std::vector<uint32_t>& unused);
-  uint32_t best_path(const Entry& entry) const;
+  uint32_t best_path(const Entry& entry, bool ipv6) const;
   void install(Table& in, const IpPrefix& prefix, Entry& entry);
 
   Tables& tables_;
@@ -60,6 +63,7 @@ class Mirror {
   Neighbours neighbours_;
   Paths paths_;
   std::map<std::pair<uint32_t, bool>, Table> by_number_;
+  std::set<std::pair<uint32_t, IpPrefix>> with_rival_routers_;  // by table; some may have them no more
   uint32_t generation_ = 0;
 };
 

@@ -22,6 +22,8 @@ void Neighbours::apply(const KernelNeighbour& news) {
   tables_.figures.neighbours += int{mac != 0} - int{before != 0};
   if (before != 0) entry.last_known = Clock::now();
   entry.state = news.state;
+  const bool failed = mac == 0 && (entry.failed || news.state == NUD_FAILED);
+  failures_changed_ |= std::exchange(entry.failed, failed) != failed;
 }
 
 void Neighbours::replace_all(const std::vector<KernelNeighbour>& all) {

@@ -26,6 +26,11 @@ class Neighbours {
   void apply(const KernelNeighbour& news);
   void replace_all(const std::vector<KernelNeighbour>& all);
 
+  // From when the kernel gives up on it until it answers again.
+  bool has_failed(const OnLink& place) const { return entries_.contains(place) && entries_.at(place).failed; }
+  // Whether that has changed for any since the last call.
+  bool take_change_of_failures() { return std::exchange(failures_changed_, false); }
+
   // It stays for as long as the pointer does.
   std::shared_ptr<const Neighbour> hold(const OnLink& place);
 
@@ -36,6 +41,7 @@ class Neighbours {
   struct Entry {
     std::shared_ptr<Neighbour> shown;
     uint16_t state = 0;
+    bool failed = false;
     Clock::time_point last_known = Clock::now();
   };
 
@@ -43,6 +49,7 @@ class Neighbours {
 
   Tables& tables_;
   std::map<OnLink, Entry> entries_;
+  bool failures_changed_ = false;
 };
 
 }  // namespace weir::route

@@ -80,7 +80,7 @@ bool Resolver::keep(Frame& frame, bool is_stranger) {
   if (bytes_ >= (is_stranger ? kMostBytes / 2 : kMostBytes)) return false;
   auto queue = queues_.find(place);
   if (queue == queues_.end()) {
-    if ((is_stranger && queues_.size() >= kMostStrangers) || !solicit_neighbour(place.link, place.address))
+    if ((is_stranger && !admits_stranger(frame.errand)) || !solicit_neighbour(place.link, place.address))
       return false;
     // The kernel gives up after three seconds by default, and says so.
     queue = queues_.emplace(place, Queue{.deadline = Clock::now() + 4s}).first;
@@ -88,6 +88,15 @@ bool Resolver::keep(Frame& frame, bool is_stranger) {
   if (queue->second.frames.size() >= kMostFramesEach) return false;
   bytes_ += queue->second.frames.emplace_back(std::move(frame)).bytes.size();
   return true;
+}
+
+bool Resolver::admits_stranger(const Errand& errand) {
+  if (queues_.size() < kMostStrangers) return true;
+  if (errand.kind != Errand::Kind::Packet) return false;
+  const uint64_t hash = mix_address(errand.neighbour.address.words, errand.neighbour.link);
+  const auto mark = static_cast<uint32_t>(hash >> 16);
+  return std::exchange(refused_[hash >> 48], mark) == mark &&
+         queues_.size() < kMostStrangers + kSecondChances;
 }
 
 Resolver::Queues::iterator Resolver::finish(Queues::iterator queue, uint64_t mac) {

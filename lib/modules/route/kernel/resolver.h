@@ -11,6 +11,8 @@ class Resolver {
  public:
   // The kernel keeps 1,024 neighbours by default, and a scan must not take them all.
   static constexpr size_t kMostStrangers = 256;
+  // A scan seldom asks twice, and a real client does. So these further places are for those once refused.
+  static constexpr size_t kSecondChances = 128;
   static constexpr size_t kMostFramesEach = 512;
   static constexpr size_t kMostBytes = 4 << 20;
 
@@ -41,6 +43,7 @@ class Resolver {
   void take_news();
   void take(const Errand& errand, std::span<const uint8_t> bytes);
   bool keep(Frame& frame, bool is_stranger);
+  bool admits_stranger(const Errand& errand);
   // Zero for a neighbour that has not answered.
   Queues::iterator finish(Queues::iterator queue, uint64_t mac);
   void send(Frame& frame, uint64_t mac);
@@ -53,6 +56,7 @@ class Resolver {
   UniqueFd raw_sockets_[2];
   Queues queues_;
   size_t bytes_ = 0;
+  std::vector<uint32_t> refused_ = std::vector<uint32_t>(1 << 16);  // hashes of strangers, by hash
   bool in_step_ = false;
   Clock::time_point next_round_;
   Clock::time_point rest_until_;

@@ -54,6 +54,7 @@ void read_tables_once(Routes& routes, std::vector<PortSpec> ports, Warn note) {
     mirror->set_topology(survey_topology(ports, {}));
     read_all_routes(*mirror, [] {});
     mirror->neighbours().replace_all(read_neighbours());
+    mirror->avoid_failed_routers();
     note("routes, addresses and neighbours are those that this machine has now");
   });
 }
@@ -88,6 +89,7 @@ void Watcher::run(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     try {
       resolver_->serve();
+      mirror_->avoid_failed_routers();
       take_news();
       if (resync_at_ && Clock::now() >= *resync_at_) {
         resync();

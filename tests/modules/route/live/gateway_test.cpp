@@ -293,7 +293,7 @@ TEST_F(Gateway, APacketWaitsForItsNeighbourAndOpensNothing) {
 
 // These addresses are on left's loopback, for which it answers no ARP.
 TEST_F(Gateway, AScanOfASilentSubnetIsBoundedAndDelaysNobodyElse) {
-  ip(*left, "address add 198.18.0.1/16 dev lo");
+  ip(*left, "address add 198.18.0.1/16 dev lo\naddress add 192.0.2.9/24 dev eth0");
   ip(*middle, "route add 198.18.0.0/16 dev wan");
   middle->space.set_sysctl("net/ipv4/neigh/wan/retrans_time_ms", "50");
   start_example();
@@ -302,14 +302,18 @@ TEST_F(Gateway, AScanOfASilentSubnetIsBoundedAndDelaysNobodyElse) {
 
   middle->space.set_sysctl("net/ipv4/neigh/wan/retrans_time_ms", "1000");
   const UniqueFd scanner = bound(*right, SOCK_DGRAM);
+  const auto asked_for = [&] {
+    return std::ranges::count(middle->space.run("ip neighbour show dev wan nud incomplete"), '\n');
+  };
   const uint64_t before = figure("/packets");
   for (unsigned n = 0; n < 1500; ++n) {
     send_to(scanner, at(fmt::format("198.18.{}.{}", 1 + n / 250, 1 + n % 250), 9));
     if (n % 100 == 99) static_cast<void>(eventually([&] { return figure("/packets") > before + n; }));
   }
-  const std::string asked = middle->space.run("ip neighbour show dev wan nud incomplete");
-  EXPECT_THAT(std::ranges::count(asked, '\n'), AllOf(testing::Gt(0), testing::Le(257)));
+  EXPECT_LE(asked_for(), 257);
+  EXPECT_TRUE(ping(*second, "192.0.2.9"));
   EXPECT_TRUE(ping(*second, kFar));
+  EXPECT_TRUE(eventually([&] { return figure("/route/given_up") > 256; }));
 }
 
 TEST_F(Gateway, WithoutWorkersItKeepsItsOwnTrafficAndLeaksNothing) {
