@@ -66,21 +66,23 @@ bool Tracker::choose_shared(TrackedPacket& tracked, const NatRange& range, NatCh
   constexpr Tick kLateAnswer = 5 * kTicksInSecond;  // a resolver gives up on a second question by then
   constexpr unsigned kTriesBeforeDisplacing = 32;
   choices.restart();
-  for (unsigned tries = 0; choices.next(choice); ++tries) {
+  std::optional<Tuple> spent;
+  Handle its_holder;
+  for (unsigned tries = 0; !(spent && tries >= kTriesBeforeDisplacing) && choices.next(choice); ++tries) {
     Table::Hit holder;
     if (tracked.source_range != nullptr && is_hosts_port(choice, range)) continue;
     if (is_free(tracked, choice, holder)) return true;
     const bool may_yield = holder.reply && (choice.is_tcp() || (holder.traits & trait::kQuestion) != 0);
-    if (may_yield &&
-        (tries >= kTriesBeforeDisplacing ||
-         (range.ports != 0 && range.ports <= 2 * kTriesBeforeDisplacing)) &&
-        is_spent(*settings_, choice, holder.traits, holder.progress, holder.expires, tracked.now,
-                 choice.is_tcp() ? kTimeWait : kLateAnswer)) {
-      tracked.displaced = holder.handle;
-      return true;
+    if (may_yield && is_spent(*settings_, choice, holder.traits, holder.progress, holder.expires, tracked.now,
+                              choice.is_tcp() ? kTimeWait : kLateAnswer)) {
+      spent = choice;
+      its_holder = holder.handle;
     }
   }
-  return false;
+  if (!spent) return false;
+  choice = *spent;
+  tracked.displaced = its_holder;
+  return true;
 }
 
 // A range of ports that the rule names is used even where the kernel picks its own from it.

@@ -58,6 +58,18 @@ class Gateway : public InForce {
   std::string send(const std::string& src, const std::string& dst, const Layer& inner) {
     return send(ip_packet(src, dst, inner));
   }
+  // Takes the settings of another rule file, and those of its rules that have the name `changing`.
+  void reload(const std::string& body) {
+    const Config next = two_ports(body);
+    std::vector<Change> changes;
+    for (size_t stage = 0; stage < next.rules.size(); ++stage) {
+      for (const RuleSpec& rule : next.rules[stage]) {
+        if (rule.name == "changing")
+          changes.push_back({Change::Kind::Put, next.layout.stages[stage].name, rule});
+      }
+    }
+    ASSERT_TRUE(policy.commit({.layout = &next.layout, .changes = changes}).empty());
+  }
   // Of an IPv4 packet that has just left.
   uint16_t source_port() const { return load_be16(out.data() + 34); }
   conntrack::Connections& connections() const { return *policy.part<conntrack::Tracking>().connections(); }

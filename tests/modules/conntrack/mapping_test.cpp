@@ -82,7 +82,7 @@ TEST(Mapping, LastsAsLongAsAnyOfItsConnectionsEvenThroughAResize) {
   const uint16_t bobs = port_after(0, kBob, 2);
   EXPECT_NE(bobs, 4000);
   EXPECT_EQ(port_after(100, kBob, 3), bobs);
-  install(gateway.policy, two_ports(translating(kPublic, "{size: 100}")));
+  gateway.reload(translating(kPublic, "{size: 100}"));
   EXPECT_EQ(port_after(100, kBob, 4), bobs);
   EXPECT_EQ(port_after(121, kBob, 5), 4000);
 }

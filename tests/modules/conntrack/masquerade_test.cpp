@@ -29,8 +29,8 @@ class Masquerade : public testing::Test {
   rules:
     - {match: {dst_ip: [10.0.0.1, 192.0.2.254, 172.17.0.2, 224.0.0.251, 203.0.113.9]}, verdict: pass}
     - {match: {dst_ip: [10.0.0.0/24, "fd00::/64"]}, verdict: {forward: lan}}
-    - {)" + outward +
-           "}\n";
+    - {name: changing, )" +
+           outward + "}\n";
   }
 
   void give(std::vector<route::OwnAddress> addresses) {
@@ -84,7 +84,7 @@ TEST_F(Masquerade, FollowsTheAddressAndNeverLeaksWithoutOne) {
 TEST_F(Masquerade, AConnectionWhoseRouteMovesToAnotherUplinkStartsAfresh) {
   give({own(kWanLink, "192.0.2.254"), own(kVlanLink, "192.0.3.254")});
   from(1, kLaptop, kRemote, udp(4000, 7));
-  install(gateway.policy, two_ports(rules("actions: [{push_vlan: 7}], verdict: {forward: wan}")));
+  gateway.reload(rules("actions: [{push_vlan: 7}], verdict: {forward: wan}"));
   EXPECT_EQ(from(1, kLaptop, kRemote, udp(4000, 7)), "drop");
   EXPECT_EQ(from(1, kLaptop, kRemote, udp(4000, 7)), "new");
   EXPECT_EQ(gateway.out, ethernet(ip_packet("192.0.3.254", kRemote, udp(4000, 7)), {.vlans = {7}}));
@@ -98,9 +98,8 @@ TEST_F(Masquerade, LeavesAloneWhatStaysInsideAndDropsWhatWouldLeaveUntranslated)
     }
   }
   EXPECT_EQ(from(1, kLaptop, "203.0.113.9", udp(4000, 7)), "drop");
-  install(gateway.policy,
-          two_ports(rules(
-              "actions: [{push_ipip: {src_ip: 192.0.2.254, dst_ip: 192.0.2.1}}], verdict: {forward: wan}")));
+  gateway.reload(
+      rules("actions: [{push_ipip: {src_ip: 192.0.2.254, dst_ip: 192.0.2.1}}], verdict: {forward: wan}"));
   EXPECT_EQ(from(1, kLaptop, kRemote, udp(4000, 7)), "drop");
   EXPECT_EQ(gateway.dropped_for(DropCause::NoNatAddress), 2);
 }
@@ -127,9 +126,9 @@ TEST_F(Masquerade, TurnsBackToAnotherHostsMapping) {
 }
 
 TEST_F(Masquerade, AFixedAddressIsNotGivenToWhatIsForThisHost) {
-  install(gateway.policy, two_ports(tracking("{actions: [{snat: 192.0.2.254}], verdict: pass}")));
-  from(1, kLaptop, "10.0.0.1", udp(4000, 53));
-  expect_out(kLaptop, "10.0.0.1", udp(4000, 53));
+  gateway.reload(rules("actions: [{snat: 192.0.2.254}], verdict: pass"));
+  from(0, kRemote, "172.17.0.1", udp(4000, 53));
+  expect_out(kRemote, "172.17.0.1", udp(4000, 53));
 }
 
 TEST(MasqueradeOffline, AReplayShowsAStandInAndALiveWorkerNeverDoes) {

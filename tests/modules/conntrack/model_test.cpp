@@ -59,10 +59,12 @@ class NatModel : public testing::TestWithParam<unsigned> {
     const auto known = find_public(like, port);
     // Only a SYN-ACK tells the sequence number, so any other answer waits for one.
     if (known != connections_.end() && like.tcp && !known->answered) flags = kSyn | kAck;
-    const std::string state = gateway_.send(packet(like.tcp, like.server, 53, "192.0.2.254", port, flags));
+    // What a SYN does to a confirmed connection is the matter of window_test.cpp.
+    if (known != connections_.end() && known->confirmed && (flags & kSyn) != 0) flags = kAck;
+    const std::string state = gateway_.send(packet(like.tcp, like.server, 7, "192.0.2.254", port, flags));
     ASSERT_EQ(state, known == connections_.end() ? "drop" : "est+rpl");
     if (known == connections_.end()) return;
-    ASSERT_EQ(gateway_.out, ethernet(packet(like.tcp, like.server, 53, known->client, known->port, flags)));
+    ASSERT_EQ(gateway_.out, ethernet(packet(like.tcp, like.server, 7, known->client, known->port, flags)));
     known->see(true, flags, now_);
   }
 
@@ -70,7 +72,8 @@ class NatModel : public testing::TestWithParam<unsigned> {
     auto known = find([&](auto& c) {
       return c.tcp == like.tcp && c.server == like.server && c.client == like.client && c.port == like.port;
     });
-    const std::string state = gateway_.send(packet(like.tcp, like.client, like.port, like.server, 53, flags));
+    if (known != connections_.end() && known->confirmed && !known->is_closed() && flags == kSyn) flags = kAck;
+    const std::string state = gateway_.send(packet(like.tcp, like.client, like.port, like.server, 7, flags));
     if (known != connections_.end() && flags == kSyn && known->is_closed()) {
       connections_.erase(known);
       known = connections_.end();
@@ -85,15 +88,13 @@ class NatModel : public testing::TestWithParam<unsigned> {
       like.public_port = load_be16(gateway_.out.data() + 34);
       ASSERT_LT(static_cast<uint16_t>(like.public_port - kFirstPublicPort), kPublicPorts);
       ASSERT_TRUE(find_public(like, like.public_port) == connections_.end());
-      ASSERT_TRUE(like.public_port == like.port || like.port < kFirstPublicPort ||
-                  find_public(like, like.port) != connections_.end());
       like.number = ++created_;
       connections_.remove_if([&](auto& c) { return !c.confirmed && c.number + kModelBudget <= created_; });
       known = connections_.insert(connections_.end(), like);
     }
     ASSERT_EQ(state, known->answered ? "est" : "new");
     ASSERT_EQ(gateway_.out,
-              ethernet(packet(like.tcp, "192.0.2.254", known->public_port, like.server, 53, flags)));
+              ethernet(packet(like.tcp, "192.0.2.254", known->public_port, like.server, 7, flags)));
     known->see(false, flags, now_);
   }
 
@@ -102,7 +103,8 @@ class NatModel : public testing::TestWithParam<unsigned> {
       (GetParam() % 2 == 0 ? "flow_cache: on\n" : "flow_cache: off\n") +
       tracking("{match: {ct_state: established}, verdict: tx}, {match: {src_ip: 10.0.0.0/8}, "
                "actions: [{snat: {ip: 192.0.2.254, port: 100-104}}], verdict: tx}, {verdict: drop}",
-               "{size: 32, budget: 6, tcp_pickup: false, timeouts: {tcp_established: 400}}")};
+               "{size: 32, budget: 6, tcp_pickup: false, timeouts: {tcp_opening: 60, "
+               "tcp_established: 400, tcp_closing: 120, tcp_closed: 30, unanswered: 30, udp: 180}}")};
   std::mt19937 random_{GetParam()};
   std::list<ModelConnection> connections_;
   uint64_t now_ = 0, created_ = 0;

@@ -160,7 +160,7 @@ TEST_F(Windows, WhatXdpHasCarriedGoesOnAndEndsWhenTheOtherEndAgrees) {
 
 TEST_F(Windows, AResizeLosesNoConnection) {
   open();
-  install(gateway.policy, two_ports(tracking("{match: {ct_state: invalid}, verdict: drop}", "{size: 99}")));
+  gateway.reload(tracking("{match: {ct_state: invalid}, verdict: drop}", "{size: 99}"));
   EXPECT_TRUE(server(kAck, {100'000, 100'000}));
   EXPECT_FALSE(server(kRst, {kFar}));
 }
