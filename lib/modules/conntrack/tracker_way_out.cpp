@@ -1,6 +1,7 @@
 // The part of NAT that depends on where a packet leaves, and so waits until its verdict is final.
 #include "weir/modules/conntrack/tracker.h"
 #include "weir/packet/ether.h"
+#include "weir/packet/unknown_port.h"
 
 namespace weir::conntrack {
 namespace {
@@ -50,7 +51,7 @@ DropCause Tracker::follow_way_out(TrackedPacket& tracked) noexcept {
 
   // A rule that names the way out would send the inside address there.
   if ((tracked.traits & trait::kTurnedBack) != 0 && !passed && burst_->out_port[i] != tracked.inside_port &&
-      burst_->out_port[i] != kMaxPorts - 1)
+      burst_->out_port[i] != kUnknownPort)
     return DropCause::NatFiltered;
   if ((masquerading_ >> i & 1) != 0) return masquerade(tracked, *tracked.source_range);
   if (tracked.source_range != nullptr) {
