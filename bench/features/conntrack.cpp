@@ -29,7 +29,8 @@ struct GatewayCase {
   std::string_view public_address;  // empty without NAT
 };
 
-// Connection n is from a client and to a server of its own, so NAT keeps its port.
+// Connection n is from a client and to a server of its own, and the first ones take every outside port, so
+// NAT keeps its port.
 class GatewayRig {
  public:
   GatewayRig(const GatewayCase& chosen, bool stateful, size_t size)
@@ -83,7 +84,7 @@ class GatewayRig {
     uint8_t* const destination = tcp - 4;
     store_be32(reply ? destination : source, reply && translates_ ? 1 : 0x0a000000 + n);
     store_be32(reply ? source : destination, 0x40000000 + n);
-    store_be16(tcp + (reply ? 2 : 0), 1024 + n % 60000);
+    store_be16(tcp + (reply ? 2 : 0), 1024 + n % 64512);
     store_be16(tcp + (reply ? 0 : 2), 443);
     store_be32(tcp + 8, 1);
     store_be16(tcp + 12, 0x5000 | flags);

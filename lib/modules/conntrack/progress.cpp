@@ -27,16 +27,12 @@ Progress answered_by(Progress now, bool reply) { return reply ? (now | kAnswered
 void follow_numbers(Progress now, const Segment& segment, Peer& sender, const Peer& receiver) {
   if (!sender.has(Peer::kSeen)) sender = Peer::from(segment);
   if (!receiver.has(Peer::kSeen) && (now & kCarried) == 0 && !is_near_own_end(segment, sender)) return;
-  const bool loose = (now & (kLoose | kCarried)) != 0;
-  if (loose ? segment.end() != sender.end : is_after(segment.end(), sender.end)) {
+  if ((now & (kLoose | kCarried)) != 0) {
+    if (segment.end() != sender.end) sender.bits &= ~Peer::kMayHaveClosed;
     sender.end = segment.end();
-    sender.bits &= ~Peer::kMayHaveClosed;
-  }
-  if (loose || !sender.has(Peer::kAcknowledges) || is_after(segment.acknowledged, sender.acknowledged))
     sender.acknowledged = segment.acknowledged;
-  sender.bits = (sender.bits | Peer::kAcknowledges) & ~Peer::kMayHaveRestarted;
-  const bool scales = sender.scale() != kNoScale && receiver.scale() != kNoScale;
-  sender.widen(uint32_t{segment.window} << (scales ? sender.scale() : 0));
+  }
+  sender.follow(segment, receiver.bits);
 }
 
 // For a segment with ACK.
@@ -76,6 +72,11 @@ std::optional<Progress> advance_by_syn_ack(Progress now, bool reply, const Segme
     now |= kLoose;
   } else if ((now & kHandshake) == 0) {
     return std::nullopt;
+  } else if (!sender.has(Peer::kSeen) && (now & kLoose) != 0) {
+    // Both directions do come this way, so the ACK that came before this was forged.
+    now &= ~kLoose;
+    receiver.end = segment.acknowledged;
+    receiver.bits &= ~(Peer::kAcknowledges | Peer::kMayHaveClosed);
   }
   sender = Peer::from(segment);
   now = answered_by(now, reply) & ~(3 * kFin | 3 * kReset);
@@ -107,11 +108,11 @@ bool admits_unusual(Progress now, bool reply, const Segment& segment, const Peer
   if (!receiver.has(Peer::kSeen) || (now & kCarried) != 0) return true;
   const bool resets = segment.has(Segment::kRst);
   if (receiver.has(Peer::kMayHaveRestarted) && (resets || segment.has(Segment::kSyn))) return true;
+  const bool acknowledges = segment.has(Segment::kAck) && fits_acknowledgement(segment, sender, receiver);
+  if (segment.has(Segment::kSyn) && (now & kHandshake) != 0) return acknowledges;
   if ((now & kLoose) != 0)
     return !resets || !receiver.has(Peer::kAcknowledges) || fits_sequence(segment, sender, receiver);
 
-  const bool acknowledges = segment.has(Segment::kAck) && fits_acknowledgement(segment, sender, receiver);
-  if (segment.has(Segment::kSyn) && (now & kHandshake) != 0) return acknowledges;
   // A server that still has an earlier connection answers with a plain ACK, which the client must reset.
   if (!sender.has(Peer::kSeen)) return resets ? acknowledges : segment.flags == Segment::kAck;
   const bool needs_no_ack = resets && (!segment.has(Segment::kAck) || segment.acknowledged == 0);

@@ -63,39 +63,69 @@ void Table::put_tuple(uint32_t entry, unsigned direction, const Tuple& tuple) no
 }
 
 uint64_t Table::hash(const Tuple& tuple) const noexcept {
-  // The lowest bit, which no tag has, tells prefetch_entry the family.
+  // The lowest bit, which no tag has, tells guess_entry the family.
   const uint64_t hashed = hash_tuple(tuple, keyed_hash_) >> 1 << 1 | (tuple.is_ipv6() ? 1 : 0);
   prefetch(bucket_of(hashed));
   return hashed;
 }
 
-void Table::prefetch_entry(uint64_t hashed) const noexcept {
+uint32_t Table::guess_entry(uint64_t hashed) const noexcept {
+  uint32_t reference = kNone;
   for (const unsigned slot : Bits(candidates(hashed))) {
-    const uint32_t reference = load_word(bucket_of(hashed)[slot]) & reference_mask_;
+    reference = load_word(bucket_of(hashed)[slot]) & reference_mask_;
     prefetch(&entry_at(reference >> 1));
     if ((hashed & 1) == 0) continue;
     prefetch(&ipv6_part(reference >> 1).addresses[0][0]);
     prefetch(&ipv6_part(reference >> 1).addresses[1][2]);
   }
+  return reference;
+}
+
+// The caller must look at the status again, once it has read what it needs.
+[[gnu::always_inline]] inline bool Table::match(uint32_t reference, const Tuple& tuple, Tick now,
+                                                Hit& hit) const noexcept {
+  const uint32_t entry = reference >> 1;
+  const unsigned direction = reference & 1;
+  const Entry& held = entry_at(entry);
+  const Status status = held.status();
+  const uint32_t word = load_word(held.kind_and_traits);
+  const uint32_t kind = direction != 0 ? Tuple::inverse_kind(word) : word;
+  uint64_t different = (load_word(held.addresses[direction]) ^ tuple.addresses[0]) |
+                       (load_word(held.ports[direction]) ^ tuple.ports) |
+                       ((kind & ~trait::kAll) ^ tuple.kind);
+  for (unsigned part = 1; tuple.is_ipv6() && part < 4; ++part)
+    different |= load_word(ipv6_part(entry).addresses[direction][part - 1]) ^ tuple.addresses[part];
+  if (different != 0 || !status.lives_at(now)) return false;
+  // The caller reads these at once, which would stall if they were written in other pieces.
+  hit.handle = std::bit_cast<Handle>(uint64_t{status.generation()} << 32 | entry);
+  hit.progress = status.progress();
+  hit.traits = word & trait::kAll;
+  hit.expires = status.expires();
+  hit.reply = direction != 0;
+  return true;
 }
 
 bool Table::find(const Tuple& tuple, uint64_t hashed, Tick now, Hit& hit) const noexcept {
   for (const unsigned slot : Bits(candidates(hashed))) {
     const uint32_t reference = load_word(bucket_of(hashed)[slot]) & reference_mask_;
-    const uint32_t entry = reference >> 1;
-    const unsigned direction = reference & 1;
-    const Status status = entry_at(entry).status();
-    if (!status.lives_at(now) || tuple_at(entry, direction) != tuple) continue;
-    // The caller reads these at once, which would stall if they were written in other pieces.
-    hit.handle = std::bit_cast<Handle>(uint64_t{status.generation()} << 32 | entry);
-    hit.progress = status.progress();
-    hit.traits = entry_at(entry).traits();
-    hit.expires = status.expires();
-    hit.reply = direction != 0;
-    get_tuple(entry, direction ^ 1, hit.other);
-    if (entry_at(entry).status().is(hit.handle)) return true;
+    if (!match(reference, tuple, now, hit)) continue;
+    get_tuple(reference >> 1, ~reference & 1, hit.other);
+    if (entry_at(reference >> 1).status().is(hit.handle)) return true;
   }
   return false;
+}
+
+bool Table::find_packet(const Tuple& tuple, const Segment& segment, uint64_t hashed, uint32_t guess, Tick now,
+                        Hit& hit) const noexcept {
+  if (guess == kNone) return false;
+  bool found = match(guess, tuple, now, hit);
+  if (found && (hit.traits & trait::kTranslated) != 0) get_tuple(guess >> 1, ~guess & 1, hit.other);
+  found = found && entry_at(guess >> 1).status().is(hit.handle);
+  if (!found && !find(tuple, hashed, now, hit)) return false;
+  const Entry& held = entry_at(hit.handle.entry);
+  hit.admitted = segment.flags == 0 || admits(hit.progress, hit.reply, segment, held.peer(hit.reply ? 1 : 0),
+                                              held.peer(hit.reply ? 0 : 1));
+  return true;
 }
 
 std::optional<std::pair<Handle, Connection>> Table::read(uint32_t entry, Tick now) const noexcept {
@@ -192,14 +222,29 @@ bool Table::has_rival(uint32_t own, const Tuple& tuple, uint64_t hashed, Tick no
   return false;
 }
 
-bool Table::admits(const Hit& hit, const Segment& segment) const noexcept {
-  const Entry& held = entry_at(hit.handle.entry);
-  return conntrack::admits(hit.progress, hit.reply, segment, held.peer(hit.reply ? 1 : 0),
-                           held.peer(hit.reply ? 0 : 1));
-}
-
+// Most packets are plain segments of an open connection.
 void Table::advance(Handle handle, const Tuple& tuple, bool reply, const Segment& segment,
                     const Settings& settings, Tick now, TableCounters& counters) noexcept {
+  constexpr Progress kOpen = progress::kAnswered | progress::kConfirmed;
+  Entry& held = entry_at(handle.entry);
+  const auto& seconds = (held.traits() & trait::kTranslated) != 0 ? settings.nat_seconds : settings.seconds;
+  const Tick expires = now + seconds[static_cast<unsigned>(Timeout::TcpEstablished)] * kTicksInSecond;
+  const uint64_t seen = held.status().bits;
+  if (segment.flags != Segment::kAck ||
+      static_cast<uint32_t>(seen) != Status::of(Status::Live, handle.generation, kOpen).bits)
+    return change_progress(handle, tuple, reply, segment, settings, now, counters);
+  const unsigned direction = reply ? 1 : 0;
+  const Peer before = held.peer(direction);
+  Peer sender = before;
+  sender.follow(segment, load_word(held.peers[direction ^ 1].bits));
+  held.set_peer(direction, before, sender);
+  // If this fails, another worker has just set it.
+  if (Status{seen}.expires() - expires > 1)
+    held.change({seen}, Status::of(Status::Live, handle.generation, kOpen, expires));
+}
+
+void Table::change_progress(Handle handle, const Tuple& tuple, bool reply, const Segment& segment,
+                            const Settings& settings, Tick now, TableCounters& counters) noexcept {
   Entry& held = entry_at(handle.entry);
   for (Status seen = held.status(); seen.is(handle); seen = held.status()) {
     Progress next = seen.progress();

@@ -72,7 +72,8 @@ class Table {
     Traits traits = 0;
     Tick expires = 0;
     bool reply = false;
-    Tuple other;  // the tuple of the other direction
+    bool admitted = false;  // set by find_packet: it is no TCP segment outside the windows
+    Tuple other;            // the tuple of the other direction
   };
   enum class Insertion : uint8_t { Done, OriginalTaken, ReplyTaken, Full };
 
@@ -85,9 +86,12 @@ class Table {
   size_t memory_bytes() const noexcept;                                             // once it has been full
   uint32_t used() const noexcept { return used_.load(std::memory_order_acquire); }  // entries lie below it
 
-  // Each starts to fetch what the next needs: hash, prefetch_entry, find.
+  // Each starts to fetch what the next needs: hash, guess_entry, find_packet. The last sets `hit.other` only
+  // for a translated connection.
   uint64_t hash(const Tuple& tuple) const noexcept;
-  void prefetch_entry(uint64_t hashed) const noexcept;
+  uint32_t guess_entry(uint64_t hashed) const noexcept;
+  bool find_packet(const Tuple& tuple, const Segment& segment, uint64_t hashed, uint32_t guess, Tick now,
+                   Hit& hit) const noexcept;
   bool find(const Tuple& tuple, uint64_t hashed, Tick now, Hit& hit) const noexcept;
   bool find(const Tuple& tuple, Tick now, Hit& hit) const noexcept {
     return find(tuple, hash(tuple), now, hit);
@@ -99,9 +103,6 @@ class Table {
   // Only `settings` can tell it which connections are spent.
   Insertion insert(const Connection& connection, Tick now, TableCounters& counters,
                    const Settings* settings = nullptr) noexcept;
-
-  // Whether a TCP segment lies within the windows of the connection that it has hit.
-  bool admits(const Hit& hit, const Segment& segment) const noexcept;
 
   // Notes a packet. `tuple` is either of the connection's.
   void advance(Handle handle, const Tuple& tuple, bool reply, const Segment& segment,
@@ -133,6 +134,9 @@ class Table {
   unsigned candidates(uint64_t hashed) const noexcept;
   void get_tuple(uint32_t entry, unsigned direction, Tuple& tuple) const noexcept;
   Tuple tuple_at(uint32_t entry, unsigned direction) const noexcept;
+  bool match(uint32_t reference, const Tuple& tuple, Tick now, Hit& hit) const noexcept;
+  void change_progress(Handle handle, const Tuple& tuple, bool reply, const Segment& segment,
+                       const Settings& settings, Tick now, TableCounters& counters) noexcept;
   void put_tuple(uint32_t entry, unsigned direction, const Tuple& tuple) noexcept;
 
   std::optional<Insertion> try_insert(const Connection& connection, Tick now, TableCounters& counters,

@@ -79,7 +79,8 @@ inline Table::Ipv6Part& Table::ipv6_part(uint32_t entry) const noexcept {
   return reinterpret_cast<Ipv6Part*>(ipv6_parts_.data())[entry];
 }
 
-inline void Table::get_tuple(uint32_t entry, unsigned direction, Tuple& tuple) const noexcept {
+[[gnu::always_inline]] inline void Table::get_tuple(uint32_t entry, unsigned direction,
+                                                    Tuple& tuple) const noexcept {
   const Entry& held = entry_at(entry);
   const uint32_t kind = load_word(held.kind_and_traits) & ~trait::kAll;
   const bool ipv6 = (kind & Tuple::kIpv6) != 0;

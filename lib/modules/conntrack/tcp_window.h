@@ -58,6 +58,16 @@ struct Peer {
   uint32_t window() const noexcept { return ((bits >> 8) + 1) * kWindowUnit; }
   void widen(uint32_t window) noexcept { bits = std::max(bits, window / kWindowUnit << 8 | (bits & 0xff)); }
 
+  // For a segment with ACK. `others_bits` are the other end's.
+  void follow(const Segment& segment, uint32_t others_bits) noexcept {
+    if (is_after(segment.end(), end)) end = segment.end();
+    if (!has(kAcknowledges) || is_after(segment.acknowledged, acknowledged))
+      acknowledged = segment.acknowledged;
+    bits = (bits | kAcknowledges) & ~kMayHaveRestarted;
+    const bool scales = scale() != kNoScale && (others_bits & kScale) != kNoScale;
+    widen(uint32_t{segment.window} << (scales ? scale() : 0));
+  }
+
   // From its first segment. Without its SYN, a window may have the largest scale.
   static Peer from(const Segment& first) noexcept {
     const bool syn = first.has(Segment::kSyn);

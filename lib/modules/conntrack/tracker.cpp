@@ -52,7 +52,7 @@ void Tracker::look_up_afresh(PacketMask packets) noexcept {
     tracked.hashed = table_.hash(tracked.reading.tuple);
   }
   const std::span<TrackedPacket> fresh(tracked_packets_ + first, tracked_packets_ + count_);
-  for (const TrackedPacket& tracked : fresh) table_.prefetch_entry(tracked.hashed);
+  for (TrackedPacket& tracked : fresh) tracked.guess = table_.guess_entry(tracked.hashed);
   PacketMask known = 0;
   for (TrackedPacket& tracked : fresh) {
     tracked.state = static_cast<uint8_t>(ct::kTracked | judge(tracked));
@@ -84,7 +84,7 @@ inline uint32_t Tracker::judge(TrackedPacket& tracked) noexcept {
   tracked.leaving = reading.tuple;
   if (reading.shape == Shape::Invalid) return ct::kInvalid;
   Table::Hit hit;
-  if (!table_.find(reading.tuple, tracked.hashed, tracked.now, hit)) {
+  if (!table_.find_packet(reading.tuple, reading.segment, tracked.hashed, tracked.guess, tracked.now, hit)) {
     const uint32_t of_host = around_.host != nullptr ? around_.host->state_of(reading) : 0;
     if (of_host != 0 && of_host != ct::kNew) return of_host;
     const uint32_t as_stranger = judge_stranger(tracked);
@@ -95,13 +95,12 @@ inline uint32_t Tracker::judge(TrackedPacket& tracked) noexcept {
   if (segment.flags == Segment::kSyn && is_closed(hit.progress)) return judge_stranger(tracked);
 
   // A trial's packet is made up, unless it has numbers.
-  const bool fits = segment.flags == 0 || table_.admits(hit, segment) ||
-                    (trial_ && (segment.sequence | segment.acknowledged) == 0);
-  // Of TCP, the host's own connection shows itself by its SYN-ACK.
-  if (!fits || (hit.reply && (segment.flags == 0 || segment.has(Segment::kSyn)))) {
-    if (const uint32_t of_host = claim_of_host(tracked, hit); of_host != 0) return of_host;
-  }
+  const bool fits = hit.admitted || (trial_ && (segment.sequence | segment.acknowledged) == 0);
   const bool translated = (hit.traits & trait::kTranslated) != 0;
+  // Of TCP, the host's own connection shows itself by its SYN-ACK.
+  if (translated && around_.host != nullptr && (!fits || segment.flags == 0 || segment.has(Segment::kSyn))) {
+    if (const uint32_t state = yield_to_host(tracked, hit); state != 0) return state;
+  }
   if (fits && !(reading.shape == Shape::Error && translated && is_damaged_error(*burst_, tracked.packet)))
     return judge_member(tracked, hit);
   // Untranslated it would leak, or make this host reset the connection.
@@ -142,15 +141,14 @@ inline uint32_t Tracker::judge_member(TrackedPacket& tracked, const Table::Hit& 
 
 // If this host has since opened the very tuple that NAT had given out, the host keeps it, as XDP has it too.
 // The inside socket gets another port with its next packet.
-uint32_t Tracker::claim_of_host(const TrackedPacket& tracked, const Table::Hit& hit) noexcept {
-  if (around_.host == nullptr || !hit.reply || (hit.traits & trait::kTranslated) == 0) return 0;
-  const uint32_t state = around_.host->state_of(tracked.reading);
-  if ((state & ct::kReply) == 0 || hit.other.address(kSource) == tracked.reading.tuple.address(kDestination))
-    return 0;
+uint32_t Tracker::yield_to_host(TrackedPacket& tracked, const Table::Hit& hit) noexcept {
+  const Tuple& inward = hit.reply ? tracked.reading.tuple : hit.other;
+  const uint32_t state =
+      around_.host->state_of(hit.reply ? tracked.reading : Reading{.tuple = inward, .shape = Shape::Plain});
   // The kernel also records what is passed to it to forward.
-  if (!is_own(tracked.reading.tuple, kDestination)) return 0;
+  if ((state & ct::kReply) == 0 || !is_own(inward, kDestination)) return 0;
   if (!trial_) table_.remove(hit.handle, counters_.evicted, counters_);
-  return state;
+  return hit.reply ? state : judge_stranger(tracked);
 }
 
 uint32_t Tracker::judge_stranger(TrackedPacket& tracked) const noexcept {

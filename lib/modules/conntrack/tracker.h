@@ -32,6 +32,7 @@ struct TrackedPacket {
   uint64_t hashed;
   const NatRange* source_range;  // of its `snat`
   Traits traits;
+  uint32_t guess;  // of its entry
   Tick now;
   uint8_t packet;
   uint8_t state;          // ct_state, as it was looked up
@@ -98,7 +99,7 @@ class Tracker {
   uint32_t judge(TrackedPacket& tracked) noexcept;
   uint32_t judge_member(TrackedPacket& tracked, const Table::Hit& hit) noexcept;
   uint32_t judge_stranger(TrackedPacket& tracked) const noexcept;
-  uint32_t claim_of_host(const TrackedPacket& tracked, const Table::Hit& hit) noexcept;
+  uint32_t yield_to_host(TrackedPacket& tracked, const Table::Hit& hit) noexcept;
   void look_up_outermost(PacketMask packets) noexcept;
   void settle_side(PacketMask packets, Side side) noexcept;
 

@@ -72,7 +72,7 @@ class NatModel : public testing::TestWithParam<unsigned> {
     auto known = find([&](auto& c) {
       return c.tcp == like.tcp && c.server == like.server && c.client == like.client && c.port == like.port;
     });
-    if (known != connections_.end() && known->confirmed && !known->is_closed() && flags == kSyn) flags = kAck;
+    if (known != connections_.end() && known->answered && !known->is_closed() && flags == kSyn) flags = kAck;
     const std::string state = gateway_.send(packet(like.tcp, like.client, like.port, like.server, 7, flags));
     if (known != connections_.end() && flags == kSyn && known->is_closed()) {
       connections_.erase(known);

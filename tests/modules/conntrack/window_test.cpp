@@ -108,6 +108,15 @@ TEST_F(Windows, OnlyAnAnswerToTheSynGetsInBeforeTheHandshakeEnds) {
   open();
 }
 
+TEST_F(Windows, AnAckForgedBeforeTheAnswerLoosensNothing) {
+  client(kSyn, {~0U});
+  client(kAck, {1000, kFar});
+  EXPECT_TRUE(server(kSyn | kAck, {~0U}));
+  EXPECT_TRUE(client(kAck));
+  EXPECT_EQ(state(), "established");
+  EXPECT_FALSE(client(kAck, {kFar}));
+}
+
 TEST_F(Windows, AClientThatHasRebootedGetsThroughAndAForgedSynChangesNothing) {
   open();
   EXPECT_TRUE(client(kSyn, {kFar}));

@@ -79,7 +79,7 @@ class BesideLinux : public TwoGateways {
   }
 
   // False if Linux has let a forgery end or restart the handshake, which weir does not.
-  bool forge(bool opening) {
+  bool forge(bool opening, bool answered = true) {
     constexpr uint16_t kFlags[] = {kRst, kRst | kAck, kFin | kAck, kAck, kSyn | kAck,
                                    kSyn, kSyn | kFin, kFin,        0};
     const bool from_server = chance(50);
@@ -90,7 +90,9 @@ class BesideLinux : public TwoGateways {
     // A forger may know one number, but not both.
     if ((forgery.flags & ~kFin) == kAck && chance(30)) forgery.numbers = {sender.sent, far()};
     const auto [by_linux, by_weir] = offer(forgery);
-    EXPECT_TRUE(by_linux || !by_weir) << story_;
+    // weir may see only one direction, so until the answer it leaves the client's segments to the rules, as
+    // new.
+    EXPECT_TRUE(by_linux || !by_weir || (!answered && !from_server && last_state == "new")) << story_;
     forged_passed_[0] += by_linux ? 1 : 0;
     forged_passed_[1] += by_weir ? 1 : 0;
     return !opening || !by_linux;
@@ -112,7 +114,7 @@ class BesideLinux : public TwoGateways {
         offer_real(
             {server, static_cast<uint16_t>(server ? kSyn | kAck : kSyn), {~0U, 0, end.window, 0, options}});
       } while (chance(20));
-      if (chance(15) && !forge(true)) return false;
+      if (chance(15) && !forge(true, server)) return false;
     }
     return offer_real(from(false, kAck, 0, 0));
   }

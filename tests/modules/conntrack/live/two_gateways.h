@@ -48,7 +48,8 @@ class TwoGateways : public Lab {
     gateway.feeder.arrive_on(outward ? 1 : 0);
     for (const Layer& packet : packets) {
       wires_[outward]->send(ethernet(packet, link));
-      if (gateway.send(packet) != "drop") passed.by_weir.push_back(gateway.out.substr(14));
+      last_state = gateway.send(packet);
+      if (last_state != "drop") passed.by_weir.push_back(gateway.out.substr(14));
     }
     // When this has come out, all before it have had their verdict.
     const Layer last = udp(9, 9, "the last");
@@ -61,6 +62,7 @@ class TwoGateways : public Lab {
     }
   }
 
+  std::string last_state;  // in weir
   Gateway gateway{R"(
 default: drop
 stages:
