@@ -26,8 +26,9 @@ Progress answered_by(Progress now, bool reply) { return reply ? (now | kAnswered
 
 void follow_numbers(Progress now, const Segment& segment, Peer& sender, const Peer& receiver) {
   if (!sender.has(Peer::kSeen)) sender = Peer::from(segment);
-  if (!receiver.has(Peer::kSeen) && (now & kCarried) == 0 && !is_near_own_end(segment, sender)) return;
-  if ((now & (kLoose | kCarried)) != 0) {
+  if (!receiver.has(Peer::kSeen) && (now & kCarried) == 0) {
+    if (!is_near_own_end(segment, sender)) return;
+  } else if ((now & (kLoose | kCarried)) != 0) {
     if (segment.end() != sender.end) sender.bits &= ~Peer::kMayHaveClosed;
     sender.end = segment.end();
     sender.acknowledged = segment.acknowledged;
