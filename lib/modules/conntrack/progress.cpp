@@ -54,14 +54,13 @@ std::optional<Progress> advance_by_syn(Progress now, bool reply, const Segment& 
     now = (now & (kConfirmed | kToHost | kCarried)) | kHandshake;
     sender = receiver = {};
   }
-  const bool opening = (now & kHandshake) != 0;
-  if (opening && (sender.bits & receiver.bits & Peer::kSeen) == 0) {
-    sender = Peer::from(segment);
-  } else if (!opening || segment.end() != sender.end) {
+  if ((now & kHandshake) == 0) {
     // It may be forged. If it is not, the receiver's answer tells.
-    sender.bits |= Peer::kMayHaveRestarted;
+    if ((now & kConfirmed) != 0) sender.bits |= Peer::kMayHaveRestarted;
     return std::nullopt;
   }
+  if (!reply && segment.end() != sender.end) receiver = {};
+  if (!sender.has(Peer::kSeen) || !receiver.has(Peer::kSeen)) sender = Peer::from(segment);
   return answered_by(now, reply);
 }
 
@@ -105,10 +104,11 @@ std::optional<Progress> advance_by_ack(Progress now, bool reply, const Segment& 
 bool admits_unusual(Progress now, bool reply, const Segment& segment, const Peer& sender,
                     const Peer& receiver) noexcept {
   // A SYN makes the receiver say where it stands, so a client that has rebooted gets through.
-  if (segment.flags == Segment::kSyn) return !reply || (now & (kConfirmed | kLoose)) != kConfirmed;
+  if (segment.flags == Segment::kSyn && (!reply || (now & kLoose) != 0)) return true;
+  if (segment.flags == Segment::kSyn)
+    return (now & kConfirmed) == 0 && (!sender.has(Peer::kSeen) || segment.end() == sender.end);
   if (!receiver.has(Peer::kSeen) || (now & kCarried) != 0) return true;
   const bool resets = segment.has(Segment::kRst);
-  if (receiver.has(Peer::kMayHaveRestarted) && (resets || segment.has(Segment::kSyn))) return true;
   const bool acknowledges = segment.has(Segment::kAck) && fits_acknowledgement(segment, sender, receiver);
   if (segment.has(Segment::kSyn) && (now & kHandshake) != 0) return acknowledges;
   if ((now & kLoose) != 0)

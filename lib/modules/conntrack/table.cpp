@@ -123,8 +123,10 @@ bool Table::find_packet(const Tuple& tuple, const Segment& segment, uint64_t has
   found = found && entry_at(guess >> 1).status().is(hit.handle);
   if (!found && !find(tuple, hashed, now, hit)) return false;
   const Entry& held = entry_at(hit.handle.entry);
-  hit.admitted = segment.flags == 0 || admits(hit.progress, hit.reply, segment, held.peer(hit.reply ? 1 : 0),
-                                              held.peer(hit.reply ? 0 : 1));
+  const Peer receiver = held.peer(hit.reply ? 0 : 1);
+  hit.admitted = segment.flags == 0 ||
+                 admits(hit.progress, hit.reply, segment, held.peer(hit.reply ? 1 : 0), receiver) ||
+                 held.is_answer_to_restart(segment, receiver);
   return true;
 }
 
@@ -252,9 +254,13 @@ void Table::change_progress(Handle handle, const Tuple& tuple, bool reply, const
       const unsigned direction = reply ? 1 : 0;
       const Peer sender_before = held.peer(direction), receiver_before = held.peer(direction ^ 1);
       Peer sender = sender_before, receiver = receiver_before;
+      if (segment.flags == Segment::kSyn && seen.is_confirmed())
+        store_word(held.ring_place, segment.sequence + 1);
+      if (segment.has(Segment::kAck) && !held.is_answer_to_restart(segment, receiver))
+        receiver.bits &= ~Peer::kMayHaveRestarted;
       const std::optional<Progress> moved = advance_tcp(next, reply, segment, sender, receiver);
       held.set_peer(direction, sender_before, sender);
-      if (segment.has(Segment::kSyn)) held.set_peer(direction ^ 1, receiver_before, receiver);
+      if (segment.has(Segment::kSyn) && moved) held.set_peer(direction ^ 1, receiver_before, receiver);
       if (!moved) return;
       next = *moved;
     } else if (!tuple.is_tcp()) {

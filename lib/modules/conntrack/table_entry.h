@@ -43,12 +43,17 @@ struct alignas(64) Table::Entry {
   uint64_t addresses[2];  // the arrays are by direction
   uint32_t ports[2];      // in a free entry, the first is the next free one
   uint32_t kind_and_traits;
-  uint32_t ring_place;
+  uint32_t ring_place;  // once it is confirmed, what would acknowledge the last SYN
   // Each is written only by the worker of its direction, without the status's protection. A worker that
   // stalls while the entry changes hands may spoil the numbers of a handshake, which its SYNs then set again.
   Peer peers[2];
 
   uint32_t& next_free() { return ports[0]; }
+  // Whether it answers a SYN that came when the connection was open.
+  bool is_answer_to_restart(const Segment& segment, const Peer& receiver) const {
+    return receiver.has(Peer::kMayHaveRestarted) && segment.has(Segment::kAck) &&
+           segment.has(Segment::kSyn | Segment::kRst) && segment.acknowledged == load_word(ring_place);
+  }
   Traits traits() const { return load_word(kind_and_traits) & trait::kAll; }
   Peer peer(unsigned direction) const {
     const Peer& from = peers[direction];

@@ -124,6 +124,7 @@ TEST_F(Windows, AClientThatHasRebootedGetsThroughAndAForgedSynChangesNothing) {
   EXPECT_TRUE(client(kAck));
   EXPECT_FALSE(server(kSyn | kAck, {kFar, kFar + 1}));
   EXPECT_TRUE(client(kSyn, {kFar}));
+  for (const uint16_t flags : {kSyn | kAck, kRst | kAck}) EXPECT_FALSE(server(flags, {kFar, kFar + 2}));
   EXPECT_TRUE(server(kSyn | kAck, {kFar, kFar + 1}));
   EXPECT_TRUE(client(kAck, {kFar + 1, kFar + 1, 1000, 10}));
   EXPECT_TRUE(server(kRst, {kFar + 1}));
