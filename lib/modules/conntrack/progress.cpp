@@ -70,7 +70,7 @@ std::optional<Progress> advance_by_syn_ack(Progress now, bool reply, const Segme
     // Both ends have begun again, unless the two SYNs are stray copies. Loose windows allow for either.
     receiver = Peer::from({.sequence = segment.acknowledged, .window = 4});
     now |= kLoose;
-  } else if ((now & kHandshake) == 0) {
+  } else if ((now & kHandshake) == 0 || !receiver.has(Peer::kSeen)) {
     return std::nullopt;
   } else if (!sender.has(Peer::kSeen) && (now & kLoose) != 0) {
     // Both directions do come this way, so the ACK that came before this was forged.
