@@ -71,6 +71,17 @@ bool OwnAddresses::stays_here(const IpAddress& destination) const noexcept {
          std::ranges::any_of(host.addresses, is_beside_the_ports);
 }
 
+bool OwnAddresses::is_on_another_vlan(const Burst& burst, unsigned i,
+                                      const IpAddress& address) const noexcept {
+  if (!known()) return false;
+  const route::Host& host = tables().host();
+  const PortIndex port = burst.out_port[i];
+  if (port >= host.entrances.size() || host.entrances[port].size() < 2) return false;
+  const unsigned link = leaving_link(host, burst, i);
+  return std::ranges::none_of(
+      host.addresses, [&](const OwnAddress& own) { return own.link == link && own.address == address; });
+}
+
 bool OwnAddresses::are_neighbours(const Burst& burst, unsigned i, const IpAddress& one,
                                   const IpAddress& other) const noexcept {
   if (!known()) return false;

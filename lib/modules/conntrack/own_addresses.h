@@ -37,7 +37,8 @@ class OwnAddresses {
   // Whether the kernel, if it is passed such a packet, keeps it off weir's ports.
   bool stays_here(const IpAddress& destination) const noexcept;
 
-  // These two are about the interface, the port's own or a VLAN, by which packet `i` is about to leave.
+  // These are about the interface, the port's own or a VLAN, by which packet `i` is about to leave.
+  bool is_on_another_vlan(const Burst& burst, unsigned i, const IpAddress& address) const noexcept;
   bool are_neighbours(const Burst& burst, unsigned i, const IpAddress& one,
                       const IpAddress& other) const noexcept;
   std::optional<AddressWords> source_for(const Burst& burst, unsigned i,

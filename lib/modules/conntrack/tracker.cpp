@@ -11,7 +11,7 @@ void Tracker::begin(Burst& burst, const Settings& settings, const Surroundings& 
   settings_ = &settings;
   looked_ = present_ = wrapped_ = unwrapped_ = later_fragments_ = choosing_ = 0;
   concluded_ = owed_[kSource] = owed_[kDestination] = 0;
-  masquerading_ = watched_ = strays_ = withheld_ = 0;
+  masquerading_ = watched_ = strays_ = withheld_ = routed_ = 0;
   count_ = 0;
   if (burst.nanoseconds != nullptr && burst.size != 0 && !trial_)
     clock_.follow_capture(tick_of(burst.nanoseconds[burst.size - 1]));
@@ -182,6 +182,7 @@ void Tracker::complete(PacketMask packets) noexcept {
 
 void Tracker::before_action(PacketMask packets, ActionType::Effect effect, bool leaving) noexcept {
   using Effect = ActionType::Effect;
+  if (effect == Effect::Routes) routed_ |= packets;
   if (effect == Effect::Wraps) {
     complete(packets);
     // A tunnel has no address to masquerade behind.

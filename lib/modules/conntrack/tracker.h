@@ -120,6 +120,7 @@ class Tracker {
 
   // In tracker_way_out.cpp.
   PacketMask follow_ways_out(PacketMask packets, Drops& drops) noexcept;
+  bool keeps_way_out(const TrackedPacket& tracked) noexcept;
   DropCause follow_way_out(TrackedPacket& tracked) noexcept;
   DropCause masquerade(TrackedPacket& tracked, const NatRange& range) noexcept;
   bool is_own(const Tuple& tuple, Side side) const noexcept {
@@ -143,8 +144,8 @@ class Tracker {
   const bool trial_;
   FirstFragments fragments_;
   TableCounters counters_;
-  uint64_t crowded_[8] =
-      {};  // ranges in which a search for a free port has failed, each mixed with that tick
+  // Ranges in which a search for a free port has failed, each mixed with that tick.
+  uint64_t crowded_[8] = {};
 
   // For the burst in hand.
   Burst* burst_ = nullptr;
@@ -163,6 +164,7 @@ class Tracker {
   PacketMask watched_ = 0;       // the way out matters for them: those, and others that NAT has touched
   PacketMask strays_ = 0;        // have a translated connection's tuple, but are not its own
   PacketMask withheld_ = 0;
+  PacketMask routed_ = 0;
   uint32_t inside_ports_[kMaxBurst] = {};  // the source ports of those that are choosing, before and after
   uint32_t outside_ports_[kMaxBurst] = {};
   TrackedPacket* current_[kMaxBurst] = {};

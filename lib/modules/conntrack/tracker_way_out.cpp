@@ -1,18 +1,14 @@
 // The part of NAT that depends on where a packet leaves, and so waits until its verdict is final.
 #include "weir/modules/conntrack/tracker.h"
-#include "weir/packet/ether.h"
 #include "weir/packet/unknown_port.h"
 
 namespace weir::conntrack {
 namespace {
 
-// The port and its VLAN, as a connection's note.
+// As a connection's note.
+constexpr Traits kWayToHost = kUnknownPort - 1;
 Traits way_out_of(const Burst& burst, unsigned i) {
-  constexpr Traits kToHost = 0xfe;
-  if (burst.verdict[i] == Verdict::Pass) return kToHost << trait::kNoteShift;
-  const uint8_t* const frame = burst.data[i];
-  const uint32_t vlan = ether::is_vlan(load_be16(frame + 12)) ? load_be16(frame + 14) & 0xfff : 0;
-  return (burst.out_port[i] + 37 * vlan) % kToHost << trait::kNoteShift;
+  return burst.verdict[i] == Verdict::Pass ? kWayToHost : burst.out_port[i];
 }
 
 }  // namespace
@@ -35,15 +31,32 @@ PacketMask Tracker::follow_ways_out(PacketMask packets, Drops& drops) noexcept {
   return packets;
 }
 
+// For a packet of a masqueraded connection.
+bool Tracker::keeps_way_out(const TrackedPacket& tracked) noexcept {
+  const unsigned i = tracked.packet;
+  const Traits first_way = tracked.traits >> trait::kNoteShift;
+  const Traits way = way_out_of(*burst_, i);
+  const bool is_whole =
+      tracked.reading.shape == Shape::Plain && (burst_->key.word[kWordTag][i] & tag::kFragment) == 0;
+  // A choice of ports by flow hashes fragments and errors otherwise than the rest. Routes do not.
+  if (!is_whole && (routed_ >> i & 1) == 0 && std::max(way, first_way) < kWayToHost &&
+      burst_->verdict[i] == Verdict::Forward)
+    burst_->out_port[i] = static_cast<PortIndex>(first_way);
+  if (tracked.reading.shape != Shape::Plain) return true;
+  if (way_out_of(*burst_, i) != first_way) return false;
+  // A hairpinned one has the address of another port.
+  const Tuple& arrived = tracked.reading.tuple;
+  return !tracked.leaving.differs_at(kSource, arrived) || tracked.leaving.differs_at(kDestination, arrived) ||
+         !around_.addresses->is_on_another_vlan(*burst_, i, address_at(tracked.leaving, kSource));
+}
+
 DropCause Tracker::follow_way_out(TrackedPacket& tracked) noexcept {
   const unsigned i = tracked.packet;
   const Tuple& arrived = tracked.reading.tuple;
   const bool passed = burst_->verdict[i] == Verdict::Pass;
   if (tracked.role == TrackedPacket::Role::None) return passed ? DropCause::None : DropCause::NoNatAddress;
   if (tracked.role == TrackedPacket::Role::Member) {
-    if (tracked.reading.shape != Shape::Plain ||
-        (tracked.traits ^ way_out_of(*burst_, i)) >> trait::kNoteShift == 0)
-      return DropCause::None;
+    if (keeps_way_out(tracked)) return DropCause::None;
     // The route has moved to another uplink, where this source is wrong. The next packet starts afresh.
     if (!trial_) table_.remove(tracked.handle, counters_.flushed, counters_);
     return DropCause::NoNatAddress;
@@ -84,7 +97,7 @@ DropCause Tracker::masquerade(TrackedPacket& tracked, const NatRange& range) noe
   const IpAddress destination = address_at(tracked.leaving, kDestination);
   const bool passed = burst_->verdict[i] == Verdict::Pass;
   const bool guesses = may_guess_addresses();
-  tracked.traits |= trait::kMasqueraded | way_out_of(*burst_, i);
+  tracked.traits |= trait::kMasqueraded | way_out_of(*burst_, i) << trait::kNoteShift;
 
   // The kernel would send it on as it is.
   if (passed && !guesses && !own.stays_here(destination)) return DropCause::NoNatAddress;

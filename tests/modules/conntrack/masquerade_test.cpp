@@ -90,6 +90,19 @@ TEST_F(Masquerade, AConnectionWhoseRouteMovesToAnotherUplinkStartsAfresh) {
   EXPECT_EQ(gateway.out, ethernet(ip_packet("192.0.3.254", kRemote, udp(4000, 7)), {.vlans = {7}}));
 }
 
+TEST_F(Masquerade, FragmentsKeepToTheirConnectionsUplink) {
+  gateway.reload(rules("verdict: {forward: {one_of: [wan, lan]}}"));
+  for (uint16_t port = 4000; port < 4016; ++port) {
+    from(1, kLaptop, kRemote, udp(port, 7));
+    const Bytes source = gateway.out.substr(26, 4);
+    gateway.feeder.add(ethernet(ipv4(udp(port, 7, "12345678"), {.src = kLaptop, .fragment = 0x2000})), 0);
+    const Burst& burst = gateway.feeder.send();
+    EXPECT_EQ(burst.verdict[0], Verdict::Forward);
+    EXPECT_EQ(burst.out_port[0], source == from_hex("c00002fe") ? 0 : 1);
+  }
+  EXPECT_EQ(gateway.figures().connections, 16);
+}
+
 TEST_F(Masquerade, LeavesAloneWhatStaysInsideAndDropsWhatWouldLeaveUntranslated) {
   for (const std::string inside : {"10.0.0.3", "10.0.0.1", "192.0.2.254", "172.17.0.2", "224.0.0.251"}) {
     for (int copy = 0; copy < 2; ++copy) {

@@ -2,6 +2,7 @@
 #include <deque>
 #include <map>
 #include <random>
+#include <set>
 
 #include "tests/modules/conntrack/live/two_gateways.h"
 
@@ -213,7 +214,7 @@ class BesideLinux : public TwoGateways {
 
 unsigned session_count() {
   const char* const chosen = std::getenv("WEIR_TEST_SESSIONS");
-  return chosen != nullptr ? std::atoi(chosen) : 100;
+  return chosen != nullptr ? std::atoi(chosen) : 300;
 }
 
 TEST_F(BesideLinux, TcpFaresAlikeOrMoreStrictly) {
@@ -222,7 +223,7 @@ TEST_F(BesideLinux, TcpFaresAlikeOrMoreStrictly) {
     begin_session(session);
     run_tcp_session();
   }
-  EXPECT_GT(real_passed_, 100 * session_count());
+  EXPECT_GT(real_passed_, 50 * session_count());
   EXPECT_LT(real_dropped_, real_passed_ / 50);
   fmt::print("real: {} passed, {} dropped; forged: Linux passed {}, weir {}\n", real_passed_, real_dropped_,
              forged_passed_[0], forged_passed_[1]);

@@ -45,11 +45,13 @@ class TwoGateways : public Lab {
   Passed send(const Addresses& at, bool outward, const std::vector<Layer>& packets) {
     Passed passed;
     const EthernetHeader link{.dst = middle->mac};
-    gateway.feeder.arrive_on(outward ? 1 : 0);
-    for (const Layer& packet : packets) {
-      wires_[outward]->send(ethernet(packet, link));
-      last_state = gateway.send(packet);
-      if (last_state != "drop") passed.by_weir.push_back(gateway.out.substr(14));
+    std::vector<Bytes> frames;
+    for (const Layer& packet : packets) wires_[outward]->send(frames.emplace_back(ethernet(packet, link)));
+    if (packets.size() > 1) {
+      gateway.replay(frames, 0);  // which also sends the fragments that were held
+      for (const Bytes& frame : gateway.replayed("tx.pcap")) passed.by_weir.push_back(frame.substr(14));
+    } else if (last_state = gateway.send(packets[0]); last_state != "drop") {
+      passed.by_weir.push_back(gateway.out.substr(14));
     }
     // When this has come out, all before it have had their verdict.
     const Layer last = udp(9, 9, "the last");
@@ -70,7 +72,7 @@ stages:
     rules:
       - {match: {ct_state: [established, related]}, actions: [dec_ttl], verdict: tx}
       - {match: {ct_state: invalid}, verdict: drop}
-      - {match: {in_port: lan}, actions: [{snat: 192.0.2.254}, {snat: "2001:db8::fe"}, dec_ttl], verdict: tx}
+      - {match: {src_ip: [10.0.0.2, "fd00::2"]}, actions: [{snat: 192.0.2.254}, {snat: "2001:db8::fe"}, dec_ttl], verdict: tx}
       - match: {ip_proto: [tcp, udp], dst_port: 80}
         actions: [{dnat: {ip: 10.0.0.2, port: 8080}}, {dnat: {ip: "fd00::2", port: 8080}}, dec_ttl]
         verdict: tx
