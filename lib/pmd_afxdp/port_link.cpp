@@ -94,6 +94,7 @@ void PortLink::refresh(unsigned bond, const HostTap& tap) {
     filter_->warn("it has left the bond, and weir ignores its traffic until it is back");
   latest_ = *link;
   if (const bool active = bond == 0 || (link->master == bond && !link->standby); active != active_) {
+    filter_->program()->set_standby(filter_->filtered_queues(), !active);
     active_ = active;
     choose_tap(tap);
   }

@@ -86,6 +86,11 @@ void XdpProgram::set_hung(uint16_t queue, bool hung) {
   change_queue(queue, WEIR_QUEUE_HUNG, hung ? WEIR_QUEUE_HUNG : 0);
 }
 
+void XdpProgram::set_standby(const std::vector<uint16_t>& queues, bool standby) {
+  for (const uint16_t queue : queues)
+    change_queue(queue, WEIR_QUEUE_STANDBY, standby ? WEIR_QUEUE_STANDBY : 0);
+}
+
 void XdpProgram::set_tap(const std::vector<uint16_t>& queues, unsigned tap) {
   const int map = object_.map("weir_taps");
   for (const uint32_t queue : queues) {

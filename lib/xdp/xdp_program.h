@@ -49,6 +49,8 @@ class XdpProgram {
   // their worker hangs.
   void set_on_exit(const std::vector<uint16_t>& queues, OnExit choice);
   void set_hung(uint16_t queue, bool hung);
+  // Has all but `host` traffic go to the workers, for a member of a bond.
+  void set_standby(const std::vector<uint16_t>& queues, bool standby);
 
   // The frames of these queues go to the TAP device with this index while they have no socket. 0 for none.
   void set_tap(const std::vector<uint16_t>& queues, unsigned tap);

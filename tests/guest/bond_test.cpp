@@ -125,8 +125,15 @@ TEST_F(Bond, ActiveBackupIgnoresTheBackupUntilItTakesOver) {
   start(kBondRules);
   wait_for_active(0);
   expect_filtering();
-  Wire(left->space, "peer1").send(datagram(*middle, 2000));
-  EXPECT_TRUE(eventually([&] { return daemon->stats().number("/ports/0/standby/packets") == 1; }));
+  const Json before = daemon->stats();
+  for (const uint16_t dropped_bounced_or_passed : {1000, 2000, 4000})
+    Wire(left->space, "peer1").send(datagram(*middle, dropped_bounced_or_passed));
+  EXPECT_TRUE(eventually([&] {
+    return daemon->stats().number("/ports/0/standby/packets") >=
+           before.number("/ports/0/standby/packets") + 3;
+  }));
+  const std::string closed = before.rule("closed") + "/packets";
+  EXPECT_EQ(daemon->stats().number(closed), before.number(closed));
   EXPECT_EQ(daemon->status().number(member(1, "tx/packets")), 0);
 
   left->space.run("ip link set peer0 down");

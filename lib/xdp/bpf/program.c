@@ -45,7 +45,7 @@ struct {
   __uint(max_entries, WEIR_MAX_QUEUES);
 } weir_taps SEC(".maps");
 
-// By queue: a weir_on_exit, and WEIR_QUEUE_HUNG.
+// By queue: a weir_on_exit, WEIR_QUEUE_HUNG and WEIR_QUEUE_STANDBY.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __type(key, __u32);
@@ -157,13 +157,15 @@ int xsk_def_prog(struct xdp_md* ctx) {
   const __u32 length = (long)ctx->data_end - (long)ctx->data;
   if (settings.in_bond && is_lacp(ctx)) return counted(XDP_PASS, WEIR_COUNT_HOST, length);
   const struct weir_host_table* host = host_table();
-  const bool merged = may_be_merged(ctx, length);
-  const __u64 the_switch = merged ? 0 : read_switch();
+  // The workers ignore what a bond's standby member gets, so no rule may count it here.
+  const bool for_workers =
+      may_be_merged(ctx, length) || (settings.in_bond && queue_state(ctx) & WEIR_QUEUE_STANDBY);
+  const __u64 the_switch = for_workers ? 0 : read_switch();
   const enum shortcut shortcut = host || (__u32)the_switch != 0
                                      ? try_shortcut(ctx, settings.port, the_switch, host, length)
                                      : SHORTCUT_TO_SOCKET;
   if (shortcut == SHORTCUT_DROPPED) return XDP_DROP;
   int action = shortcut == SHORTCUT_UNSURE ? weir_judge(ctx, host, the_switch) : UNDECIDED;
-  if (action == UNDECIDED && !merged) action = flow_action(ctx, settings.port);
+  if (action == UNDECIDED && !for_workers) action = flow_action(ctx, settings.port);
   return action != UNDECIDED ? action : to_workers(ctx, length);
 }

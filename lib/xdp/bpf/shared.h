@@ -85,6 +85,7 @@ enum weir_counter {
 // What becomes of a queue's packets that no worker takes: one of these, as in OnExit, and perhaps the flag.
 enum weir_on_exit { WEIR_EXIT_OPEN, WEIR_EXIT_CLOSED, WEIR_EXIT_KEEP, WEIR_EXIT_HOLD };
 #define WEIR_QUEUE_HUNG 0x100
+#define WEIR_QUEUE_STANDBY 0x200
 
 struct weir_traffic {
   __u64 packets;
