@@ -14,6 +14,7 @@ int run_conntrack(int argc, char** argv);
 int run_balance(int argc, char** argv);
 int run_challenge(int argc, char** argv);
 int run_route(int argc, char** argv);
+int run_fragments(int argc, char** argv);
 int run_sets(int argc, char** argv);
 int run_sample(int argc, char** argv);
 int run_flowspec(int argc, char** argv);

@@ -154,17 +154,25 @@ void LoopedRun::check_answers() {
 }
 
 std::string write_capture(const std::string& file, std::span<const Header> headers, uint8_t tcp_flags) {
+  std::vector<Bytes> frames;
+  for (const Header& header : headers) {
+    Bytes& frame =
+        frames.emplace_back(clash_frame({header.src, header.dst, header.src_port, header.dst_port}, 64));
+    frame[23] = static_cast<char>(header.protocol);
+    if (header.protocol == IPPROTO_TCP) store_be16(&frame[46], 0x5000 | tcp_flags);
+  }
+  return write_frames(file, frames);
+}
+
+std::string write_frames(const std::string& file, std::span<const Bytes> frames) {
   std::ofstream out(file, std::ios::binary);
   const auto put = [&](std::initializer_list<uint32_t> words) {
     out.write(reinterpret_cast<const char*>(words.begin()), static_cast<std::streamsize>(4 * words.size()));
   };
   put({0xa1b2c3d4, 0x00040002, 0, 0, 65535, 1});
-  for (const Header& header : headers) {
-    Bytes frame = clash_frame({header.src, header.dst, header.src_port, header.dst_port}, 64);
-    frame[23] = static_cast<char>(header.protocol);
-    if (header.protocol == IPPROTO_TCP) store_be16(&frame[46], 0x5000 | tcp_flags);
-    seal_ipv4_header(reinterpret_cast<uint8_t*>(&frame[14]));
-    put({0, 0, 64, 64});
+  for (const Bytes& frame : frames) {
+    const auto size = static_cast<uint32_t>(frame.size());
+    put({0, 0, size, size});
     out << frame;
   }
   if (!out.flush()) throw Error("cannot write " + file);

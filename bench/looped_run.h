@@ -28,6 +28,8 @@ class LoopedRun {
   // Lets it run for a moment, and returns the millions of packets a second that it took in.
   double take_turn();
 
+  pid_t pid() const { return child_->pid(); }
+
   // weir's answer to a command of its control socket, in JSON.
   std::string ask(std::string_view command);
 
@@ -55,6 +57,7 @@ class LoopedRun {
 
 // Writes a 64-byte frame for each header, and returns the file's name.
 std::string write_capture(const std::string& file, std::span<const Header> headers, uint8_t tcp_flags = 0);
+std::string write_frames(const std::string& file, std::span<const Bytes> frames);
 
 // The medians of several turns each. `shares` compares each with the first, round by round.
 struct TurnResults {

@@ -23,6 +23,7 @@ constexpr Command kCommands[] = {
     {"conntrack", weir::bench::run_conntrack, "the memory and the rates of a million tracked connections"},
     {"balance", weir::bench::run_balance, "the load balancer beside plain TX, and its table rebuilds"},
     {"challenge", weir::bench::run_challenge, "challenging every SYN, beside plain TX"},
+    {"fragments", weir::bench::run_fragments, "other traffic beside a flood of lone fragments"},
     {"route", weir::bench::run_route, "routing by a million of the kernel's routes, beside plain forwarding"},
     {"updates", weir::bench::run_updates, "rule changes through the control socket, beside tc, nft and OVS"},
     {"clash", weir::bench::run_clash, "the three stage types against the number of rules, and beside tc"},

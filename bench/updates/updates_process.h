@@ -40,6 +40,7 @@ class Child {
   // Returns the seconds for which it ran. Throws Error, with what it said, unless it exits with 0.
   double wait();
 
+  pid_t pid() const { return pid_; }
   void signal(int number) const { kill(pid_, number); }
 
   // The start of what it has said so far.

@@ -21,6 +21,7 @@ Module sflow_module();
 Module balancer_module();
 Module flowspec_module();
 Module detect_module();
+Module fragments_module();
 
 // Their sections are read, and their hooks called, in this order. Linking weir_modules asks for this symbol.
 extern "C" const bool weir_modules_are_registered = [] {
@@ -41,6 +42,7 @@ extern "C" const bool weir_modules_are_registered = [] {
   register_module(balancer_module());
   register_module(flowspec_module());
   register_module(detect_module());
+  register_module(fragments_module());
   return true;
 }();
 

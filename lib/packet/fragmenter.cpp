@@ -4,6 +4,7 @@
 
 #include "weir/packet/checksum.h"
 #include "weir/packet/ipv6_extensions.h"
+#include "weir/packet/link_header.h"
 
 namespace weir {
 namespace {
@@ -36,7 +37,25 @@ uint32_t write_later_header(const uint8_t* ip, uint8_t (&later)[60]) {
   return size;
 }
 
+// PPPoE states the length too: in the frame's own header, or in that of a frame which a tunnel carries.
+void mend_sessions(uint8_t* frame, const IpLayers& layers, uint32_t end) {
+  const auto mend = [&](uint32_t at) {
+    if (load_be32(frame + at - 2) == (uint32_t{ether::kPppoe} << 16 | 0x1100))
+      store_be16(frame + at + 4, end - at - ppp::kSessionHeaderSize);
+  };
+  mend(size_with_tags(frame, end));
+  for (unsigned layer = 0; layer + 1 < layers.count; ++layer) {
+    const uint32_t at = layers.at[layer];
+    const uint32_t protocol = load_be16(frame + at - 2);
+    const bool has_room =
+        at >= layers.at[layer + 1] + sizeof(iphdr) + ether::kHeaderSize + ppp::kSessionHeaderSize;
+    if (has_room && (protocol == ppp::kIpv4 || protocol == ppp::kIpv6))
+      mend(at - 2 - ppp::kSessionHeaderSize);
+  }
+}
+
 void end_frame_at(Burst& burst, unsigned i, uint8_t* frame, const IpLayers& layers, uint32_t end) {
+  mend_sessions(frame, layers, end);
   for (unsigned layer = 1; layer < layers.count; ++layer)
     seal_tunnel(frame + layers.at[layer], end - layers.at[layer]);
   burst.set_frame(i, frame, end, end);

@@ -149,10 +149,14 @@ bool Answers::wrap_for_return(unsigned i) noexcept {
   const uint8_t* const asked = tunnel.headers + tunnel.network;
   const bool ipv6 = asked[0] >> 4 == 6;
   const bool is_unicast = (tunnel.headers[0] & 1) == 0 && (ipv6 ? asked[24] != 0xff : asked[16] < 224);
-  if (!is_unicast || (ipv6 && is_extension_header(asked[6]))) return false;
+  const auto encapsulation =
+      static_cast<uint16_t>(tunnel.network - size_with_tags(tunnel.headers, tunnel.size));
+  const HeaderOffsets outer{tunnel.network, HeaderOffsets::kAbsent, HeaderOffsets::kAbsent, encapsulation};
+  if (!is_unicast || is_labelled(tunnel.headers, outer) || (ipv6 && is_extension_header(asked[6])))
+    return false;
 
   restored_.grow_front(i, tunnel.size - (tunnel.bridged ? 0 : restored_.offsets[i].network));
-  restored_.offsets[i].network = tunnel.network;
+  restored_.offsets[i] = outer;
   uint8_t* const frame = restored_.data[i];
   uint8_t* const ip = frame + tunnel.network;
   const auto swap_neighbours = [](uint8_t* first, size_t size) {
@@ -163,6 +167,7 @@ bool Answers::wrap_for_return(unsigned i) noexcept {
   ipv6 ? swap_neighbours(ip + 8, 16) : swap_neighbours(ip + 12, 4);
   ip[ipv6 ? 7 : 8] = kAnswerTtl;
   ip[1] &= ipv6 ? 0xcf : 0xfc;  // an error takes no part in ECN
+  mend_pppoe_length(frame, outer, restored_.length[i] - tunnel.network);
   seal_tunnel(ip, restored_.length[i] - tunnel.network);
   return true;
 }

@@ -37,6 +37,9 @@ struct PlannedRule {
   XdpAction held = XdpAction::Unknown;  // while no worker is there
   uint8_t next_group = 0;               // for GoOn
   bool monitors = false;
+  bool leaves_fragments = false;  // to the workers
+  bool leaves_first_fragments = false;
+  bool leaves_hidden_protocols = false;  // see plan_format.h
 };
 
 enum class XdpTracking : uint8_t { None, Host, InWorkers };

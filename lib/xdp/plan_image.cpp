@@ -195,8 +195,11 @@ PlanImage make_plan_image(XdpPlan plan, std::span<const std::string> ports, unsi
   head.passes_malformed = plan.passes_malformed ? 1 : 0;
   head.rules_at = image.tables_at + image.tables.size();
   for (const PlannedRule& rule : plan.rules) {
-    const weir_rule laid_out{0, uint8_t(rule.action), uint8_t(rule.held), rule.next_group,
-                             uint8_t(rule.monitors)};
+    const int flags = (rule.monitors ? WEIR_RULE_MONITORS : 0) |
+                      (rule.leaves_fragments ? WEIR_RULE_LEAVES_FRAGMENTS : 0) |
+                      (rule.leaves_first_fragments ? WEIR_RULE_LEAVES_FIRST_FRAGMENTS : 0) |
+                      (rule.leaves_hidden_protocols ? WEIR_RULE_LEAVES_HIDDEN_PROTOCOLS : 0);
+    const weir_rule laid_out{0, uint8_t(rule.action), uint8_t(rule.held), rule.next_group, uint8_t(flags)};
     image.tables.append(reinterpret_cast<const char*>(&laid_out), sizeof laid_out);
   }
   const size_t rules_end = image.tables_at + whole_lines(image.tables.size());

@@ -271,7 +271,7 @@ TEST_F(Packets, FramesOverTheOutputsMtuAreCountedApart) {
   start(kBothPorts + kBridge);
   const Wire in(left->space, "eth0");
   const Wire out(right->space, "eth0");
-  in.send(datagram(*right, 1, Bytes(1473, 'x')));
+  in.send(ethernet(ipv4(udp(1, kSinkPort, Bytes(1473, 'x')), {.fragment = 0x4000})));
   in.send(datagram(*right, 1, Bytes(1472, 'x')));
   EXPECT_EQ(out.receive().value_or("").size(), 1514);
   const Json stats = stats_after(2);

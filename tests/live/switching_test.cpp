@@ -55,7 +55,8 @@ stages:
 default: drop)");
   const Wire at_left(left->space, "eth0");
   const Wire at_right(right->space, "eth0");
-  at_left.send(datagram(*right, 2, Bytes(1460, 'x')));
+  at_left.send(ethernet(ipv4(udp(2, kSinkPort, Bytes(1460, 'x')), {.fragment = 0x4000})));
+  EXPECT_EQ(at_left.receive().value_or("").size(), 14 + 576);  // the ICMP error
   at_left.send(datagram(*right, 1));
   EXPECT_EQ(at_left.receive(), datagram(*right, 1));
   for (int copy = 0; copy < 2; ++copy) EXPECT_EQ(at_right.receive(), datagram(*right, 1, "weir", {7}));

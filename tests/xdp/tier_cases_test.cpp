@@ -1,4 +1,5 @@
 // What the tier drops and leaves alone, case by case. The rig checks each verdict against user space too.
+#include "tests/support/fragments.h"
 #include "tests/xdp/tier_rig.h"
 #include "weir/packet/encapsulation.h"
 #include "weir/packet/ipv6_extensions.h"
@@ -112,6 +113,41 @@ TEST_F(TierCases, AbsentFieldsMatchNothing) {
   EXPECT_EQ(send(ethernet(ipv4(tcp(80, 22), {.ttl = 1, .fragment = 185}))), "early");
   EXPECT_EQ(send(ethernet(arp(1, "192.0.2.7"))), "pass");
   EXPECT_EQ(from("c000:207::"), "pass");
+}
+
+TEST_F(TierCases, FragmentsGoToTheWorkersWhereTheirFirstCouldMatter) {
+  const std::string stages = R"(default: drop
+stages:
+  - name: edge
+    rules:
+      - {match: {src_port: 19}, verdict: drop}
+      - {match: {src_ip: [192.0.2.66, '2001:db8::66']}, verdict: drop}
+      - {match: {src_ip: [192.0.2.7, '2001:db8::7']}, verdict: pass}
+      - {match: {dst_port: 53}, verdict: pass})";
+  load(stages);
+  uint32_t id = 0;
+  const auto halves = [&](const std::string& source, uint16_t src_port, uint16_t dst_port) {
+    const Layer inner = udp(src_port, dst_port, counting_bytes(40));
+    const Bytes whole = ethernet(source.find(':') == std::string::npos ? ipv4(inner, {.src = source})
+                                                                       : ipv6(inner, {.src = source}));
+    std::string fates;
+    for (const Bytes& fragment : fragments_of(whole, ++id, 24)) fates += send(fragment) + ' ';
+    return fates;
+  };
+  for (const std::string net : {"192.0.2.", "2001:db8::"}) {
+    EXPECT_EQ(halves(net + "66", 1, 53), "early early ");
+    EXPECT_EQ(halves(net + "7", 19, 53), "drop drop ");
+    EXPECT_EQ(halves(net + "1", 1, 53), "pass pass ");
+    EXPECT_EQ(halves(net + "1", 1, 54), "drop drop ");
+  }
+  rig->put("edge", "{name: late, priority: 1, match: {dst_port: 55}, verdict: pass}");
+  EXPECT_EQ(halves("192.0.2.66", 1, 55), "pass pass ");
+  rig->settle();
+  EXPECT_EQ(halves("192.0.2.66", 1, 55), "pass pass ");
+
+  rig->expect_equal_counters();
+  load("fragments: {follow: false}\n" + stages);
+  EXPECT_EQ(halves("192.0.2.1", 19, 53), "early early ");
 }
 
 TEST_F(TierCases, ANegatedSetIsExactAndFollowsItsChanges) {

@@ -1,9 +1,11 @@
 // Verdicts and counters with the tier and without, over random policies that keep changing.
 #include <thread>
 
+#include "tests/support/fragments.h"
 #include "tests/xdp/samples.h"
 #include "tests/xdp/tier_rig.h"
 #include "weir/cls/flower/flower.h"
+#include "weir/modules/fragments/settings.h"
 #include "weir/packet/satisfiable.h"
 #include "weir/replay/counters.h"
 
@@ -74,6 +76,25 @@ class RandomPolicy {
     return early;
   }
 
+  void follow_fragments() {
+    follows_fragments_ = true;
+    lay_out();
+  }
+
+  // Sends the plain packets in fragments, and returns how many of those were dropped early.
+  size_t send_in_fragments() {
+    size_t early = 0;
+    for (const ModelPacket& packet : packets_) {
+      const Bytes& frame = packet.frame;
+      const bool is_plain = holds_ipv6(frame) ? frame[20] != IPPROTO_FRAGMENT && frame[20] != IPPROTO_ROUTING
+                                              : half_at(frame, 12) == 0x0800 && frame[14] == 0x45;
+      if (!is_plain) continue;
+      for (const Bytes& fragment : fragments_of(frame + counting_bytes(200), ++last_id_, 96))
+        early += rig_.send(fragment, packet[Field::InPort].value_or(0)) == "early" ? 1 : 0;
+    }
+    return early;
+  }
+
   // From now on no verdict depends on a rate, and `default` drops.
   void make_firewall() {
     treatments_.resize(6);
@@ -119,6 +140,8 @@ class RandomPolicy {
       const auto place = static_cast<ptrdiff_t>(model_.below(layout_.stages.size() + 1));
       layout_.stages.insert(layout_.stages.begin() + place, stage);
     }
+    // The model's own fragments overlap each other.
+    layout_.settings.edit<fragments::Settings>().follow = follows_fragments_;
     rig_.commit({.layout = &layout_});
   }
 
@@ -190,6 +213,8 @@ class RandomPolicy {
   std::mt19937 damage_;
   std::vector<ModelPacket> packets_;
   Layout layout_;
+  bool follows_fragments_ = false;
+  uint32_t last_id_ = 0;
   unsigned drop_percent_ = 55;
   unsigned passing_default_percent_ = 70;
   std::vector<Treatment> treatments_ = {
@@ -238,6 +263,23 @@ void expect_agreement_under_changes(unsigned first_seed, const std::optional<Pla
 using TierRandom = TierTest;
 
 TEST_F(TierRandom, AgreesWithUserSpaceUnderChanges) { expect_agreement_under_changes(1, std::nullopt); }
+
+// Only the verdicts: XDP may drop a later fragment by one rule, where its first is dropped by another.
+TEST_F(TierRandom, GivesFragmentsTheWorkersVerdicts) {
+  size_t early = 0;
+  for (unsigned seed = 43; seed < 45; ++seed) {
+    SCOPED_TRACE(seed);
+    TierRig rig;
+    RandomPolicy random(rig, seed);
+    random.follow_fragments();
+    for (int step = 0; step < 50 && !HasFailure(); ++step) {
+      random.change();
+      if (random.chance(50)) rig.settle();
+      early += random.send_in_fragments();
+    }
+  }
+  EXPECT_GT(early, 200);
+}
 
 TEST_F(TierRandom, StandsInForTheWorkersWithoutALeak) {
   size_t passed = 0;

@@ -30,8 +30,11 @@ std::string comparable_counters(const Policy& policy) {
   if (policy.part<conntrack::Tracking>().connections() != nullptr)
     policy.part<conntrack::Tracking>().connections()->expire_all();
   std::string json = counters_json(policy);
-  const size_t cache = json.find(R"("flow_cache":)");
-  return json.erase(cache, json.find('}', cache) - cache);
+  for (const char* of_workers : {R"("flow_cache":)", R"("fragments":)"}) {
+    const size_t start = json.find(of_workers);
+    json.erase(start, json.find('}', start) - start);
+  }
+  return json;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "weir/base/text.h"
 #include "weir/modules/balancer/forwarder.h"
 #include "weir/modules/balancer/service_state.h"
+#include "weir/pipeline/snapshot.h"
 
 namespace weir::balance {
 namespace {
@@ -88,6 +89,12 @@ void Balancer::finish(ServiceState& state, std::string_view key) {
     for (ServiceMember& member : state.members) member.condition = state.condition_of(member, network_);
   }
   state.build_table(key, tables_);
+}
+
+// Later fragments get their ports only where something says that it reads those.
+void Balancer::plan(std::span<const std::shared_ptr<RuleTable>> /*tables*/, Snapshot& next) {
+  if (!next.routing->layout.settings.get<BalancerSpec>().services.empty())
+    next.words_read |= 1U << kWordPorts;
 }
 
 void Balancer::commit() noexcept {

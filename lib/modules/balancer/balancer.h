@@ -46,6 +46,7 @@ class Balancer final : public PolicyPart {
 
   // Between prepare and either of the others, names mean the services of `layout`.
   void prepare(const Layout& layout) override;
+  void plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot& next) override;
   void commit() noexcept override;
   void clean_up() noexcept override { draft_.reset(); }
 

@@ -1,7 +1,7 @@
 #include "weir/modules/conntrack/reader.h"
 
+#include "weir/packet/first_fragment.h"
 #include "weir/packet/icmp_quote.h"
-#include "weir/packet/ipv6_extensions.h"
 
 namespace weir::conntrack {
 namespace {
@@ -50,12 +50,13 @@ Shape read_icmp(Burst& burst, unsigned packet, Reading& reading) {
   return read_query(icmp, reading.tuple) ? Shape::Plain : Shape::Invalid;
 }
 
-// RFC 1858: a fragment that starts inside the TCP header could rewrite the flags that were judged.
-bool overlaps_tcp_header(Burst& burst, unsigned packet) {
-  const HeaderEditor headers(burst, packet);
-  if (headers.protocol() != IPPROTO_TCP) return false;
-  if (!headers.is_ipv6()) return (load_be16(headers.network() + 6) & 0x1fff) < 3;
-  return walk_extensions(headers.network(), headers.readable_size()).fragment_offset < 3;
+Shape read_later_fragment(const FirstFragment* first, Tuple& tuple) {
+  if (first == nullptr) return Shape::Invalid;
+  tuple.kind = first->tags & (tag::kProtocol | tag::kIpv6);
+  if (first->has(tag::kPorts)) tuple.ports = first->ports();
+  if (!first->has(tag::kIcmp)) return Shape::LaterFragment;
+  if (tuple.is_ipv6() && is_link_type(first->start[0])) return Shape::Untracked;
+  return read_query(first->start, tuple) ? Shape::LaterFragment : Shape::Invalid;
 }
 
 void read_addresses(const Burst& burst, unsigned packet, Tuple& tuple) {
@@ -101,8 +102,8 @@ Shape read_shape(Burst& burst, unsigned packet, Reading& reading) {
   const uint32_t tags = burst.key.word[kWordTag][packet];
   if ((tags & tag::kIp) == 0) return Shape::Untracked;
   read_addresses(burst, packet, reading.tuple);
-  if ((tags & (tag::kFragment | tag::kFirstFragment)) == tag::kFragment) [[unlikely]]
-    return overlaps_tcp_header(burst, packet) ? Shape::Invalid : Shape::LaterFragment;
+  if (is_later_fragment(tags)) [[unlikely]]
+    return read_later_fragment(first_fragment_of(burst, packet), reading.tuple);
   if ((tags & tag::kIcmp) != 0) return read_icmp(burst, packet, reading);
   if ((tags & tag::kPorts) != 0) reading.tuple.ports = burst.key.word[kWordPorts][packet];
   if ((tags & tag::kTcp) == 0) return Shape::Plain;
@@ -126,20 +127,6 @@ bool is_damaged_error(Burst& burst, unsigned packet) noexcept {
     return !pseudo_header(headers.network(), IPPROTO_ICMPV6, size).add(icmp, size).is_valid();
   const uint8_t* const quoted = icmp + IcmpQuote::kNetwork;
   return !Checksum().add(icmp, size).is_valid() || !Checksum().add(quoted, (quoted[0] & 0xfU) * 4).is_valid();
-}
-
-Tuple fragment_key(Burst& burst, unsigned packet) noexcept {
-  const HeaderEditor headers(burst, packet);
-  Tuple key;
-  read_addresses(burst, packet, key);
-  if (!key.is_ipv6()) {
-    key.ports = load_be16(headers.network() + 4);
-    return key;
-  }
-  // In IPv6 the protocol is no part of it, and later fragments may name another.
-  key.kind = Tuple::kIpv6;
-  key.ports = walk_extensions(headers.network(), headers.readable_size()).fragment_id;
-  return key;
 }
 
 }  // namespace weir::conntrack

@@ -10,7 +10,7 @@ enum class Shape : uint8_t {
   Invalid,        // can belong to no connection
   Plain,          // has a tuple of its own
   Error,          // an ICMP error; its tuple is the inverse of the one that it quotes
-  LaterFragment,  // its tuple has no ports yet
+  LaterFragment,  // has the tuple of its first fragment
 };
 
 // Where an ICMP error holds the headers that it quotes, as in IcmpQuote.
@@ -31,8 +31,5 @@ void read_packet(Burst& burst, unsigned packet, Reading& reading) noexcept;
 
 // For a Shape::Error: whether its checksum is wrong, or that of the IPv4 header that it quotes (RFC 5508).
 bool is_damaged_error(Burst& burst, unsigned packet) noexcept;
-
-// What all the fragments of one packet share: their addresses and protocol, and its identifier as the ports.
-Tuple fragment_key(Burst& burst, unsigned packet) noexcept;
 
 }  // namespace weir::conntrack

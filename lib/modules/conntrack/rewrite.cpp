@@ -1,5 +1,6 @@
 #include "weir/modules/conntrack/rewrite.h"
 
+#include "weir/packet/first_fragment.h"
 #include "weir/packet/icmp_quote.h"
 
 namespace weir::conntrack {
@@ -67,7 +68,13 @@ void rewrite_side(Burst& burst, unsigned packet, const Reading& reading, Side si
     return QuoteEditor(headers, reading.quote).rewrite(opposite(side), to.inverse());
   }
   if (headers.address(side) != address) headers.set_address(side, address);
-  if (reading.shape == Shape::LaterFragment || !to.has_movable_port(side)) return;
+  if (!to.has_movable_port(side)) return;
+  if (reading.shape == Shape::LaterFragment) {
+    // Later stages match it by the ports that its first fragment has by then.
+    FirstFragment* const first = first_fragment_of(burst, packet);
+    if (first != nullptr && !to.is_icmp()) store_be16(first->start + size_t{2} * side, to.port(side));
+    return;
+  }
   if (to.is_icmp()) return headers.set_transport_half(kIcmpIdentifier, to.port(side));
   static_cast<void>(headers.set_port(side, to.port(side)));  // only SCTP can fail
 }

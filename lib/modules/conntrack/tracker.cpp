@@ -47,8 +47,8 @@ void Tracker::look_up_afresh(PacketMask packets) noexcept {
     present_ |= PacketMask{1} << i;
     tracked.packet = static_cast<uint8_t>(i);
     tracked.now = burst_->nanoseconds != nullptr ? tick_of(burst_->nanoseconds[i]) : now_;
-    if ((burst_->key.word[kWordTag][i] & tag::kFragment) != 0) [[unlikely]]
-      match_fragment(tracked);
+    if (tracked.reading.shape == Shape::LaterFragment) [[unlikely]]
+      later_fragments_ |= just_packet(i);
     tracked.hashed = table_.hash(tracked.reading.tuple);
   }
   const std::span<TrackedPacket> fresh(tracked_packets_ + first, tracked_packets_ + count_);
@@ -60,20 +60,6 @@ void Tracker::look_up_afresh(PacketMask packets) noexcept {
     known |= PacketMask{(tracked.state & ct::kNew) == 0} << tracked.packet;
   }
   settle_side(known, kDestination);
-}
-
-void Tracker::match_fragment(TrackedPacket& tracked) noexcept {
-  Reading& reading = tracked.reading;
-  const Tuple key = fragment_key(*burst_, tracked.packet);
-  const uint64_t hashed = table_.hash(key);
-  if (reading.shape == Shape::Plain && !trial_) fragments_.remember(key, hashed, reading.tuple, tracked.now);
-  if (reading.shape != Shape::LaterFragment) return;
-  if (const Tuple* whole = fragments_.recall(key, hashed, tracked.now)) {
-    reading.tuple = *whole;
-    later_fragments_ |= just_packet(tracked.packet);
-  } else {
-    reading.shape = Shape::Invalid;
-  }
 }
 
 inline uint32_t Tracker::judge(TrackedPacket& tracked) noexcept {

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <span>
 
-#include "weir/modules/conntrack/fragments.h"
 #include "weir/modules/conntrack/host_table.h"
 #include "weir/modules/conntrack/mappings.h"
 #include "weir/modules/conntrack/nat_range.h"
@@ -95,7 +94,6 @@ class Tracker {
   static constexpr unsigned kMostTracked = 4 * kMaxBurst;
 
   void look_up_afresh(PacketMask packets) noexcept;
-  void match_fragment(TrackedPacket& tracked) noexcept;
   uint32_t judge(TrackedPacket& tracked) noexcept;
   uint32_t judge_member(TrackedPacket& tracked, const Table::Hit& hit) noexcept;
   uint32_t judge_stranger(TrackedPacket& tracked) const noexcept;
@@ -142,7 +140,6 @@ class Tracker {
   Clock& clock_;
   const std::atomic<bool>& enforced_;
   const bool trial_;
-  FirstFragments fragments_;
   TableCounters counters_;
   // Ranges in which a search for a free port has failed, each mixed with that tick.
   uint64_t crowded_[8] = {};

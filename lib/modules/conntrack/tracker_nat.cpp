@@ -133,8 +133,8 @@ bool Tracker::take_source(TrackedPacket& tracked, const NatRange& range) noexcep
   return true;
 }
 
-// The table does not yet know a connection that began in this burst, and a rule on ports misses its later
-// fragments.
+// The table does not yet know a connection that began in this burst, and its later fragments must get the
+// same translation.
 void Tracker::follow_first_fragments(PacketMask packets) noexcept {
   for (const unsigned i : Bits(packets & later_fragments_ & present_)) {
     TrackedPacket& later = *current_[i];

@@ -2,6 +2,7 @@
 
 #include "weir/packet/ether.h"
 #include "weir/packet/field_bits.h"
+#include "weir/packet/first_fragment.h"
 #include "weir/packet/header_editor.h"
 
 namespace weir {
@@ -84,6 +85,11 @@ void write_address(const Writing& to) {
 
 template <HeaderEditor::Side Side>
 void write_port(const Writing& to) {
+  for (const unsigned i : Bits(to.packets & to.burst.followers)) {
+    FirstFragment* const first = first_fragment_of(to.burst, i);
+    if (first != nullptr && first->has(tag::kPorts))
+      store_be16(first->start + size_t{2} * Side, to.bits().over(load_be16(first->start + size_t{2} * Side)));
+  }
   edit_each_with(to, tag::kPorts, [&to, bits = to.bits()](HeaderEditor& packet, unsigned i) {
     if (!packet.set_port(Side, bits.over(load_be16(packet.transport() + 2 * Side))))
       to.drops.add(i, DropCause::CannotRewrite);

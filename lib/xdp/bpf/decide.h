@@ -15,7 +15,8 @@ struct search {
   __u32 monitor;                  // as in weir_sample
   __u32 one_in;                   // of the rule that decides
   __u8 side;
-  __u8 held;  // no worker is there
+  __u8 held : 1;      // no worker is there
+  __u8 stops_at : 7;  // flags of a rule that leave this packet to the workers
   __u8 winner;
   __u8 action;
   __u8 passed_count;
@@ -29,7 +30,7 @@ __noinline int weir_note_state(struct xdp_md* ctx, struct frame* frame, int held
   void* table = connection_table();
   const union weir_connections_value* first = table ? table_value(table, 0) : 0;
   if (!frame || !first) return 0;
-  // A worker remembers a first fragment for those that follow.
+  // Later fragments follow their first, so a worker must see it.
   if (frame->word[WEIR_WORD_TAG] & WEIR_TAG_FRAGMENT && !held) return 0;
   struct reading reading = {};
   const int shape = weir_read_connection(ctx, frame, &reading);
@@ -65,7 +66,7 @@ __noinline int weir_follow_rule(union weir_page* page, struct search* search) {
   const __u32 slot = search->best / 2;
   const volatile struct weir_rule* rule =
       plan_part(page, search->side, page->plan.rules_at + slot * sizeof *rule, sizeof *rule);
-  if (!rule) return 0;
+  if (!rule || rule->flags & search->stops_at) return 0;
   const __u8 action = search->held ? rule->held_action : rule->action;
   if (action != WEIR_GO_ON) {
     search->action = action;
@@ -77,7 +78,7 @@ __noinline int weir_follow_rule(union weir_page* page, struct search* search) {
     if (count >= WEIR_MAX_PASSED) return 0;
     search->passed[count] = slot;
     search->passed_count = count + 1;
-    if (rule->monitors) search->monitor = slot + 1;
+    if (rule->flags & WEIR_RULE_MONITORS) search->monitor = slot + 1;
   }
   search->groups &= ~0ULL << rule->next_group % WEIR_MAX_GROUPS;
   search->best = search->limit;
@@ -152,13 +153,30 @@ __noinline int weir_stream_verdict(struct xdp_md* ctx, const struct frame* frame
   return 0;
 }
 
+#define STOPS_ANYWHERE 0xff
+
+__noinline int weir_fragment_stops(const struct frame* frame, __u64 the_switch) {
+  const __u32 tag = frame ? frame->word[WEIR_WORD_TAG] : 0;
+  if (!(tag & WEIR_TAG_FRAGMENT)) return 0;
+  if (tag & WEIR_TAG_FIRST_FRAGMENT) return WEIR_RULE_LEAVES_FRAGMENTS | WEIR_RULE_LEAVES_FIRST_FRAGMENTS;
+  // A rule that the plan lacks may meet its first fragment, and there is no telling from this one.
+  if (the_switch & WEIR_SWITCH_PENDING ||
+      the_switch >> (WEIR_SWITCH_EXEMPTIONS_SHIFT + WEIR_EXEMPTION_SRC_PORT))
+    return STOPS_ANYWHERE;
+  const bool hides_protocol = tag & WEIR_TAG_IPV6 && is_extension_header(tag & 0xff);
+  return WEIR_RULE_LEAVES_FRAGMENTS | (hides_protocol ? WEIR_RULE_LEAVES_HIDDEN_PROTOCOLS : 0);
+}
+
 // WEIR_DROP or WEIR_PASS, with the packet counted. Whatever goes wrong, it is WEIR_UNKNOWN, and nothing has
 // been counted. Without `may_pass`, so is what it would pass.
 static __always_inline enum weir_action decide(struct xdp_md* ctx, struct frame* frame, __u64 the_switch,
                                                bool may_pass) {
   const __u32 side = side_of(the_switch);
   union weir_page* page = first_page(side);
-  struct search search = {.limit = the_switch, .side = side, .patches = count_patches()};
+  const int stops_at = weir_fragment_stops(frame, the_switch);
+  if (stops_at == STOPS_ANYWHERE) return WEIR_UNKNOWN;
+  struct search search = {
+      .limit = the_switch, .side = side, .stops_at = stops_at, .patches = count_patches()};
   search_plan(ctx, frame, page, &search);
   // It may have seen some groups before a patch, and others after it.
   if ((search.patches & ~1) != count_patches()) return WEIR_UNKNOWN;

@@ -98,13 +98,21 @@ enum weir_action {
   WEIR_SEND  // it is not for this host, and only a worker can send it
 };
 
+#define WEIR_RULE_MONITORS 1
+// A worker might give a later fragment another rule, that of its first. So it must see both.
+#define WEIR_RULE_LEAVES_FRAGMENTS 2
+// The same for a later IPv6 fragment that names an extension header, and so hides the protocol.
+#define WEIR_RULE_LEAVES_HIDDEN_PROTOCOLS 4
+// The fragments behind a first one may get past this rule, and a worker then needs the first.
+#define WEIR_RULE_LEAVES_FIRST_FRAGMENTS 8
+
 // What to do with the packets of a slot. A rank is twice the slot, plus one if `action` is WEIR_DROP.
 struct weir_rule {
   __u32 one_in;  // of its packets is sampled; 0 for none
   __u8 action;
   __u8 held_action;  // while no worker is there
   __u8 next_group;   // where WEIR_GO_ON leads
-  __u8 monitors;
+  __u8 flags;
 };
 
 // A rule that has come or gone since the plan was made.

@@ -28,6 +28,16 @@ bool goes_on_plainly(const StageCopy& stage) {
   });
 }
 
+// With tracking, XDP leaves the fragments that it would pass to the workers anyway.
+bool needs_first_fragments(const PolicyCopy& policy) {
+  return std::ranges::any_of(policy.stages, [](const StageCopy& stage) {
+    const auto reads_transport = [&](const RuleCopy& rule) {
+      return FragmentGuard::reads_transport(stage.match(rule));
+    };
+    return !stage.spec.monitor && (stage.opaque || std::ranges::any_of(stage.rules, reads_transport));
+  });
+}
+
 class Planner {
  public:
   Planner(PolicyCopy& policy, const PlanLimits& limits)
@@ -49,9 +59,10 @@ class Planner {
     for (size_t stage = 0; stage < policy_.stages.size(); ++stage) add_stage(stage);
     for (const Slot& slot : mapping_.slots) {
       const auto next = std::ranges::lower_bound(mapping_.stage_of_group, size_t{slot.next_stage});
-      plan_.rules.push_back({slot.effect.action, slot.effect.held,
-                             static_cast<uint8_t>(next - mapping_.stage_of_group.begin()),
-                             policy_.stages[slot.position.stage].spec.monitor});
+      plan_.rules.push_back(
+          {slot.effect.action, slot.effect.held, static_cast<uint8_t>(next - mapping_.stage_of_group.begin()),
+           policy_.stages[slot.position.stage].spec.monitor, slot.fragments.leaves_fragments,
+           slot.fragments.leaves_first_fragments, slot.fragments.leaves_hidden_protocols});
     }
     mapping_.sets = grouping_.finish();
     return {std::move(plan_), std::move(mapping_)};
@@ -271,6 +282,8 @@ class Planner {
     }
     slot_or_reason = limit_holding(slot, slot_or_reason);
     if (!slot.effect.is_in_xdp()) slot.id = kNoRule;
+    if (policy_.follows_fragments)
+      slot.fragments = fragment_guard_.add(policy_.stages[stage].match(rule), slot.effect.action);
 
     grouping_.read(policy_.stages[stage].match(rule));
     const bool has_room = mapping_.slots.size() <= limits_.slots || can_share_last_slot(slot) ||
@@ -298,6 +311,7 @@ class Planner {
   XdpPlan plan_;
   RuleMapping mapping_;
   Grouping grouping_;
+  FragmentGuard fragment_guard_{needs_first_fragments(policy_)};
   std::vector<Path> paths_;             // by queue class
   std::vector<FieldBits> read_behind_;  // by stage
   bool goes_on_plainly_ = true;         // of the stage in hand

@@ -3,6 +3,7 @@
 // packets to the workers. So the kernel applies a rule only to packets that it would be the first to meet.
 #pragma once
 
+#include "weir/xdp/tier/fragment_guard.h"
 #include "weir/xdp/tier/plan_sets.h"
 #include "weir/xdp/tier/policy_copy.h"
 
@@ -22,6 +23,7 @@ struct Slot {
   uint32_t own_rate = 0;
   uint16_t next_stage = 0;  // where GoOn leads
   Effect effect;
+  FragmentGuard::Verdict fragments;
 };
 
 // Why a rule has no slot to itself. These stand in the place of a slot's number.

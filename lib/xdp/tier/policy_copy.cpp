@@ -1,6 +1,7 @@
 #include "weir/xdp/tier/policy_copy.h"
 
 #include "weir/modules/conntrack/tracking.h"
+#include "weir/modules/fragments/settings.h"
 #include "weir/pipeline/rule_table.h"
 
 namespace weir::tier {
@@ -30,6 +31,7 @@ PolicyCopier::PolicyCopier(const Policy& policy)
       copy_{.ports = policy.ports(),
             .unmatched = effect_of(policy.layout().unmatched, false),
             .passes_malformed = policy.layout().malformed.verdict == Treatment::Kind::Pass,
+            .follows_fragments = policy.layout().settings.get<fragments::Settings>().follow,
             .tracking = tracking_of(policy),
             .first_tracked_stage = policy.part<conntrack::Tracking>().first_stage(),
             .sets = policy.sets()} {

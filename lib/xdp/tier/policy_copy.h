@@ -39,6 +39,7 @@ struct PolicyCopy {
   std::vector<StageCopy> stages;
   Effect unmatched;
   bool passes_malformed = false;
+  bool follows_fragments = false;
   XdpTracking tracking = XdpTracking::None;
   size_t first_tracked_stage = SIZE_MAX;
   sets::Catalog sets;

@@ -123,10 +123,10 @@ TEST(Nat, LaterFragmentsFollowTheFirst) {
     EXPECT_EQ(gateway.send(fragment(at.server, at.outside, 0, udp(8080, 5000))), "est+rpl");
     EXPECT_EQ(gateway.send(fragment(at.server, at.outside, 1, rest)), "est+rpl");
     EXPECT_EQ(gateway.out, ethernet(fragment(at.service, at.client, 1, rest)));
-    gateway.nanoseconds += 3 * kSecond;
+    gateway.nanoseconds += 4 * kSecond;
     EXPECT_EQ(gateway.send(fragment(at.server, at.outside, 1, rest)), "inv");
     EXPECT_EQ(gateway.send(fragment(at.client, at.service, 0, segment(4000, 80, kSyn))), "new");
-    EXPECT_EQ(gateway.send(fragment(at.client, at.service, 1, {IPPROTO_TCP, "newflags"})), "inv");
+    EXPECT_EQ(gateway.send(fragment(at.client, at.service, 1, {IPPROTO_TCP, "newflags"})), "drop");
   }
 }
 

@@ -225,6 +225,23 @@ TEST(Mtu, ASenderBehindATunnelIsAnsweredThroughIt) {
   }
 }
 
+TEST(Mtu, PppoeKeepsItsLengthRight) {
+  InForce rules(forwarding(""));
+  Hop hop(rules.policy);
+  hop.mtus[kLan] = 1000;
+  const Bytes frame = ethernet(packet_of(1400, 0));
+  hop.send({ethernet(pppoe(9, packet_of(1400, 0))), ethernet(pppoe(9, packet_of(1400)))});
+  const auto bare = [](std::vector<Bytes> frames) {
+    for (Bytes& each : frames) {
+      EXPECT_EQ(half_at(each, 18), each.size() - 20);
+      each.replace(12, 10, from_hex("0800"));
+    }
+    return frames;
+  };
+  EXPECT_EQ(joined(bare(hop.sent[kLan])), ip_payload(frame));
+  EXPECT_THAT(bare(hop.sent[kWan]), ElementsAre(too_big_error(packet_of(1400), 992)));
+}
+
 TEST(Mtu, ReplayAndExplainShowWhatWeirMakes) {
   InForce rules(forwarding("{push_vxlan: {vni: 1, mtu: 1500, " + kEnds + "}}"));
   const Bytes refused = ethernet(packet_of(1500));

@@ -39,6 +39,8 @@ const std::vector<Bytes> kCarried = {ethernet(ipv4(tcp(1024, 9, 0x02, "odd"), {.
                                      ethernet(ipv4(icmp(8))),
                                      ethernet(ipv6(icmpv6(128)))};
 
+Bytes padded(const Bytes& frame) { return frame + Bytes(60 - std::min<size_t>(frame.size(), 60), '\0'); }
+
 Bytes after_actions(const std::string& actions, const Bytes& frame) {
   InForce rules(acting(actions));
   return Feeder(rules.policy).send(frame).second;
@@ -85,7 +87,7 @@ TEST(Tunnel, APopUndoesAPushAndLaterStagesSeeTheInside) {
       Feeder feeder(rules.policy);
       for (const Bytes& frame : kCarried) {
         EXPECT_EQ(feeder.send(after_actions(push, frame) + "padding"),
-                  std::pair(std::string_view(tunnel.key ? "tx" : "pass"), frame))
+                  std::pair(std::string_view(tunnel.key ? "tx" : "pass"), padded(frame)))
             << push;
       }
     }
@@ -104,7 +106,7 @@ TEST(Tunnel, TheExampleGatewayCarriesItsVlansAndNoOthers) {
   const Bytes bare = ethernet(packet);
   const Bytes tagged = ethernet(packet, {.vlans = {20}});
   EXPECT_EQ(feeder.send(wrapped("192.0.2.2", "192.0.2.1", 10020, bare)),
-            std::pair(std::string_view("forward"), tagged));
+            std::pair(std::string_view("forward"), tagged + Bytes(18, '\0')));
   EXPECT_EQ(feeder.send(wrapped("192.0.2.2", "192.0.2.1", 10030, bare)).first, "drop");
   EXPECT_EQ(feeder.send(wrapped("192.0.2.3", "192.0.2.1", 10020, bare)).first, "pass");
 
@@ -216,16 +218,55 @@ TEST(Tunnel, APopReadsOtherSendersHeadersAndRefusesBadOnes) {
   for (const auto& [layer, cause] : cases) {
     InForce rules(acting("pop_tunnel"));
     const Bytes left = Feeder(rules.policy).send(ethernet(layer)).second;
-    EXPECT_TRUE(cause == DropCause::None ? left == inner : rules.dropped_for(cause) == 1)
+    EXPECT_TRUE(cause == DropCause::None ? left == padded(inner) : rules.dropped_for(cause) == 1)
         << testing::PrintToString(layer.bytes);
   }
-  EXPECT_EQ(after_actions("{pop_tunnel: vxlan}", ethernet(ipv4(over_udp(8472, "0800000000000100")))), inner);
+  EXPECT_EQ(after_actions("{pop_tunnel: vxlan}", ethernet(ipv4(over_udp(8472, "0800000000000100")))),
+            padded(inner));
   EXPECT_EQ(after_actions("pop_tunnel", ethernet(ipv4(vxlan, {.tos = 3}))),
-            ethernet(ipv4(tcp(1024, 9, 0x02, "odd"), {.tos = 0x23})));
+            padded(ethernet(ipv4(tcp(1024, 9, 0x02, "odd"), {.tos = 0x23}))));
 
   InForce rules(acting("pop_tunnel, dec_ttl"));
   EXPECT_EQ(Feeder(rules.policy).send(ethernet(ipv4({4, "E"}))).first, "drop");
   EXPECT_EQ(rules.policy.totals().malformed[static_cast<unsigned>(Malformed::ShortIp)].packets, 1);
+}
+
+TEST(Tunnel, APopPadsShortFramesAndCompletesNoHeader) {
+  const auto bridging = [](const Bytes& frame) { return ethernet(ipv4({47, from_hex("00006558") + frame})); };
+  const Bytes bare = ethernet({0x88b5, ""});
+  EXPECT_EQ(after_actions("pop_tunnel", bridging(bare)), padded(bare));
+  InForce rules(acting("pop_tunnel"));
+  EXPECT_EQ(Feeder(rules.policy).send(bridging(ethernet(ipv4(udp(1, 2, "data"))).substr(0, 44))).first,
+            "drop");
+}
+
+TEST(Tunnel, EcnIsAsRfc6040HasIt) {
+  constexpr int kDropped = -1;
+  // By the inner field, and then the outer: Not-ECT, ECT(1), ECT(0) and CE.
+  constexpr int kLeaving[4][4] = {{0, 0, 0, kDropped}, {1, 1, 1, 3}, {2, 1, 2, 3}, {3, 3, 3, 3}};
+  InForce rules(acting("pop_tunnel"));
+  Feeder feeder(rules.policy);
+  for (const bool is_ipv6 : {false, true}) {
+    const auto marked = [&](int ecn) {
+      const auto tos = static_cast<uint8_t>(0x20 | ecn);
+      const Layer data = udp(1, 2, Bytes(40, 'x'));
+      return is_ipv6 ? ipv6(data, {.tos = tos}) : ipv4(data, {.tos = tos});
+    };
+    for (int inner = 0; inner < 4; ++inner) {
+      for (const TunnelCase& tunnel : kTunnelCases) {
+        for (const std::string& push : pushes_of(tunnel))
+          EXPECT_EQ(*ParsedFrame(after_actions(push, ethernet(marked(inner))))[Field::IpTos] & 3, inner)
+              << push;
+      }
+      for (uint8_t outer = 0; outer < 4; ++outer) {
+        const auto [verdict, frame] =
+            feeder.send(ethernet(ipv4({is_ipv6 ? 41U : 4U, marked(inner).bytes}, {.tos = outer})));
+        const int leaving = kLeaving[inner][outer];
+        EXPECT_TRUE(leaving == kDropped ? verdict == "drop" : frame == ethernet(marked(leaving)))
+            << inner << int{outer};
+      }
+    }
+  }
 }
 
 // Under the sanitizers this finds any reach outside a frame.

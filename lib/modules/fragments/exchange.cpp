@@ -1,0 +1,55 @@
+#include "weir/modules/fragments/exchange.h"
+
+namespace weir::fragments {
+namespace {
+
+uint64_t free_turn(uint64_t number) { return number / Exchange::kLetters * 2; }
+
+}  // namespace
+
+unsigned Exchange::claim(uint64_t datagram, unsigned asking) noexcept {
+  const std::atomic_ref claim(reinterpret_cast<uint32_t*>(claims_.data())[datagram % kClaims]);
+  const uint32_t mark = (static_cast<uint32_t>(datagram >> 32) & ~kWorkerBits) | (kWorkerBits + 1);
+  uint32_t seen = claim.load(std::memory_order_relaxed);
+  if ((seen & ~kWorkerBits) != mark &&
+      claim.compare_exchange_strong(seen, mark | asking, std::memory_order_relaxed))
+    return asking;
+  return (seen & ~kWorkerBits) == mark ? seen & kWorkerBits : asking;
+}
+
+// Vyukov's bounded queue.
+bool Exchange::hand_over(const Burst& burst, unsigned i, uint32_t ends, unsigned to) noexcept {
+  if (burst.length[i] > sizeof(Letter::frame)) return false;
+  Inbox& inbox = inboxes_[to];
+  uint64_t number = inbox.begun.load(std::memory_order_relaxed);
+  do {
+    if (std::atomic_ref(inbox.at(number).turn).load(std::memory_order_acquire) < free_turn(number))
+      return false;
+  } while (!inbox.begun.compare_exchange_weak(number, number + 1, std::memory_order_relaxed));
+  Letter& letter = inbox.at(number);
+  letter.serial = burst.serials != nullptr ? burst.serials[i] : 0;
+  letter.length = burst.length[i];
+  letter.wire_length = burst.wire_length(i);
+  letter.ends = ends;
+  letter.queue = burst.queue;
+  letter.port = burst.in_port;
+  std::memcpy(letter.frame, burst.data[i], burst.length[i]);
+  std::atomic_ref(letter.turn).store(free_turn(number) + 1, std::memory_order_release);
+  return true;
+}
+
+const Exchange::Letter* Exchange::peek(unsigned worker) const noexcept {
+  if (!is_needed()) return nullptr;
+  const Inbox& inbox = inboxes_[worker];
+  Letter& letter = inbox.at(inbox.taken);
+  return std::atomic_ref(letter.turn).load(std::memory_order_acquire) == free_turn(inbox.taken) + 1 ? &letter
+                                                                                                    : nullptr;
+}
+
+void Exchange::take(unsigned worker) noexcept {
+  Inbox& inbox = inboxes_[worker];
+  std::atomic_ref(inbox.at(inbox.taken).turn).store(free_turn(inbox.taken) + 2, std::memory_order_release);
+  ++inbox.taken;
+}
+
+}  // namespace weir::fragments

@@ -1,0 +1,1 @@
+weir_test(fragments unit weir_module_rig)
