@@ -76,6 +76,7 @@ void PathMtu::clamp_mss(unsigned i, std::optional<uint32_t> most) noexcept {
   if (!most) {
     syns_[i] = {packet.network(), packet.transport(), packet.transport_size()};
     clamping_ |= just_packet(i);
+    answers_.keep(just_packet(i));  // for PPPoE and labels on its way in
   } else if (lower_mss(packet.transport(), packet.transport_size(), *most)) {
     log_.add(i, HopEvent::Clamped, *most);
   }
@@ -87,8 +88,10 @@ void PathMtu::clamp(unsigned i, uint32_t port_mtu) noexcept {
   const Syn& syn = syns_[i];
   const auto or_usual = [](uint32_t mtu) { return mtu != 0 ? mtu : kUsualMtu; };
   const int64_t out = static_cast<int64_t>(end_for(i, or_usual(port_mtu)) - address_of(syn.ip));
-  const int64_t in =
-      int64_t{or_usual(mtu_of(burst_->in_port))} - ((tunnelled_ & just_packet(i)) != 0 ? overheads_[i] : 0);
+  const Burst* const arrival = answers_.restore(i);
+  const int64_t in = int64_t{or_usual(mtu_of(burst_->in_port))} -
+                     (arrival != nullptr ? arrival->offsets[i].encapsulation : 0) -
+                     ((tunnelled_ & just_packet(i)) != 0 ? overheads_[i] : 0);
   const auto room = static_cast<uint32_t>(std::max<int64_t>(std::min(in, out), kLeastIpv4Mtu));
   const uint32_t most = room - (is_ipv6_header(syn.ip) ? kIpv6HeaderSize : 20) - 20;
   if (lower_mss(syn.tcp, syn.readable, most)) log_.add(i, HopEvent::Clamped, most);
@@ -124,6 +127,8 @@ bool PathMtu::remedy(unsigned i, uint32_t port_mtu) noexcept {
                          answers_.send(i, Complaint::TooBig, std::max(room_of(inner), kLeastIpv4Mtu));
     answered_ |= PacketMask{is_told} << i;
     if (is_told) return false;
+    // A sender that may not be told, such as one behind MPLS labels, would never send less.
+    if (is_wrapped && answers_.make(i, Complaint::TooBig) == nullptr) return cut_from(nest.count - 1);
   }
   return is_wrapped && may_fragment(nest.ip[nest.count - 1]) && cut_from(nest.count - 1);
 }

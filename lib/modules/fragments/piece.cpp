@@ -57,6 +57,13 @@ Fragment read_fragment(Burst& burst, unsigned i, const KeyedHash& hash) noexcept
     piece.begin = (load_be16(ip + 6) & IP_OFFMASK) * 8;
     piece.is_last = (load_be16(ip + 6) & IP_MF) == 0;
   }
+  if (burst.offsets[i].encapsulation != 0) {
+    // Sessions and VPNs may use the same addresses. The last label is the VPN's.
+    const bool in_session = packet.ether_type() == ether::kPppoe;
+    const bool has_label = is_labelled(burst.data[i], burst.offsets[i]);
+    fragment.datagram = hash(fragment.datagram, in_session ? load_be16(packet.behind_tags() + 2) : 0,
+                             has_label ? load_be32(ip - 4) >> 12 : 0);
+  }
   piece.at = burst.offsets[i].network + headers;
   piece.end = piece.begin + packet.ip_size() - headers;
   fragment.is_impossible = piece.end > IP_MAXPACKET || (packet.protocol() == IPPROTO_TCP &&

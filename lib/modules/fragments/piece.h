@@ -15,7 +15,7 @@ struct Piece {
 };
 
 struct Fragment {
-  // A keyed hash of what names its datagram: addresses, id, protocol, port and VLANs. It stands for them.
+  // A keyed hash of what names its datagram: addresses, id, protocol, port, VLANs, session and label.
   uint64_t datagram = 0;
   Piece piece;
   uint32_t ends = 0;  // a plain hash of its two addresses

@@ -208,6 +208,14 @@ TEST(Mtu, ATunnelItselfIsCutForIpv6ThatCannotShrink) {
   }
 }
 
+TEST(Mtu, ATunnelItselfIsCutForASenderThatMayNotBeTold) {
+  InForce rules(forwarding("{push_gre: {" + kEnds + "}}"));
+  Hop hop(rules.policy);
+  const Bytes frame = ethernet(mpls(7, packet_of(1496)));
+  hop.send({frame});
+  EXPECT_EQ(joined(hop.sent[kLan]), from_hex("00006558") + frame);
+}
+
 TEST(Mtu, ASenderBehindATunnelIsAnsweredThroughIt) {
   for (const std::string& ends : {kEnds, kEnds6}) {
     for (const char* push : {"push_vxlan: {vni: 1", "push_gre: {payload: ip"}) {
@@ -301,6 +309,9 @@ TEST(ClampMss, AloneItFitsTheWaysInAndOut) {
     EXPECT_EQ(leaving("clamp_mss", 1500, 1400, syn), fitting(1400));
     EXPECT_EQ(leaving("clamp_mss", 1400, 1500, syn), fitting(1400));
     EXPECT_EQ(leaving("clamp_mss", 9216, 9216, syn), syn);
+    EXPECT_EQ(
+        leaving("clamp_mss", 1500, 1600, ethernet(pppoe(9, {half_at(syn, 12), syn.substr(14)}))).substr(22),
+        fitting(1492).substr(14));
     const std::string push = "{push_vxlan: {vni: 1, " + kEnds6;
     EXPECT_THAT(unwrapped({leaving("clamp_mss, " + push + "}}", 1500, 1500, syn)}),
                 ElementsAre(fitting(1430)));
