@@ -158,7 +158,10 @@ __noinline int weir_stream_verdict(struct xdp_md* ctx, const struct frame* frame
 __noinline int weir_fragment_stops(const struct frame* frame, __u64 the_switch) {
   const __u32 tag = frame ? frame->word[WEIR_WORD_TAG] : 0;
   if (!(tag & WEIR_TAG_FRAGMENT)) return 0;
-  if (tag & WEIR_TAG_FIRST_FRAGMENT) return WEIR_RULE_LEAVES_FRAGMENTS | WEIR_RULE_LEAVES_FIRST_FRAGMENTS;
+  if (tag & WEIR_TAG_FIRST_FRAGMENT) {
+    return WEIR_RULE_LEAVES_FRAGMENTS | WEIR_RULE_LEAVES_FIRST_FRAGMENTS |
+           (tag & WEIR_TAG_IPV6 ? WEIR_RULE_LEAVES_HIDDEN_PROTOCOLS : 0);
+  }
   // A rule that the plan lacks may meet its first fragment, and there is no telling from this one.
   if (the_switch & WEIR_SWITCH_PENDING ||
       the_switch >> (WEIR_SWITCH_EXEMPTIONS_SHIFT + WEIR_EXEMPTION_SRC_PORT))
