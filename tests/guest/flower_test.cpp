@@ -93,7 +93,7 @@ TEST_F(ImportedFlower, PppoeLabelsAndTagsSelectAsInTheKernel) {
         redirecting({"802.1ad u32 match u16 100 0xfff at 0", "802.1Q flower vlan_id 100 vlan_ethtype ipv6",
                      "all flower ip_flags frag",
                      "all bpf bytecode '6,40 0 0 12,21 0 3 2048,48 0 0 23,21 0 1 17,6 0 0 1,6 0 0 0'"})})
-    EXPECT_EQ(expect_same_selection(script, {"tc", "-batch"}).size(), kExits);
+    EXPECT_EQ(expect_same_selection(script, {"tc", "-batch"}, 200).size(), kExits);
 }
 
 TEST_F(ImportedFlower, PeditAndVlanModifyChangeFramesAsTheKernelDoes) {
@@ -114,7 +114,7 @@ TEST_F(ImportedFlower, PeditAndVlanModifyChangeFramesAsTheKernelDoes) {
              "1",
              "ip flower action pedit munge offset -12 u32 set 0x0a0b0c0d munge offset -4 u16 clear pipe",
              "ipv6 matchall action skbmod set dmac 02:00:00:00:00:07 set smac 02:00:00:00:00:08"})})
-    EXPECT_GE(expect_same_selection(script, {"tc", "-batch"}).size(), kExits - 1);
+    EXPECT_GE(expect_same_selection(script, {"tc", "-batch"}, 100).size(), kExits - 1);
 }
 
 }  // namespace

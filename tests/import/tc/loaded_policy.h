@@ -12,6 +12,7 @@ class LoadedPolicy {
   explicit LoadedPolicy(const std::string& yaml)
       : config_(parse_config(yaml, "rules.yaml")), policy_({.ports = config_.port_names()}) {
     install(policy_, config_);
+    worker_ = std::make_unique<Worker>(policy_, 0);
   }
 
   static LoadedPolicy from_tc(std::string_view script) {
@@ -27,7 +28,7 @@ class LoadedPolicy {
     burst->size = 1;
     burst->in_port = in_port;
     burst->set_frame(0, reinterpret_cast<uint8_t*>(frame.data()), frame.size(), frame.size());
-    Worker(policy_, 0).process(*burst);
+    worker_->process(*burst);
     if (burst->verdict[0] == Verdict::Forward) return policy_.ports()[burst->out_port[0]];
     return std::string(kVerdictNames[static_cast<unsigned>(burst->verdict[0])]);
   }
@@ -35,6 +36,7 @@ class LoadedPolicy {
  private:
   Config config_;
   Policy policy_;
+  std::unique_ptr<Worker> worker_;  // making one for each frame is slow in a guest
 };
 
 }  // namespace weir::test

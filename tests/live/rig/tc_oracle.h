@@ -60,7 +60,8 @@ class TcOracle : public Lab {
   }
 
   // The frames must also leave alike. Returns how many took each exit.
-  std::map<std::string, int> expect_same_selection(std::string script, std::vector<std::string> runner) {
+  std::map<std::string, int> expect_same_selection(std::string script, std::vector<std::string> runner,
+                                                   unsigned frames = 400) {
     script += fmt::format(
         "\n{}filter add dev wan ingress prio 65000 u32 match u32 0 0 action mirred egress redirect dev "
         "out{}\n",
@@ -74,7 +75,7 @@ class TcOracle : public Lab {
 
     const Wire wire(left->space, "eth0");
     std::map<std::string, int> taken;
-    for (unsigned number = 0; number < 400 && !HasFailure(); ++number) {
+    for (unsigned number = 0; number < frames && !HasFailure(); ++number) {
       Bytes frame = random_frame(number);
       wire.send(frame);
       const std::string fate = policy.fate_in_place(frame);
