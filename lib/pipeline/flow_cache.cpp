@@ -184,7 +184,7 @@ void FlowCache::enter(const Burst& burst, PacketMask packets, Matches& scratch) 
     const uint32_t first = cells(0)[bucket_[i]] ^ wanted_[0][i];
     const uint32_t second = cells(0)[bucket_[i] + kCellsTogether] ^ wanted_[0][i];
     // An entry with another stamp is most likely an old version's, and goes first.
-    const bool takes_second = second == 0 || (first >> kHashBitsInStamp == 0 &&
+    const bool takes_second = second == 0 || (first != 0 && first >> kHashBitsInStamp == 0 &&
                                               (second >> kHashBitsInStamp != 0 || ++evictions_ % 2 == 0));
     const uint32_t entry = bucket_[i] + (takes_second ? kCellsTogether : 0);
     for (size_t cell = 0; cell < size; ++cell)
