@@ -42,6 +42,11 @@ void NatChoices::at_address(uint32_t place, Tuple& choice) const noexcept {
 }
 
 bool NatChoices::next(Tuple& choice) noexcept {
+  if (tried_ == 0 && keeps_port_) {
+    ++tried_;
+    preferred(choice);
+    return true;
+  }
   const uint32_t address = tried_ / for_each_address_;
   const uint32_t port = tried_ % for_each_address_;
   if (tried_ == kMostChoices || address >= std::max(range_.addresses, 1U)) return false;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "weir/modules/conntrack/host_ports.h"
 #include "weir/modules/conntrack/tuple.h"

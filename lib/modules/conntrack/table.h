@@ -149,7 +149,7 @@ class Table {
   uint32_t take_free() noexcept;
   uint32_t take_entry(Tick now, TableCounters& counters, const Settings* settings) noexcept;
   void join_ring(Handle handle, Tick now, TableCounters& counters) noexcept;
-  void prefetch_victims(uint32_t place, bool ipv6) const noexcept;
+  void prefetch_victims(uint32_t place, uint32_t like) const noexcept;
   void leave_ring(Handle handle) noexcept;
   uint64_t& ring_at(uint64_t place) const noexcept;
   bool evict(uint64_t ring_word, Tick now, TableCounters& counters) noexcept;

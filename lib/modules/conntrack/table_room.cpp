@@ -23,13 +23,16 @@ uint32_t Table::take_free() noexcept {
 }
 
 uint32_t Table::take_entry(Tick now, TableCounters& counters, const Settings* settings) noexcept {
-  constexpr uint32_t kSweptWhenFull = 64;
+  constexpr uint32_t kSweptWhenFull = 16;
+  constexpr uint32_t kSweptBeforeRefusing = 64;
   uint32_t entry = take_free();
   if (entry != kNone) return entry;
   sweep(kSweptWhenFull, now, counters, settings);
   entry = take_free();
   while (entry == kNone && evict_oldest(now, counters)) entry = take_free();
-  return entry;
+  if (entry != kNone) return entry;
+  sweep(kSweptBeforeRefusing, now, counters, settings);
+  return take_free();
 }
 
 void Table::sweep(uint32_t count, Tick now, TableCounters& counters, const Settings* settings) noexcept {
@@ -59,12 +62,13 @@ void Table::join_ring(Handle handle, Tick now, TableCounters& counters) noexcept
   const auto place = static_cast<uint32_t>(ring_head_.fetch_add(1) % budget_);
   store_word(entry_at(handle.entry).ring_place, place);
   evict(__atomic_exchange_n(&ring_at(place), ring_word_of(handle), __ATOMIC_ACQ_REL), now, counters);
-  prefetch_victims(place, (load_word(entry_at(handle.entry).kind_and_traits) & Tuple::kIpv6) != 0);
+  prefetch_victims(place, handle.entry);
 }
 
 // Under a flood, each new connection evicts one like itself. This fetches its entry, and later its buckets.
-void Table::prefetch_victims(uint32_t place, bool ipv6) const noexcept {
+void Table::prefetch_victims(uint32_t place, uint32_t like) const noexcept {
   constexpr unsigned kAhead = 4;
+  const bool ipv6 = (load_word(entry_at(like).kind_and_traits) & Tuple::kIpv6) != 0;
   if (const uint64_t later = load_word(ring_at(place + 2 * kAhead)); later != 0) {
     const auto entry = static_cast<uint32_t>(later >> 32) - 1;
     prefetch(&entry_at(entry));
@@ -102,8 +106,10 @@ bool Table::evict_oldest(Tick now, TableCounters& counters) noexcept {
     if (place == head) return false;
     auto at = static_cast<uint32_t>(place % budget_);
     for (; place + 1 < head && load_word(ring_at(at)) == 0; ++place) at = at + 1 == budget_ ? 0 : at + 1;
-    if (ring_tail_.compare_exchange_strong(tail, place + 1) && evict(load_word(ring_at(at)), now, counters))
-      return true;
+    if (!ring_tail_.compare_exchange_strong(tail, place + 1)) continue;
+    const uint64_t word = load_word(ring_at(at));
+    if (word != 0) prefetch_victims(at, static_cast<uint32_t>(word >> 32) - 1);
+    if (evict(word, now, counters)) return true;
   }
 }
 

@@ -210,7 +210,8 @@ PacketMask Tracker::conclude(PacketMask kept, Drops& drops) noexcept {
             tracked.leaving != tracked.reading.tuple || (wrapped_ >> tracked.packet & 1) != 0);
   };
   for (const TrackedPacket& tracked : all) {
-    if (opens(tracked)) table_.hash(tracked.leaving.inverse());  // for its prefetch
+    // For its prefetch, which the choice of a source has done already.
+    if (opens(tracked) && tracked.source_range == nullptr) table_.hash(tracked.leaving.inverse());
   }
   for (TrackedPacket& tracked : all) {
     if (opens(tracked)) {
