@@ -54,13 +54,14 @@ class HopLab : public Lab {
 };
 
 TEST_F(HopLab, SendersLearnAPortsMtuAndItsChanges) {
+  // The narrow port would drop the answers to long pings before weir saw them.
+  right->space.run("ip route add 2001:db8::1 dev eth0 mtu 1280");
   start(kBothPorts + kBridge);
   uint16_t port = 5001;
   for (const uint32_t mtu : {1400, 1300}) {
     middle->space.run(fmt::format("ip link set lan mtu {}", mtu));
     ASSERT_TRUE(eventually([&] { return daemon->status().number("/ports/1/mtu") == mtu; }));
     expect_datagram_without_df_to_arrive(5000);
-    // Each end learns for itself, and here the way back is wide enough.
     expect_left_to_learn(mtu, port++);
   }
   EXPECT_GE(daemon->stats().number("/icmp/too_big"), 4);
