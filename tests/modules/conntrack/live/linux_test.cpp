@@ -265,5 +265,76 @@ TEST_F(BesideLinux, DatagramsPingsAndErrorsFareAlike) {
   EXPECT_GT(std::min(passed_count, dropped_count), session_count());
 }
 
+// Cuts an IP packet without options into pieces of 400 bytes.
+std::vector<Layer> cut_up(const Layer& whole, bool ipv6, uint16_t id) {
+  const size_t header = ipv6 ? 40 : 20;
+  std::vector<Layer> pieces;
+  for (size_t at = 0; header + at < whole.bytes.size(); at += 400) {
+    const bool more = header + at + 400 < whole.bytes.size();
+    const Bytes data = whole.bytes.substr(header + at, 400);
+    Bytes bytes = whole.bytes.substr(0, header) +
+                  (ipv6 ? ipv6_fragment(at / 8, more, {IPPROTO_UDP, data}, id).bytes : data);
+    if (ipv6) {
+      bytes.replace(4, 3, big_endian(bytes.size() - header, 2) + big_endian(IPPROTO_FRAGMENT, 1));
+    } else {
+      bytes.replace(
+          2, 6,
+          big_endian(bytes.size(), 2) + big_endian(id, 2) + big_endian((more ? 0x2000 : 0) | at / 8, 2));
+      seal_ipv4_header(reinterpret_cast<uint8_t*>(bytes.data()));
+    }
+    pieces.push_back({whole.type, bytes});
+  }
+  return pieces;
+}
+
+// The addresses and the datagram that a receiver makes of these packets; empty if it cannot.
+Bytes put_together(const std::vector<Bytes>& packets, bool ipv6) {
+  std::map<size_t, std::pair<Bytes, bool>> pieces;
+  std::set<Bytes> addresses;
+  for (const Bytes& packet : packets) {
+    const bool has_header = ipv6 && packet[6] == IPPROTO_FRAGMENT;
+    const unsigned place = !ipv6 || has_header ? load_be16(packet.data() + (ipv6 ? 42 : 6)) : 0;
+    pieces[ipv6 ? place & ~7U : (place & 0x1fff) * 8] = {packet.substr(has_header ? 48
+                                                                       : ipv6     ? 40
+                                                                                  : 20),
+                                                         (place & (ipv6 ? 1 : 0x2000)) != 0};
+    addresses.insert(ipv6 ? packet.substr(8, 32) : packet.substr(12, 8));
+  }
+  EXPECT_LE(addresses.size(), 1);
+  Bytes datagram;
+  for (const auto& [offset, piece] : pieces) {
+    if (offset != datagram.size()) break;
+    datagram += piece.first;
+    if (!piece.second) return *addresses.begin() + datagram;
+  }
+  return {};
+}
+
+// Linux sends nothing until it has every piece, and weir sends each as soon as it may.
+TEST_F(BesideLinux, FragmentsInAnyOrderMakeTheSameDatagrams) {
+  unsigned whole_count = 0, lost_count = 0;
+  uint16_t id = 0;
+  for (unsigned session = 0; session < session_count() / 10 && !HasFailure(); ++session) {
+    begin_session(session);
+    for (unsigned step = 0; step < 8; ++step) {
+      SCOPED_TRACE(fmt::format("session {}, step {}", session, step));
+      const bool from_server = step > 0 && chance(50);
+      const bool is_stranger = from_server && outward_ && chance(25);
+      const Layer datagram = packet(from_server, [&](uint16_t from, uint16_t to) {
+        return udp(from + (is_stranger ? 1 : 0), to, Bytes(900 + pick(2000), static_cast<char>('a' + step)));
+      });
+      std::vector<Layer> pieces = cut_up(datagram, at_->ipv6, ++id);
+      std::ranges::shuffle(pieces, random_);
+      if (step > 0 && chance(20)) pieces.pop_back();
+      const Passed passed = send(*at_, goes_out(from_server), pieces);
+      const Bytes received = put_together(passed.by_weir, at_->ipv6);
+      ASSERT_EQ(received, put_together(passed.by_linux, at_->ipv6));
+      EXPECT_TRUE(!is_stranger || passed.by_weir.empty());
+      ++(received.empty() ? lost_count : whole_count);
+    }
+  }
+  EXPECT_GT(std::min(whole_count, lost_count), session_count() / 20);
+}
+
 }  // namespace
 }  // namespace weir::test
