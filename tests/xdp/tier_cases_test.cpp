@@ -150,6 +150,23 @@ stages:
   EXPECT_EQ(halves("192.0.2.1", 19, 53), "early early ");
 }
 
+TEST_F(TierCases, FragmentsGoToTheHostBehindAFirstThatMeetsItsPort) {
+  load(
+      "host: [{ip_proto: udp, dst_port: 500}]\ndefault: drop\nstages: [{name: edge, rules: [{match: "
+      "{dst_port: 53}, verdict: pass}]}]");
+  for (const bool is_ipv6 : {false, true}) {
+    const auto host_takes = [&](uint16_t port, uint32_t id, size_t from) {
+      const Layer inner = udp(1, port, counting_bytes(64));
+      const std::vector<Bytes> pieces = fragments_of(ethernet(is_ipv6 ? ipv6(inner) : ipv4(inner)), id, 24);
+      return std::count_if(pieces.begin() + from, pieces.end(),
+                           [&](const Bytes& piece) { return send(piece) == "host"; });
+    };
+    EXPECT_EQ(host_takes(500, 7, 0), 3);
+    EXPECT_EQ(host_takes(500, 8, 1), 0);  // without its first
+    EXPECT_EQ(host_takes(501, 7, 0), 0);
+  }
+}
+
 TEST_F(TierCases, ANegatedSetIsExactAndFollowsItsChanges) {
   load(
       "sets: {good: {addresses: [192.0.2.0/24, '2001:db8::/32']}}\n"

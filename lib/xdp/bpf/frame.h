@@ -23,7 +23,8 @@
 struct frame {
   __u32 word[WEIR_WORDS];
   // Kept in memory, whose values the verifier does not follow. It would otherwise walk each mix of headers.
-  volatile __u32 at;
+  volatile __u16 at;
+  __u16 fragment_id;   // of a fragment; for IPv6, the lower half
   volatile __u32 end;  // leaves out Ethernet padding once the IP length is known
 };
 

@@ -61,6 +61,7 @@ static __always_inline bool parse_ipv4(const weir_context* ctx, struct frame* fr
   frame->at += header_size;
   if (fragment != 0) {
     frame->word[WEIR_WORD_TAG] |= WEIR_TAG_FRAGMENT;
+    frame->fragment_id = be16(header + 4);
     frame->word[WEIR_WORD_IP_MORE] |= ~fragment << 8 & WEIR_IP_LAST_FRAGMENT;  // MF is clear
     if ((fragment & 0x1fff) != 0) return true;
     frame->word[WEIR_WORD_TAG] |= WEIR_TAG_FIRST_FRAGMENT;
@@ -103,6 +104,7 @@ static __always_inline bool parse_ipv6(const weir_context* ctx, struct frame* fr
     if (!header) return excuse_pseudowire(frame);
     __u32 size = protocol == IPPROTO_AH ? (header[1] + 2) * 4 : (header[1] + 1) * 8;
     if (protocol == IPPROTO_FRAGMENT) {
+      frame->fragment_id = be16(header + 6);
       if ((be16(header + 2) & 0xfff8) != 0) {
         *tag = (*tag & ~WEIR_TAG_FIRST_FRAGMENT) | WEIR_TAG_FRAGMENT | header[0];
         frame->word[WEIR_WORD_IP_MORE] |= ~(__u32)header[3] << 21 & WEIR_IP_LAST_FRAGMENT;  // M is clear

@@ -4,6 +4,7 @@
 // libxdp, inside DPDK's driver, adopts a program instead of attaching its own if it is named xsk_def_prog,
 // has a map xsks_map, and declares xsk_prog_version.
 #include "flow.h"
+#include "host_fragments.h"
 
 __uint(xsk_prog_version, 1) SEC("xdp_metadata");
 
@@ -79,7 +80,9 @@ static __always_inline bool is_host(struct walk* walk, const struct weir_host_ta
   walk->table = table;
   walk->next = table->start;
   if (walk->next > WEIR_MET) bpf_loop(WEIR_MAX_TESTS, step, walk, 0);
-  return walk->next == WEIR_MET;
+  const bool matches = walk->next == WEIR_MET;
+  return walk->frame.word[WEIR_WORD_TAG] & WEIR_TAG_FRAGMENT ? weir_host_fragment(&walk->frame, matches)
+                                                             : matches;
 }
 
 static __always_inline int counted(int action, __u32 counter, __u32 length) {
