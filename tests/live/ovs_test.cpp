@@ -333,7 +333,9 @@ TEST_F(OvsAgreement, Tunnels) {
 
   Arrivals arrivals = frames_for_ovs(3);
   for (size_t i = 0; i < 100; ++i) {
-    const Bytes& inner = arrivals["p1"][i];
+    // weir pads a short frame that it unwraps, and Open vSwitch leaves that to the card.
+    Bytes inner = arrivals["p1"][i];
+    inner.resize(std::max<size_t>(inner.size(), 60));
     const Layer wrapped[] = {udp(999, 4789, from_hex("0800000000000500") + inner),
                              udp(999, 4789, from_hex("0800000000000700") + inner),
                              udp(999, 6081, from_hex("0000655800000900") + inner),

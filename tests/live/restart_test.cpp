@@ -125,9 +125,12 @@ stages: [{{name: edge, rules: [{{name: listed, match: {{src_ip: {{set: bad}}}}, 
   void end_service(const std::string& job) const {
     const std::string systemctl = files.write("systemctl", "#!/bin/sh\necho '" + job + "'\n");
     std::filesystem::permissions(systemctl, std::filesystem::perms::owner_all);
-    const char* const script = R"sh(eval "$(sed -n "s/^ExecStopPost=-//; s#@bin@#$1#p" "$0" | grep list-jobs)")sh";
-    const Outcome outcome = Process(middle->space, {"env", "PATH=" + files.path("") + ":/usr/bin:/bin", "sh", "-c", script,
-                                     source_path("packaging/weir.service.in"), build_path("bin")}).wait();
+    const char* const script =
+        R"sh(eval "$(sed -n "s/^ExecStopPost=-//; s#@bin@#$1#p" "$0" | grep list-jobs)")sh";
+    const Outcome outcome =
+        Process(middle->space, {"env", "PATH=" + files.path("") + ":/usr/bin:/bin", "sh", "-c", script,
+                                source_path("packaging/weir.service.in"), build_path("bin")})
+            .wait();
     EXPECT_EQ(outcome.status, 0) << outcome.err;
   }
 

@@ -79,7 +79,8 @@ class Importer final : Listener {
                        .iface = port,
                        .promiscuous = ports_.size() == 1 ? std::optional(true) : std::nullopt});
     printer_.begin(specs, {}, {});
-    if (bridge.zone) yaml_ += "conntrack: {commit: explicit}\n";
+    // Open vSwitch judges each fragment alone, unless ct() has put them together.
+    yaml_ += bridge.zone ? "conntrack: {commit: explicit}\n" : "fragments: {follow: false}\n";
     for (const DraftStage& stage : stages) print(stage);
     printer_.end({.unmatched = {.verdict = Treatment::Kind::Drop}});
     // Whatever else weir would refuse, such as a port's name.
