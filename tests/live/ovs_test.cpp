@@ -332,10 +332,12 @@ TEST_F(OvsAgreement, Tunnels) {
   ovs_->run("ovs-appctl tnl/neigh/set phy 192.0.2.2 02:00:00:00:00:0b");
 
   Arrivals arrivals = frames_for_ovs(3);
+  // weir pads a short frame that it unwraps, and Open vSwitch leaves that to the card.
+  for (auto& [port, frames] : arrivals) {
+    for (Bytes& frame : frames) frame.resize(std::max<size_t>(frame.size(), 60));
+  }
   for (size_t i = 0; i < 100; ++i) {
-    // weir pads a short frame that it unwraps, and Open vSwitch leaves that to the card.
-    Bytes inner = arrivals["p1"][i];
-    inner.resize(std::max<size_t>(inner.size(), 60));
+    const Bytes& inner = arrivals["p1"][i];
     const Layer wrapped[] = {udp(999, 4789, from_hex("0800000000000500") + inner),
                              udp(999, 4789, from_hex("0800000000000700") + inner),
                              udp(999, 6081, from_hex("0000655800000900") + inner),

@@ -141,6 +141,7 @@ TEST_F(Soak, MemoryStaysFlatAndEveryPacketIsAccountedFor) {
   std::atomic<uint64_t> offered = 0;
   std::jthread traffic([&](const std::stop_token& stop) {
     std::vector<Bytes> frames = {datagram(*right, 9, std::string(1450, 'x'))};
+    frames[0][20] = 0x40;  // DF, or weir would cut it
     for (uint16_t port = 1; port < 200; ++port)
       frames.push_back(datagram(port % 3 == 1 ? *middle : *right, port < 100 ? port % 6 : port));
     const Wire in(left->space, "eth0");

@@ -1,4 +1,5 @@
 #include "tests/pipeline/policy_rig.h"
+#include "weir/modules/fragments/settings.h"
 
 namespace weir::test {
 namespace {
@@ -116,6 +117,9 @@ TEST_F(Verdicts, MalformedFramesTakeTheirOwnVerdictAndMeetNoRule) {
 
 // Whole bursts through random chains with jumps, against one packet at a time.
 TEST_F(Verdicts, RandomChainsAgreeWithAPacketByPacketModel) {
+  Layout layout = policy_.layout();
+  layout.settings.edit<fragments::Settings>().follow = false;
+  lay_out(layout);
   FlowerModel model(11);
   const char* const stages[] = {"one", "two", "three"};
   const Treatment treatments[] = {

@@ -397,7 +397,7 @@ TEST_F(TierRandom, EachOfVeryManyRulesCountsItsOwn) {
   rig.settle();
   for (uint32_t address = 0; address < 3 * kRules; address += 211)
     ASSERT_EQ(rig.send(datagram_from_value(address, false)), address % 3 == 0 ? "early" : "pass");
-  EXPECT_TRUE(counters_json(rig.policy) == counters_json(rig.alone));
+  rig.expect_equal_counters();
 }
 
 // A copy of this many takes several slices, and each is followed by changes on both sides of it.

@@ -138,14 +138,13 @@ class Importer final : ScriptListener {
       }
     }
     imported_.yaml += print_conntrack_section(connections_);
-    // Filters on raw bytes see each fragment as it is, unless `ct` has put them together.
-    if (reads_bytes_ && !connections_.explicit_commit) imported_.yaml += "fragments: {follow: false}\n";
+    // Filters see each fragment as it is, unless `ct` has put them together.
+    if (!connections_.explicit_commit) imported_.yaml += "fragments: {follow: false}\n";
     printer_.end(layout_);
   }
 
   // Each rule is loaded as a user's would be, so that whatever weir refuses is blamed on the filter's line.
   void print_stage(const PlannedHook& hook, const std::string& name, const PlannedStage& stage) {
-    reads_bytes_ = reads_bytes_ || stage.kind != Kind::Flower;
     if (++stage_count_ > kMaxStages)
       throw InputError(fmt::format("the filters need more than {} stages", kMaxStages),
                        stage.rules.back().at);
@@ -203,7 +202,6 @@ class Importer final : ScriptListener {
   std::vector<PlannedHook> hooks_;
   std::vector<std::string> ports_;
   size_t stage_count_ = 0;
-  bool reads_bytes_ = false;
   Layout layout_;  // but for the stages
   RuleReader reader_;
   Imported imported_;

@@ -48,13 +48,14 @@ TEST(U32, TransportKeysLieBehindOptionsAndExtensionsButNotInLaterFragments) {
   StageRig rig;
   put(rig, {"{name: dns, match: {from: transport, at: 2, size: 2, value: 53}, verdict: drop}"});
   const Layer query = udp(1024, 53);
+  EXPECT_THAT(rig.winners({udp_to(53, {.fragment = 3}), ethernet(ipv6(ipv6_fragment(3, false, query))),
+                           ethernet(arp(53)), udp_to(53 << 8)}),
+              Each("none"));
   EXPECT_THAT(
       rig.winners({udp_to(53, {.options = Bytes(8, 1)}), ethernet(ipv6(extension(0, extension(60, query)))),
                    udp_to(53, {.fragment = 0x2000})}),
       Each("dns"));
-  EXPECT_THAT(rig.winners({udp_to(53, {.fragment = 3}), ethernet(ipv6(ipv6_fragment(3, false, query))),
-                           ethernet(arp(53)), udp_to(53 << 8)}),
-              Each("none"));
+  EXPECT_EQ(rig.winner(udp_to(80, {.fragment = 3})), "dns");  // now that its first has come
 }
 
 TEST(U32, ReadingPastThePacketIsNoMatchAndLaterRulesGetTheirTurn) {

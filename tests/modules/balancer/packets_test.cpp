@@ -35,14 +35,16 @@ Layer sized_ipv4(size_t size, uint16_t fragment = 0x4000) {
   return ipv4(tcp(1, 443, kAck, Bytes(size - 40, 'x')), {.dst = kVip, .fragment = fragment});
 }
 
+const std::string kLoneFragments = "fragments: {follow: false}\n";
+
 TEST(Balance, WrapsAsThePushActionsDo) {
   std::vector<Bytes> frames = frame_zoo();
   frames.push_back(ethernet(ipv4(tcp(1, 2), {.tos = 0xb9})) + "padding");
   for (const std::string encap : {"ipip", "gue"}) {
     for (const auto& [source, backend] :
          {std::pair("198.51.100.254", "198.51.100.1"), {"2001:db8:b::fe", "2001:db8:b::1"}}) {
-      InForce balanced(
-          two_ports(balancing(fmt::format("{}encap: {}, backends: ['{}']", kIpip, encap, backend))));
+      InForce balanced(two_ports(
+          kLoneFragments + balancing(fmt::format("{}encap: {}, backends: ['{}']", kIpip, encap, backend))));
       InForce pushed(acting(fmt::format(
           "{{push_{}: {{src_ip: '{}', dst_ip: '{}', dscp: inherit}}}}, swap_mac", encap, source, backend)));
       Feeder one(balanced.policy);
@@ -239,8 +241,8 @@ TEST(Balance, IcmpErrorsAreRateLimited) {
   EXPECT_EQ(rig.report().icmp_sent + rig.dropped_for(DropCause::TooBig), 1000);
 }
 
-TEST(Balance, FragmentsGoByTheirAddresses) {
-  Balancing usual(balancing(kIpip + kThree));
+TEST(Balance, FragmentsThatAreJudgedAloneGoByTheirAddresses) {
+  Balancing usual(kLoneFragments + balancing(kIpip + kThree));
   Balancing by_addresses(balancing(kIpip + "hash: addresses, " + kThree));
   for (uint16_t n = 1; n < 30; ++n) {
     const std::string source = fmt::format("192.0.2.{}", n);

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "tests/modules/conntrack/gateway.h"
+#include "tests/support/fragments.h"
 #include "weir/modules/route/table/routes.h"
 
 namespace weir::test {
@@ -95,7 +96,8 @@ TEST_F(Masquerade, FragmentsKeepToTheirConnectionsUplink) {
   for (uint16_t port = 4000; port < 4016; ++port) {
     from(1, kLaptop, kRemote, udp(port, 7));
     const Bytes source = gateway.out.substr(26, 4);
-    gateway.feeder.add(ethernet(ipv4(udp(port, 7, "12345678"), {.src = kLaptop, .fragment = 0x2000})), 0);
+    gateway.feeder.add(
+        fragment_of(ethernet(ipv4(udp(port, 7, Bytes(24, 'x')), {.src = kLaptop})), port, 0, 16), 0);
     const Burst& burst = gateway.feeder.send();
     EXPECT_EQ(burst.verdict[0], Verdict::Forward);
     EXPECT_EQ(burst.out_port[0], source == from_hex("c00002fe") ? 0 : 1);

@@ -109,7 +109,8 @@ TEST(Signatures, MatchWhatTheirRulesMatch) {
       }
       const Prefix target = Prefix::subnet_of(samples[0].destination);
       const std::string match = print_match(signature.match({&target, 1}));
-      InForce rules(two_ports("stages: [{name: s, rules: [{verdict: drop, match: " + match + "}]}]"));
+      InForce rules(two_ports(
+          "fragments: {follow: false}\nstages: [{name: s, rules: [{verdict: drop, match: " + match + "}]}]"));
       Feeder feeder(rules.policy);
       for (size_t i = 0; i < frames.size(); ++i) {
         ASSERT_EQ(feeder.send(frames[i]).first == "drop", signature.matches(samples[i].header))

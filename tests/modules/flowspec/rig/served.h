@@ -13,7 +13,9 @@
 namespace weir::test {
 
 // The stage `fs` is for the routes. What gets past it is passed, and what is sent to `scrub` goes back out.
-inline const std::string kFlowspecStages = R"(stages:
+// The model judges each packet alone, as the RFC does.
+inline const std::string kFlowspecStages = R"(fragments: {follow: false}
+stages:
   - {name: first, rules: [{name: marks, actions: [{mark: 77}], verdict: next}]}
   - {name: fs}
   - {name: rest, rules: [{name: marked, match: {mark: 77}, verdict: pass}]}

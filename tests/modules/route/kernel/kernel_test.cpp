@@ -100,7 +100,7 @@ class KernelRoutes : public testing::Test {
     tables.find_hops(tables.host(), {columns, columns, 0, &in_link}, 1, source.ipv6, &hop);
     constexpr const char* kWays[] = {"forward", "host",        "kernel",    "blackhole",
                                      "none",    "unreachable", "prohibited"};
-    const std::string way = kWays[static_cast<unsigned>(hop->way)];
+    std::string way = kWays[static_cast<unsigned>(hop->way)];
     if (hop->link == 0) return way;
     return fmt::format("{} {} {}", way, hop->link,
                        hop->gateway != nullptr ? hop->gateway->place.address.text() : "");
