@@ -30,8 +30,9 @@ PacketMask PrefixTrie::find_all(const KeyColumn* columns, PacketMask packets,
     std::fill_n(found, kMaxBurst, 0);
     for (const unsigned i : Bits(packets)) look(i);
   }
-  for (unsigned depth = root_bits_; const PacketMask deeper = packets_having<kNode>(found);
-       depth += kStride) {
+  for (unsigned depth = root_bits_;; depth += kStride) {
+    const PacketMask deeper = packets_having<kNode>(found);
+    if (deeper == 0) break;
     const uint32_t* const words = columns[depth / 32 * 2];
     for (const unsigned i : Bits(deeper))
       found[i] = slots_of(found[i])[nibble(words[i], depth)].load(std::memory_order_acquire);
