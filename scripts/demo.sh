@@ -89,11 +89,12 @@ await_attacks() {
 
 # At most 4,000 datagrams a second to the server, and 100,000 in all.
 stop_a_flood() {
-  # shellcheck disable=SC2016  # the inner shell expands them
-  ip netns exec "$client" bash -c 'for ((i = 1; i <= 100000; i++)); do
-    printf "%700s" >/dev/udp/192.0.2.2/443
-    ((i % 200)) || sleep 0.05
-  done' &
+  # shellcheck disable=SC2016  # they are Perl's, which is quick enough on a slow machine too
+  ip netns exec "$client" perl -MSocket -e '$to = sockaddr_in(443, inet_aton("192.0.2.2"));
+    for $i (1 .. 100000) {
+      socket($from, PF_INET, SOCK_DGRAM, 0) and send($from, " " x 700, 0, $to);
+      select(undef, undef, undef, 0.05) unless $i % 200;
+    }' &
   local flood=$!
   await_attacks '"mitigated":true'
   ping_from_client 192.0.2.2

@@ -58,7 +58,7 @@ boot() {
 
   # The second serial port leads to QEMU's monitor, by which tests pull cables. Emulation is slow at
   # copying bytes with `rep`, at five levels of page tables, and at what the kernel does to harden itself.
-  unshare --net sh -ec "$cabling"' exec "$@"' - timeout --foreground 1500 \
+  unshare --net sh -ec "$cabling"' exec "$@"' - timeout --foreground 2400 \
     "$qemu/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2" --library-path "$qemu/lib/x86_64-linux-gnu" \
     "$qemu/bin/qemu-system-x86_64" -L "$qemu/share/qemu" -L "$qemu/share/seabios" \
     -accel tcg,thread=multi -machine q35 -cpu max,-erms,-fsrm,-la57 -smp 2 -m 3072 -nodefaults -display none -serial stdio \
