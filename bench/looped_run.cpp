@@ -160,6 +160,7 @@ std::string write_capture(const std::string& file, std::span<const Header> heade
         frames.emplace_back(clash_frame({header.src, header.dst, header.src_port, header.dst_port}, 64));
     frame[23] = static_cast<char>(header.protocol);
     if (header.protocol == IPPROTO_TCP) store_be16(&frame[46], 0x5000 | tcp_flags);
+    seal_ipv4_header(reinterpret_cast<uint8_t*>(&frame[14]));
   }
   return write_frames(file, frames);
 }
