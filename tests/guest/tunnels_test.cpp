@@ -29,7 +29,6 @@ TEST_P(Tunnels, TcpCrossesToTheKernelsDevice) {
   const std::string kernel = tunnel.ipv6 ? "fd00::1" : "198.51.100.1";
   const std::string weir = tunnel.ipv6 ? "fd00::2" : "198.51.100.2";
   if (tunnel.ipv6) allow_ipv6(*left), allow_ipv6(*middle);
-  left->space.run("ethtool -K eth0 tx off");
   const char* const length = tunnel.ipv6 ? "/64 nodad" : "/24";
   left->space.run("ip address del 192.0.2.1/24 dev eth0");
   left->space.run(fmt::format("ip address add {}{} dev eth0", kernel, length));

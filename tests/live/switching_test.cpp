@@ -12,7 +12,6 @@ class Switching : public Lab {};
 
 // `left` has the kernel's VXLAN device, and `right` is the plain host behind weir.
 TEST_F(Switching, TcpCrossesToTheKernelsVxlanDevice) {
-  left->space.run("ethtool -K eth0 tx off");
   left->space.set_sysctl("net/ipv6/conf/eth0/disable_ipv6", "0");
   left->space.run("ip address add fd00::1/64 dev eth0 nodad");
   left->space.run("ip address add 198.51.100.1/24 dev eth0");

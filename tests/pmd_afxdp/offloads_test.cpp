@@ -88,6 +88,54 @@ TEST(Offloads, AreDoneAsACardWouldDoThem) {
   }
 }
 
+// The tunnel's checksum is as for `right`, the frame once it is finished.
+Bytes in_tunnel(unsigned kind, const Shape& shape, const Bytes& frame, const Bytes& right, uint16_t id = 0) {
+  const bool carries_frame = kind < 4;
+  const Bytes carried = right.substr(carries_frame ? 0 : shape.network());
+  const Bytes vxlan = from_hex("0800000000002a00");
+  Layer layer{shape.ipv6 ? 41U : 4U, carried};
+  if (kind < 3) layer = udp(5, 8472, vxlan + carried);
+  if (kind == 0) layer.checksum_at = -1;
+  if (kind == 3) {
+    layer = {47, from_hex("8000655800000000") + carried};
+    Checksum().add(layer.bytes.data(), layer.bytes.size()).store(&layer.bytes[4]);
+  }
+  Bytes bytes = ethernet(kind == 2 ? ipv6(layer) : ipv4(layer));
+  if (kind != 2) {
+    store_be16(&bytes[18], id);
+    seal_ipv4_header(reinterpret_cast<uint8_t*>(&bytes[14]));
+  }
+  return bytes.substr(0, bytes.size() - carried.size()) + frame.substr(frame.size() - carried.size());
+}
+
+TEST(Offloads, AreDoneInsideTunnelsToo) {
+  std::mt19937 random(2);
+  for (unsigned round = 0; round < 300; ++round) {
+    const unsigned kind = round % 5;
+    const Shape shape{random() % 2 == 0, random() % 3 != 0, random() % 2};
+    const auto size = static_cast<uint16_t>(200 + random() % 1200);
+    Bytes payload(1 + random() % 9000, 0);
+    for (char& byte : payload) byte = static_cast<char>(random());
+    std::vector<Bytes> expected;
+    for (size_t at = 0; at < payload.size(); at += size) {
+      const Bytes inner = shape.frame(payload.substr(at, size), 0x10, at, expected.size());
+      expected.push_back(in_tunnel(kind, shape, inner, inner, expected.size()));
+    }
+    const Bytes right = shape.frame(payload, 0x10);
+    const Bytes sent = in_tunnel(kind, shape, shape.unfinished(right), right);
+    const auto start = static_cast<uint16_t>(sent.size() - right.size() + shape.transport());
+    ASSERT_TRUE(segments_of(sent, {TapHeader::kNeedsChecksum, 1, 0, size, start, shape.field()}) == expected)
+        << round;
+    ASSERT_TRUE(finished(sent) == in_tunnel(kind, shape, right, right)) << round;
+
+    // A copy for a monitor, say, whose checksum vouches for the bytes as they are.
+    const Bytes copy = in_tunnel(kind, shape, shape.unfinished(right), shape.unfinished(right));
+    if (kind >= 1 && kind <= 3) {
+      ASSERT_TRUE(finished(copy) == copy) << round;
+    }
+  }
+}
+
 TEST(Offloads, ANoteThatDoesNotFitItsFrameIsRefused) {
   const Bytes frame = Shape{false, true, 0}.frame(Bytes(3000, 'x'), 0x10);
   for (const TapHeader& header :
