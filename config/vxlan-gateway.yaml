@@ -10,18 +10,14 @@ host:
   - {in_port: wan, eth_type: arp}
   - {in_port: wan, ip_proto: tcp, dst_port: ssh}
 
-x-peer: &peer
-  src_ip: 192.0.2.1
-  dst_ip: 192.0.2.2
-  src_mac: 02:00:00:00:00:01   # wan's own
-  dst_mac: 02:00:00:00:00:02   # the peer's, or that of the router before it
+x-peer: &peer {src_ip: 192.0.2.1, dst_ip: 192.0.2.2}
 
 stages:
   - name: wrap
     ports: [lan]
     rules:
-      - {name: blue, match: {vlan_id: 10}, actions: [pop_vlan, {push_vxlan: {<<: *peer, vni: 10010}}], verdict: {forward: wan}}
-      - {name: green, match: {vlan_id: 20}, actions: [pop_vlan, {push_vxlan: {<<: *peer, vni: 10020}}], verdict: {forward: wan}}
+      - {name: blue, match: {vlan_id: 10}, actions: [pop_vlan, {push_vxlan: {<<: *peer, vni: 10010}}], verdict: route}
+      - {name: green, match: {vlan_id: 20}, actions: [pop_vlan, {push_vxlan: {<<: *peer, vni: 10020}}], verdict: route}
       - {name: other-vlans, verdict: drop}
 
   - name: unwrap

@@ -113,7 +113,7 @@ TEST(Tunnel, TheExampleGatewayCarriesItsVlansAndNoOthers) {
   const std::vector<Bytes> from_lan = {tagged, ethernet(packet, {.vlans = {30}}), bare};
   replay(gateway.policy, gateway.config, gateway.scratch.write("in.pcap", pcap_file(from_lan)),
          {.in_port = "lan", .out = gateway.scratch.path("out")});
-  EXPECT_THAT(gateway.replayed("forward-wan.pcap"),
+  EXPECT_THAT(gateway.replayed("route.pcap"),
               ElementsAre(testing::EndsWith(big_endian(10020 << 8, 4) + bare)));
 }
 
