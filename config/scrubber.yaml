@@ -10,12 +10,10 @@ version: 1
 ports:
   - {name: router, iface: eth1}
 
-# The scrubber's own BGP session, in both directions.
-host:
-  - arp
-  - nd
-  - {src_ip: 198.51.100.1, dst_ip: 198.51.100.2, ip_proto: tcp, dst_port: bgp}
-  - {src_ip: 198.51.100.1, dst_ip: 198.51.100.2, ip_proto: tcp, src_port: bgp}
+host: [arp, nd]
+
+# While weir is down this ends the BGP session, and the router takes the traffic back. `weir cleanup` opens the port.
+on_exit: closed
 
 # Finds floods, and keeps rules for them in the stage `auto`. Set `above` over your busiest /24 or /48.
 detect:
@@ -37,6 +35,8 @@ stages:
   - name: junk
     type: flower
     rules:
+      - {name: bgp-in, match: {src_ip: 198.51.100.1, dst_ip: 198.51.100.2, ip_proto: tcp, dst_port: bgp}, verdict: pass}
+      - {name: bgp-out, match: {src_ip: 198.51.100.1, dst_ip: 198.51.100.2, ip_proto: tcp, src_port: bgp}, verdict: pass}
       - {name: looped, match: {vlan_id: 200}, verdict: drop}
       - {name: banned, match: {src_ip: [{set: banned}, {set: attacking}]}, verdict: drop}
       - {name: bad-flags, match: {tcp_flags: [none, +syn+fin]}, verdict: drop}
@@ -63,6 +63,8 @@ stages:
         actions: [{challenge_syn: {above: 2k}}, {police: {pps: 200, burst: 400, per: prefix}}, {police: {pps: 100k}}]
         verdict: {goto: connections}
       - {name: web, match: {ip_proto: [tcp, udp], dst_port: [http, https]}, verdict: {goto: connections}}
+      # To the server's own requests.
+      - {name: answers, match: {ip_proto: [tcp, udp], dst_port: 32768-65535}, actions: [{police: {bps: 100M}}], verdict: {goto: clean}}
       - {name: icmp, match: {ip_proto: [icmp, icmpv6]}, actions: [{police: {pps: 1k}}], verdict: {goto: clean}}
       - {name: rest, actions: [{sample: 1000}], verdict: drop}
 
@@ -71,8 +73,9 @@ stages:
     rules:
       - name: queries
         match: {ip_proto: [tcp, udp], dst_port: dns}
-        actions: [{police: {pps: 500, per: source}}]
+        actions: [{police: {pps: 500, per: source}}, {police: {pps: 100k}}]
         verdict: {goto: clean}
+      - {name: answers, match: {ip_proto: [tcp, udp], dst_port: 1024-65535}, actions: [{police: {bps: 100M}}], verdict: {goto: clean}}
       - {name: icmp, match: {ip_proto: icmp}, actions: [{police: {pps: 1k}}], verdict: {goto: clean}}
       - {name: rest, actions: [{sample: 1000}], verdict: drop}
 
@@ -84,7 +87,10 @@ stages:
         match: {ip_proto: udp, src_port: [chargen, ntp, snmp, ldap, ssdp, memcached], pkt_len: 200-65535}
         actions: [{sample: 1000}]
         verdict: drop
-      - {name: syn, match: {tcp_flags: +syn-ack}, actions: [{challenge_syn: {above: 2k}}], verdict: {goto: clean}}
+      - name: syn
+        match: {tcp_flags: +syn-ack}
+        actions: [{challenge_syn: {above: 2k}}, {police: {pps: 200, burst: 400, per: prefix, ipv4_prefix: 32}}]
+        verdict: {goto: clean}
       - {name: fragments, match: {ip_flags: frag}, actions: [{police: {bps: 10M}}], verdict: {goto: clean}}
       - {name: udp, match: {ip_proto: udp}, actions: [{police: {bps: 100M}}], verdict: {goto: clean}}
       - {name: rest, verdict: {goto: clean}}

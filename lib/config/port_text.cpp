@@ -141,9 +141,11 @@ const Bytes& arp_match() {
 }
 
 const Bytes& neighbour_discovery_match() {
-  // From router solicitation to redirect.
+  // From router solicitation to redirect. Only a neighbour can make a packet arrive with this hop limit (RFC
+  // 4861).
   static const Bytes match =
       match_of_terms({{.field = Field::IpProto, .first = 58},
+                      {.field = Field::IpTtl, .first = 255},
                       {.field = Field::IcmpType, .form = Term::Form::Range, .first = 133, .second = 137}});
   return match;
 }

@@ -29,6 +29,7 @@ TEST_F(Examples, EachIsFoundReadyAndStartsAndJudgesAPacket) {
     wire.send(datagram(*right, 1234));
     EXPECT_EQ(stats_after(1).number("/losses/total"), 0);
     expect_clean_exit(daemon->stop(SIGINT));
+    EXPECT_EQ(Process(middle->space, {build_path("bin/weir"), "cleanup"}).wait().status, 0);
   }
   EXPECT_GE(examples, 8);
 }

@@ -51,7 +51,8 @@ std::pair<size_t, size_t> flood(const std::string& name, const Layer& attack, co
 TEST(HostExample, LetsItsServicesAndItsOperatorIn) {
   InForce rules(example("host.yaml"));
   expect_fates(rules, {{arp(1), "pass host"},
-                       {ipv6(icmpv6(135)), "pass host"},
+                       {ipv6(icmpv6(135), {.ttl = 255}), "pass host"},
+                       {ipv6(icmpv6(135), {.ttl = 254}), "drop default"},
                        {ipv4(tcp(40000, 22), {.src = "198.51.100.7"}), "pass host"},
                        {ipv4(tcp(40000, 22)), "drop default"},
                        {ipv4(tcp(40000, 443)), "pass services/web"},
@@ -79,11 +80,13 @@ TEST(ScrubberExample, EachAddressHasItsOwnRules) {
   InForce rules(example("scrubber.yaml"));
   const Layer reflection = udp(123, 4444, Bytes(440, 0));
   expect_fates(rules,
-               {{ipv4(tcp(179, 40000), {.src = "198.51.100.1", .dst = "198.51.100.2"}), "pass host"},
+               {{ipv4(tcp(179, 40000), {.src = "198.51.100.1", .dst = "198.51.100.2"}), "pass junk/bgp-out"},
                 {sent_to("198.51.100.2", tcp(40000, 179)), "drop divert/strangers"},
                 {sent_to("203.0.113.10", tcp(1, 443)), "tx clean/back"},
                 {ipv6(tcp(1, 443, 0x10), {.dst = "2001:db8:c::10"}), "tx clean/back"},
                 {sent_to("203.0.113.10", udp(1, 53)), "drop web/rest"},
+                {sent_to("203.0.113.10", tcp(443, 40000, 0x12)), "tx clean/back"},
+                {sent_to("203.0.113.53", udp(53, 2000)), "tx clean/back"},
                 {sent_to("203.0.113.53", udp(1, 53)), "tx clean/back"},
                 {sent_to("203.0.113.53", tcp(1, 443)), "drop dns/rest"},
                 {sent_to("203.0.113.99", reflection), "drop attacked/reflected"},
