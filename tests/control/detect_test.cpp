@@ -80,6 +80,18 @@ TEST(Detect, AnAttackShowsEverywhere) {
   }
 }
 
+TEST(Detect, AStopEndsItsAttacksForTheNotifyProgram) {
+  const ScratchDirectory scratch;
+  const std::string events = scratch.write("events", "");
+  {
+    Daemon daemon(detecting("mitigate: auto, notify: [/usr/bin/tee, -a, " + events + "]"));
+    const Reflection flood(daemon);
+    ASSERT_TRUE(eventually([&] { return flood.is_dropped.load(); }));
+  }
+  EXPECT_THAT(read_file(events),
+              testing::AllOf(HasSubstr(R"({"event":"end","id":1,)"), HasSubstr(R"("active":false)")));
+}
+
 TEST(Detect, ItsRulesFollowReloadsAreNotSavedAndWaitForNoNotifyProgram) {
   const ScratchDirectory scratch;
   const std::string keys = "notify: [/bin/sleep, 60], mitigate: ";

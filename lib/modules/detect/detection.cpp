@@ -125,6 +125,16 @@ void Detection::announce(const Detector& detector, std::span<AttackEvent> events
   }
 }
 
+void Detection::announce_ends() {
+  for (const Detector& detector : detectors_) {
+    for (const auto& [target, attack] : detector.attacks()) {
+      AttackEvent event{AttackEvent::Type::End, attack.record()};
+      event.attack.end = std::chrono::duration_cast<Time>(stream_.now());
+      announce(detector, {&event, 1});
+    }
+  }
+}
+
 std::vector<AttackRecord> Detection::attacks(bool active_only) const {
   std::vector<AttackRecord> all;
   for (const Detector& detector : detectors_) {

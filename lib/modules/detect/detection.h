@@ -28,6 +28,8 @@ class Detection final : public PolicyPart, private StreamConsumer {
 
   // Hears of each event once its rules are in force, with the detector's `notify`.
   std::function<void(const AttackEvent&, std::span<const std::string>)> on_event;
+  // For when the daemon stops: tells of an end to each attack that goes on. Their rules stay.
+  void announce_ends();
   // Hears why the rules could not be changed, once for each cause.
   std::function<void(std::string_view)> on_failure;
 

@@ -14,9 +14,13 @@ constexpr uint32_t kChallengePriority = kMaxPriority;
 const Treatment& treatment_of(const AttackRule& rule) {
   static const Treatment drop{.verdict = Treatment::Kind::Drop};
   if (!rule.challenges) return drop;
+  // Real hosts answer the challenge, so each has a limit too.
   static const Treatment challenge{
       .verdict = Treatment::Kind::Next,
-      .actions = parse_actions(YamlDocument("[{challenge_syn: {above: 0}}]").root())};
+      .actions = parse_actions(
+          YamlDocument(
+              "[{challenge_syn: {above: 0}}, {police: {pps: 200, burst: 400, per: prefix, ipv4_prefix: 32}}]")
+              .root())};
   return challenge;
 }
 

@@ -46,7 +46,13 @@ class DetectDaemon final : public control::DaemonPart {
     };
   }
 
+  // A program may have acted on the start of an attack, and the next daemon will not know of it.
   ~DetectDaemon() override {
+    try {
+      detection_.announce_ends();
+      notifier_.finish(std::chrono::seconds(2));
+    } catch (const std::exception&) {  // weir is stopping, and has nobody left to tell
+    }
     detection_.on_event = nullptr;
     detection_.on_failure = nullptr;
   }

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <thread>
 
 #include "weir/base/duration.h"
 #include "weir/base/text.h"
@@ -111,6 +112,11 @@ bool Notifier::work() {
     start(job);
   }
   return !running_.empty() || !waiting_.empty();
+}
+
+void Notifier::finish(Clock::duration longest) {
+  for (const Clock::time_point end = Clock::now() + longest; work() && Clock::now() < end;)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 }  // namespace weir::detect

@@ -10,7 +10,7 @@
 
 namespace weir::detect {
 
-// Runs `notify` programs, and never waits for one. Belongs to one thread.
+// Runs `notify` programs, and waits for none until the end. Belongs to one thread.
 class Notifier {
  public:
   using Clock = std::chrono::steady_clock;
@@ -37,6 +37,8 @@ class Notifier {
 
   // Collects, kills and starts programs. Call it again soon while it returns true.
   bool work();
+  // Works until all have run, or that time is up.
+  void finish(Clock::duration longest);
 
   uint64_t failures() const { return failures_; }
 
