@@ -28,6 +28,8 @@ struct TapSpec {
   uint32_t budget = 0;      // if set, one_in rises and falls to give about this many samples a second
   uint32_t snap_length = kMaxSnapLength;
 
+  // Throws InputError if `filter` is bad.
+  bpf::ClassicProgram compile_filter() const;
   bool names_rules() const { return !stage.empty() || !rule.empty(); }
   bool takes(Verdict verdict) const { return (verdicts >> static_cast<unsigned>(verdict) & 1) != 0; }
 };

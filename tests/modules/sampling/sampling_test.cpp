@@ -207,6 +207,22 @@ TEST(Talkers, TellFloodsApartAndSayWhenNoSourceStandsOut) {
   EXPECT_THAT(talkers_with(40)->text(1, {}), testing::Not(HasSubstr("stands out")));
 }
 
+TEST(Taps, AFilterLooksBehindATagUnlessItNamesTheLink) {
+  const auto takes = [](const char* filter, uint16_t port, const std::vector<uint16_t>& vlans) {
+    const Bytes frame = ethernet(ipv4(udp(1, port)), {.vlans = vlans});
+    return bpf::ClassicRunner(TapSpec{.filter = filter}.compile_filter())
+               .run(reinterpret_cast<const uint8_t*>(frame.data()), frame.size(), frame.size()) ==
+           bpf::ClassicRunner::Result::Match;
+  };
+  for (const std::vector<uint16_t>& vlans : {std::vector<uint16_t>{}, {200}}) {
+    EXPECT_TRUE(takes("udp port 53", 53, vlans));
+    EXPECT_FALSE(takes("udp port 53", 54, vlans));
+    EXPECT_FALSE(takes("not port 53", 53, vlans));
+    EXPECT_TRUE(takes("not port 53", 54, vlans));
+    EXPECT_EQ(takes("vlan and port 53", 53, vlans), !vlans.empty());
+  }
+}
+
 TEST(Talkers, UseTheStreamUnlessTheyNeedMoreThanItHas) {
   for (const char* filter : {"", "dst host 203.0.113.10", "tcp[13] & 2 != 0 and port 80", "vlan and ip6"})
     EXPECT_TRUE(control::StreamTalkers::can_serve({.filter = filter})) << filter;
