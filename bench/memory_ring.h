@@ -6,7 +6,7 @@
 #include "bench/pipeline/clash_workload.h"
 #include "weir/base/zeroed_block.h"
 #include "weir/mempool/buffer_layout.h"
-#include "weir/packet/packet_io.h"
+#include "weir/packet/burst.h"
 
 namespace weir::bench {
 
@@ -30,7 +30,7 @@ class ModelBuffers {
 
 // A receive ring whose frames get their flow written in as they arrive. Every case reads a list of kMostFlows
 // tuples, so one flow costs the ring as much as many do.
-class MemoryRing final : public PacketIo {
+class MemoryRing {
  public:
   explicit MemoryRing(unsigned frame_size) : frame_size_(frame_size) {
     const Bytes frame = clash_frame({}, frame_size);
@@ -45,7 +45,7 @@ class MemoryRing final : public PacketIo {
     times_ = times;
   }
 
-  bool receive(Burst& burst) noexcept override {
+  bool receive(Burst& burst) noexcept {
     if (packets_left_ == 0) return false;
     packets_left_ -= kMaxBurst;
     const Tuple* const tuples = tuples_ + (kMostFlows - kMaxBurst - packets_left_ % kMostFlows);
@@ -61,7 +61,7 @@ class MemoryRing final : public PacketIo {
     return true;
   }
 
-  void dispatch(Burst& /*burst*/) noexcept override {
+  void dispatch(Burst& /*burst*/) noexcept {
     if (times_ != nullptr) times_->push_back(watch_.seconds() * 1e6);
   }
 

@@ -213,7 +213,7 @@ bool serve(const LiveOptions& options) {
   ControlSocket socket(options.control, config.control.group);
   app::SavedChanges saved(options.state, checked, warn);
   app::Monitors monitors(options.metrics, options.metrics_rules);
-  Ports ports(std::move(checked), config.host, options.eal, warn);
+  Ports ports(std::move(checked), config.host, options.eal, std::filesystem::absolute(options.control), warn);
   ports.set_run(config.control.run);
   Policy policy({.ports = config.port_names(), .workers = ports.workers()});
   route::Watcher routes(policy.part<route::Routes>(), config.ports, warn);
@@ -247,12 +247,13 @@ bool serve(const LiveOptions& options) {
   SelfRestart restart(options.config, server, warn);
   bool again = false;
   ports.run(
-      [&](unsigned index, PacketIo& queues) {
+      [&](unsigned index, WorkerQueues& queues) {
         Burst burst{};
         workers[index].run(meters[index].around(queues), burst);
       },
       [&] {
         const SignalRelay relay(held, server);
+        app::forget_changes_on(ports.former_interfaces());
         monitors.start();
         announce(ports.report(), options.control);
         supervisor.ready("running");

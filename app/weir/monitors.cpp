@@ -70,6 +70,8 @@ void Monitors::start() {
   if (!exporter_) return;
   exporter_->start([source = mailbox_] { return telemetry::prometheus_text(source->fetch()); });
   print_note("weir: metrics are at " + exporter_->url());
+  if (!exporter_->is_assigned())
+    print_note("weir: warning: this host does not have the address of --metrics yet");
 }
 
 }  // namespace weir::app

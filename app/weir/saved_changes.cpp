@@ -1,5 +1,7 @@
 #include "saved_changes.h"
 
+#include <algorithm>
+
 #include "weir/netdev/run_files.h"
 #include "weir/xdp/xdp_program.h"
 
@@ -24,6 +26,12 @@ SavedChanges::SavedChanges(const std::optional<std::string>& state, std::span<co
   chosen_.emplace(*state);
   // An earlier daemon's changes would be out of date at a later start without --state.
   state::RunChanges(changes_prefix(), interfaces, {}, [](const std::string& /*unused*/) {}).forget();
+}
+
+void forget_changes_on(std::span<const std::string> interfaces) {
+  if (interfaces.empty()) return;
+  state::forget_run_changes(
+      changes_prefix(), [&](const std::string& name) { return std::ranges::count(interfaces, name) != 0; });
 }
 
 }  // namespace weir::app

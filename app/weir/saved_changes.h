@@ -25,4 +25,7 @@ class SavedChanges {
   std::optional<state::RunChanges> run_;
 };
 
+// For interfaces whose filter has been lifted.
+void forget_changes_on(std::span<const std::string> interfaces);
+
 }  // namespace weir::app

@@ -17,7 +17,7 @@ namespace {
 
 // Cards and AF_XDP keep a ring of buffers waiting, so even the one freed last is not written until the ring
 // has come round. The core writes the frames, as the kernel does when it copies.
-class ModelRing final : public PacketIo {
+class ModelRing {
  public:
   static constexpr unsigned kWaiting = 2048;  // as in net_af_xdp's fill ring
 
@@ -30,7 +30,7 @@ class ModelRing final : public PacketIo {
     burst_ = burst;
   }
 
-  bool receive(Burst& burst) noexcept override {
+  bool receive(Burst& burst) noexcept {
     if (packets_left_ == 0) return false;
     rte_mbuf** const next = &ring_[(packets_left_ -= burst_) % kWaiting];
     std::copy_n(next, burst_, burst.buffer);
@@ -49,7 +49,7 @@ class ModelRing final : public PacketIo {
     return true;
   }
 
-  void dispatch(Burst& burst) noexcept override { rte_mempool_put_bulk(pool_, burst.buffer, burst.size); }
+  void dispatch(Burst& burst) noexcept { rte_mempool_put_bulk(pool_, burst.buffer, burst.size); }
 
  private:
   static constexpr unsigned kFrameBytes = 64;

@@ -8,7 +8,8 @@ namespace weir {
 class Counter {
  public:
   [[gnu::always_inline]] void add(uint64_t amount) noexcept {
-    __atomic_store_n(&value_, get() + amount, __ATOMIC_RELAXED);
+    // GCC would make three instructions of a relaxed load and store.
+    asm volatile("addq %1, %0" : "+m"(value_) : "er"(amount));
   }
   [[gnu::always_inline]] uint64_t get() const noexcept { return __atomic_load_n(&value_, __ATOMIC_RELAXED); }
 

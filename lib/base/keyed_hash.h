@@ -149,7 +149,7 @@ class ColumnHash {
         : start_(_mm256_set1_epi32(static_cast<int>(hash.start_))),
           multiplier_(_mm256_set1_epi32(static_cast<int>(hash.multiplier_))),
           words_(words) {
-#pragma GCC unroll 3
+#pragma GCC unroll 4
       for (unsigned place = 0; place < words; ++place) {
         factors_[place][0] = _mm256_set1_epi32(static_cast<int>((*hash.factors_)[place][0]));
         factors_[place][1] = _mm256_set1_epi32(static_cast<int>((*hash.factors_)[place][1]));
@@ -159,7 +159,7 @@ class ColumnHash {
     WEIR_AVX2_INLINE __m256i of_eight(const uint32_t* const* columns, const __m256i* masks, size_t at) const {
       __m256i first = start_;
       __m256i second = _mm256_setzero_si256();
-#pragma GCC unroll 3
+#pragma GCC unroll 4
       for (unsigned place = 0; place < words_; ++place) {
         const __m256i word =
             _mm256_loadu_si256(reinterpret_cast<const __m256i*>(columns[place] + at)) & masks[place];

@@ -14,11 +14,14 @@ extern const std::array<uint8_t, 65536> kSegmentOfBlock;
 
 // An array of up to 2^24 elements that start as zero bytes and never move, so that one thread may grow it
 // while others use the elements that they already know of.
-template <class T>
+template <class T, uint32_t FirstSegment = 256>
 class SegmentedArray {
-  static_assert(std::is_trivially_destructible_v<T>);
+  static_assert(std::is_trivially_destructible_v<T> && FirstSegment >= 256 &&
+                std::has_single_bit(FirstSegment));
 
  public:
+  static constexpr uint32_t kFirstSegment = FirstSegment;  // each later one doubles the capacity
+
   // Makes every index up to and including `index` usable.
   void cover(uint32_t index) {
     while (index >= capacity_) {
@@ -36,10 +39,10 @@ class SegmentedArray {
   T& operator[](uint32_t index) const noexcept {
     return *reinterpret_cast<T*>(origin_[segment_of(index)] + size_t{index} * kItemBytes);
   }
+  T* first_segment() const noexcept { return reinterpret_cast<T*>(origin_[0]); }
 
  private:
   static constexpr size_t kItemBytes = sizeof(T);  // NOLINT(bugprone-sizeof-expression): T may be a pointer
-  static constexpr uint32_t kFirstSegment = 256;   // each later one doubles the capacity
   static constexpr unsigned kSegments = 17;
 
   static unsigned segment_of(uint32_t index) { return kSegmentOfBlock[index / kFirstSegment]; }

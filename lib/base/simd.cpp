@@ -21,4 +21,6 @@ Simd best_simd() {
   return best;
 }
 
+const bool kHasAvx2 = best_simd() >= Simd::Avx2;
+
 }  // namespace weir

@@ -15,6 +15,8 @@ enum class Simd : uint8_t { Scalar, Avx2, Avx512 };
 
 // The best that this processor has. WEIR_SIMD=scalar or avx2 in the environment sets a ceiling.
 Simd best_simd();
-inline bool has_avx2() { return best_simd() >= Simd::Avx2; }
+
+extern const bool kHasAvx2;  // false until main() starts
+inline bool has_avx2() { return kHasAvx2; }
 
 }  // namespace weir

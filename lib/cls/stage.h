@@ -46,6 +46,8 @@ struct Matches {
   Verdict verdict[kMaxBurst];
   // Set by the caller: the packets are only being explained, and must leave no trace in a rule's maps.
   bool trial = false;
+  // Set by the caller afterwards, for its hooks: the rule of all that matched, if it knows of one.
+  RuleId only_rule = kNoRule;
 };
 
 // What a classifier's answer rests on, and what it costs.

@@ -3,6 +3,7 @@
 #include <pcap/pcap.h>
 #include <rte_kvargs.h>
 
+#include <cstdlib>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -26,7 +27,7 @@ size_t looped_capture_buffers(const std::string& device_arguments) {
       rte_kvargs_parse(device_arguments.c_str(), nullptr), rte_kvargs_free);
   if (!list) return 0;
   const char* looped = rte_kvargs_get(list.get(), "infinite_rx");
-  if (looped == nullptr || std::string_view(looped) == "0") return 0;
+  if (looped == nullptr || std::atoi(looped) <= 0) return 0;  // as the driver reads it
   size_t count = 0;
   for (const rte_kvargs_pair& pair : std::span(list->pairs, list->count)) {
     if (pair.value != nullptr && std::string_view(pair.key) == "rx_pcap")

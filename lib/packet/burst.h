@@ -77,6 +77,8 @@ class CopySink {
 
   // The most that a frame for this port may have behind its VLAN tags, or 0 if nothing says.
   virtual uint32_t mtu(PortIndex /*port*/) const noexcept { return 0; }
+  // False if the port is known to have no carrier.
+  virtual bool is_up(PortIndex /*port*/) const noexcept { return true; }
 };
 
 // The packets that one queue gave at once, with their metadata in parallel arrays apart from the buffers.
@@ -90,19 +92,23 @@ struct alignas(64) Burst {
   size_t (*find_headroom)(const Burst&, unsigned i) noexcept = nullptr;
   // If not zero, a quicker way to the same: every frame's room starts this far into its `buffer`.
   uint32_t room_offset = 0;
-  bool reframed =
-      false;  // set_frame has been called, so a port that clears this can tell whether frames moved
+  // A port may clear this if all frames are whole, and then gives their sum and the longest. Any change to
+  // where a frame starts or ends sets it.
+  bool reframed = true;
+  uint32_t total_length = 0;
+  uint32_t longest_length = 0;
   // When each packet arrived, counted from any start and never falling. If null, just now.
   const uint64_t* nanoseconds = nullptr;
-  const uint64_t* serials = nullptr;  // if set, a number for each packet, which it keeps if it is held
-  CopySink* copies = nullptr;         // if null, copies go nowhere
-  void* buffer[kMaxBurst];            // the port's own handle; nothing else looks inside
-  uint8_t* data[kMaxBurst];           // the first byte of the frame
-  uint32_t length[kMaxBurst];         // how many bytes may be read there
+  const uint64_t* serials = nullptr;    // if set, a number for each packet, which it keeps if it is held
+  CopySink* copies = nullptr;           // if null, copies go nowhere
+  alignas(64) void* buffer[kMaxBurst];  // the port's own handle; nothing else looks inside
+  uint8_t* data[kMaxBurst];             // the first byte of the frame
+  uint32_t length[kMaxBurst];           // how many bytes may be read there
 
   // Filled by the parser, but for kWordLength.
   KeyColumns key;
   HeaderOffsets offsets[kMaxBurst];
+  PacketMask fragments = 0;  // those with tag::kFragment
 
   // Filled by the pipeline. Both masks are zero again when it is done.
   PacketMask held = 0;              // have left the burst, and will come again in another

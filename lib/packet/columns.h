@@ -33,20 +33,10 @@ template <class Four>
   return found;
 }
 
-inline PacketMask packets_with(const uint32_t (&column)[kMaxBurst], uint32_t wanted) noexcept {
-  const __m128i pattern = _mm_set1_epi32(static_cast<int>(wanted));
-  return packets_by_sign([&](unsigned at) {
-    return _mm_cmpeq_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(column + at)), pattern);
-  });
-}
+PacketMask packets_with(const uint32_t (&column)[kMaxBurst], uint32_t wanted) noexcept;
 
 // `limit` is below 2^31, and so must the entries be.
-inline PacketMask packets_above(const uint32_t (&column)[kMaxBurst], uint32_t limit) noexcept {
-  const __m128i most = _mm_set1_epi32(static_cast<int>(limit));
-  return packets_by_sign([&](unsigned at) {
-    return _mm_cmpgt_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(column + at)), most);
-  });
-}
+PacketMask packets_above(const uint32_t (&column)[kMaxBurst], uint32_t limit) noexcept;
 
 template <uint32_t Bit>
 PacketMask packets_having(const uint32_t (&column)[kMaxBurst]) noexcept {
@@ -86,38 +76,10 @@ template <class Visit>
   }
 }
 
-inline uint32_t sum_of_lanes(__m128i sums) noexcept {
-  sums = _mm_add_epi32(sums, _mm_srli_si128(sums, 8));
-  return static_cast<uint32_t>(_mm_cvtsi128_si32(_mm_add_epi32(sums, _mm_srli_si128(sums, 4))));
-}
-
 // It must fit in 32 bits.
-inline uint32_t sum_of_entries(const uint32_t* column, PacketMask packets) noexcept {
-  __m128i sums = _mm_setzero_si128();
-  for_each_four(packets, [&](unsigned at, __m128i chosen) {
-    sums = _mm_add_epi32(sums, _mm_loadu_si128(reinterpret_cast<const __m128i*>(column + at)) & chosen);
-  });
-  return sum_of_lanes(sums);
-}
+uint32_t sum_of_entries(const uint32_t* column, PacketMask packets) noexcept;
 
 // Of its first `size` entries.
-inline uint64_t sum_of(const uint32_t* column, unsigned size) noexcept {
-  if (size == kMaxBurst) {
-    __m128i sums = _mm_setzero_si128();
-    __m128i all_bits = _mm_setzero_si128();
-#pragma GCC unroll 16
-    for (unsigned at = 0; at < kMaxBurst; at += 4) {
-      const __m128i part = _mm_loadu_si128(reinterpret_cast<const __m128i*>(column + at));
-      sums = _mm_add_epi32(sums, part);
-      all_bits |= part;
-    }
-    // Only a capture can claim lengths whose sum needs more than 32 bits.
-    if (_mm_testz_si128(all_bits, _mm_set1_epi32(~static_cast<int>(UINT32_MAX / kMaxBurst))) != 0) [[likely]]
-      return sum_of_lanes(sums);
-  }
-  uint64_t sum = 0;
-  for (unsigned i = 0; i < size; ++i) sum += column[i];
-  return sum;
-}
+uint64_t sum_of(const uint32_t* column, unsigned size) noexcept;
 
 }  // namespace weir

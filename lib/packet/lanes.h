@@ -16,6 +16,15 @@ WEIR_AVX2_INLINE void store8(void* to, __m256i value) {
   _mm256_storeu_si256(static_cast<__m256i*>(to), value);
 }
 WEIR_AVX2_INLINE __m256i spread(uint32_t value) { return _mm256_set1_epi32(static_cast<int>(value)); }
+// As spread, but with one load. GCC 12 would build a constant from a general register at each use, even in a
+// loop.
+template <uint32_t Value>
+WEIR_AVX2_INLINE __m256i constant() {
+  static constexpr uint32_t kValue = Value;
+  __m256i all;
+  asm("vpbroadcastd %1, %0" : "=x"(all) : "m"(kValue));
+  return all;
+}
 WEIR_AVX2_INLINE unsigned top_bits(__m256i value) { return _mm256_movemask_ps(_mm256_castsi256_ps(value)); }
 WEIR_AVX2_INLINE __m256i equals(__m256i value, uint32_t wanted) {
   return _mm256_cmpeq_epi32(value, spread(wanted));

@@ -32,6 +32,8 @@ class FrameParser {
   [[gnu::always_inline]] Malformed parse() {
     const Malformed cause = ethernet();
     put(kWordTag, tag_);
+    if ((tag_ & tag::kFragment) != 0) [[unlikely]]
+      burst_.fragments |= just_packet(index_);
     return cause;
   }
 
@@ -249,7 +251,9 @@ PacketMask parse_each(Burst& burst, PacketMask packets, Malformed* causes) {
 }  // namespace
 
 PacketMask parse_burst(Burst& burst, PacketMask packets, WordSet wanted, Malformed* causes) noexcept {
+  burst.fragments &= ~packets;
   if (has_avx2()) packets &= ~parse_plain_avx2(burst, packets, wanted);
+  if (packets == 0) return 0;
   return (wanted & kRareWords) != 0 ? parse_each<true>(burst, packets, causes)
                                     : parse_each<false>(burst, packets, causes);
 }

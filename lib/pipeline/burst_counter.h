@@ -13,7 +13,7 @@ class BurstCounter {
   void begin(const Burst& burst) noexcept {
     lengths_ = burst.key.word[kWordLength];
     all_ = burst.all();
-    all_bytes_ = sum_of(lengths_, burst.size);
+    all_bytes_ = burst.reframed ? sum_of(lengths_, burst.size) : burst.total_length;
   }
 
   void leave_out(PacketMask packets) noexcept {
@@ -30,8 +30,12 @@ class BurstCounter {
 
   const uint32_t* lengths() const noexcept { return lengths_; }
 
+  Traffic traffic_of(PacketMask packets) const noexcept {
+    return {static_cast<uint64_t>(std::popcount(packets)), packets == all_ ? all_bytes_ : bytes_of(packets)};
+  }
   void count(TrafficCounter& counter, PacketMask packets) const noexcept {
-    counter.add(std::popcount(packets), packets == all_ ? all_bytes_ : bytes_of(packets));
+    const Traffic traffic = traffic_of(packets);
+    counter.add(traffic.packets, traffic.bytes);
   }
 
  private:

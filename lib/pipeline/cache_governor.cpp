@@ -12,6 +12,8 @@ constexpr int64_t kShortestRest = 512 << 10;
 constexpr int64_t kLongestRest = 16 << 20;
 constexpr uint64_t kTimingWindow = 2 << 10;
 
+constexpr uint32_t kTrialsPerFullOne = 16;
+
 }  // namespace
 
 // The cheapest window counts, since an interrupt can only add time.
@@ -30,12 +32,23 @@ void CacheGovernor::advance() noexcept {
     case Phase::Rest:
       phase_ = Phase::Warm;
       packets_left_ = kWarmingPackets;
-      least_cost_[0] = least_cost_[1] = UINT64_MAX;
+      least_cost_[0] = UINT64_MAX;
       return;
     case Phase::Warm:
-    case Phase::TimeWith:
-      phase_ = phase_ == Phase::Warm ? Phase::TimeWith : Phase::TimeWithout;
+      phase_ = Phase::TimeWith;
       packets_left_ = kTimedPackets;
+      return;
+    case Phase::TimeWith:
+      // Bursts without the cache are dear, so while it pays well their last cost serves for some time.
+      if (pays_ && least_cost_[0] < least_cost_[1] - least_cost_[1] / 8 &&
+          ++trials_spared_ % kTrialsPerFullOne != 0) {
+        phase_ = Phase::Rest;
+        packets_left_ = rest_;
+        return;
+      }
+      phase_ = Phase::TimeWithout;
+      packets_left_ = kTimedPackets;
+      least_cost_[1] = UINT64_MAX;
       return;
     case Phase::TimeWithout:
       pays_ = least_cost_[0] < least_cost_[1];

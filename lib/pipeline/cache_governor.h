@@ -31,6 +31,7 @@ class CacheGovernor {
   Phase phase_ = Phase::Rest;
   bool pays_ = false;
   uint32_t bursts_ = 0;
+  uint32_t trials_spared_ = 0;
   int64_t packets_left_ = 1;  // of the phase
   int64_t rest_ = 0;          // how long the last one was
   uint64_t window_packets_ = 0;

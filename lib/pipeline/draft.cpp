@@ -296,7 +296,6 @@ std::vector<CacheChain> Draft::plan_chains(std::span<const Retirement::Part> pre
 }
 
 void Draft::publish() {
-  constexpr size_t kCachedRules = 8192;
   Offload* const offload = state_.offload;
   if (offload != nullptr && new_layout_) offload->layout_will_change();
   if (offload != nullptr && new_sets_) offload->sets_will_change(state_.sets, *new_sets_);
@@ -326,9 +325,11 @@ void Draft::publish() {
   }
   for (const auto& table : tables()) {
     const bool monitor = routing_->layout.stages[snapshot->steps.size()].monitor;
+    const Routing::Scope& scope = routing_->scopes[snapshot->steps.size()];
     snapshot->steps.push_back({table->classifier.get(), &table->outcomes(), table->counters(), monitor,
-                               table->size() > kCachedRules, table.get(), table->has_one_outcome(),
-                               table->goes_on()});
+                               table->size() > RuleCounters::kFirstSegment, table.get(),
+                               table->only_outcome(), table->goes_on(),
+                               scope.all_queues && scope.ports.all() ? nullptr : &scope});
     snapshot->words_read |= table->classifier->words_read();
   }
   for (const CacheChain& chain : snapshot->chains) {

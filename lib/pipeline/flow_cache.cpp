@@ -41,6 +41,27 @@ using EightCells [[gnu::vector_size(32), gnu::may_alias]] = uint32_t;
 
 constexpr unsigned kHashBitsInStamp = 8;
 
+// One word of the keys. It is zero for a packet that lacks its header.
+struct KeyPart {
+  [[gnu::always_inline]] void take(const Burst& burst, const CacheChain::Word& word) {
+    values = burst.key.word[word.word];
+    presence = burst.key.word[word.presence_word];
+    mask = word.mask;
+    presence_bits = word.presence_bits;
+    if_absent = word.presence_bits == 0 ? 1 : 0;  // every packet has such a word
+  }
+  [[gnu::always_inline]] void write(uint32_t* key, size_t at) const {
+    const auto absent = reinterpret_cast<EightCells>((eight_at(presence + at) & presence_bits) == if_absent);
+    eight_at(key + at) = ~absent & eight_at(values + at) & mask;
+  }
+
+  const uint32_t* values;
+  const uint32_t* presence;
+  uint32_t mask;
+  uint32_t presence_bits;
+  uint32_t if_absent;
+};
+
 }  // namespace
 
 FlowCache::FlowCache(CacheCounters& counters)
@@ -52,49 +73,52 @@ FlowCache::FlowCache(CacheCounters& counters)
          cell % kCellsTogether;
 }
 
-void FlowCache::hash_keys(unsigned parts) noexcept {
-  ColumnHash::Column columns[kKeyWords];
-  for (size_t part = 0; part < parts; ++part) columns[part] = {wanted_[kStampCells + part], ~0U};
-  hasher_.of_many({columns, parts}, bucket_);
-}
-
-WEIR_AVX2 void FlowCache::hash_keys_with_avx2(unsigned parts) noexcept {
-  const uint32_t* columns[kKeyWords];
-  __m256i masks[kKeyWords];
-  for (size_t part = 0; part < parts; ++part) {
-    columns[part] = wanted_[kStampCells + part];
-    masks[part] = lanes::spread(~0U);
-  }
-  const ColumnHash::Avx2<kKeyWords> hasher(hasher_, parts);
-  for (size_t at = 0; at < kMaxBurst; at += 8)
-    lanes::store8(bucket_ + at, hasher.of_eight(columns, masks, at));
-}
-
-[[gnu::always_inline]] inline void FlowCache::make_keys(const Burst& burst) noexcept {
-  const size_t parts = chain_->words.size();
-  for (size_t part = 0; part < parts; ++part) {
-    const CacheChain::Word word = chain_->words[part];
-    const uint32_t* const values = burst.key.word[word.word];
-    const uint32_t* const presence = burst.key.word[word.presence_word];
-    uint32_t* const key = wanted_[kStampCells + part];
-    const uint32_t mask_if_absent = word.presence_bits == 0 ? word.mask : 0;
-#pragma GCC unroll 8
-    for (size_t at = 0; at < kMaxBurst; at += 8) {
-      const auto absent = reinterpret_cast<EightCells>((eight_at(presence + at) & word.presence_bits) == 0);
-      eight_at(key + at) = eight_at(values + at) & ((~absent & word.mask) | mask_if_absent);
-    }
-  }
-  avx2_ ? hash_keys_with_avx2(parts) : hash_keys(parts);
-
+// Turns eight hashes in `bucket_` into buckets and stamps.
+[[gnu::always_inline]] inline void FlowCache::place_keys(size_t at, uint64_t stamp,
+                                                         uint32_t first_stage) noexcept {
   // Chains with the same key must not evict each other.
-  const auto offset = static_cast<uint32_t>(chain_->first_stage) << (32 - kBucketBits);
-  const uint64_t stamp = chain_->stamp << kHashBitsInStamp;
-#pragma GCC unroll 8
-  for (size_t at = 0; at < kMaxBurst; at += 8) {
-    const EightCells hash = eight_at(bucket_ + at) + offset;
-    eight_at(bucket_ + at) = (hash >> (32 - kBucketBits)) * (2 * kCellsTogether);
-    eight_at(wanted_[0] + at) = hash << kBucketBits >> (32 - kHashBitsInStamp) | static_cast<uint32_t>(stamp);
-    eight_at(wanted_[1] + at) = EightCells{} + static_cast<uint32_t>(stamp >> 32);
+  const EightCells hash = eight_at(bucket_ + at) + (first_stage << (32 - kBucketBits));
+  eight_at(bucket_ + at) = (hash >> (32 - kBucketBits)) * (2 * kCellsTogether);
+  eight_at(wanted_[0] + at) =
+      hash << kBucketBits >> (32 - kHashBitsInStamp) | static_cast<uint32_t>(stamp << kHashBitsInStamp);
+  eight_at(wanted_[1] + at) = EightCells{} + static_cast<uint32_t>(stamp >> (32 - kHashBitsInStamp));
+}
+
+void FlowCache::make_keys(const Burst& burst) noexcept {
+  const size_t parts = chain_->words.size();
+  ColumnHash::Column columns[kKeyWords];
+  for (size_t place = 0; place < parts; ++place) {
+    KeyPart part;
+    part.take(burst, chain_->words[place]);
+    for (size_t at = 0; at < kMaxBurst; at += 8) part.write(wanted_[kStampCells + place], at);
+    columns[place] = {wanted_[kStampCells + place], ~0U};
+  }
+  hasher_.of_many({columns, parts}, bucket_);
+  for (size_t at = 0; at < kMaxBurst; at += 8) place_keys(at, chain_->stamp, chain_->first_stage);
+}
+
+// `Parts` is 0 for any number.
+template <unsigned Parts>
+WEIR_AVX2 void FlowCache::make_keys_with_avx2(const Burst& burst, unsigned end) noexcept {
+  constexpr unsigned kMostParts = Parts != 0 ? Parts : unsigned{kKeyWords};
+  const size_t count = Parts != 0 ? Parts : chain_->words.size();
+  KeyPart parts[kMostParts];
+  const uint32_t* columns[kMostParts];
+  __m256i masks[kMostParts];
+#pragma GCC unroll 4
+  for (size_t place = 0; place < count; ++place) {
+    parts[place].take(burst, chain_->words[place]);
+    columns[place] = wanted_[kStampCells + place];
+    masks[place] = lanes::spread(~0U);
+  }
+  const ColumnHash::Avx2<kMostParts> hasher(hasher_, count);
+  const uint64_t stamp = chain_->stamp;
+  const auto first_stage = static_cast<uint32_t>(chain_->first_stage);
+  for (size_t at = 0; at < end; at += 8) {
+#pragma GCC unroll 4
+    for (size_t place = 0; place < count; ++place) parts[place].write(wanted_[kStampCells + place], at);
+    lanes::store8(bucket_ + at, hasher.of_eight(columns, masks, at));
+    place_keys(at, stamp, first_stage);
   }
 }
 
@@ -116,20 +140,27 @@ WEIR_AVX2 void FlowCache::hash_keys_with_avx2(unsigned parts) noexcept {
 
 // The first stage is classified in any case. Entries that are not the packets' own can only hide a stage.
 [[gnu::always_inline]] inline void FlowCache::find_stages_without_rule(unsigned end) noexcept {
-  stages_without_rule_ = 0;
+  uint32_t found = 0;
+  const Column* const columns = loaded_ + first_rule_cell();
   for (size_t place = 1, stages = chain_->classifiers.size(); place < stages; ++place) {
-    const uint32_t* const rules = loaded_[first_rule_cell() + place];
-    EightCells lacking{};
-    for (size_t at = 0; at < end; at += 8) lacking |= eight_at(rules + at) ^ kNoRule;
+    const uint32_t* const rules = columns[place];
+    EightCells shared = eight_at(rules);  // no rule's id has all the bits of kNoRule
+    if (end > kMaxBurst - 8) {
+#pragma GCC unroll 8
+      for (size_t at = 8; at < kMaxBurst; at += 8) shared &= eight_at(rules + at);
+    } else {
+      for (size_t at = 8; at < end; at += 8) shared &= eight_at(rules + at);
+    }
+    const EightCells lacking = shared ^ kNoRule;
     const auto halves = reinterpret_cast<__m128i>(__builtin_shufflevector(lacking, lacking, 0, 1, 2, 3) |
                                                   __builtin_shufflevector(lacking, lacking, 4, 5, 6, 7));
-    stages_without_rule_ |= static_cast<uint32_t>(_mm_testz_si128(halves, halves)) << place;
+    found |= static_cast<uint32_t>(_mm_testz_si128(halves, halves)) << place;
   }
+  stages_without_rule_ = found;
 }
 
 // Returns the hits, which mean nothing from packet `end` on.
-[[gnu::always_inline]] inline PacketMask FlowCache::find(const Burst& burst, unsigned end) noexcept {
-  make_keys(burst);
+[[gnu::always_inline]] inline PacketMask FlowCache::compare_entries(unsigned end) noexcept {
   load_entries(end);
   find_stages_without_rule(end);
   EightCells wrong[kMaxBurst / 8] = {};
@@ -143,8 +174,16 @@ WEIR_AVX2 void FlowCache::hash_keys_with_avx2(unsigned parts) noexcept {
   return packets_with(differences, 0U);
 }
 
+PacketMask FlowCache::find(const Burst& burst, unsigned end) noexcept {
+  make_keys(burst);
+  return compare_entries(end);
+}
+
 WEIR_AVX2 PacketMask FlowCache::find_with_avx2(const Burst& burst, unsigned end) noexcept {
-  return find(burst, end);
+  constexpr unsigned kFiveTupleParts = 4;
+  chain_->words.size() == kFiveTupleParts ? make_keys_with_avx2<kFiveTupleParts>(burst, end)
+                                          : make_keys_with_avx2<0>(burst, end);
+  return compare_entries(end);
 }
 
 void FlowCache::classify(const CacheChain& chain, size_t stage, const Burst& burst, PacketMask packets,

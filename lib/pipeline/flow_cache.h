@@ -59,8 +59,10 @@ class FlowCache {
   PacketMask find(const Burst& burst, unsigned end) noexcept;
   WEIR_AVX2 PacketMask find_with_avx2(const Burst& burst, unsigned end) noexcept;
   void make_keys(const Burst& burst) noexcept;
-  void hash_keys(unsigned parts) noexcept;
-  WEIR_AVX2 void hash_keys_with_avx2(unsigned parts) noexcept;
+  template <unsigned Parts>
+  WEIR_AVX2 void make_keys_with_avx2(const Burst& burst, unsigned end) noexcept;
+  void place_keys(size_t at, uint64_t stamp, uint32_t first_stage) noexcept;
+  PacketMask compare_entries(unsigned end) noexcept;
   void load_entries(unsigned end) noexcept;
   void find_stages_without_rule(unsigned end) noexcept;
   void enter(const Burst& burst, PacketMask packets, Matches& scratch) noexcept;

@@ -55,9 +55,26 @@ class PortChoice final : public Action {
     uint32_t hashes[kMaxBurst];
     flow_hashes(burst, packets, hashes);
     for (const unsigned i : Bits(packets)) burst.out_port[i] = ports_[hashes[i] * ports_.size() >> 32];
+    if (burst.copies != nullptr) avoid_dead_ports(burst, packets, hashes);
   }
 
  private:
+  // Only the flows of those move. They choose by the bits that the first choice has left over.
+  void avoid_dead_ports(Burst& burst, PacketMask packets, const uint32_t* hashes) const noexcept {
+    PortIndex live[kMaxPorts];
+    uint64_t count = 0;
+    PacketMask stranded = 0;
+    for (const PortIndex port : ports_) {
+      if (burst.copies->is_up(port)) {
+        live[count++] = port;
+      } else {
+        stranded |= packets_with(burst.out_port, port) & packets;
+      }
+    }
+    for (const unsigned i : Bits(count != 0 ? stranded : 0))
+      burst.out_port[i] = live[static_cast<uint32_t>(hashes[i] * ports_.size()) * count >> 32];
+  }
+
   std::vector<PortIndex> ports_;
 };
 

@@ -1,19 +1,20 @@
 #pragma once
 
-#include "weir/base/counter.h"
 #include "weir/base/prefetch.h"
-#include "weir/base/segmented_array.h"
-#include "weir/cls/stage.h"
+#include "weir/pipeline/rule_table.h"
 
 namespace weir {
 
-// Counts packets that matched different rules, in two steps. Between them the counters come from memory. And
-// where loads may not pass stores of unknown address, as in many virtual machines, no packet then waits for
-// the search for the last one's counter. Belongs to one worker.
+// Counts packets that matched different rules, in two steps. Between them the counters of a large stage come
+// from memory. Belongs to one worker.
 class RuleHits {
  public:
-  void find(const SegmentedArray<TrafficCounter>& counters, const RuleId* rules,
-            PacketMask packets) noexcept {
+  // `rules` must last until count().
+  void find(const RuleCounters& counters, const RuleId (&rules)[kMaxBurst], PacketMask packets) noexcept {
+    rules_ = rules;
+    const bool are_near = (packets & packets_above(rules, RuleCounters::kFirstSegment - 1)) == 0;
+    near_ = are_near ? counters.first_segment() : nullptr;
+    if (are_near) return;
     const auto find_one = [&](size_t i) { prefetch_for_write(counter_[i] = &counters[rules[i]]); };
     if (packets == ~PacketMask{0}) {
 #pragma GCC unroll 8
@@ -24,18 +25,29 @@ class RuleHits {
   }
 
   void count(PacketMask packets, const uint32_t* lengths) const noexcept {
+    if (near_ == nullptr) return add(packets, lengths, [this](size_t i) { return counter_[i]; });
+    add(packets, lengths, [near = near_, rules = rules_](size_t i) { return near + rules[i]; });
+  }
+
+ private:
+  // Four addresses at a time, since in many virtual machines no load may pass a store whose address is
+  // unknown.
+  template <class CounterOf>
+  static void add(PacketMask packets, const uint32_t* lengths, CounterOf counter_of) noexcept {
     if (packets != ~PacketMask{0}) {
-      for (const unsigned i : Bits(packets)) counter_[i]->add(1, lengths[i]);
+      for (const unsigned i : Bits(packets)) counter_of(i)->add(1, lengths[i]);
       return;
     }
     for (size_t at = 0; at < kMaxBurst; at += 4) {
-      TrafficCounter* const four[] = {counter_[at], counter_[at + 1], counter_[at + 2], counter_[at + 3]};
+      TrafficCounter* const four[] = {counter_of(at), counter_of(at + 1), counter_of(at + 2),
+                                      counter_of(at + 3)};
 #pragma GCC unroll 4
       for (size_t i = 0; i < 4; ++i) four[i]->add(1, lengths[at + i]);
     }
   }
 
- private:
+  const RuleId* rules_ = nullptr;
+  TrafficCounter* near_ = nullptr;  // the first segment, if it has all the counters
   TrafficCounter* counter_[kMaxBurst];
 };
 

@@ -8,10 +8,13 @@
 
 namespace weir {
 
+// The first segment is mapped by itself, so it takes memory only where it is used.
+using RuleCounters = SegmentedArray<TrafficCounter, 8192>;
+
 // One worker's counters for one stage.
 struct alignas(64) StageCounters {
   TrafficCounter entered;
-  SegmentedArray<TrafficCounter> by_rule;
+  RuleCounters by_rule;
 };
 
 // The rules of one stage by name and by id, with the stage that classifies for them. It belongs to the
@@ -57,8 +60,8 @@ class RuleTable final : public StageRules {
   Stage& stage() const { return *stage_; }
   StageKey key() const { return key_; }
   const SegmentedArray<Outcome*>& outcomes() const { return outcomes_; }
-  // Whether all ids have had the same since there were none.
-  bool has_one_outcome() const { return shared_outcome_ != nullptr; }
+  // Null unless all ids have had the same since there were none.
+  const Outcome* only_outcome() const { return shared_outcome_; }
   StageCounters* counters() const { return counters_.get(); }
 
   std::unique_ptr<Classifier> classifier;  // the published one

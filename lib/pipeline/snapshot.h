@@ -45,10 +45,11 @@ struct Snapshot {
     const SegmentedArray<Outcome*>* outcomes;
     StageCounters* counters;  // one for each worker
     bool monitor;
-    bool is_large;                 // its counters and outcomes are worth prefetching
-    const RuleTable* table;        // for the writer, which names the rules of samples
-    bool has_one_outcome = false;  // as a block list has, so that no packet needs to look its own up
-    bool goes_on = false;          // some rule has a go_on action
+    bool is_large;                          // its counters and outcomes are worth prefetching
+    const RuleTable* table;                 // for the writer, which names the rules of samples
+    const Outcome* only_outcome = nullptr;  // as a block list has, so that no packet needs to look its own up
+    bool goes_on = false;                   // some rule has a go_on action
+    const Routing::Scope* scope = nullptr;  // null if it is for all ports and queues
     const CacheChain* chain = nullptr;
   };
 

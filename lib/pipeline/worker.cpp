@@ -7,17 +7,6 @@
 
 namespace weir {
 
-void Worker::run(PacketIo& ports, Burst& burst) noexcept {
-  while (ports.receive(burst)) {
-    release_held(burst);
-    if (burst.size == 0) continue;
-    run_->process(burst);
-    ports.dispatch(burst);
-    release_held(burst);
-  }
-  release_held(burst, true);
-}
-
 void Worker::release_held(const Burst& beside, bool all) noexcept {
   if (run_->has_held()) [[unlikely]]
     run_->release_held(beside, all);
@@ -29,7 +18,9 @@ void Worker::Run::process(Burst& burst) {
   burst_ = &burst;
   jumped_ = 0;
   counter_.begin(burst);
-  const PacketMask long_frames = packets_above(burst.key.word[kWordLength], kLongFrame) & burst.all();
+  const PacketMask long_frames = burst.reframed || burst.longest_length > kLongFrame
+                                     ? packets_above(burst.key.word[kWordLength], kLongFrame) & burst.all()
+                                     : 0;
   answers_.begin(burst, *snapshot_, long_frames);
   path_mtu_.begin(burst, long_frames);
 

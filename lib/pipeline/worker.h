@@ -41,7 +41,16 @@ class Worker {
   ~Worker();
 
   // Receives, processes and dispatches until the ports say stop.
-  void run(PacketIo& ports, Burst& burst) noexcept;
+  void run(PacketIo auto&& ports, Burst& burst) noexcept {
+    while (ports.receive(burst)) {
+      release_held(burst);
+      if (burst.size == 0) continue;
+      process(burst);
+      ports.dispatch(burst);
+      release_held(burst);
+    }
+    release_held(burst, true);
+  }
 
   // Parses the burst, runs one version of the stages over it, counts it, and sets its verdicts.
   void process(Burst& burst) noexcept;

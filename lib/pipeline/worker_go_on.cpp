@@ -96,6 +96,7 @@ PacketMask Worker::Run::look_further(size_t stage, Walk& walk, PacketMask packet
     for (const unsigned i : Bits(packets)) observer_->looked(i, stage, found_.rule[i]);
     for (const unsigned i : Bits(decided)) observer_->decided(i, stage, found_.verdict[i]);
   }
+  found_.only_rule = kNoRule;
   for (BurstHook* hook : acting_.hooks) hook->classified(stage, packets, matched, found_);
   for (const unsigned i : Bits(counting_ ? matched : 0))
     step.counters[index_].by_rule[found_.rule[i]].add(1, counter_.lengths()[i]);

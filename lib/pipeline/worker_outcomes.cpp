@@ -39,6 +39,23 @@ void Worker::Run::follow_rule(size_t stage, const Outcome& outcome, PacketMask p
   if (!outcome.is_plain) finish_outcome(stage, outcome, packets);
 }
 
+// Actions may keep state, so the packets of different rules that have some stay together and in order.
+void Worker::Run::follow_shares(size_t stage, const SegmentedArray<Outcome*>& outcomes,
+                                const RuleShares& shares, PacketMask matched) {
+  RuleShares::Share acting{};
+  for (const RuleShares::Share& share : shares.shares()) {
+    if (const Outcome& outcome = *outcomes[share.rule]; outcome.is_plain) {
+      follow_rule(stage, outcome, matched & share.packets);
+      matched &= ~share.packets;
+    } else {
+      acting = share;
+    }
+  }
+  if (matched == 0) return;
+  if ((matched & ~acting.packets) == 0) return follow_rule(stage, *outcomes[acting.rule], matched);
+  follow_rules(stage, outcomes, matched);
+}
+
 void Worker::Run::follow_rules(size_t stage, const SegmentedArray<Outcome*>& outcomes, PacketMask matched) {
   const Outcome* outcome_of[kMaxBurst];
   Burst& burst = *burst_;

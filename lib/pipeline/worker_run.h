@@ -8,6 +8,7 @@
 #include "weir/pipeline/fragment_hook.h"
 #include "weir/pipeline/path_mtu.h"
 #include "weir/pipeline/policy_state.h"
+#include "weir/pipeline/rule_shares.h"
 #include "weir/pipeline/worker.h"
 
 namespace weir {
@@ -34,9 +35,10 @@ class Worker::Run {
 
   // Returns the packets that are still in the burst.
   PacketMask look_for_fragments(PacketMask packets, bool unwrapped) {
-    if (snapshot_->fragments == nullptr) return packets;
-    const PacketMask fragments = packets & packets_having<tag::kFragment>(burst_->key.word[kWordTag]);
-    return fragments == 0 ? packets : follow_fragments(packets, fragments, unwrapped);
+    const PacketMask fragments = packets & burst_->fragments;
+    return fragments == 0 || snapshot_->fragments == nullptr
+               ? packets
+               : follow_fragments(packets, fragments, unwrapped);
   }
   PacketMask follow_fragments(PacketMask packets, PacketMask fragments, bool unwrapped);
   void amend_followers(size_t stage, PacketMask packets) {
@@ -47,6 +49,7 @@ class Worker::Run {
   void run_stages();
   void run_stages_with_cache();
   void run_stage(size_t stage, PacketMask packets);
+  void skip_stages(size_t stage, PacketMask packets);
   void fetch_outcomes(const Snapshot::Step& step, PacketMask matched) const;
   void take_default(PacketMask packets);
 
@@ -56,6 +59,8 @@ class Worker::Run {
   void take_rule(size_t stage, Walk& walk, const Outcome& outcome, PacketMask packets);
 
   void follow_rule(size_t stage, const Outcome& outcome, PacketMask packets);
+  void follow_shares(size_t stage, const SegmentedArray<Outcome*>& outcomes, const RuleShares& shares,
+                     PacketMask matched);
   void follow_rules(size_t stage, const SegmentedArray<Outcome*>& outcomes, PacketMask matched);
   void rehearse_rules(size_t stage, const SegmentedArray<Outcome*>& outcomes, PacketMask matched);
   void finish_outcome(size_t stage, const Outcome& outcome, PacketMask packets);

@@ -7,28 +7,6 @@
 #include "weir/pipeline/worker_run.h"
 
 namespace weir {
-namespace {
-
-struct Survey {
-  PacketMask matched = 0;
-  RuleId first = kNoRule;  // the rule of the first of those
-  bool one_rule = false;
-};
-
-// Floods and plain forwarding often bring a whole burst to one rule, or to none, which one pass can tell.
-[[gnu::always_inline]] inline Survey survey(const RuleId (&rules)[kMaxBurst], PacketMask packets) {
-  const RuleId leader = rules[*Bits(packets)];
-  const PacketMask unlike = packets & ~packets_with(rules, leader);
-  if (unlike == 0) return leader == kNoRule ? Survey{} : Survey{packets, leader, true};
-  if (leader != kNoRule) {
-    const PacketMask matched = packets & ~packets_with(rules, kNoRule);
-    return {matched, leader, (matched & unlike) == 0};
-  }
-  const RuleId first = rules[*Bits(unlike)];
-  return {unlike, first, (unlike & ~packets_with(rules, first)) == 0};
-}
-
-}  // namespace
 
 void Worker::Run::run_stages() {
   const size_t end = snapshot_->steps.size();
@@ -60,17 +38,15 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
     const PacketMask changed = hook->before_stage(stage, packets);
     if (caching_) cache_->forget(changed);
   }
-  if (!snapshot_->routing->scopes[stage].covers(burst)) {
+  const Snapshot::Step& step = snapshot_->steps[stage];
+  if (step.scope != nullptr && !step.scope->covers(burst)) {
     waiting_[stage + 1] |= packets;
     return;
   }
-  const Snapshot::Step& step = snapshot_->steps[stage];
   if (step.goes_on) [[unlikely]]
     return run_stage_going_on(stage, packets);
-  if (caching_ && !is_followed && cache_->knows_no_rule(step.chain, stage, packets)) {
-    waiting_[stage + 1] |= packets;
-    return counter_.count(step.counters[index_].entered, packets);
-  }
+  if (caching_ && !is_followed && cache_->knows_no_rule(step.chain, stage, packets))
+    return skip_stages(stage, packets);
   found_.decided = 0;
   found_.trial = !counting_;
   if (caching_ && step.chain != nullptr) {
@@ -80,11 +56,13 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   }
   amend_followers(stage, packets);
 
-  const auto [matched, first, one_rule] = survey(found_.rule, packets);
-  const bool several_rules = matched != 0 && !one_rule;
+  const RuleShares shares(found_.rule, packets, step.only_outcome == nullptr && !step.monitor);
+  const PacketMask matched = shares.matched();
+  const PacketMask scattered = shares.scattered();
+  found_.only_rule = shares.only_rule();
   RuleHits hits;
-  if (several_rules && counting_) hits.find(step.counters[index_].by_rule, found_.rule, matched);
-  if (several_rules && step.is_large && !step.has_one_outcome) fetch_outcomes(step, matched);
+  if (scattered != 0 && counting_) hits.find(step.counters[index_].by_rule, found_.rule, scattered);
+  if (step.is_large && step.only_outcome == nullptr) fetch_outcomes(step, scattered);
   if (observer_ != nullptr) {
     for (const unsigned i : Bits(packets)) observer_->looked(i, stage, found_.rule[i]);
     for (const unsigned i : Bits(found_.decided & packets)) observer_->decided(i, stage, found_.verdict[i]);
@@ -103,18 +81,32 @@ void Worker::Run::run_stage(size_t stage, PacketMask packets) {
   } else {
     for (const unsigned i : Bits(decided)) burst.settle(i, found_.verdict[i]);
     waiting_[stage + 1] |= packets & ~matched & ~decided;
-    if (one_rule || (step.has_one_outcome && matched != 0)) {
-      follow_rule(stage, *(*step.outcomes)[first], matched & ~decided);
+    if (step.only_outcome != nullptr && matched != 0) {
+      follow_rule(stage, *step.only_outcome, matched & ~decided);
     } else {
-      follow_rules(stage, *step.outcomes, matched & ~decided);
+      follow_shares(stage, *step.outcomes, shares, matched & ~decided);
     }
   }
   // Last, so that the counters have had time to arrive.
   if (!counting_) return;
   StageCounters& counters = step.counters[index_];
   counter_.count(counters.entered, packets);
-  if (one_rule) counter_.count(counters.by_rule[first], matched);
-  if (several_rules) hits.count(matched, counter_.lengths());
+  for (const auto& [rule, share] : shares.shares()) counter_.count(counters.by_rule[rule], share);
+  if (scattered != 0) hits.count(scattered, counter_.lengths());
+}
+
+// The cache knows that this stage has no rule for the packets. In a long chain that mostly holds for the next
+// ones too.
+void Worker::Run::skip_stages(size_t stage, PacketMask packets) {
+  const Snapshot::Step* const steps = snapshot_->steps.data();
+  const size_t end = snapshot_->steps.size();
+  const Traffic traffic = counter_.traffic_of(packets);
+  do {
+    steps[stage].counters[index_].entered.add(traffic.packets, traffic.bytes);
+    ++stage;
+  } while (stage < end && steps[stage].scope == nullptr && !steps[stage].goes_on &&
+           cache_->knows_no_rule(steps[stage].chain, stage, packets));
+  waiting_[stage] |= packets;
 }
 
 void Worker::Run::fetch_outcomes(const Snapshot::Step& step, PacketMask matched) const {

@@ -5,6 +5,7 @@
 #include <rte_ethdev.h>
 
 #include <algorithm>
+#include <mutex>
 #include <numeric>
 
 #include "weir/base/error.h"
@@ -96,14 +97,23 @@ class DevicePort final : public Port {
     paths_.mtu = mtu;
     rte_eth_stats_reset(device_);
 
+    // net_pcap refuses to loop a capture whose frames would need several buffers.
     std::vector<QueueAddress> addresses;
     for (const uint16_t queue : queues_)
       addresses.push_back(
-          {queue, device_, queue, static_cast<uint16_t>(addresses.size()), driver_ == "net_pcap"});
+          {queue, device_, queue, static_cast<uint16_t>(addresses.size()), looped_buffers_ != 0});
     return addresses;
   }
 
+  bool refresh() override {
+    const std::lock_guard lock(mutex_);
+    rte_eth_link link{};
+    paths_.up = open_ && rte_eth_link_get_nowait(device_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+    return false;
+  }
+
   bool close() override {
+    const std::lock_guard lock(mutex_);
     if (std::exchange(open_, false)) {
       rte_eth_dev_stop(device_);
       rte_eth_dev_close(device_);
@@ -114,9 +124,10 @@ class DevicePort final : public Port {
   void describe(PortReport& report) override {
     report.driver = driver_;
     report.mode = "dpdk";
+    refresh();
+    const std::lock_guard lock(mutex_);
     if (!open_) return;
-    rte_eth_link link{};
-    report.link_up = rte_eth_link_get_nowait(device_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+    report.link_up = paths_.up;
     rte_eth_stats stats{};
     if (rte_eth_stats_get(device_, &stats) != 0) return;
     report.losses.nic = stats.imissed + stats.ierrors;
@@ -155,6 +166,7 @@ class DevicePort final : public Port {
   std::string driver_;
   std::vector<uint16_t> queues_;
   size_t looped_buffers_ = 0;
+  std::mutex mutex_;  // guards the device, after start()
   bool open_ = false;
 };
 

@@ -23,13 +23,16 @@ std::shared_ptr<XdpProgram> load_program(const NicPlan& plan, const PortContext&
 FilteredLink::FilteredLink(CheckedLink checked, const PortContext& context, bool in_bond)
     : checked_(std::move(checked)),
       warn_(context.warn),
+      control_(context.control),
       settings_(nic().link, *checked_.claim),
       program_(load_program(plan(), context, in_bond)),
       link_(nic().link.index) {}
 
-FilteredLink::FilteredLink(CheckedLink checked, Warn warn, std::shared_ptr<XdpProgram> program)
+FilteredLink::FilteredLink(CheckedLink checked, Warn warn, std::shared_ptr<XdpProgram> program,
+                           std::string control)
     : checked_(std::move(checked)),
       warn_(std::move(warn)),
+      control_(std::move(control)),
       settings_(nic().link, *checked_.claim),
       program_(std::move(program)),
       link_(nic().link.index) {}
@@ -60,7 +63,7 @@ void FilteredLink::set_on_exit(OnExit choice) {
   program_->set_on_exit(filtered_queues(), choice);
   on_exit_ = choice;
   if (started_ && link_.is_kept())
-    write_kept_note({nic().link.name, nic().link.index, generic_, choice == OnExit::Hold});
+    write_kept_note({nic().link.name, nic().link.index, generic_, choice == OnExit::Hold, control_});
 }
 
 void FilteredLink::confirm_start() {

@@ -15,47 +15,13 @@ inline rte_mbuf* buffer_of(const Burst& burst, unsigned packet) {
 
 inline rte_mbuf** buffers_of(Burst& burst) { return reinterpret_cast<rte_mbuf**>(burst.buffer); }
 
-// Fills in where each frame lies. True if every buffer is whole, unshared and from `pool`.
-inline bool describe_frames(Burst& burst, const rte_mempool* pool) {
-  // The counts and the flags lie side by side, so one vector gathers them for the whole burst.
-  static_assert(offsetof(rte_mbuf, refcnt) - offsetof(rte_mbuf, data_off) == 2 &&
-                offsetof(rte_mbuf, nb_segs) - offsetof(rte_mbuf, data_off) == 4 &&
-                offsetof(rte_mbuf, ol_flags) - offsetof(rte_mbuf, data_off) == 8);
-  __m128i counts = _mm_setzero_si128();
-  uintptr_t other_pool = 0;
-  const size_t size = burst.size;
-#pragma GCC unroll 4
-  for (size_t i = 0; i < size; ++i) {
-    rte_mbuf* const buffer = buffer_of(burst, i);
-    auto* const frame = rte_pktmbuf_mtod(buffer, uint8_t*);
-    __builtin_prefetch(frame);
-    counts |= _mm_loadu_si128(reinterpret_cast<const __m128i*>(&buffer->data_off));
-    other_pool |= reinterpret_cast<uintptr_t>(buffer->pool) ^ reinterpret_cast<uintptr_t>(pool);
-    burst.length[i] = buffer->data_len;
-    burst.data[i] = frame;
-  }
-  const int owners_and_segments = _mm_extract_epi16(counts, 1) | _mm_extract_epi16(counts, 2);
-  const auto flags = static_cast<uint64_t>(_mm_extract_epi64(counts, 1));
-  return other_pool == 0 && owners_and_segments == 1 &&
-         (flags & (RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL)) == 0;
-}
+// Fills in where each frame lies, and how long it is. Returns the bytes of the whole frames.
+uint64_t describe_frames(Burst& burst) noexcept;
+// The same, quicker, if each buffer is whole, unshared and has no private area.
+uint64_t describe_plain_frames(Burst& burst) noexcept;
 
-// The same for a driver that gives only fresh buffers from the queue's pool, though it may chain them.
-// Returns the bytes of the whole frames.
-inline uint64_t describe_fresh_frames(Burst& burst) {
-  uint64_t bytes = 0;
-  const size_t size = burst.size;
-#pragma GCC unroll 4
-  for (size_t i = 0; i < size; ++i) {
-    rte_mbuf* const buffer = buffer_of(burst, i);
-    auto* const frame = rte_pktmbuf_mtod(buffer, uint8_t*);
-    __builtin_prefetch(frame);
-    bytes += buffer->pkt_len;
-    burst.length[i] = buffer->data_len;
-    burst.data[i] = frame;
-  }
-  return bytes;
-}
+// Whether every buffer is whole, unshared and from `pool`.
+bool are_plain_buffers(const Burst& burst, const rte_mempool* pool) noexcept;
 
 // Whether any frame may exceed the MTU or is cut short. Stale entries can only cause a closer look.
 inline bool needs_closer_look(const Burst& burst, uint32_t mtu) {

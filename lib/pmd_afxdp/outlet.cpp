@@ -79,13 +79,20 @@ inline bool Outlet::may_leave(const Burst& burst, unsigned packet, uint32_t mtu)
 
 void Outlet::send(Burst& burst, PacketMask packets) noexcept {
   const uint32_t mtu = paths_.mtu.load(std::memory_order_relaxed);
-  if (packets == burst.all() && !needs_closer_look(burst, mtu)) {
+  const bool all_fit =
+      burst.reframed ? !needs_closer_look(burst, mtu) : burst.longest_length <= mtu + RTE_ETHER_HDR_LEN;
+  if (all_fit && packets == burst.all()) {
+    if (!burst.reframed) return hand_in(buffers_of(burst), burst.size, burst.total_length);
 #pragma GCC unroll 4
-    for (size_t i = 0, size = burst.reframed ? burst.size : 0; i < size; ++i) follow_frame(burst, i);
+    for (size_t i = 0, size = burst.size; i < size; ++i) follow_frame(burst, i);
     return hand_in(buffers_of(burst), burst.size, sum_of(burst.length, burst.size));
   }
   rte_mbuf* buffers[kMaxBurst];
   unsigned count = 0;
+  if (all_fit && !burst.reframed) {
+    for (const unsigned i : Bits(packets)) buffers[count++] = buffer_of(burst, i);
+    return hand_in(buffers, count, sum_of_entries(burst.length, packets));
+  }
   uint64_t bytes = 0;
   for (const unsigned i : Bits(packets)) {
     rte_mbuf* buffer = buffer_of(burst, i);

@@ -24,7 +24,7 @@ struct QueueAddress {
   uint16_t device = 0;
   uint16_t rx = 0;
   uint16_t tx = 0;
-  bool gives_fresh_buffers = true;  // unshared, and from the queue's pool
+  bool gives_plain_buffers = true;  // whole, unshared, and from the queue's pool
   // The rest is for AF_XDP.
   int socket = -1;
   bool zero_copy = false;
@@ -39,6 +39,7 @@ struct QueueAddress {
 struct PortPaths {
   static constexpr unsigned kMostLinks = 32;
   std::atomic<uint32_t> mtu = 0;
+  std::atomic<bool> up = true;
   std::atomic<uint32_t> senders = 1;  // a bit for each link that can send
   std::atomic<uint32_t> standby = 0;  // a bit for each link whose frames are to be ignored
   // While no link can send, frames go through a packet socket to the interface with this index, if it is not
@@ -100,6 +101,7 @@ struct PortContext {
   Warn warn;
   unsigned largest_mtu;  // that the buffers hold
   // For a port with XDP.
+  std::string control;
   const HostFilter* host = nullptr;
   const PlanMaps* plans = nullptr;
   FlowMaps* flows = nullptr;

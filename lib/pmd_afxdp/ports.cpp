@@ -13,6 +13,7 @@
 #include "weir/pmd_afxdp/eal_arguments.h"
 #include "weir/pmd_afxdp/pools.h"
 #include "weir/pmd_afxdp/watcher.h"
+#include "weir/xdp/cleanup.h"
 #include "weir/xdp/xdp_program.h"
 
 namespace weir {
@@ -43,8 +44,10 @@ EalNeeds eal_needs(const std::vector<CheckedPort>& ports) {
 
 class Ports::State {
  public:
-  State(std::vector<CheckedPort> checked, const HostSpec& host, std::vector<std::string> arguments, Warn warn)
+  State(std::vector<CheckedPort> checked, const HostSpec& host, std::vector<std::string> arguments,
+        std::string control, Warn warn)
       : warn_(std::move(warn)),
+        control_(std::move(control)),
         eal_(complete_eal_arguments(std::move(arguments), eal_needs(checked), warn_)) {
     const std::vector<Lcore> lcores = Eal::worker_lcores();
     const BufferLayout layout = choose_layout(checked);
@@ -65,13 +68,15 @@ class Ports::State {
   }
 
   unsigned workers() const { return plan_.workers.size(); }
+  std::span<const std::string> former_interfaces() const { return former_; }
 
-  void run(const std::function<void(unsigned, PacketIo&)>& work, const std::function<void()>& control,
+  void run(const std::function<void(unsigned, WorkerQueues&)>& work, const std::function<void()>& control,
            const Restart& restart) {
     start();
     std::vector<unsigned> lcores;
     lcores.reserve(workers());
     for (const Lcore& lcore : plan_.workers) lcores.push_back(lcore.id);
+    lift_former_ports();
     watcher_.emplace(Watcher::Watched{specs_, ports_, queues_, workers_, stopping_}, lcores, warn_);
     std::jthread watcher;
     const auto control_and_watch = [&] {
@@ -163,14 +168,17 @@ class Ports::State {
                   BufferLayout layout) {
     std::vector<std::string> names;
     std::vector<QueueSet> bound;
+    std::vector<Link> claimed;
     for (const CheckedPort& port : checked) {
       specs_.push_back(port.spec);
       names.push_back(port.spec.name);
       bound.emplace_back();
       for (const CheckedLink& link : port.links) {
         for (const uint16_t queue : link.plan.queues()) bound.back().set(queue);
+        claimed.push_back(link.nic.link);
       }
     }
+    if (!claimed.empty()) former_ = find_former_interfaces(control_, claimed);
     for (CheckedPort& port : checked) {
       PortContext context{eal_,
                           static_cast<PortIndex>(ports_.size()),
@@ -189,6 +197,7 @@ class Ports::State {
         ports_.push_back(make_device_port(port.spec, context));
         continue;
       }
+      context.control = control_;
       context.host = &*host_;
       context.plans = &*plans_;
       context.flows = &*flows_;
@@ -250,6 +259,20 @@ class Ports::State {
     if (tracker_) tracker_->confirm_start();
   }
 
+  // Nothing else would end the old rules of an interface that has left the rule file.
+  void lift_former_ports() const {
+    for (const std::string& name : former_) {
+      try {
+        for (const CleanedInterface& each : clean_up({&name, 1}).interfaces) {
+          if (each.removed_program) warn_(each.name + " is no longer a port, so its filter is lifted");
+          for (const std::string& problem : each.problems) warn_(fmt::format("{}: {}", each.name, problem));
+        }
+      } catch (const Error& error) {
+        warn_(error.what());
+      }
+    }
+  }
+
   uint64_t receiving() const { return std::accumulate(lent_.begin(), lent_.end(), uint64_t{0}); }
 
   // The workers have gone, so this thread may use their queues.
@@ -269,6 +292,8 @@ class Ports::State {
 
   // The order matters: each is destroyed before what it uses.
   const Warn warn_;
+  const std::string control_;
+  std::vector<std::string> former_;  // interfaces that an earlier rule file had
   Eal eal_;
   std::optional<Pools> pools_;
   std::optional<HostFilter> host_;    // if any port has XDP
@@ -292,15 +317,17 @@ class Ports::State {
 };
 
 Ports::Ports(std::vector<CheckedPort> ports, const HostSpec& host, std::vector<std::string> eal_arguments,
-             Warn warn)
-    : state_(std::make_unique<State>(std::move(ports), host, std::move(eal_arguments), std::move(warn))) {}
+             std::string control, Warn warn)
+    : state_(std::make_unique<State>(std::move(ports), host, std::move(eal_arguments), std::move(control),
+                                     std::move(warn))) {}
 
 Ports::~Ports() = default;
 
+std::span<const std::string> Ports::former_interfaces() const { return state_->former_interfaces(); }
 unsigned Ports::workers() const { return state_->workers(); }
 
-void Ports::run(const std::function<void(unsigned, PacketIo&)>& work, const std::function<void()>& control,
-                const Restart& restart) {
+void Ports::run(const std::function<void(unsigned, WorkerQueues&)>& work,
+                const std::function<void()>& control, const Restart& restart) {
   state_->run(work, control, restart);
 }
 

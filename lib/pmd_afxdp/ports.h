@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "weir/packet/packet_io.h"
 #include "weir/packet/port_report.h"
 #include "weir/packet/run_spec.h"
 #include "weir/pmd_afxdp/preflight.h"
+#include "weir/pmd_afxdp/worker_queues.h"
 #include "weir/xdp/plan.h"
 
 namespace weir {
@@ -22,13 +22,16 @@ class HostTracker;
 class Ports {
  public:
   // Starts the EAL and prepares everything, but changes no interface. `ports` come from check_ports.
+  // `control` is the path of the control socket, which tells this weir's kept programs from another's.
   Ports(std::vector<CheckedPort> ports, const HostSpec& host, std::vector<std::string> eal_arguments,
-        Warn warn);
+        std::string control, Warn warn);
   ~Ports();  // puts the interfaces back as they were
   Ports(const Ports&) = delete;
   Ports& operator=(const Ports&) = delete;
 
   unsigned workers() const;
+  // Those that only an earlier rule file had. run() lifts their filter.
+  std::span<const std::string> former_interfaces() const;
   KernelPlans* kernel_plans();             // null if no port has XDP
   FlowMaps* flow_maps();                   // likewise
   conntrack::HostTracker* host_tracker();  // likewise
@@ -39,7 +42,7 @@ class Ports {
   // Binds every queue. Then runs `work` once for each worker, on its lcore, and `control` beside them. When
   // `control` ends, the workers' ports say stop, and the queues are closed. Once only, on the thread that
   // made this.
-  void run(const std::function<void(unsigned worker, PacketIo& ports)>& work,
+  void run(const std::function<void(unsigned worker, WorkerQueues& ports)>& work,
            const std::function<void()>& control, const Restart& restart);
 
   // Both before run(), or for `control`. If set_run throws, some ports may have changed.

@@ -83,20 +83,8 @@ void Queue::receive(Burst& burst) noexcept {
   if (count == 0) return;
   burst.find_headroom = headroom_in_mbuf;
   burst.copies = this;
-  uint64_t bytes = 0;
-  if (address_.gives_fresh_buffers) [[likely]] {
-    bytes = describe_fresh_frames(burst);
-    plain_ = bytes == sum_of(burst.length, count);
-  } else {
-    plain_ = describe_frames(burst, pool_);
-    bytes = total_bytes(buffers_of(burst), count);
-  }
-  burst.room_offset = plain_ ? sizeof(rte_mbuf) : 0;
-  burst.reframed = !plain_;
-  std::copy_n(burst.length, kMaxBurst, burst.key.word[kWordLength]);
-  for (const unsigned i : Bits(plain_ ? 0 : burst.all()))
-    burst.key.word[kWordLength][i] = buffer_of(burst, i)->pkt_len;
-  received_.add(count, bytes);
+  plain_ = address_.gives_plain_buffers || are_plain_buffers(burst, pool_);
+  received_.add(count, plain_ ? describe_plain_frames(burst) : describe_frames(burst));
   if (address_.leaves_checksums) finish_checksums(burst);
 }
 
@@ -136,6 +124,10 @@ void Queue::send_by_verdict(const Burst& burst, PacketMask packets) noexcept {
 
 uint32_t Queue::mtu(PortIndex port) const noexcept {
   return port < exits_.size() ? exits_[port].paths->mtu.load(std::memory_order_relaxed) : 0;
+}
+
+bool Queue::is_up(PortIndex port) const noexcept {
+  return port >= exits_.size() || exits_[port].paths->up.load(std::memory_order_relaxed);
 }
 
 void Queue::pass(const Burst& burst, PacketMask packets, int tap) noexcept {

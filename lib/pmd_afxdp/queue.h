@@ -31,6 +31,7 @@ class alignas(64) Queue final : public CopySink {
   void send_copies(const Burst& burst, PacketMask packets, PortIndex port) noexcept override;
   void send_by_verdict(const Burst& burst, PacketMask packets) noexcept override;
   uint32_t mtu(PortIndex port) const noexcept override;
+  bool is_up(PortIndex port) const noexcept override;
   // Takes the buffers, which hold that many bytes.
   void transmit(rte_mbuf** buffers, unsigned count, uint64_t bytes) noexcept;
 

@@ -4,27 +4,26 @@
 #include <chrono>
 #include <vector>
 
-#include "weir/packet/packet_io.h"
 #include "weir/packet/run_spec.h"
 #include "weir/pmd_afxdp/queue.h"
 
 namespace weir {
 
-// Polls one worker's queues in turn. It needs at least one, added before the worker starts.
-class alignas(64) WorkerQueues final : public PacketIo {
+// The PacketIo that polls one worker's queues in turn. It needs at least one, added before the worker starts.
+class alignas(64) WorkerQueues {
  public:
   WorkerQueues(const std::atomic<bool>& stopping, const std::atomic<Idle>& idle)
       : stopping_(stopping), idle_(idle) {}
   void add(Queue& queue) { queues_.push_back(&queue); }
 
-  bool receive(Burst& burst) noexcept override {
+  bool receive(Burst& burst) noexcept {
     if (stopping_.load(std::memory_order_relaxed)) return false;
     if (++turn_ >= queues_.size()) turn_ = 0;
     queues_[turn_]->receive(burst);
     if (burst.size == 0 && --polls_until_rest_ == 0) rest();
     return true;
   }
-  void dispatch(Burst& burst) noexcept override { queues_[turn_]->dispatch(burst); }
+  void dispatch(Burst& burst) noexcept { queues_[turn_]->dispatch(burst); }
 
   // Grows for as long as the worker polls, with traffic or without. For any thread.
   uint64_t progress() const noexcept { return rests_.get() + packets_moved(); }

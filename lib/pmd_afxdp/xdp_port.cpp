@@ -241,9 +241,9 @@ class XdpPort final : public Port {
     // Each of those that came late and have gone again holds a claim and a pin.
     while (links_.size() > bound_ && links_.back().is_gone()) links_.pop_back();
     CheckedLink checked = check_late_link(spec_, link, context_.warn);
-    auto filter = is_bond_
-                      ? std::make_unique<FilteredLink>(std::move(checked), context_, true)
-                      : std::make_unique<FilteredLink>(std::move(checked), context_.warn, *programs_.begin());
+    auto filter = is_bond_ ? std::make_unique<FilteredLink>(std::move(checked), context_, true)
+                           : std::make_unique<FilteredLink>(std::move(checked), context_.warn,
+                                                            *programs_.begin(), context_.control);
     filter->set_on_exit(on_exit_);
     PortLink& added = links_.emplace_back(std::move(filter), context_, std::nullopt);
     try {
@@ -276,6 +276,7 @@ class XdpPort final : public Port {
     const bool has_late = links_.size() > bound_ && !gone_ && link_.carrier;
     if (!gone_) paths_.mtu = link_.mtu;
     paths_.kernel_index = has_late ? static_cast<int>(link_.index) : 0;
+    paths_.up = !gone_ && link_.up && link_.carrier;
     paths_.senders = senders;
     paths_.standby = is_bond_ ? standby : 0;
 

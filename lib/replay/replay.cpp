@@ -3,85 +3,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
 #include <exception>
 #include <map>
 #include <utility>
 
-#include "weir/base/json.h"
 #include "weir/base/text.h"
-#include "weir/config/rule_text.h"
-#include "weir/packet/unknown_port.h"
 #include "weir/replay/capture_clock.h"
 #include "weir/replay/in_port.h"
 #include "weir/replay/offline_host.h"
+#include "weir/replay/trace_file.h"
 #include "weir/replay/verdict_files.h"
 
 namespace weir {
 namespace {
 
 constexpr uint64_t kPacketsBetweenReports = 64 * kMaxBurst;
-
-// What gave a packet its verdict.
-struct Decision {
-  size_t stage = 0;
-  RuleId rule = kNoRule;
-  Malformed malformed = Malformed::No;
-  Verdict verdict = Verdict::Pass;
-  PortIndex out_port = 0;
-  bool host = false;
-  DropCause cause = DropCause::None;
-};
-
-// A rule of a stage that only monitors matched a packet.
-struct Rehearsal {
-  size_t stage = 0;
-  RuleId rule = kNoRule;
-  DropCause cause = DropCause::None;
-  std::optional<Verdict> instead;  // of the rule's verdict: a meter's, or one that the stage chose itself
-};
-
-struct SentCopy {
-  PortIndex port;
-  CapturedFrame frame;
-};
-
-// A packet of the capture, and all that became of it.
-struct ReplayedPacket {
-  uint64_t number = 0;  // from 1
-  CapturedFrame frame;  // while it is in a burst, with headroom before it
-  Decision decision;
-  bool held = false;
-  std::vector<Rehearsal> rehearsals;
-  std::vector<SentCopy> copies;
-  std::vector<SentCopy> answers;
-  std::vector<SentCopy> pieces;  // the fragments that it was cut into, but for the last
-};
-
-// Puts the trace's lines back in the capture's order, which held packets leave.
-class OrderedTrace {
- public:
-  explicit OrderedTrace(const std::filesystem::path& path) : file_(path) {}
-
-  void write(uint64_t number, std::string line) {
-    if (number - next_ >= waiting_.size()) waiting_.resize(number - next_ + 1);
-    waiting_[number - next_] = std::move(line);
-    for (; !waiting_.empty() && !waiting_.front().empty(); ++next_) {
-      file_.write(waiting_.front());
-      waiting_.pop_front();
-    }
-  }
-  void close() { file_.close(); }
-
- private:
-  OutputFile file_;
-  uint64_t next_ = 1;
-  std::deque<std::string> waiting_;
-};
-
-void write_cause(JsonWriter& json, DropCause cause) {
-  if (cause != DropCause::None) json.field("cause", kDropCauseNames[static_cast<unsigned>(cause)]);
-}
 
 // In seconds; zero if no packet affects a later one.
 uint32_t longest_memory(const Policy& policy) {
@@ -113,7 +49,7 @@ void require_distinct_files(const Config& config, const std::filesystem::path& c
 
 // A capture in the place of a worker's ports. Host traffic stays out of the bursts, but keeps its place in
 // the output.
-class CapturePorts final : public PacketIo, public Observer, public CopySink {
+class CapturePorts final : public Observer, public CopySink {
  public:
   CapturePorts(Policy& policy, const Config& config, const std::filesystem::path& capture,
                const ReplayOptions& options)
@@ -123,13 +59,13 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
         reader_(capture),
         host_(host_on_port(config, options.in_port), policy.ports()) {
     if (!options.out.empty()) files_.emplace(options.out, policy.ports());
-    if (!options.trace.empty()) trace_.emplace(options.trace);
+    if (!options.trace.empty()) trace_.emplace(options.trace, policy);
     // With room for the longest path, no step allocates.
     const std::vector<StageSpec>& stages = policy.layout().stages;
     longest_rehearsal_ = std::ranges::count(stages, true, &StageSpec::monitor) * (kMaxJumps + 2);
   }
 
-  bool receive(Burst& burst) noexcept override {
+  bool receive(Burst& burst) noexcept {
     or_fail([&] {
       do {
         write_batch();
@@ -142,7 +78,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
     return !failure_ && batch_size_ > 0;
   }
 
-  void dispatch(Burst& burst) noexcept override {
+  void dispatch(Burst& burst) noexcept {
     or_fail([&] {
       for (unsigned i = 0; i < burst.size; ++i) {
         ReplayedPacket& packet = *in_burst_[i];
@@ -326,7 +262,7 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
   }
 
   void write_packet(const ReplayedPacket& packet) {
-    if (trace_) trace_->write(packet.number, json_line([&](JsonWriter& json) { write_trace(json, packet); }));
+    if (trace_) trace_->write(packet);
     if (!files_) return;
     const Decision& decision = packet.decision;
     for (const SentCopy& copy : packet.copies) files_->write(Verdict::Forward, copy.port, copy.frame);
@@ -336,55 +272,13 @@ class CapturePorts final : public PacketIo, public Observer, public CopySink {
     files_->write(decision.verdict, decision.out_port, packet.frame);
   }
 
-  void write_trace(JsonWriter& json, const ReplayedPacket& packet) const {
-    const Decision& decision = packet.decision;
-    const bool unknown = goes_by_unknown_route(decision.verdict, decision.out_port, policy_.ports().size());
-    const bool leaves = !unknown && (decision.verdict == Verdict::Forward || decision.verdict == Verdict::Tx);
-    json.field("packet", packet.number);
-    json.field("verdict", unknown ? "route" : kVerdictNames[static_cast<unsigned>(decision.verdict)]);
-    json.field_or_null("port", leaves, policy_.ports()[leaves ? decision.out_port : 0]);
-    if (decision.rule != kNoRule) {
-      json.field("stage", policy_.layout().stages[decision.stage].name);
-      json.field("rule", policy_.rule_by_id(decision.stage, decision.rule)->spec.name);
-    } else {
-      json.field("stage", std::nullopt);
-      json.field("rule", std::nullopt);
-    }
-    if (decision.host) json.field("host", true);
-    if (decision.malformed != Malformed::No)
-      json.field("malformed", kMalformedNames[static_cast<unsigned>(decision.malformed)]);
-    write_cause(json, decision.cause);
-    if (!packet.answers.empty()) json.field("answered", true);
-    if (!packet.pieces.empty()) json.field("fragments", packet.pieces.size() + 1);
-    if (!packet.copies.empty()) {
-      json.array("copies", [&] {
-        for (const SentCopy& copy : packet.copies) json.value(policy_.ports()[copy.port]);
-      });
-    }
-    if (!packet.rehearsals.empty()) {
-      json.array("monitor", [&] {
-        for (const Rehearsal& each : packet.rehearsals) json.object([&] { write_rehearsal(json, each); });
-      });
-    }
-  }
-
-  void write_rehearsal(JsonWriter& json, const Rehearsal& rehearsal) const {
-    const RuleSpec rule = policy_.rule_by_id(rehearsal.stage, rehearsal.rule)->spec;
-    json.field("stage", policy_.layout().stages[rehearsal.stage].name);
-    json.field("rule", rule.name);
-    json.field("would", rehearsal.instead
-                            ? std::string(kVerdictNames[static_cast<unsigned>(*rehearsal.instead)])
-                            : print_verdict(*rule.treatment));
-    write_cause(json, rehearsal.cause);
-  }
-
   Policy& policy_;
   const ReplayOptions& options_;
   const PortIndex in_port_;
   CaptureReader reader_;
   OfflineHost host_;
   std::optional<VerdictFiles> files_;
-  std::optional<OrderedTrace> trace_;
+  std::optional<TraceFile> trace_;
 
   unsigned batch_size_ = 0;
   ReplayedPacket batch_[kMaxBurst];

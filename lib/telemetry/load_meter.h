@@ -10,24 +10,31 @@ namespace weir::telemetry {
 
 // How long one worker has spent on bursts that had packets, from asking for each to sending it on. It reads
 // the processor's cycle counter once a poll, but skips most of the full bursts, when time is short.
-class alignas(64) LoadMeter final : public PacketIo {
+class alignas(64) LoadMeter {
  public:
+  template <PacketIo Ports>
+  struct Metered {
+    bool receive(Burst& burst) noexcept {
+      const bool goes_on = ports.receive(burst);
+      if (burst.size != 0) return goes_on;
+      if (meter.untimed_ != 0) meter.note_busy();
+      meter.mark_ = cycles();
+      return goes_on;
+    }
+    void dispatch(Burst& burst) noexcept {
+      ports.dispatch(burst);
+      if (burst.size < kMaxBurst || ++meter.untimed_ == kMostUntimed) meter.note_busy();
+    }
+
+    LoadMeter& meter;
+    Ports& ports;
+  };
+
   // The worker's side: it uses what this returns in place of `ports`.
-  PacketIo& around(PacketIo& ports) noexcept {
-    ports_ = &ports;
+  template <PacketIo Ports>
+  Metered<Ports> around(Ports& ports) noexcept {
     mark_ = cycles();
-    return *this;
-  }
-  bool receive(Burst& burst) noexcept override {
-    const bool goes_on = ports_->receive(burst);
-    if (burst.size != 0) return goes_on;
-    if (untimed_ != 0) note_busy();
-    mark_ = cycles();
-    return goes_on;
-  }
-  void dispatch(Burst& burst) noexcept override {
-    ports_->dispatch(burst);
-    if (burst.size < kMaxBurst || ++untimed_ == kMostUntimed) note_busy();
+    return {*this, ports};
   }
 
   // For one other thread. Never falls.
@@ -52,7 +59,6 @@ class alignas(64) LoadMeter final : public PacketIo {
     untimed_ = 0;
   }
 
-  PacketIo* ports_ = nullptr;
   uint64_t mark_ = 0;
   unsigned untimed_ = 0;  // bursts since the mark
   Counter busy_;

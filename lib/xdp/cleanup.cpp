@@ -65,19 +65,11 @@ std::set<unsigned> interfaces_to_clean(std::span<const std::string> names) {
   return indices;
 }
 
-}  // namespace
-
-void require_means_to_change_programs(std::string_view command) {
-  silence_bpf_libraries();
-  if (!has_capability(CAP_NET_ADMIN) || !has_capability(CAP_SYS_ADMIN))
-    throw Error(fmt::format("{} needs CAP_NET_ADMIN and CAP_SYS_ADMIN; run it as root (with sudo)", command));
-}
-
-std::vector<std::string> find_held_interfaces() {
-  require_means_to_change_programs("cleanup");
+template <class IsOwner>
+std::vector<std::string> interfaces_held_by(IsOwner is_owner) {
   std::vector<std::string> names;
   for (const KeptNote& note : read_kept_notes()) {
-    if (!note.held || note.service != KeptNote::own_service()) continue;
+    if (!note.held || !is_owner(note)) continue;
     if (const std::optional<Link> link = read_link(note.index)) {
       names.push_back(link->name);
       // The host's connections are tracked on a bond itself.
@@ -89,6 +81,37 @@ std::vector<std::string> find_held_interfaces() {
     }
   }
   return names;
+}
+
+}  // namespace
+
+void require_means_to_change_programs(std::string_view command) {
+  silence_bpf_libraries();
+  if (!has_capability(CAP_NET_ADMIN) || !has_capability(CAP_SYS_ADMIN))
+    throw Error(fmt::format("{} needs CAP_NET_ADMIN and CAP_SYS_ADMIN; run it as root (with sudo)", command));
+}
+
+std::vector<std::string> find_held_interfaces() {
+  require_means_to_change_programs("cleanup");
+  return interfaces_held_by([](const KeptNote& note) { return note.service == KeptNote::own_service(); });
+}
+
+std::vector<std::string> find_former_interfaces(const std::string& control, std::span<const Link> own) {
+  // Cleaning a member or its bond looks at the claims of all members, and a process that looks at its own
+  // loses it.
+  const auto is_own = [&](unsigned index) {
+    const std::optional<Link> former = read_link(index);
+    const std::optional<Link> master =
+        former && former->master != 0 ? read_link(former->master) : std::nullopt;
+    return std::ranges::any_of(own, [&](const Link& link) {
+      return link.index == index || link.master == index ||
+             (master && master->kind == "bond" && link.master == master->index);
+    });
+  };
+  return interfaces_held_by([&](const KeptNote& note) {
+    return note.control == control && note.service == KeptNote::own_service() && !is_own(note.index) &&
+           !Claim::holder(note.index);
+  });
 }
 
 Cleaned clean_up(std::span<const std::string> names) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "weir/netdev/link.h"
+
 namespace weir {
 
 struct CleanedInterface {
@@ -25,6 +27,9 @@ Cleaned clean_up(std::span<const std::string> names);
 // The interfaces where a weir of this service has left the filter of `on_exit: hold`. What it left for
 // interfaces that are gone is removed.
 std::vector<std::string> find_held_interfaces();
+// Likewise, where that weir also had this control socket, and none is running. It leaves out `own`, the
+// interfaces that the caller has claimed, and the bonds that those are in.
+std::vector<std::string> find_former_interfaces(const std::string& control, std::span<const Link> own);
 
 // Throws, with the name of the command, if the process lacks the privileges.
 void require_means_to_change_programs(std::string_view command);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <fstream>
+#include <iomanip>
 
 #include "weir/netdev/run_files.h"
 
@@ -29,6 +30,7 @@ std::vector<KeptNote> read_kept_notes() {
     if (std::getline(file, heading) && heading == kNoteHeading &&
         file >> note.name >> note.index >> note.generic >> note.held >> std::ws) {
       std::getline(file, note.service);
+      file >> std::quoted(note.control);
       notes.push_back(std::move(note));
     }
   }
@@ -38,7 +40,8 @@ std::vector<KeptNote> read_kept_notes() {
 void write_kept_note(const KeptNote& note) {
   remove_kept_note(note.index);  // the interface may have had another name
   std::ofstream(note_file(note.name)) << fmt::format("{}\n{} {} {:d} {:d}\n{}\n", kNoteHeading, note.name,
-                                                     note.index, note.generic, note.held, note.service);
+                                                     note.index, note.generic, note.held, note.service)
+                                      << std::quoted(note.control) << '\n';
 }
 
 void remove_kept_note(unsigned interface_index) {

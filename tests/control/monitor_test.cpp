@@ -140,8 +140,12 @@ TEST(Exporter, ServesPastIdleDeafAndBadScrapers) {
 }
 
 TEST(Exporter, ListensOnAnAddressThatIsNotAssignedYet) {
-  for (const std::string address : {"203.0.113.77", "[2001:db8::77]"})
-    EXPECT_THAT(telemetry::Exporter(address + ":0").url(), StartsWith("http://" + address + ":"));
+  for (const std::string address : {"203.0.113.77", "[2001:db8::77]"}) {
+    const telemetry::Exporter exporter(address + ":0");
+    EXPECT_THAT(exporter.url(), StartsWith("http://" + address + ":"));
+    EXPECT_FALSE(exporter.is_assigned());
+  }
+  EXPECT_TRUE(telemetry::Exporter("0").is_assigned());
 }
 
 TEST(Exporter, CutsOffAScraperThatKeepsTrickling) {
@@ -205,15 +209,15 @@ TEST(Top, PrintsOnePlainFrameToAPipeAndGivesATerminalBack) {
 }
 
 TEST(LoadMeter, CountsOnlyTheTimeOfBurstsWithPackets) {
-  struct SlowPorts final : PacketIo {
-    bool receive(Burst& /*burst*/) noexcept override {
+  struct SlowPorts {
+    bool receive(Burst& /*burst*/) noexcept {
       std::this_thread::sleep_for(5ms);
       return true;
     }
-    void dispatch(Burst& /*burst*/) noexcept override {}
+    void dispatch(Burst& /*burst*/) noexcept {}
   } slow;
   telemetry::LoadMeter meter;
-  PacketIo& ports = meter.around(slow);
+  auto ports = meter.around(slow);
   const auto burst = std::make_unique<Burst>();
   ports.receive(*burst);
   EXPECT_EQ(meter.busy_seconds(), 0);

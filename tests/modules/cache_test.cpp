@@ -154,19 +154,20 @@ TEST(FlowCache, KeepsNearlyAllOfManyFlowsAndIsRightWhenItOverflows) {
 
 TEST(FlowCache, IsOnOnlyWhileItSavesTime) {
   CacheGovernor governor;
-  const auto share_cached = [&](uint64_t ticks_with) {
+  const auto share_cached = [&](uint64_t ticks_with, uint64_t ticks_without = 1000) {
     constexpr unsigned kBursts = 600'000;
     unsigned cached = 0;
     for (unsigned burst = 0; burst < kBursts; ++burst) {
       cached += governor.uses_cache() ? 1 : 0;
       const uint64_t interrupt = burst % 301 == 0 ? 1'000'000 : 0;
-      governor.record(kMaxBurst, interrupt + (governor.uses_cache() ? ticks_with : 1000));
+      governor.record(kMaxBurst, interrupt + (governor.uses_cache() ? ticks_with : ticks_without));
     }
     return static_cast<double>(cached) / kBursts;
   };
-  EXPECT_GT(share_cached(800), 0.95);
+  EXPECT_GT(share_cached(800), 0.99);
   EXPECT_LT(share_cached(1200), 0.03);
   EXPECT_GT(share_cached(800), 0.5);
+  EXPECT_LT(share_cached(800, 600), 0.3);
 }
 
 }  // namespace

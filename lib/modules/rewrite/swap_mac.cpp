@@ -10,29 +10,32 @@
 namespace weir {
 namespace {
 
-[[gnu::always_inline]] inline void swap_macs(uint8_t* frame, uint32_t length) {
+constexpr uint32_t kVectorBytes = 16;
+
+[[gnu::always_inline]] inline void swap_with_vector(uint8_t* frame) {
   const __m128i swapped = _mm_setr_epi8(6, 7, 8, 9, 10, 11, 0, 1, 2, 3, 4, 5, 12, 13, 14, 15);
-  if (length >= sizeof swapped) [[likely]] {
-    auto* const head = reinterpret_cast<__m128i*>(frame);
-    _mm_storeu_si128(head, _mm_shuffle_epi8(_mm_loadu_si128(head), swapped));
-  } else {
-    std::swap_ranges(frame, frame + ether::kMacSize, frame + ether::kMacSize);
-  }
+  auto* const head = reinterpret_cast<__m128i*>(frame);
+  _mm_storeu_si128(head, _mm_shuffle_epi8(_mm_loadu_si128(head), swapped));
 }
 
 class SwapMac final : public Action {
  public:
   void apply(Burst& burst, PacketMask packets, ActionRun& /*run*/) const noexcept override {
-    if (packets == ~PacketMask{0}) {
+    const PacketMask long_enough = packets & packets_above(burst.length, kVectorBytes - 1);
+    if (long_enough == ~PacketMask{0}) {
       // The addresses come first, so that no load has to wait behind a store whose address is unknown.
-      for (size_t at = 0; at < kMaxBurst; at += 4) {
-        uint8_t* const four[] = {burst.data[at], burst.data[at + 1], burst.data[at + 2], burst.data[at + 3]};
-#pragma GCC unroll 4
-        for (size_t i = 0; i < 4; ++i) swap_macs(four[i], burst.length[at + i]);
+      for (size_t at = 0; at < kMaxBurst; at += 8) {
+        uint8_t* eight[8];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < 8; ++i) eight[i] = burst.data[at + i];
+#pragma GCC unroll 8
+        for (uint8_t* const frame : eight) swap_with_vector(frame);
       }
-    } else {
-      for (const unsigned i : Bits(packets)) swap_macs(burst.data[i], burst.length[i]);
+      return;
     }
+    for (const unsigned i : Bits(long_enough)) swap_with_vector(burst.data[i]);
+    for (const unsigned i : Bits(packets & ~long_enough))
+      std::swap_ranges(burst.data[i], burst.data[i] + ether::kMacSize, burst.data[i] + ether::kMacSize);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include <chrono>
+#include <utility>
 
 namespace weir {
 namespace {
@@ -10,6 +11,10 @@ namespace {
 // Keeps the first rules of different stages, and `default`, in different cells.
 constexpr uint32_t kCodesPerStage = 23;
 constexpr uint32_t kCellOfNoRule = WEIR_STREAM_CELLS - 1;
+
+uint32_t code_of(const RuleHit& hit) {
+  return hit.rule != kNoRule ? hit.rule + hit.stage * kCodesPerStage : kCellOfNoRule;
+}
 
 uint32_t source_cell_of(const Burst& burst, unsigned i) {
   const auto& words = burst.key.word;
@@ -87,11 +92,28 @@ void StreamHook::parsed(PacketMask /*packets*/, PacketMask malformed, const Malf
 void StreamHook::classified(size_t stage, PacketMask packets, PacketMask matched,
                             const Matches& found) noexcept {
   if ((matched | found.decided) == 0 || snapshot_->steps[stage].monitor) return;
+  const PacketMask earlier = ruled_ & ~matched;
+  const RuleHit before = std::exchange(only_, {});
+  if (earlier == 0 && found.only_rule != kNoRule) {
+    only_.stage = stage;
+    only_.rule = found.only_rule;
+  } else {
+    if (earlier != 0 && before.rule != kNoRule) {
+      std::fill_n(rule_codes_, kMaxBurst, code_of(before));
+      std::memset(stage_bytes_[0], static_cast<uint8_t>(before.stage), kMaxBurst);
+      std::memset(stage_bytes_[1], static_cast<uint8_t>(before.stage >> 8), kMaxBurst);
+    }
+    note_rules(stage, matched, found.rule);
+  }
+  ruled_ = (ruled_ & ~(found.decided & packets)) | matched;
+}
+
+void StreamHook::note_rules(size_t stage, PacketMask matched, const RuleId* found) noexcept {
   const uint32_t offset = stage * kCodesPerStage;
   if ((ruled_ & ~matched) == 0) {
 #pragma GCC unroll 16
     for (unsigned i = 0; i < kMaxBurst; i += 4) {
-      const __m128i rules = _mm_loadu_si128(reinterpret_cast<const __m128i*>(found.rule + i));
+      const __m128i rules = _mm_loadu_si128(reinterpret_cast<const __m128i*>(found + i));
       _mm_storeu_si128(reinterpret_cast<__m128i*>(rule_codes_ + i),
                        _mm_add_epi32(rules, _mm_set1_epi32(static_cast<int>(offset))));
     }
@@ -100,14 +122,22 @@ void StreamHook::classified(size_t stage, PacketMask packets, PacketMask matched
   } else {
     for_each_four(matched, [&](unsigned at, __m128i chosen) {
       auto* const codes = reinterpret_cast<__m128i*>(rule_codes_ + at);
-      const __m128i rules = _mm_loadu_si128(reinterpret_cast<const __m128i*>(found.rule + at));
+      const __m128i rules = _mm_loadu_si128(reinterpret_cast<const __m128i*>(found + at));
       const __m128i fresh = _mm_add_epi32(rules, _mm_set1_epi32(static_cast<int>(offset)));
       _mm_storeu_si128(codes, _mm_blendv_epi8(_mm_loadu_si128(codes), fresh, chosen));
     });
     fill_entries(stage_bytes_[0], matched, static_cast<uint8_t>(stage));
     fill_entries(stage_bytes_[1], matched, static_cast<uint8_t>(stage >> 8));
   }
-  ruled_ = (ruled_ & ~(found.decided & packets)) | matched;
+}
+
+RuleHit StreamHook::decider_of(unsigned i) const noexcept {
+  if ((ruled_ >> i & 1) == 0) return {};
+  if (only_.rule != kNoRule) return only_;
+  RuleHit decider;
+  decider.stage = stage_bytes_[0][i] | stage_bytes_[1][i] << 8;
+  decider.rule = rule_codes_[i] - decider.stage * kCodesPerStage;
+  return decider;
 }
 
 void StreamHook::refused(size_t stage, const Drops& drops) noexcept {
@@ -127,7 +157,7 @@ void StreamHook::finished(const Burst& burst, const uint32_t* received_lengths) 
   if (dropped == 0) return;
   const PacketMask busy = of_busy_cells(burst, dropped);
   pick_drops(burst, busy, WEIR_LANE_BUSY_DROPS);
-  pick_drops(burst, dropped & ~busy, WEIR_LANE_RARE_DROPS);
+  if (busy != dropped) pick_drops(burst, dropped & ~busy, WEIR_LANE_RARE_DROPS);
 }
 
 void StreamHook::pick_admitted(const Burst& burst, PacketMask packets,
@@ -149,15 +179,18 @@ PacketMask StreamHook::of_busy_cells(const Burst& burst, PacketMask dropped) con
   const uint64_t sources = picker_.busy[WEIR_CELLS_SOURCE];
   const uint64_t rules = picker_.busy[WEIR_CELLS_RULE];
   PacketMask by_source = 0;
-  PacketMask by_rule = 0;
   if (avx2_) {
     by_source = ~sources == 0 ? dropped : of_busy_sources_avx2(burst, sources);
+  } else {
+    for (const unsigned i : Bits(dropped)) by_source |= (sources >> source_cell_of(burst, i) & 1) << i;
+  }
+  PacketMask by_rule = 0;
+  if (only_.rule != kNoRule) {
+    by_rule = (rules >> code_of(only_) % WEIR_STREAM_CELLS & 1) != 0 ? dropped : 0;
+  } else if (avx2_) {
     by_rule = ~rules == 0 ? dropped : of_busy_rules_avx2(rule_codes_, burst.size, rules);
   } else {
-    for (const unsigned i : Bits(dropped)) {
-      by_source |= (sources >> source_cell_of(burst, i) & 1) << i;
-      by_rule |= (rules >> rule_codes_[i] % WEIR_STREAM_CELLS & 1) << i;
-    }
+    for (const unsigned i : Bits(dropped)) by_rule |= (rules >> rule_codes_[i] % WEIR_STREAM_CELLS & 1) << i;
   }
   return dropped & by_source & ((by_rule & ruled_) | ((rules >> kCellOfNoRule & 1) != 0 ? ~ruled_ : 0));
 }
@@ -172,8 +205,7 @@ void StreamHook::pick_drops(const Burst& burst, PacketMask packets, weir_lane_ki
     const uint32_t weight = weir_lane_pick(&lane, quota_bits, pace_.top_level, random_.bits());
     if (weight == 0) continue;
     weir_count_drop(&picker_, WEIR_CELLS_SOURCE, source_cell_of(burst, i), weight);
-    weir_count_drop(&picker_, WEIR_CELLS_RULE, (ruled_ >> i & 1) != 0 ? rule_codes_[i] : kCellOfNoRule,
-                    weight);
+    weir_count_drop(&picker_, WEIR_CELLS_RULE, code_of(decider_of(i)), weight);
     push(burst, i, {burst.data[i], std::min<uint32_t>(burst.length[i], WEIR_STREAM_BYTES)},
          burst.wire_length(i), weight);
   }
@@ -188,11 +220,7 @@ void StreamHook::push(const Burst& burst, unsigned i, std::span<const uint8_t> f
   } else if (nanoseconds_ == 0) {
     nanoseconds_ = std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
   }
-  RuleHit decider;
-  if ((ruled_ >> i & 1) != 0) {
-    decider.stage = stage_bytes_[0][i] | stage_bytes_[1][i] << 8;
-    decider.rule = rule_codes_[i] - decider.stage * kCodesPerStage;
-  }
+  RuleHit decider = decider_of(i);
   if ((refused_ >> i & 1) != 0) decider.cause = causes_[i];
   ring.push({.snapshot = snapshot_,
              .nanoseconds = nanoseconds_,

@@ -35,6 +35,8 @@ class alignas(64) StreamHook final : public BurstHook {
     uint8_t frame[WEIR_STREAM_BYTES];
   };
 
+  void note_rules(size_t stage, PacketMask matched, const RuleId* found) noexcept;
+  RuleHit decider_of(unsigned i) const noexcept;
   void copy_arrivals(const Burst& burst) noexcept;
   void pick_admitted(const Burst& burst, PacketMask packets, const uint32_t* received_lengths) noexcept;
   void pick_drops(const Burst& burst, PacketMask packets, weir_lane_kind kind) noexcept;
@@ -52,6 +54,7 @@ class alignas(64) StreamHook final : public BurstHook {
   const Snapshot* snapshot_ = nullptr;
   uint64_t nanoseconds_ = 0;  // 0 until a sample needs it
   PacketMask ruled_ = 0;
+  RuleHit only_;  // if it has a rule, it is theirs, and the two columns are not filled in
   uint32_t rule_codes_[kMaxBurst] = {};  // the rule's id plus an offset for its stage
   uint8_t stage_bytes_[2][kMaxBurst] = {};
   PacketMask refused_ = 0;

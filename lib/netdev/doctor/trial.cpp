@@ -44,8 +44,8 @@ void start_and_stop() {
   const PortSpec spec{.name = name, .iface = name};
   const Warn ignore = [](const std::string&) {};
   Ports ports(check_ports({&spec, 1}, ignore), {},
-              {fmt::format("--lcores=0@{}", sched_getcpu()), "--no-huge", "--no-telemetry"}, ignore);
-  ports.run([](unsigned, PacketIo&) {}, [] {}, [](const std::string&) {});
+              {fmt::format("--lcores=0@{}", sched_getcpu()), "--no-huge", "--no-telemetry"}, "trial", ignore);
+  ports.run([](unsigned, WorkerQueues&) {}, [] {}, [](const std::string&) {});
 }
 
 [[noreturn]] void be_the_trial(int report) {

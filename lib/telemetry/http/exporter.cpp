@@ -162,10 +162,16 @@ Exporter::Exporter(std::string_view where) : stop_(eventfd(0, EFD_CLOEXEC)) {
   socklen_t size = ipv6 ? sizeof six : sizeof four;
   listener_ = UniqueFd(socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int on = 1;
-  // At boot weir starts ahead of the network, so the address may not be assigned yet. This covers IPv6 too.
-  if (!stop_ || !listener_ || setsockopt(listener_.get(), IPPROTO_IP, IP_FREEBIND, &on, sizeof on) != 0 ||
-      setsockopt(listener_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-      bind(listener_.get(), address, size) != 0 || listen(listener_.get(), 128) != 0 ||
+  // At boot weir starts ahead of the network, so the address may not be assigned yet. The option covers IPv6
+  // too.
+  const auto take_address = [&] {
+    if (bind(listener_.get(), address, size) == 0) return true;
+    is_assigned_ = errno != EADDRNOTAVAIL;
+    return !is_assigned_ && setsockopt(listener_.get(), IPPROTO_IP, IP_FREEBIND, &on, sizeof on) == 0 &&
+           bind(listener_.get(), address, size) == 0;
+  };
+  if (!stop_ || !listener_ || setsockopt(listener_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+      !take_address() || listen(listener_.get(), 128) != 0 ||
       getsockname(listener_.get(), address, &size) != 0) {
     throw_errno(fmt::format("cannot serve the metrics on {}:{}", host, *port));
   }

@@ -19,6 +19,7 @@ class Exporter {
 
   const std::string& url() const { return url_; }
   uint16_t port() const { return port_; }
+  bool is_assigned() const { return is_assigned_; }  // whether this host had the address at first
 
   // One call of `page`, which may throw, serves all who are waiting.
   void start(std::function<std::string()> page);
@@ -29,6 +30,7 @@ class Exporter {
   UniqueFd listener_;
   UniqueFd stop_;
   uint16_t port_ = 0;
+  bool is_assigned_ = true;
   std::string url_;
   std::thread thread_;
 };

@@ -43,7 +43,9 @@ std::string Json::rule(const std::string& name) const {
 }
 
 Daemon::Daemon(const Namespace& where, const std::string& rules, const DaemonOptions& options)
-    : spin_(options.spin), process_(where, command(rules, options)) {}
+    : spin_(options.spin),
+      control_(options.control.empty() ? files_.path("control") : options.control),
+      process_(where, command(rules, options)) {}
 
 std::vector<std::string> Daemon::command(const std::string& rules, const DaemonOptions& options) const {
   std::vector<std::string> words = options.wrapper;
@@ -51,7 +53,7 @@ std::vector<std::string> Daemon::command(const std::string& rules, const DaemonO
   words.insert(words.end(), {"env", "RUNTIME_DIRECTORY=" + files_.path(""), options.program,
                              floating_lcores(options.lcores), "--no-huge", "--no-pci"});
   words.insert(words.end(), options.eal.begin(), options.eal.end());
-  words.insert(words.end(), {"--", "--config", write_rules(rules), "--control", files_.path("control")});
+  words.insert(words.end(), {"--", "--config", write_rules(rules), "--control", control_});
   words.insert(words.end(), options.own.begin(), options.own.end());
   return words;
 }
@@ -67,7 +69,7 @@ std::string Daemon::write_rules(const std::string& rules) const {
 void Daemon::wait_until_ready() {
   const bool settled = eventually([this] {
     try {
-      client_.emplace(files_.path("control"), kLongWait).command("status");
+      client_.emplace(control_, kLongWait).command("status");
       return true;
     } catch (const Error&) {
       client_.reset();
@@ -101,7 +103,7 @@ Outcome Daemon::weirctl(std::vector<std::string> arguments) const {
 }
 
 std::vector<std::string> Daemon::weirctl_words(std::vector<std::string> arguments) const {
-  arguments.insert(arguments.begin(), {build_path("bin/weirctl"), "--control", files_.path("control")});
+  arguments.insert(arguments.begin(), {build_path("bin/weirctl"), "--control", control_});
   return arguments;
 }
 

@@ -28,6 +28,7 @@ struct DaemonOptions {
   bool spin = false;  // otherwise `idle: sleep` is added to rules that have `version: 1` first and no `idle`
   std::vector<std::string> own;  // weir's own options, beyond --config and --control
   std::string program = build_path("bin/weir");
+  std::string control;  // the socket, if it is not to be among the daemon's own files
 };
 
 // The real `weir` program on a rule file, with its own socket and files. It need not have started well.
@@ -60,6 +61,7 @@ class Daemon {
 
   const bool spin_;
   ScratchDirectory files_;
+  const std::string control_;
   Process process_;
   std::optional<client::Client> client_;
 };

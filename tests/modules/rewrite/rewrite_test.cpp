@@ -237,5 +237,38 @@ TEST(Outputs, FlowsSpreadByWeightAndBothWaysAlike) {
   EXPECT_NEAR(to_lan, 3000, 100);
 }
 
+TEST(Outputs, OnlyTheFlowsOfAPortThatIsDownMove) {
+  struct Links final : CopySink {
+    void send_copies(const Burst& /*burst*/, PacketMask /*packets*/, PortIndex /*port*/) noexcept override {}
+    bool is_up(PortIndex port) const noexcept override { return (down >> port & 1) == 0; }
+    unsigned down = 0;
+  } links;
+  InForce rules(
+      parse_config("ports: [{name: a, iface: a}, {name: b, iface: b}, {name: c, iface: c}]\n"
+                   "default: {forward: {one_of: [a, b, c]}}",
+                   "three"));
+  Worker worker(rules.policy, 0);
+  const auto burst = std::make_unique<Burst>();
+  const auto way_of = [&](uint16_t port, unsigned down) {
+    Bytes frame = ethernet(ipv4(tcp(port, 80)));
+    burst->size = 1;
+    burst->copies = &links;
+    burst->set_frame(0, reinterpret_cast<uint8_t*>(frame.data()), frame.size(), frame.size());
+    links.down = down;
+    worker.process(*burst);
+    return burst->out_port[0];
+  };
+  unsigned flows[3] = {};
+  for (uint16_t port = 0; port < 3000; ++port) {
+    const PortIndex usual = way_of(port, 0);
+    const PortIndex now = way_of(port, 0b010);
+    ASSERT_TRUE(usual == 1 || now == usual);
+    ASSERT_EQ(way_of(port, 0b111), usual);
+    ++flows[now];
+  }
+  EXPECT_EQ(flows[1], 0);
+  EXPECT_NEAR(flows[0], 1500, 100);
+}
+
 }  // namespace
 }  // namespace weir::test
