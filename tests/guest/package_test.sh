@@ -12,7 +12,7 @@ finish() {
   systemctl poweroff
   exit
 }
-trap 'echo "FAILED: line $LINENO: $BASH_COMMAND"; journalctl -b -u weir -n 30; finish 1' ERR
+trap 'echo "FAILED: line $LINENO: $BASH_COMMAND"; journalctl -b -u weir -u weir-flowspec -u systemd-udevd -n 30; finish 1' ERR
 
 step() { echo "== $*"; }
 name_of() { dirname "$(grep -ls "$1" /sys/class/net/*/address | head -n 1)" | xargs basename; }
@@ -94,7 +94,31 @@ first_boot() {
   systemctl stop weir
   fails has_program
   reaches $forbidden
+
+  step a stop just after a crash
   systemctl start weir
+  kill -KILL "$(systemctl show --value -p MainPID weir)"
+  systemctl stop weir
+  fails has_program
+
+  step the card is made anew while weir is down
+  echo 'on_exit: keep' >>/etc/weir/weir.yaml
+  systemctl start weir
+  systemctl stop weir
+  local device driver=/sys/bus/virtio/drivers/virtio_net
+  device=$(basename "$(readlink /sys/class/net/wan/device)")
+  echo "$device" >$driver/unbind
+  echo "$device" >$driver/bind
+  eventually 'ip address show wan 2>/dev/null | grep -q 192.0.2.254'
+  expect_filtering
+
+  step the FlowSpec service
+  groupadd --system weir
+  write_rules wan
+  sed -i 's/^stages:/control: {group: weir}\n&\n  - {name: flowspec}/' /etc/weir/weir.yaml
+  systemctl start weir weir-flowspec
+  eventually 'weirctl flowspec --json | grep -q "\"receiver\":true"'
+  [[ $(systemctl show --value -p NRestarts weir-flowspec) == 0 ]]
   reboot_into second_boot
 }
 
