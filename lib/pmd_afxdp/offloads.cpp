@@ -53,6 +53,10 @@ void seal_layer(uint8_t* frame, const IpLayer& layer) {
 }
 
 bool is_unfinished(uint8_t* frame, const IpLayer& layer) {
+  // GRE has no pseudo-header.
+  if (layer.protocol == IPPROTO_GRE)
+    return tunnel_has_checksum(frame, layer) && load_be16(checksum_field(frame, layer)) == 0;
+  if (!is_tcp_or_udp(layer.protocol)) return false;
   uint16_t inverse = 0;
   pseudo_header(frame + layer.network, layer.protocol, layer.end - layer.transport).store(&inverse);
   return (inverse ^ load_unaligned<uint16_t>(checksum_field(frame, layer))) == 0xffff;
@@ -119,9 +123,7 @@ void finish_checksums(Burst& burst) noexcept {
     uint8_t* const frame = burst.data[i];
     const std::optional<IpLayer> outer = outer_layer(burst, i);
     if (!outer) continue;
-    if (!finish_inner_checksum(frame, *outer) && is_tcp_or_udp(outer->protocol) &&
-        is_unfinished(frame, *outer))
-      seal_layer(frame, *outer);
+    if (!finish_inner_checksum(frame, *outer) && is_unfinished(frame, *outer)) seal_layer(frame, *outer);
   }
 }
 

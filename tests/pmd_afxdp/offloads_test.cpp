@@ -127,6 +127,11 @@ TEST(Offloads, AreDoneInsideTunnelsToo) {
     ASSERT_TRUE(segments_of(sent, {TapHeader::kNeedsChecksum, 1, 0, size, start, shape.field()}) == expected)
         << round;
     ASSERT_TRUE(finished(sent) == in_tunnel(kind, shape, right, right)) << round;
+    if (kind == 3) {
+      Bytes bare = in_tunnel(kind, shape, right, right);
+      store_be16(&bare[38], 0);
+      ASSERT_TRUE(finished(bare) == in_tunnel(kind, shape, right, right)) << round;
+    }
 
     // A copy for a monitor, say, whose checksum vouches for the bytes as they are.
     const Bytes copy = in_tunnel(kind, shape, shape.unfinished(right), shape.unfinished(right));
