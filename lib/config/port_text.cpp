@@ -13,6 +13,8 @@
 namespace weir {
 namespace {
 
+constexpr std::string_view kBarredInInterface = "/:,";
+
 XdpMode parse_mode(const Node& node) {
   for (unsigned mode = 0; mode < std::size(kXdpModeNames); ++mode) {
     if (equals_ignoring_case(kXdpModeNames[mode], node.text())) return static_cast<XdpMode>(mode);
@@ -22,13 +24,17 @@ XdpMode parse_mode(const Node& node) {
 }
 
 // Such names end up in C strings and in DPDK's comma-separated device arguments.
-std::string parse_device_name(const Node& node, std::string_view what, size_t longest,
-                              std::string_view barred) {
-  const std::string_view name = node.text();
+bool is_device_name(std::string_view name, size_t longest, std::string_view barred) {
   const auto is_barred = [&](char c) {
     return static_cast<uint8_t>(c) <= ' ' || c == 0x7f || barred.find(c) != std::string_view::npos;
   };
-  if (name.empty() || name.size() > longest || std::any_of(name.begin(), name.end(), is_barred)) {
+  return !name.empty() && name.size() <= longest && std::none_of(name.begin(), name.end(), is_barred);
+}
+
+std::string parse_device_name(const Node& node, std::string_view what, size_t longest,
+                              std::string_view barred) {
+  const std::string_view name = node.text();
+  if (!is_device_name(name, longest, barred)) {
     node.fail(fmt::format("{} cannot name {}: a name is 1 to {} bytes, without blanks or any of `{}`",
                           quote_for_message(name), what, longest, barred));
   }
@@ -46,7 +52,8 @@ PortSpec parse_port(const Node& node) {
       mode->fail("`mode` is for a port with `iface`; leave it out here");
     port.device = parse_device_name(*device, "a DPDK device", kLongestDeviceName, ",");
   } else {
-    port.iface = parse_device_name(section.require("iface", "eth0"), "an interface", IF_NAMESIZE - 1, "/:,");
+    port.iface = parse_device_name(section.require("iface", "eth0"), "an interface", IF_NAMESIZE - 1,
+                                   kBarredInInterface);
   }
   if (const Node* queues = section.find("queues")) port.queues = parse_queues(*queues);
   if (const Node* mode = section.find("mode")) port.mode = parse_mode(*mode);
@@ -89,6 +96,10 @@ Bytes match_of_terms(std::initializer_list<Term> terms) {
 }
 
 }  // namespace
+
+bool is_interface_name(std::string_view name) {
+  return is_device_name(name, IF_NAMESIZE - 1, kBarredInInterface) && is_utf8(name);
+}
 
 bool parse_switch(const Node& node) {
   const auto is_written = [&](std::string_view word) { return equals_ignoring_case(word, node.text()); };

@@ -13,6 +13,9 @@ HostSpec parse_host(const Node& list, std::span<const std::string> ports);
 const Bytes& arp_match();
 const Bytes& neighbour_discovery_match();
 
+// Whether a port may have it as its `iface`.
+bool is_interface_name(std::string_view name);
+
 // true or false, yes or no, on or off.
 bool parse_switch(const Node& node);
 

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "weir/base/text.h"
+#include "weir/config/port_text.h"
 #include "weir/packet/burst.h"
 
 namespace weir::ovs {
@@ -57,6 +58,8 @@ class DescriptionReader {
       bridge_.floods_local = bridge_.all_includes_local = true;
       return;
     }
+    if (!is_interface_name(name.chars))
+      name.fail(fmt::format("{} is not an interface's name", name.quoted()));
     const Port port{std::string(name.chars), number.number(kHighestPortNumber)};
     for (const Port& other : bridge_.ports) {
       if (other.name == port.name || other.number == port.number)
@@ -151,7 +154,7 @@ PortId Bridge::find_port(Text name) {
     if (wanted.number ? ports[id].number == wanted.number : ports[id].name == wanted.name) return id;
   }
   if (lists_ports) name.fail(fmt::format("the bridge's list of ports has no {}", name.quoted()));
-  if (wanted.name.size() > 15 || wanted.name.find_first_of("/:[\\\" \t") != std::string::npos)
+  if (!is_interface_name(wanted.name) || wanted.name.find_first_of("[\\\"") != std::string::npos)
     name.fail(fmt::format("{} is not a port's number or an interface's name", name.quoted()));
   if (ports.size() == kMaxPorts) name.fail(fmt::format("weir has at most {} ports", kMaxPorts));
   ports.push_back(std::move(wanted));

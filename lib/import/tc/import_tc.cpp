@@ -8,6 +8,7 @@
 #include "weir/base/text.h"
 #include "weir/cls/registry.h"
 #include "weir/config/config_printer.h"
+#include "weir/config/port_text.h"
 #include "weir/config/rule_text.h"
 #include "weir/config/yaml.h"
 #include "weir/import/tc/commands.h"
@@ -81,9 +82,7 @@ class Importer final : ScriptListener {
 
   void add_port(const std::string& device, Position at) {
     if (std::find(ports_.begin(), ports_.end(), device) != ports_.end()) return;
-    const bool is_name =
-        !device.empty() && device.size() < 16 && device.find_first_of("/: \t\n") == std::string::npos;
-    if (!is_name || !is_utf8(device))
+    if (!is_interface_name(device))
       return error(InputError(quote_for_message(device) + " is not the name of an interface", at));
     ports_.push_back(device);
   }

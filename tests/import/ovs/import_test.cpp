@@ -121,6 +121,7 @@ TEST(ImportOvs, RefusesWhatItCannotExpress) {
   for (int table = 0; table < 40; ++table)
     long_way += "table=" + std::to_string(table) + " actions=goto_table:" + std::to_string(table + 2) + '\n';
   const std::pair<std::string, const char*> cases[] = {
+      {"in_port=eth\x7f actions=drop", "an interface's name"},
       {"actions=NORMAL", "f:1:9: weir does not learn"},
       {"\nactions=CONTROLLER:65535", "f:2:9: weir has no OpenFlow controller"},
       {"actions=learn(table=1,output:NXM_OF_IN_PORT[])", "f:1:9: weir has no action like 'learn'"},

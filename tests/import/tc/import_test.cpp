@@ -231,6 +231,13 @@ TEST(TcImport, AFilterWithoutAHandleTakesTheLowestFreeOne) {
   EXPECT_THAT(yaml, Not(ContainsRegex("line2")));
 }
 
+TEST(TcImport, ADeviceThatNoPortCouldHaveIsRefused) {
+  for (const std::string device : {"eth\b1", "eth,1", "eth\x7f"}) {
+    EXPECT_THAT(refusal_of("tc filter add dev " + device + " ingress matchall action drop"),
+                HasSubstr("is not the name of an interface"));
+  }
+}
+
 TEST(TcImport, RulesAndRefusalsPointAtTheLineToEdit) {
   const std::string add = "tc filter add dev a ingress matchall action drop";
   EXPECT_THAT(yaml_of("run() { \"$@\"; }\nadd() { run tc filter add dev a ingress \"$@\"; }\nadd matchall "
