@@ -234,7 +234,7 @@ TEST(TcImport, AFilterWithoutAHandleTakesTheLowestFreeOne) {
 TEST(TcImport, ADeviceThatNoPortCouldHaveIsRefused) {
   for (const std::string device : {"eth\b1", "eth,1", "eth\x7f"}) {
     EXPECT_THAT(refusal_of("tc filter add dev " + device + " ingress matchall action drop"),
-                HasSubstr("is not the name of an interface"));
+                ContainsRegex("is not the name of an interface"));
   }
 }
 
