@@ -121,7 +121,6 @@ TEST(ImportOvs, RefusesWhatItCannotExpress) {
   for (int table = 0; table < 40; ++table)
     long_way += "table=" + std::to_string(table) + " actions=goto_table:" + std::to_string(table + 2) + '\n';
   const std::pair<std::string, const char*> cases[] = {
-      {"in_port=eth\x7f actions=drop", "an interface's name"},
       {"actions=NORMAL", "f:1:9: weir does not learn"},
       {"\nactions=CONTROLLER:65535", "f:2:9: weir has no OpenFlow controller"},
       {"actions=learn(table=1,output:NXM_OF_IN_PORT[])", "f:1:9: weir has no action like 'learn'"},
@@ -183,6 +182,12 @@ std::string manual_block(const std::string& language) {
 
 TEST(ImportOvs, TheManualsExampleGivesTheRulesShown) {
   EXPECT_EQ(import_ovs_text(manual_block("text"), "f").yaml, manual_block("yaml"));
+}
+
+TEST(ImportOvs, RefusesANameThatNoPortCouldHave) {
+  for (const char* text :
+       {"in_port=eth\x7f actions=drop", " 1(eth\x7f): addr:02:00:00:00:00:01\nactions=drop"})
+    EXPECT_THAT(input_error([&] { import_ovs_text(text, "f"); }), HasSubstr("an interface's name"));
 }
 
 TEST(ImportOvs, DamagedTextIsRefusedOrGivesAFileThatLoads) {
