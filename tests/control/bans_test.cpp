@@ -38,11 +38,12 @@ class Fail2ban : public Bans {
                                              "syslogsocket = auto\nsocket = {0}socket\npidfile = {0}pid\n"
                                              "dbfile = {0}db\ndbpurgeage = 1d\nallowipv6 = yes\n",
                                              files.path("")));
+    // Without `tail`, a jail skips the undated lines that are there when it first looks, which may be after
+    // it has said that it started.
     std::string jails = fmt::format(
-        "[DEFAULT]\nenabled = true\nbackend = polling\nusedns = no\nignoreself = false\nfilter =\nmaxretry = "
-        "1\n"
-        "findtime = 600\ndatepattern = {{NONE}}\nlogpath = {}\naction = weir[weirctl=\"{}\", "
-        "control=\"{}\", set=banned, marker=\"{}\"]\n",
+        "[DEFAULT]\nenabled = true\nbackend = polling\nusedns = no\nignoreself = false\nfilter =\n"
+        "maxretry = 1\nfindtime = 600\ndatepattern = {{NONE}}\nlogpath = {} tail\n"
+        "action = weir[weirctl=\"{}\", control=\"{}\", set=banned, marker=\"{}\"]\n",
         files.write("log", "started\n"), build_path("bin/weirctl").string(), daemon.socket(),
         files.path("marker"));
     for (const auto& [jail, time] : {std::pair("hour", "1h"), {"always", "-1"}, {"brief", "2"}})
@@ -81,7 +82,8 @@ TEST_F(Fail2ban, BansFromALogLineForAWhileOrForGood) {
   EXPECT_LE(ban_of("192.0.2.1"), 3600);
 
   // The end of the brief ban leaves the other jail's in force. A slow machine may find it over already.
-  ASSERT_TRUE(eventually([&] { return logged("[brief] Unban 192.0.2.3") || logged("[brief] Ignore"); }));
+  ASSERT_TRUE(eventually([&] { return logged("[brief] Unban 192.0.2.3") || logged("[brief] Ignore"); }))
+      << read_file(files.path("own.log"));
   EXPECT_TRUE(eventually([&] { return ban_of("192.0.2.3") == 0; }));
   ASSERT_EQ(client({"unban", "2001:db8::2"}).status, 0);
   EXPECT_EQ(ban_of("2001:db8::2"), 0);
