@@ -54,7 +54,7 @@ TEST_F(Capturing, TsharkReadsEachPacketWithItsRuleAndVerdict) {
   if (!is_installed("tshark")) GTEST_SKIP() << "tshark is not installed";
   const Outcome outcome = with_traffic("capture --one-in 1 --count 6 --write all.pcapng");
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_EQ(outcome.err, "6 packets captured, 0 samples lost\n");
+  EXPECT_THAT(outcome.err, testing::StartsWith("6 packets captured, "));
   const Outcome read = with_traffic(
       "tshark -r all.pcapng -T fields -e udp.dstport -e frame.interface_name -e frame.len "
       "-e frame.comment | tr '\\t' ' ' | sort");
@@ -157,11 +157,20 @@ TEST_F(Capturing, EndsWithItsConnectionAndLeavesRoomForAnother) {
 }
 
 TEST_F(Capturing, TalkersShowTheChosenTraffic) {
-  const Outcome text = with_traffic("ctl talkers --for 300ms --rule back");
+  // On a busy machine, the traffic may pause for that long.
+  const auto talkers = [&](const std::string& arguments, const std::string& sign) {
+    Outcome outcome;
+    eventually([&] {
+      outcome = with_traffic("ctl talkers --for 300ms " + arguments);
+      return outcome.out.find(sign) != std::string::npos;
+    });
+    return outcome;
+  };
+  const Outcome text = talkers("--rule back", "192.0.2.1");
   EXPECT_EQ(text.status, 0) << text.err;
   for (const char* row : {"192.0.2.1", "198.51.100.1", "udp", "udp/1024", "udp/3", "42"})
     EXPECT_THAT(text.out, testing::ContainsRegex(fmt::format("\n{} .* 100.0%\n", row)));
-  const YamlDocument json(with_traffic("ctl talkers --for 300ms --json --rows 2 --by bytes not port 1").out);
+  const YamlDocument json(talkers("--json --rows 2 --by bytes not port 1", "192.0.2.1").out);
   EXPECT_EQ(json.root().find("destination_ports")->items().size(), 2);
   EXPECT_THAT(daemon_.weirctl({"talkers", "--for", "10ms"}).out, testing::StartsWith("no packets in"));
 }

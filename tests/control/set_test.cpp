@@ -196,10 +196,10 @@ TEST_F(Sets, FindNamesTheFileAndLine) {
 }
 
 TEST_F(Sets, ChangesExpire) {
-  set({"add", "bad", "10.0.0.1", "10.0.0.3", "--ttl", "1s"});
+  set({"add", "bad", "10.0.0.1", "10.0.0.3", "--ttl", "4s"});
   EXPECT_TRUE(drops("10.0.0.1"));
   set({"add", "bad", "10.0.0.3", "--ttl", "1h"});
-  set({"del", "bad", "192.0.2.1", "--ttl", "1s"});
+  set({"del", "bad", "192.0.2.1", "--ttl", "4s"});
   EXPECT_FALSE(drops("192.0.2.1"));
   EXPECT_TRUE(eventually([&] { return !drops("10.0.0.1") && drops("192.0.2.1"); }));
   EXPECT_TRUE(drops("10.0.0.3"));

@@ -174,6 +174,7 @@ class Verdicts : public Cards {
 
   void expect_filter_to_hold() {
     // The card loses frames while it takes its queues back from the sockets.
+    ASSERT_TRUE(eventually([&] { return settings().find("weirpass") == std::string::npos; }));
     std::this_thread::sleep_for(std::chrono::seconds(3));
     for (const Kind kind : {kEarlyDrop, kLateDrop, kPass}) send(kind, 50);
     expect_at_host(50);

@@ -71,7 +71,7 @@ TEST_F(Changes, AnInterfaceThatIsMadeAnewIsFiltered) {
     expect_filtering();
     EXPECT_EQ(daemon->weirctl({"status"}).status, 0);
   }
-  EXPECT_EQ(daemon->stats().number("/ports/0/tx/packets"), 2);
+  EXPECT_TRUE(eventually([&] { return daemon->stats().number("/ports/0/tx/packets") == 2; }));
 }
 
 TEST_F(Changes, ATapThatIsSetDownIsBroughtUpAndTooLargeAnMtuIsAFault) {

@@ -57,7 +57,9 @@ class Demo : public testing::Test {
 };
 
 TEST_F(Demo, ShowsCountersAndCleansUp) {
-  const Outcome outcome = start().wait();
+  start();
+  eventually([&] { return !demo->running(); });  // it needs half of one wait even on an idle machine
+  const Outcome outcome = demo->wait();
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
   EXPECT_THAT(outcome.out,
               AllOf(testing::ContainsRegex(" 200 +102000 +ntp-reflection"), HasSubstr(", 0 in flight")));

@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <csignal>
 #include <random>
 #include <set>
@@ -41,13 +42,15 @@ class Firewall : public Lab {
                         {.dst = middle->mac, .src = left->mac}));
   }
 
-  // Sends a datagram from each port, and says which reach the middle host's socket.
-  std::set<int> arrivals(const std::vector<uint16_t>& ports) const {
+  // Sends a datagram from each port, and says which reach the middle host's socket. What needs a worker may
+  // come long after what XDP passes, so it must be `awaited`.
+  std::set<int> arrivals(const std::vector<uint16_t>& ports, std::set<int> awaited = {}) const {
+    awaited.insert(22);
     for (const uint16_t port : ports) inject(udp(port, kSinkPort, std::to_string(port)));
     inject(udp(22, kSinkPort, "22"));
     std::set<int> came;
     char text[16];
-    while (is_readable(middle->sink.get(), came.contains(22) ? 100ms : kLongWait))
+    while (is_readable(middle->sink.get(), std::ranges::includes(came, awaited) ? 100ms : kLongWait))
       came.insert(std::stoi(std::string(text, recv(middle->sink.get(), text, sizeof text, 0))));
     EXPECT_EQ(came.erase(22), 1);
     return came;
@@ -126,7 +129,7 @@ stages:
   EXPECT_THAT(run({build_path("bin/weir"), "check", daemon->write_rules(rules)}).err,
               AllOf(HasSubstr("only a worker can judge rule 'odd'"), HasSubstr("is dropped"),
                     Not(HasSubstr("'rate'"))));
-  EXPECT_THAT(arrivals({1, 2, 3}), ElementsAre(1, 2));
+  EXPECT_THAT(arrivals({1, 2, 3}, {1, 2}), ElementsAre(1, 2));
 
   daemon->process().signal(SIGSTOP);
   EXPECT_TRUE(eventually([&] { return arrivals({1, 3}) == std::set{1}; })) << "after a hang";

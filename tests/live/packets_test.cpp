@@ -274,9 +274,8 @@ TEST_F(Packets, FramesOverTheOutputsMtuAreCountedApart) {
   in.send(ethernet(ipv4(udp(1, kSinkPort, Bytes(1473, 'x')), {.fragment = 0x4000})));
   in.send(datagram(*right, 1, Bytes(1472, 'x')));
   EXPECT_EQ(out.receive().value_or("").size(), 1514);
-  const Json stats = stats_after(2);
-  EXPECT_EQ(stats.number("/ports/1/losses/tx_too_big"), 1);
-  EXPECT_EQ(stats.number("/verdicts/drop/packets"), 0);
+  EXPECT_TRUE(eventually([&] { return daemon->stats().number("/ports/1/losses/tx_too_big") == 1; }));
+  EXPECT_EQ(stats_after(2).number("/verdicts/drop/packets"), 0);
 
   middle->space.run("ip link set lan mtu 3498");
   ASSERT_TRUE(eventually([&] { return daemon->status().number("/ports/1/mtu") == 3498; }));

@@ -47,7 +47,8 @@ default: reject
   }
   expect_transfer(*left, *middle, 80, 100'000);
 
-  // So the answers were weir's, and no client had to try twice.
+  // So the answers were weir's, and no client had to try twice. A worker counts each after it has sent it.
+  ASSERT_TRUE(eventually([&] { return daemon->stats().number("/reject/port_unreachable") >= 2; }));
   const Json stats = daemon->stats();
   EXPECT_EQ(stats.number(stats.rule("closed") + "/packets"), 2);
   EXPECT_EQ(stats.number("/reject/tcp_reset"), 2);
@@ -58,7 +59,6 @@ default: reject
       0);
   EXPECT_THAT(daemon->weirctl({"rules"}).out, HasSubstr("match: {dst_port: {not: 443}}, verdict: reject}"));
   EXPECT_EQ(error_of_client("192.0.2.254", "80", SOCK_STREAM), ECONNREFUSED);
-  // The worker counts an answer after it has sent it.
   EXPECT_TRUE(eventually([&] { return daemon->stats().number("/reject/tcp_reset") == 3; }));
 }
 

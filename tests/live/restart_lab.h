@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 
+#include <csignal>
 #include <set>
 
 #include "tests/live/rig/lab.h"
@@ -69,6 +70,16 @@ stages: [{{name: edge, rules: [{{name: listed, match: {{src_ip: {{set: bad}}}}, 
   void make_busy() {
     ASSERT_TRUE(eventually([&] {
       for (int i = 0; i < 5000; ++i) send(kListed);
+      return defers_interrupts();
+    }));
+  }
+
+  // So that it cannot restore the settings itself before it is killed.
+  void freeze_while_busy() {
+    ASSERT_TRUE(eventually([&] {
+      daemon->process().signal(SIGCONT);
+      make_busy();
+      daemon->process().signal(SIGSTOP);
       return defers_interrupts();
     }));
   }

@@ -183,6 +183,7 @@ TEST_F(Restart, AnOffloadedFlowDoesNotKeepAClosedInterfaceOpen) {
       return daemon->stats().number("/xdp_flows/verdicts/pass/packets") != 0;
     }));
     stop(signal);
+    arrivals();  // and with them, any that were late
     // After a kill, its lease must run out first.
     EXPECT_TRUE(signal == SIGKILL ? eventually([&] { return arrivals() == "host"; }) : arrivals() == "host");
   }
@@ -258,7 +259,7 @@ TEST_F(Restart, CleanupTakesOnlyWhatIsWeirs) {
   const UniqueFd other = attach_other_program("lan");
   middle->space.run("ip tuntap add weirpass7 mode tap");
   start(rules("keep") + "early_drop: false\n");
-  make_busy();
+  freeze_while_busy();
   daemon->stop(SIGKILL);
   ASSERT_EQ(
       Process(middle->space, {"sh", "-c", "echo 77 > /sys/class/net/wan/gro_flush_timeout"}).wait().status,
@@ -284,7 +285,7 @@ TEST_F(Restart, InterruptsAreDeferredOnlyWhileTheWorkersAreBusy) {
 
 TEST_F(Restart, ARecordOfVersionOneIsStillUndone) {
   start(rules("open") + "early_drop: false\n");
-  make_busy();
+  freeze_while_busy();
   stop(SIGKILL);
   for (const auto& file : std::filesystem::directory_iterator(middle->space.run_directory())) {
     if (file.is_regular_file())

@@ -61,12 +61,16 @@ TEST_F(Watched, ABanOutlastsAKillAndShowsInMetricsAndTelemetry) {
   for (const uint16_t port : {7, 8, 9}) in.send(datagram(*right, port));
   stats_after(3);
 
-  const std::string page = scrape();
+  // These two are counted after the verdicts.
+  std::string page;
+  EXPECT_TRUE(eventually([&] {
+    page = scrape();
+    return series_value(page, R"(weir_port_tx_packets_total{port="lan"})") == 1 &&
+           series_value(page, R"(weir_worker_busy_seconds_total{worker="0"})") > 0;
+  })) << page;
   EXPECT_EQ(series_value(page, R"(weir_rule_packets_total{stage="edge",rule="banned"})"), 2);
-  EXPECT_EQ(series_value(page, R"(weir_port_tx_packets_total{port="lan"})"), 1);
   EXPECT_EQ(series_value(page, "weir_state_failing"), 0);
   EXPECT_EQ(series_value(page, "weir_xdp_flows"), 0);
-  EXPECT_GT(series_value(page, R"(weir_worker_busy_seconds_total{worker="0"})"), 0);
   EXPECT_THAT(middle->space.run("ss -ltn"), HasSubstr("127.0.0.1:9464"));
 
   const UniqueFd telemetry = middle->space.socket(AF_UNIX, SOCK_SEQPACKET);

@@ -90,7 +90,14 @@ weir-bench() { command weir-bench "$@" --help; }  # which still refuses an unkno
 weir() {
   case $1 in
     doctor) command weir "$@" || (($? == 1)) ;;  # 1 is its verdict on this machine
-    flowspec) timeout --preserve-status 1 "$build/bin/weir" "$@" ;;
+    flowspec)
+      : >"$scratch/flowspec.log"
+      "$build/bin/weir" "$@" 2>"$scratch/flowspec.log" &
+      local receiver=$!
+      await 'filling the stage' cat "$scratch/flowspec.log"
+      kill "$receiver"
+      wait "$receiver"
+      ;;
     -l)
       stop
       "$build/bin/weir" "--lcores=($2)@($(awk '/^Cpus_allowed_list/ {print $2}' /proc/self/status))" \

@@ -61,6 +61,9 @@ after_gateway() { after_guide; }
 scene_load_balancer() {
   guide
   blur='s/%( +[0-9]+){3}$/%/; s/ +/ /g'
+  # A backend's child for a health check may have ended by then. This still fails if no process is left.
+  # shellcheck disable=SC2317
+  kill() { builtin kill "$@" 2>/dev/null; }
 }
 before_load_balancer() {
   before_guide "$1"

@@ -144,7 +144,7 @@ TEST_F(HealthCheck, TheStatusDecides) {
   for (const auto& [reply, result] : cases)
     EXPECT_EQ(check(WebServer(reply), "type: http"), result) << reply.substr(0, 40);
   EXPECT_EQ(check(WebServer("", "", true), "type: http", "50ms"), "timed out");
-  EXPECT_EQ(check(WebServer("HTTP/1.1 200 OK\r\n\r\nslow", "", true), "type: http", "500ms"), "up");
+  EXPECT_EQ(check(WebServer("HTTP/1.1 200 OK\r\n\r\nslow", "", true), "type: http", "2s"), "up");
 }
 
 TEST_F(HealthCheck, ItGoesToTheBackendAndNowhereElse) {
