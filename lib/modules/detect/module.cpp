@@ -74,7 +74,7 @@ class DetectDaemon final : public control::DaemonPart {
     if (!detection_.is_in_use()) return;
     overview.add(
         "notify_failures", notifier_.failures(),
-        Metric::counter("notify_failures_total", "Events whose notify program failed, hung or was not run."));
+        Metric::counter("notify_failures_total", "Times that a notify program failed, hung or was not run."));
   }
 
   std::vector<std::string> alarms() override {

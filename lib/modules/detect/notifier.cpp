@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <set>
 #include <thread>
 
 #include "weir/base/duration.h"
@@ -47,6 +48,10 @@ int spawn_notify(pid_t& pid, std::vector<std::string>& command, int input) {
   return error;
 }
 
+std::string print_time_span(Notifier::Clock::duration span) {
+  return print_duration(std::chrono::ceil<std::chrono::milliseconds>(span));
+}
+
 }  // namespace
 
 Notifier::~Notifier() {
@@ -56,17 +61,33 @@ Notifier::~Notifier() {
   }
 }
 
-void Notifier::fail(std::string_view program, uint64_t attack, std::string_view what) {
+void Notifier::fail(const Job& job, std::string_view what) {
   ++failures_;
-  complain_(fmt::format("notify: {} {} (attack {})", printable(program), what, attack));
+  complain_(fmt::format("notify: {} {} (attack {})", printable(job.command[0]), what, job.attack));
 }
 
 void Notifier::add(Job job) {
-  std::erase_if(waiting_,
-                [&](const Job& earlier) { return earlier.attack == job.attack && earlier.may_be_replaced; });
-  if (waiting_.size() == kMostWaiting)
-    return fail(job.command[0], job.attack, "was not run, since too many events wait for it");
-  waiting_.push_back(std::move(job));
+  std::erase_if(waiting_, [&](const Task& earlier) {
+    return earlier.job.attack == job.attack && earlier.job.may_be_replaced;
+  });
+  if (waiting_.size() >= kMostWaiting) {
+    const auto failed = std::ranges::find_if(waiting_, [](const Task& task) { return task.runs != 0; });
+    if (failed == waiting_.end()) return fail(job, "was not run, since too many events wait for it");
+    waiting_.erase(failed);
+  }
+  waiting_.push_back({std::move(job)});
+}
+
+// It goes ahead of its attack's later jobs.
+void Notifier::retry(Task task, std::string_view failure) {
+  const auto follows = [&](const Task& other) { return other.job.attack == task.job.attack; };
+  const bool is_outdated = task.job.may_be_replaced && std::ranges::any_of(waiting_, follows);
+  if (finishing_ || is_outdated || task.runs == kMostRuns) return fail(task.job, failure);
+  Clock::duration pause = first_pause_;
+  for (unsigned run = 1; run < task.runs; ++run) pause *= 5;
+  fail(task.job, fmt::format("{}, and runs again in {}", failure, print_time_span(pause)));
+  task.due = Clock::now() + pause;
+  waiting_.push_front(std::move(task));
 }
 
 bool Notifier::has_ended(Running& child) {
@@ -75,46 +96,56 @@ bool Notifier::has_ended(Running& child) {
   if (ended == 0 && !child.killed && Clock::now() >= child.deadline) {
     kill(-child.pid, SIGKILL);
     child.killed = true;
-    fail(child.program, child.attack,
-         "was killed after " + print_duration(std::chrono::ceil<std::chrono::milliseconds>(patience_)));
   }
-  if (ended > 0 && status != 0 && !child.killed) {
-    fail(child.program, child.attack,
-         WIFEXITED(status) ? fmt::format("exited with status {}", WEXITSTATUS(status))
-                           : fmt::format("was ended by signal {}", WTERMSIG(status)));
+  if (ended > 0 && status != 0) {
+    retry(std::move(child.task), child.killed ? "was killed after " + print_time_span(patience_)
+                                 : WIFEXITED(status)
+                                     ? fmt::format("exited with status {}", WEXITSTATUS(status))
+                                     : fmt::format("was ended by signal {}", WTERMSIG(status)));
   }
   return ended != 0;
 }
 
 // The event is in a file and not a pipe, so a program that never reads it holds nobody up.
-void Notifier::start(Job& job) {
+void Notifier::start(Task task) {
   running_.reserve(kMostRunning);
+  ++task.runs;
+  const std::string& text = task.job.input;
   const UniqueFd input(memfd_create("weir-event", MFD_CLOEXEC));
-  const bool is_written = input && pwrite(input.get(), job.input.data(), job.input.size(), 0) ==
-                                       static_cast<ssize_t>(job.input.size());
+  const bool is_written =
+      input && pwrite(input.get(), text.data(), text.size(), 0) == static_cast<ssize_t>(text.size());
   pid_t pid = 0;
-  if (const int error = is_written ? spawn_notify(pid, job.command, input.get()) : errno;
+  if (const int error = is_written ? spawn_notify(pid, task.job.command, input.get()) : errno;
       !is_written || error != 0)
-    return fail(job.command[0], job.attack, fmt::format("cannot be run: {}", std::strerror(error)));
-  running_.push_back({pid, job.attack, std::move(job.command[0]), Clock::now() + patience_});
+    return retry(std::move(task), fmt::format("cannot be run: {}", std::strerror(error)));
+  running_.push_back({std::move(task), pid, Clock::now() + patience_});
+}
+
+std::deque<Notifier::Task>::iterator Notifier::find_next() {
+  std::set<uint64_t> busy;
+  for (const Running& child : running_) busy.insert(child.task.job.attack);
+  const Clock::time_point now = Clock::now();
+  auto task = waiting_.begin();
+  for (; task != waiting_.end(); ++task) {
+    if (busy.insert(task->job.attack).second && (finishing_ || task->due <= now)) break;
+  }
+  return task;
 }
 
 bool Notifier::work() {
   for (auto child = running_.begin(); child != running_.end();)
     child = has_ended(*child) ? running_.erase(child) : child + 1;
   // One at a time, since starting a program takes a moment.
-  const auto next = std::find_if(waiting_.begin(), waiting_.end(), [&](const Job& job) {
-    return std::ranges::count(running_, job.attack, &Running::attack) == 0;
-  });
-  if (next != waiting_.end() && running_.size() < kMostRunning) {
-    Job job = std::move(*next);
+  if (const auto next = find_next(); next != waiting_.end() && running_.size() < kMostRunning) {
+    Task task = std::move(*next);
     waiting_.erase(next);
-    start(job);
+    start(std::move(task));
   }
   return !running_.empty() || !waiting_.empty();
 }
 
 void Notifier::finish(Clock::duration longest) {
+  finishing_ = true;
   for (const Clock::time_point end = Clock::now() + longest; work() && Clock::now() < end;)
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }

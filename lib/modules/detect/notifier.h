@@ -10,7 +10,7 @@
 
 namespace weir::detect {
 
-// Runs `notify` programs, and waits for none until the end. Belongs to one thread.
+// Runs `notify` programs, again if they fail, and waits for none until the end. Belongs to one thread.
 class Notifier {
  public:
   using Clock = std::chrono::steady_clock;
@@ -24,11 +24,13 @@ class Notifier {
 
   static constexpr size_t kMostRunning = 4;
   static constexpr size_t kMostWaiting = 256;
+  static constexpr unsigned kMostRuns = 4;  // of one job
 
-  // `complain` gets a line for each job that fails.
+  // `complain` gets a line for each run that fails. Each pause before another is five times the last.
   explicit Notifier(std::function<void(std::string_view)> complain,
-                    Clock::duration patience = std::chrono::seconds(10))
-      : complain_(std::move(complain)), patience_(patience) {}
+                    Clock::duration patience = std::chrono::seconds(10),
+                    Clock::duration first_pause = std::chrono::seconds(2))
+      : complain_(std::move(complain)), patience_(patience), first_pause_(first_pause) {}
   ~Notifier();  // kills those that still run
   Notifier(const Notifier&) = delete;
   Notifier& operator=(const Notifier&) = delete;
@@ -37,28 +39,36 @@ class Notifier {
 
   // Collects, kills and starts programs. Call it again soon while it returns true.
   bool work();
-  // Works until all have run, or that time is up.
+  // Works until each has had one more run, or that time is up.
   void finish(Clock::duration longest);
 
   uint64_t failures() const { return failures_; }
 
  private:
+  struct Task {
+    Job job;
+    unsigned runs = 0;
+    Clock::time_point due{};
+  };
   struct Running {
+    Task task;
     pid_t pid;
-    uint64_t attack;
-    std::string program;
     Clock::time_point deadline;
     bool killed = false;
   };
 
   bool has_ended(Running& child);
-  void start(Job& job);
-  void fail(std::string_view program, uint64_t attack, std::string_view what);
+  std::deque<Task>::iterator find_next();
+  void start(Task task);
+  void retry(Task task, std::string_view failure);
+  void fail(const Job& job, std::string_view what);
 
   const std::function<void(std::string_view)> complain_;
   const Clock::duration patience_;
-  std::deque<Job> waiting_;
+  const Clock::duration first_pause_;
+  std::deque<Task> waiting_;
   std::vector<Running> running_;
+  bool finishing_ = false;
   uint64_t failures_ = 0;
 };
 

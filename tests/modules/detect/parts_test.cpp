@@ -237,23 +237,57 @@ TEST_F(Notify, FailuresAreCountedAndNamed) {
   notifier.add({1, {"/bin/false"}, std::string(1 << 20, 'x')});
   notifier.add({1, {scratch.path("absent")}, "x"});
   notifier.add({1, {"/bin/sh", "-c", "kill -TERM $$"}, "x"});
-  finish(notifier);
+  notifier.finish(30s);
   EXPECT_THAT(complaints, ElementsAre(HasSubstr("exited with status 1"),
                                       HasSubstr("cannot be run: No such file"), HasSubstr("signal 15")));
   EXPECT_EQ(notifier.failures(), 3);
 }
 
+TEST_F(Notify, OneThatFailsRunsAgainAheadOfItsAttacksLaterEvents) {
+  detect::Notifier notifier(complain, 30s, 1ms);
+  const std::string file = scratch.path("events");
+  const std::vector<std::string> command = {"/bin/sh", "-c", R"(cat >>"$0"; [ $(wc -l <"$0") -gt 2 ])", file};
+  notifier.add({1, command, "start\n"});
+  notifier.add({1, command, "end\n"});
+  finish(notifier);
+  EXPECT_EQ(read_file(file), "start\nstart\nstart\nend\n");
+  EXPECT_THAT(complaints,
+              ElementsAre(HasSubstr("status 1, and runs again in 1ms"), HasSubstr("again in 5ms")));
+}
+
+TEST_F(Notify, APauseHoldsUpNeitherOtherAttacksNorAStop) {
+  detect::Notifier notifier(complain, 30s, 1h);
+  const std::string file = scratch.path("events");
+  const std::vector<std::string> command = {"/usr/bin/tee", "-a", file};
+  notifier.add({1, {scratch.path("absent")}, "start\n"});
+  notifier.add({1, command, "end\n"});
+  notifier.add({2, command, "other\n"});
+  for (int tries = 0; tries < 30'000 && !(exists(std::filesystem::path(file)) && !read_file(file).empty());
+       ++tries) {
+    notifier.work();
+    std::this_thread::sleep_for(1ms);
+  }
+  EXPECT_EQ(read_file(file), "other\n");
+  notifier.finish(30s);
+  EXPECT_EQ(read_file(file), "other\nend\n");
+  EXPECT_EQ(notifier.failures(), 2);
+}
+
 TEST_F(Notify, OnesThatHangAreKilledAndTheQueueIsBounded) {
-  detect::Notifier notifier(complain, 20ms);
+  constexpr size_t kRuns = 6 * detect::Notifier::kMostRuns;
+  detect::Notifier notifier(complain, 20ms, 1ms);
   for (uint64_t attack = 0; attack < 6; ++attack)
     notifier.add({attack, {"/bin/sh", "-c", "trap '' TERM; sleep 60"}, "x"});
   finish(notifier);
   EXPECT_THAT(complaints,
-              testing::AllOf(testing::SizeIs(6), testing::Each(HasSubstr("was killed after 20ms"))));
+              testing::AllOf(testing::SizeIs(kRuns), testing::Each(HasSubstr("was killed after 20ms"))));
 
+  // One that has failed already gives way.
+  notifier.add({0, {scratch.path("absent")}, "x"});
+  notifier.work();
   for (uint64_t attack = 0; attack < detect::Notifier::kMostWaiting + 5; ++attack)
     notifier.add({attack, {"/bin/true"}, "x"});
-  EXPECT_EQ(notifier.failures(), 6 + 5);
+  EXPECT_EQ(notifier.failures(), kRuns + 1 + 5);
 }
 
 }  // namespace
