@@ -221,6 +221,8 @@ void Draft::put(const RuleSpec& rule, RuleRecord* old, uint32_t hash, StageEdits
   record->needs_connections =
       outcome->needs_connections || edits.table->stage().reads_connections(rule.match);
   record->goes_on = outcome->go_on != 0;
+  record->unwraps = outcome->unwraps;
+  record->jumps = outcome->treatment.verdict == Treatment::Kind::Goto;
   edits.next_sequence = std::max(edits.next_sequence, sequence + 1);
   edits.table->relink(hash, old, record.get());
   edits.journal.emplace_back(old, record.release(), hash, stage_must_know);

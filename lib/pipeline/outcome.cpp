@@ -76,6 +76,7 @@ void Outcome::add_step(std::unique_ptr<Action> action, ActionType::Effect effect
   }
   actions.push_back({std::move(action), effect, effect == Effect::Unwraps});
   meters = meters || effect == Effect::Meters;
+  unwraps = unwraps || effect == Effect::Unwraps;
   if (effect == Effect::Meters || effect == Effect::Directs || effect == Effect::Rejects) return;
   rewrites = true;
   leaves_key_stale = effect != Effect::Unwraps;

@@ -34,6 +34,7 @@ struct Outcome {
   bool rewrites = false;
   bool leaves_key_stale = false;  // for a later stage
   bool meters = false;
+  bool unwraps = false;
   bool needs_connections = false;
   StageKey jump = 0;
   uint32_t sample_rate = 0;  // N of its `sample` action

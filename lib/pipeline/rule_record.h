@@ -19,6 +19,8 @@ struct RuleRecord {
   Origin origin;
   bool needs_connections;  // for its match or for an action
   bool goes_on : 1;        // it has a go_on action
+  bool unwraps : 1;
+  bool jumps : 1;
   // For the open transaction.
   bool unseen_by_stage : 1;
   bool superseded : 1;

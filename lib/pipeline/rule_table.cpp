@@ -136,20 +136,24 @@ void RuleTable::dismiss(RuleId id) noexcept {
   free_ids_.push_back(id);
 }
 
+inline void RuleTable::tally(const RuleRecord& record, ptrdiff_t step) noexcept {
+  size_ += step;
+  rules_needing_connections_ += record.needs_connections ? step : 0;
+  rules_going_on_ += record.goes_on ? step : 0;
+  rules_unwrapping_ += record.unwraps ? step : 0;
+  rules_jumping_ += record.jumps ? step : 0;
+}
+
 void RuleTable::relink(uint32_t hash, RuleRecord* old, RuleRecord* record) noexcept {
   if (old != nullptr) {
     names_.erase(hash, old->id);
     records_[old->id] = nullptr;
-    --size_;
-    rules_needing_connections_ -= old->needs_connections ? 1 : 0;
-    rules_going_on_ -= old->goes_on ? 1 : 0;
+    tally(*old, -1);
   }
   if (record != nullptr) {
     names_.insert(hash, record->id);
     records_[record->id] = record;
-    ++size_;
-    rules_needing_connections_ += record->needs_connections ? 1 : 0;
-    rules_going_on_ += record->goes_on ? 1 : 0;
+    tally(*record, 1);
   }
 }
 

@@ -55,6 +55,8 @@ class RuleTable final : public StageRules {
 
   bool needs_connections() const { return rules_needing_connections_ != 0; }
   bool goes_on() const { return rules_going_on_ != 0; }
+  bool unwraps() const { return rules_unwrapping_ != 0; }
+  bool jumps() const { return rules_jumping_ != 0; }
   std::optional<LookupBound> bound() const;  // the stage's, for each look that `go_on` can take
   RecordPool& memory() { return memory_; }
   Stage& stage() const { return *stage_; }
@@ -68,6 +70,8 @@ class RuleTable final : public StageRules {
   uint64_t next_sequence = kFirstRuntimeSequence;
 
  private:
+  void tally(const RuleRecord& record, ptrdiff_t step) noexcept;
+
   std::unique_ptr<Stage> stage_;
   StageKey key_;
   unsigned workers_;
@@ -84,6 +88,8 @@ class RuleTable final : public StageRules {
   const Outcome* shared_outcome_ = nullptr;
   size_t rules_needing_connections_ = 0;
   size_t rules_going_on_ = 0;
+  size_t rules_unwrapping_ = 0;
+  size_t rules_jumping_ = 0;
 };
 
 }  // namespace weir

@@ -56,6 +56,7 @@ struct Snapshot {
   std::shared_ptr<const Routing> routing;
   std::vector<Step> steps;
   WordSet words_read = 0;
+  bool looks_into_tunnels = false;  // for `fragments`
   std::vector<CacheChain> chains;
   std::vector<std::shared_ptr<HookPlan>> hooks;
   bool reads_resets = false;   // a hook must see every TCP reset, whatever the rules would do with it

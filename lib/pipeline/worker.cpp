@@ -27,7 +27,9 @@ void Worker::Run::process(Burst& burst) {
   if ((snapshot_->words_read & kNoteWords) != 0) clear_notes();
   begin_hooks();
 
-  waiting_[0] = look_for_fragments(parse(burst.all()), false);
+  waiting_[0] = look_for_fragments(parse(burst.all()), FragmentHook::Layer::Outer);
+  if (snapshot_->looks_into_tunnels) [[unlikely]]
+    waiting_[0] = look_into_tunnels(waiting_[0]);
   if (!acting_.hooks.empty()) let_hooks_intercept();
   snapshot_->chains.empty() || !counting_ ? run_stages() : run_stages_with_cache();
   acting_.hooks.empty() ? fit_to_ports() : finish_hooks();

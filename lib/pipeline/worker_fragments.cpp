@@ -4,7 +4,14 @@
 
 namespace weir {
 
-PacketMask Worker::Run::follow_fragments(PacketMask packets, PacketMask fragments, bool unwrapped) {
+PacketMask Worker::Run::look_into_tunnels(PacketMask packets) {
+  const PacketMask carrying =
+      counting_ ? snapshot_->fragments->find_carried(*snapshot_, *burst_, packets) : 0;
+  return carrying == 0 ? packets : follow_fragments(packets, carrying, FragmentHook::Layer::Carried);
+}
+
+PacketMask Worker::Run::follow_fragments(PacketMask packets, PacketMask fragments,
+                                         FragmentHook::Layer layer) {
   if (following_ == nullptr) {
     following_ = &snapshot_->fragments->begin(*snapshot_, *burst_, acting_);
     acting_.follows_fragments = true;
@@ -15,7 +22,7 @@ PacketMask Worker::Run::follow_fragments(PacketMask packets, PacketMask fragment
     hooks_[0] = following_;
     acting_.hooks = {hooks_.data(), others + 1};
   }
-  const PacketMask held = following_->admit(packets, fragments, unwrapped);
+  const PacketMask held = following_->admit(fragments, layer);
   if (held == 0) return packets;
   burst_->held |= held;
   counter_.leave_out(held);

@@ -128,7 +128,8 @@ PacketMask Worker::Run::run_actions(size_t stage, const Outcome& outcome, Packet
     }
     if (acting_.settled != 0) packets &= ~std::exchange(acting_.settled, 0);
     if (step.then_parse) packets = parse(packets);
-    if (step.effect == ActionType::Effect::Unwraps) answers_.before_hooks(look_for_fragments(packets, true));
+    if (step.effect == ActionType::Effect::Unwraps)
+      answers_.before_hooks(look_for_fragments(packets, FragmentHook::Layer::Unwrapped));
     if (packets == 0) break;
   }
   return packets;

@@ -34,13 +34,13 @@ class Worker::Run {
   void give_up_buffers();
 
   // Returns the packets that are still in the burst.
-  PacketMask look_for_fragments(PacketMask packets, bool unwrapped) {
+  PacketMask look_for_fragments(PacketMask packets, FragmentHook::Layer layer) {
     const PacketMask fragments = packets & burst_->fragments;
-    return fragments == 0 || snapshot_->fragments == nullptr
-               ? packets
-               : follow_fragments(packets, fragments, unwrapped);
+    return fragments == 0 || snapshot_->fragments == nullptr ? packets
+                                                             : follow_fragments(packets, fragments, layer);
   }
-  PacketMask follow_fragments(PacketMask packets, PacketMask fragments, bool unwrapped);
+  PacketMask look_into_tunnels(PacketMask packets);
+  PacketMask follow_fragments(PacketMask packets, PacketMask fragments, FragmentHook::Layer layer);
   void amend_followers(size_t stage, PacketMask packets) {
     if (const PacketMask followers = packets & burst_->followers) [[unlikely]]
       following_->amend(stage, followers, found_);

@@ -1,1 +1,1 @@
-weir_library(fragments PUBLIC weir_config weir_telemetry)
+weir_library(fragments PUBLIC weir_config weir_telemetry weir_tunnel)

@@ -8,13 +8,16 @@ uint64_t free_turn(uint64_t number) { return number / Exchange::kLetters * 2; }
 }  // namespace
 
 unsigned Exchange::claim(uint64_t datagram, unsigned asking) noexcept {
-  const std::atomic_ref claim(reinterpret_cast<uint32_t*>(claims_.data())[datagram % kClaims]);
-  const uint32_t mark = (static_cast<uint32_t>(datagram >> 32) & ~kWorkerBits) | (kWorkerBits + 1);
-  uint32_t seen = claim.load(std::memory_order_relaxed);
-  if ((seen & ~kWorkerBits) != mark &&
-      claim.compare_exchange_strong(seen, mark | asking, std::memory_order_relaxed))
-    return asking;
-  return (seen & ~kWorkerBits) == mark ? seen & kWorkerBits : asking;
+  const std::atomic_ref set(reinterpret_cast<uint64_t*>(claims_.data())[datagram % kSets]);
+  const uint32_t mark = std::max(static_cast<uint32_t>(datagram >> 32) & kMarkBits, kWorkerBits + 1);
+  uint64_t seen = set.load(std::memory_order_relaxed);
+  do {
+    for (unsigned way = 0; way < kWays; ++way) {
+      const auto claim = static_cast<uint32_t>(seen >> way * kClaimBits);
+      if ((claim & kMarkBits) == mark) return claim & kWorkerBits;
+    }
+  } while (!set.compare_exchange_weak(seen, seen << kClaimBits | mark | asking, std::memory_order_relaxed));
+  return asking;
 }
 
 // Vyukov's bounded queue.

@@ -26,7 +26,8 @@ class Exchange {
   explicit Exchange(unsigned workers) : inboxes_(workers > 1 ? workers : 0) {}
   bool is_needed() const noexcept { return !inboxes_.empty(); }
 
-  // The datagram's worker, which is `asking` if it has none yet. A claim lasts until another takes its place.
+  // The datagram's worker, which is `asking` if it has none yet. A claim lasts until three more have come in
+  // its set.
   unsigned claim(uint64_t datagram, unsigned asking) noexcept;
 
   // False if that worker's inbox is full, or the frame is too long.
@@ -39,8 +40,12 @@ class Exchange {
   static constexpr size_t kLetters = 256;
 
  private:
-  static constexpr size_t kClaims = 1 << 16;
+  // A set is one word, with the newest claim in its lowest bits. A claim is a mark above a worker's number.
+  static constexpr size_t kSets = 1 << 15;
+  static constexpr unsigned kWays = 3;
+  static constexpr unsigned kClaimBits = 64 / kWays;
   static constexpr uint32_t kWorkerBits = 0x3ff;
+  static constexpr uint32_t kMarkBits = ((1U << kClaimBits) - 1) & ~kWorkerBits;
 
   struct alignas(64) Inbox {
     Letter& at(uint64_t number) const noexcept {
@@ -51,7 +56,7 @@ class Exchange {
     alignas(64) std::atomic<uint64_t> begun = 0;
   };
 
-  ZeroedBlock claims_{kClaims * sizeof(uint32_t)};
+  ZeroedBlock claims_{kSets * sizeof(uint64_t)};
   std::vector<Inbox> inboxes_;
 };
 

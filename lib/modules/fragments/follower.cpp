@@ -5,6 +5,7 @@
 
 #include <ctime>
 
+#include "weir/modules/fragments/tunnelled.h"
 #include "weir/packet/ct_state.h"
 #include "weir/packet/header_editor.h"
 #include "weir/pipeline/snapshot.h"
@@ -42,7 +43,9 @@ uint64_t Follower::clock_now() noexcept {
   return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
 }
 
-void Follower::begin(const Snapshot& snapshot, Burst& burst, std::chrono::nanoseconds hold) noexcept {
+void Follower::begin(const Snapshot& snapshot, Burst& burst, std::chrono::nanoseconds hold,
+                     Scope scope) noexcept {
+  scope_ = scope;
   snapshot_ = &snapshot;
   burst_ = &burst;
   burst.firsts = firsts_;
@@ -54,19 +57,22 @@ void Follower::begin(const Snapshot& snapshot, Burst& burst, std::chrono::nanose
   now_ = has_own_clock_ ? burst.nanoseconds[burst.size - 1] : clock_now();
 }
 
-PacketMask Follower::admit(PacketMask /*packets*/, PacketMask fragments, bool unwrapped) noexcept {
+PacketMask Follower::admit(PacketMask fragments, Layer layer) noexcept {
   Burst& burst = *burst_;
+  const bool unwrapped = layer == Layer::Unwrapped;
+  const bool carried = layer == Layer::Carried;
   const bool is_released = &burst == &released_;
   const bool may_leave = burst.copies != nullptr && !unwrapped;
   burst.followers &= ~fragments;
   leaders_ &= ~fragments;
+  fragments = in_scope(burst, fragments, scope_);
   Fragment read[kMaxBurst];
   for (const unsigned i : Bits(fragments)) {
     if (is_released && !unwrapped && released_as_[i] == Held::State::Evicted) {
       fragments &= ~just_packet(i);
       continue;
     }
-    read[i] = read_fragment(burst, i, hash_);
+    read[i] = carried ? read_carried_fragment(burst, i, hash_) : read_fragment(burst, i, hash_);
     if (unwrapped) read[i].datagram = hash_(read[i].datagram, burst.key.word[kWordTunnelKey][i]);
     datagrams_.prefetch(read[i].datagram);
   }
@@ -87,11 +93,12 @@ PacketMask Follower::admit(PacketMask /*packets*/, PacketMask fragments, bool un
     }
     names_[i] = fragment.datagram;
     const Held::State state = is_released && !unwrapped ? released_as_[i] : Held::State::Fresh;
-    if (fragment.piece.begin == 0) {
+    if (fragment.piece.begin == 0 && !carried) {
       admit_first(i, fragment);
-    } else if (!admit_later(i, fragment, state) && may_leave && hold(i, fragment)) {
-      held |= just_packet(i);
+      continue;
     }
+    const bool goes_on = carried ? admit_carried(i, fragment, state) : admit_later(i, fragment, state);
+    if (!goes_on && may_leave && hold(i, fragment)) held |= just_packet(i);
   }
   return held;
 }
@@ -167,6 +174,18 @@ bool Follower::admit_later(unsigned i, const Fragment& fragment, Held::State sta
     datagram_of_[i] = datagram;
     burst_->followers |= just_packet(i);
   }
+  return true;
+}
+
+// False if it should wait. This only puts the first ahead; all else is done once they are unwrapped.
+bool Follower::admit_carried(unsigned i, const Fragment& fragment, Held::State state) noexcept {
+  const uint64_t now = time_of(i);
+  Datagram* datagram = datagrams_.find(fragment.datagram, now);
+  if (fragment.piece.begin != 0)
+    return state != Held::State::Fresh || (datagram != nullptr && datagram->has_first);
+  if (datagram == nullptr) datagram = &open(fragment.datagram, now);
+  datagram->has_first = true;
+  call_waiting(*datagram, now);
   return true;
 }
 

@@ -22,10 +22,10 @@ class alignas(64) Follower final : public FragmentHook {
  public:
   Follower(unsigned worker, const KeyedHash& hash, Exchange& exchange);
 
-  void begin(const Snapshot& snapshot, Burst& burst, std::chrono::nanoseconds hold) noexcept;
+  void begin(const Snapshot& snapshot, Burst& burst, std::chrono::nanoseconds hold, Scope scope) noexcept;
 
   // In follower.cpp.
-  PacketMask admit(PacketMask packets, PacketMask fragments, bool unwrapped) noexcept override;
+  PacketMask admit(PacketMask fragments, Layer layer) noexcept override;
   void amend(size_t stage, PacketMask followers, Matches& found) noexcept override;
   void before_stages(PacketMask packets, Drops& drops) noexcept override;
   void refused(size_t stage, const Drops& drops) noexcept override;
@@ -48,6 +48,7 @@ class alignas(64) Follower final : public FragmentHook {
   Coverage::Fit cover(Datagram& datagram, const Piece& piece, const uint8_t* frame, uint32_t length) noexcept;
   void admit_first(unsigned i, const Fragment& fragment) noexcept;
   bool admit_later(unsigned i, const Fragment& fragment, Held::State state) noexcept;
+  bool admit_carried(unsigned i, const Fragment& fragment, Held::State state) noexcept;
   bool hold(unsigned i, const Fragment& fragment) noexcept;
   size_t call_waiting(Datagram& datagram, uint64_t now) noexcept;
   Datagram* datagram_of(unsigned i) const noexcept;
@@ -76,6 +77,7 @@ class alignas(64) Follower final : public FragmentHook {
   // For the burst in hand.
   const Snapshot* snapshot_ = nullptr;
   Burst* burst_ = nullptr;
+  Scope scope_ = Scope::None;
   PacketMask bad_ = 0;
   PacketMask leaders_ = 0;  // first fragments
   Datagram* datagram_of_[kMaxBurst] = {};

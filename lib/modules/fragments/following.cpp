@@ -4,6 +4,7 @@
 
 #include "weir/cls/flower/flower.h"
 #include "weir/modules/fragments/settings.h"
+#include "weir/modules/fragments/tunnelled.h"
 #include "weir/pipeline/snapshot.h"
 #include "weir/telemetry/report.h"
 
@@ -15,13 +16,13 @@ class Following::Bystander final : public FragmentHook {
  public:
   Bystander(const KeyedHash& hash, Follower* follower) : hash_(hash), follower_(follower) {}
 
-  void begin(Burst& burst, bool tries) noexcept {
+  void begin(Burst& burst, Scope tried) noexcept {
     burst_ = &burst;
-    tries_ = tries;
+    tried_ = tried;
     bad_ = 0;
   }
-  PacketMask admit(PacketMask /*packets*/, PacketMask fragments, bool /*unwrapped*/) noexcept override {
-    for (const unsigned i : Bits(tries_ ? fragments : 0)) {
+  PacketMask admit(PacketMask fragments, Layer /*layer*/) noexcept override {
+    for (const unsigned i : Bits(in_scope(*burst_, fragments, tried_))) {
       bad_ |= PacketMask{read_fragment(*burst_, i, hash_).is_impossible} << i;
       saw_later_ = bad_ == 0 && is_later_fragment(burst_->key.word[kWordTag][i]);
     }
@@ -40,45 +41,64 @@ class Following::Bystander final : public FragmentHook {
   const KeyedHash& hash_;
   Follower* const follower_;
   Burst* burst_ = nullptr;
-  bool tries_ = false;
+  Scope tried_ = Scope::None;
   bool saw_later_ = false;
   PacketMask bad_ = 0;
 };
 
 class Following::Plan final : public FragmentPlan {
  public:
-  Plan(Following& part, std::chrono::nanoseconds hold, bool is_needed)
-      : part_(part), hold_(hold), need_(is_needed ? Need::Yes : Need::Unknown) {}
+  // With `follows_all`, no classifier need be asked. Unwrapped packets may meet the stage `first_inner` and
+  // those behind it.
+  Plan(Following& part, std::chrono::nanoseconds hold, bool follows_all, size_t first_inner)
+      : part_(part), hold_(hold), first_inner_(first_inner), needs_({.is_known = follows_all}) {}
 
   FragmentHook& begin(const Snapshot& snapshot, Burst& burst, const ActionRun& run) noexcept override {
-    const bool needed = is_needed(snapshot);
-    if (needed && !run.trial) {
-      part_.followers_[run.worker].begin(snapshot, burst, hold_);
+    const Scope scope = needs_of(snapshot).scope;
+    if (scope != Scope::None && !run.trial) {
+      part_.followers_[run.worker].begin(snapshot, burst, hold_, scope);
       return part_.followers_[run.worker];
     }
     Bystander& bystander = run.trial ? part_.bystanders_.back() : part_.bystanders_[run.worker];
-    bystander.begin(burst, needed);
+    bystander.begin(burst, scope);
     return bystander;
   }
 
- private:
-  enum class Need : uint8_t { Unknown, No, Yes };
+  PacketMask find_carried(const Snapshot& snapshot, Burst& burst, PacketMask packets) noexcept override {
+    return needs_of(snapshot).in_tunnels ? carrying_fragments(burst, packets) : 0;
+  }
 
-  // The classifiers are made after the plan, so the first worker that meets a fragment asks them.
-  bool is_needed(const Snapshot& snapshot) noexcept {
-    if (const Need need = need_.load(std::memory_order_relaxed); need != Need::Unknown)
-      return need == Need::Yes;
-    const bool needed = std::ranges::any_of(snapshot.steps, [](const Snapshot::Step& step) {
-      const std::optional<KeyUse> use = step.classifier->key_use();
-      return !step.monitor && use && (use->bits[kWordTag] & (tag::kPorts | tag::kTcp | tag::kIcmp)) != 0;
-    });
-    need_.store(needed ? Need::Yes : Need::No, std::memory_order_relaxed);
-    return needed;
+ private:
+  struct alignas(4) Needs {
+    bool is_known = false;
+    Scope scope = Scope::All;
+    bool in_tunnels = true;
+  };
+
+  static Scope scope_for(std::span<const Snapshot::Step> steps) noexcept {
+    uint32_t read = 0;
+    for (const Snapshot::Step& step : steps) {
+      if (const std::optional<KeyUse> use = step.classifier->key_use(); use && !step.monitor)
+        read |= use->bits[kWordTag];
+    }
+    if ((read & (tag::kPorts | tag::kTcp | tag::kIcmp)) != 0) return Scope::All;
+    return (read & tag::kProtocol) != 0 ? Scope::HiddenProtocols : Scope::None;
+  }
+
+  // The classifiers are made after the plan, so the first worker that needs to know asks them.
+  Needs needs_of(const Snapshot& snapshot) noexcept {
+    Needs needs = needs_.load(std::memory_order_relaxed);
+    if (needs.is_known) return needs;
+    const std::span steps(snapshot.steps);
+    needs = {true, scope_for(steps), scope_for(steps.subspan(first_inner_)) == Scope::All};
+    needs_.store(needs, std::memory_order_relaxed);
+    return needs;
   }
 
   Following& part_;
   const std::chrono::nanoseconds hold_;
-  std::atomic<Need> need_;
+  const size_t first_inner_;
+  std::atomic<Needs> needs_;
 };
 
 Following::Following(Policy& policy) : exchange_(policy.workers()) {
@@ -101,7 +121,12 @@ void Following::plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapsho
     const bool reads_bytes = spec.type != &flower_type() && tables[stage]->size() != 0;
     is_needed = is_needed || (reads_bytes && !spec.monitor);
   }
-  next.fragments = std::make_shared<Plan>(*this, settings.hold, is_needed);
+  const auto unwrapping = std::ranges::find_if(tables, &RuleTable::unwraps);
+  next.looks_into_tunnels = unwrapping != tables.end();
+  const bool may_go_back = std::ranges::any_of(unwrapping, tables.end(), &RuleTable::jumps);
+  const size_t first_inner =
+      may_go_back ? 0 : std::min<size_t>(unwrapping - tables.begin() + 1, tables.size());
+  next.fragments = std::make_shared<Plan>(*this, settings.hold, is_needed, first_inner);
 }
 
 uint64_t Following::count(Fate fate) const {

@@ -1,6 +1,7 @@
 #include "weir/modules/fragments/piece.h"
 
 #include <netinet/ip.h>
+#include <netinet/ip6.h>
 #include <netinet/tcp.h>
 
 #include "weir/packet/header_editor.h"
@@ -70,6 +71,19 @@ Fragment read_fragment(Burst& burst, unsigned i, const KeyedHash& hash) noexcept
                                                         piece.begin != 0 && piece.begin < sizeof(tcphdr));
   fragment.ends = ends * 0x9e3779b97f4a7c15 >> 32;
   return fragment;
+}
+
+PacketMask in_scope(Burst& burst, PacketMask fragments, Scope scope) noexcept {
+  if (scope != Scope::HiddenProtocols) return scope == Scope::All ? fragments : 0;
+  PacketMask found = 0;
+  for (const unsigned i : Bits(fragments)) {
+    const HeaderEditor packet(burst, i);
+    if (!packet.is_ipv6()) continue;
+    const uint8_t* const ip = packet.network();
+    const uint32_t end = end_of_fragment_header(ip, walk_extensions(ip, packet.readable_size()));
+    found |= PacketMask{is_extension_header(ip[end - sizeof(ip6_frag)])} << i;
+  }
+  return found;
 }
 
 }  // namespace weir::fragments

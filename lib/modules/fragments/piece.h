@@ -14,6 +14,13 @@ struct Piece {
   bool is_last = false;
 };
 
+// The fragments that must follow their first, because rules read what they lack.
+enum class Scope : uint8_t {
+  None,
+  HiddenProtocols,  // of IPv6 with extension headers in the part that was cut up: later ones name only those
+  All
+};
+
 struct Fragment {
   // A keyed hash of what names its datagram: addresses, id, protocol, port, VLANs, session and label.
   uint64_t datagram = 0;
@@ -25,5 +32,8 @@ struct Fragment {
 
 // Of a packet whose tag says that it is a fragment.
 Fragment read_fragment(Burst& burst, unsigned i, const KeyedHash& hash) noexcept;
+
+// Those of `fragments` that are in `scope`.
+PacketMask in_scope(Burst& burst, PacketMask fragments, Scope scope) noexcept;
 
 }  // namespace weir::fragments

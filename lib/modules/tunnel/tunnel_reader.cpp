@@ -25,7 +25,7 @@ TunnelPayload read_geneve(const uint8_t* header, unsigned size) {
           .key = load_be32(header + 4) >> 8};
 }
 
-TunnelPayload read_gre(const uint8_t* header, unsigned size, bool is_whole) {
+TunnelPayload read_gre(const uint8_t* header, unsigned size, bool verifies) {
   constexpr uint32_t kHasChecksum = 0x8000;
   constexpr uint32_t kHasKey = 0x2000;
   constexpr uint32_t kHasSequence = 0x1000;
@@ -36,7 +36,7 @@ TunnelPayload read_gre(const uint8_t* header, unsigned size, bool is_whole) {
                         .ether_type = load_be16(header + 2)};
   if ((flags & kRoutingOrVersion) != 0 || payload.offset > size) return kBadTunnel;
   const bool has_checksum = (flags & kHasChecksum) != 0;
-  if (has_checksum && is_whole && !Checksum().add(header, size).is_valid()) return kBadTunnel;
+  if (has_checksum && verifies && !Checksum().add(header, size).is_valid()) return kBadTunnel;
   if ((flags & kHasKey) != 0) payload.key = load_be32(header + (has_checksum ? 8 : 4));
   return payload;
 }
@@ -68,10 +68,10 @@ std::optional<TunnelKind> kind_of_tunnel(const HeaderEditor& packet, std::option
   return !wanted || wanted == found ? found : std::nullopt;
 }
 
-TunnelPayload read_over_udp(const HeaderEditor& packet, TunnelKind kind, unsigned size, bool is_whole) {
+TunnelPayload read_over_udp(const HeaderEditor& packet, TunnelKind kind, unsigned size, bool verifies) {
   const uint8_t* const udp = packet.transport();
-  if (is_whole && load_be16(udp + 4) != size) return kBadTunnel;
-  if (is_whole && load_be16(udp + 6) != 0 &&
+  if (verifies && load_be16(udp + 4) != size) return kBadTunnel;
+  if (verifies && load_be16(udp + 6) != 0 &&
       !pseudo_header(packet.network(), IPPROTO_UDP, size).add(udp, size).is_valid())
     return kBadTunnel;
   const auto read = kind == TunnelKind::Vxlan    ? read_vxlan
@@ -82,9 +82,8 @@ TunnelPayload read_over_udp(const HeaderEditor& packet, TunnelKind kind, unsigne
   return payload;
 }
 
-}  // namespace
-
-TunnelPayload read_tunnel(Burst& burst, unsigned i, std::optional<TunnelKind> kind) noexcept {
+[[gnu::always_inline]] inline TunnelPayload read_any_tunnel(Burst& burst, unsigned i,
+                                                            std::optional<TunnelKind> kind, bool verifies) {
   const HeaderEditor packet(burst, i);
   kind = kind_of_tunnel(packet, kind);
   if (!kind) return {.fault = DropCause::NotTunnel};
@@ -92,11 +91,11 @@ TunnelPayload read_tunnel(Burst& burst, unsigned i, std::optional<TunnelKind> ki
 
   const HeaderOffsets& offsets = burst.offsets[i];
   const uint32_t end = offsets.network + packet.ip_size();
-  const bool is_whole = end <= burst.length[i];
+  verifies = verifies && end <= burst.length[i];
   const unsigned size = std::min(end, burst.length[i]) - offsets.transport;
-  TunnelPayload payload = kind == TunnelKind::Gre    ? read_gre(packet.transport(), size, is_whole)
+  TunnelPayload payload = kind == TunnelKind::Gre    ? read_gre(packet.transport(), size, verifies)
                           : kind == TunnelKind::Ipip ? read_ip(packet.protocol(), 0)
-                                                     : read_over_udp(packet, *kind, size, is_whole);
+                                                     : read_over_udp(packet, *kind, size, verifies);
   const uint32_t type = payload.ether_type;
   const bool is_known =
       type == ether::kBridged || type == ether::kIpv4 || type == ether::kIpv6 || ether::is_mpls(type);
@@ -104,6 +103,16 @@ TunnelPayload read_tunnel(Burst& burst, unsigned i, std::optional<TunnelKind> ki
     return kBadTunnel;
   payload.offset += offsets.transport;
   return payload;
+}
+
+}  // namespace
+
+TunnelPayload read_tunnel(Burst& burst, unsigned i, std::optional<TunnelKind> kind) noexcept {
+  return read_any_tunnel(burst, i, kind, true);
+}
+
+TunnelPayload peek_into_tunnel(Burst& burst, unsigned i) noexcept {
+  return read_any_tunnel(burst, i, std::nullopt, false);
 }
 
 }  // namespace weir

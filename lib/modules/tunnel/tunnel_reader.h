@@ -16,5 +16,7 @@ struct TunnelPayload {
 
 // Without `kind`, goes by the protocol and the usual UDP ports.
 TunnelPayload read_tunnel(Burst& burst, unsigned i, std::optional<TunnelKind> kind) noexcept;
+// The same without a kind, and without verifying lengths and checksums.
+TunnelPayload peek_into_tunnel(Burst& burst, unsigned i) noexcept;
 
 }  // namespace weir

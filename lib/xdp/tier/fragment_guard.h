@@ -16,10 +16,11 @@ class FragmentGuard {
     bool leaves_first_fragments = false;
   };
 
-  // Where the workers follow fragments they also look for overlaps, so then XDP passes none.
-  explicit FragmentGuard(bool workers_follow) : workers_follow_(workers_follow) {}
-
-  static bool reads_transport(ByteView match) { return (fields_read_by(match) & kTransportFields) != 0; }
+  // `read` has the fields that enforcing rules read. Where the workers follow fragments they also look for
+  // overlaps, so then XDP passes none.
+  explicit FragmentGuard(FieldBits read)
+      : workers_follow_((read & kTransportFields) != 0),
+        workers_follow_protocols_((read & bit_of(Field::IpProto)) != 0) {}
 
   // For each rule in turn.
   Verdict add(ByteView match, XdpAction action) {
@@ -29,7 +30,7 @@ class FragmentGuard {
     const bool reads_protocol = (fields & bit_of(Field::IpProto)) != 0;
     const bool drops = action == XdpAction::Drop;
     return {first_.add(reads_first, drops) || (workers_follow_ && action == XdpAction::Pass),
-            protocol_.add(reads_protocol, drops),
+            protocol_.add(reads_protocol, drops) || (workers_follow_protocols_ && action == XdpAction::Pass),
             place_.add((fields & bit_of(Field::IpFlags)) != 0 && tells_fragments_apart(match), drops)};
   }
 
@@ -64,6 +65,7 @@ class FragmentGuard {
   };
 
   const bool workers_follow_;
+  const bool workers_follow_protocols_;
   Doubt first_;
   Doubt protocol_;
   Doubt place_;

@@ -28,14 +28,15 @@ bool goes_on_plainly(const StageCopy& stage) {
   });
 }
 
-// With tracking, XDP leaves the fragments that it would pass to the workers anyway.
-bool needs_first_fragments(const PolicyCopy& policy) {
-  return std::ranges::any_of(policy.stages, [](const StageCopy& stage) {
-    const auto reads_transport = [&](const RuleCopy& rule) {
-      return FragmentGuard::reads_transport(stage.match(rule));
-    };
-    return !stage.spec.monitor && (stage.opaque || std::ranges::any_of(stage.rules, reads_transport));
-  });
+// Tracking is left out, since XDP then leaves the fragments that it would pass to the workers anyway.
+FieldBits fields_enforced(const PolicyCopy& policy) {
+  FieldBits read = 0;
+  for (const StageCopy& stage : policy.stages) {
+    if (stage.spec.monitor) continue;
+    if (stage.opaque) return ~FieldBits{0};
+    for (const RuleCopy& rule : stage.rules) read |= fields_read_by(stage.match(rule));
+  }
+  return read;
 }
 
 class Planner {
@@ -311,7 +312,7 @@ class Planner {
   XdpPlan plan_;
   RuleMapping mapping_;
   Grouping grouping_;
-  FragmentGuard fragment_guard_{needs_first_fragments(policy_)};
+  FragmentGuard fragment_guard_{fields_enforced(policy_)};
   std::vector<Path> paths_;             // by queue class
   std::vector<FieldBits> read_behind_;  // by stage
   bool goes_on_plainly_ = true;         // of the stage in hand

@@ -141,8 +141,23 @@ TEST(Fragments, WorkersThatRunAtOnceLoseNone) {
     }
     for (Hop& hop : hops) hop.wait();
   }
-  // A claim may be lost to another datagram's, once in some thousand.
-  EXPECT_GE(hops[0].passed.size() + hops[1].passed.size(), 2 * 20 * kAtOnce - 10);
+  EXPECT_EQ(hops[0].passed.size() + hops[1].passed.size(), 2 * 20 * kAtOnce);
+}
+
+TEST(Fragments, AThousandDatagramsUnderWayKeepTheirWorkers) {
+  fragments::Exchange exchange(4);
+  std::mt19937_64 random(1);
+  unsigned lost = 0;
+  for (int round = 0; round < 200; ++round) {
+    std::vector<std::pair<uint64_t, unsigned>> owners(1000);
+    for (auto& [datagram, owner] : owners) {
+      datagram = random();
+      owner = exchange.claim(datagram, random() % 4);
+    }
+    for (const auto& [datagram, owner] : owners)
+      lost += exchange.claim(datagram, (owner + 1) % 4) != owner ? 1 : 0;
+  }
+  EXPECT_LT(lost, 10);  // with one claim to a set, it would be thousands
 }
 
 TEST(Fragments, OverlapsAndTinyOnesAreDropped) {
@@ -217,6 +232,74 @@ stages:
                                        {ipv4(udp(1, 54, data)), true}}) {
     hop.send(reversed(fragments_of(ethernet(packet), ++id, 32)));
     EXPECT_THAT(std::exchange(hop.passed, {}), SizeIs(passes ? 3 : 0)) << id;
+  }
+}
+
+TEST(Fragments, OnesThatHideTheirProtocolFollowEvenIfNoRuleReadsPorts) {
+  const Layer datagram = udp(1, 53, counting_bytes(70));
+  const std::vector<Bytes> hiding = reversed(fragments_of(ethernet(ipv6(extension(60, datagram))), 1, 32));
+  for (const auto& [verdict, otherwise, passed] : {std::tuple("pass", "drop", 3), {"drop", "pass", 0}}) {
+    InForce rules(
+        filtering(fmt::format("{{match: {{ip_proto: udp}}, verdict: {}}}", verdict), "flower", otherwise));
+    Hop hop(rules.policy);
+    hop.send(hiding, kWan, 1);
+    hop.wait(5 * kSecond);
+    EXPECT_THAT(hop.passed, SizeIs(passed)) << verdict;
+    hop.send(
+        {fragment_of(ethernet(ipv6(datagram)), 2, 32, 32), fragment_of(ethernet(ipv4(datagram)), 2, 32, 32)});
+    EXPECT_EQ(count_of(rules, Fate::Held), 2);
+  }
+}
+
+const std::string kUnwrap =
+    "{name: unwrap, rules: [{match: {dst_ip: [10.0.0.2, 'fd00::2']}, actions: [pop_tunnel], verdict: ";
+
+TEST(Fragments, InATunnelTheyFollowInAnyOrderAndAcrossWorkers) {
+  const std::string inner =
+      "{name: inner, rules: [" + kDnsPasses + ", {match: {ip_ttl: 9, dst_port: 99}, verdict: drop}]}";
+  const std::string policies[] = {kUnwrap + "next}]}, " + inner, inner + ", " + kUnwrap + "{goto: inner}}]}"};
+  std::mt19937 random(3);
+  for (const char* push :
+       {"vxlan: {vni: 1,", "geneve: {vni: 1,", "gre: {key: 7,", "gre: {payload: ip,", "ipip: {", "gue: {"}) {
+    for (const char* ends : {"src_ip: 10.0.0.1, dst_ip: 10.0.0.2", "src_ip: 'fd00::1', dst_ip: 'fd00::2'"}) {
+      SCOPED_TRACE(std::string(push) + ends);
+      InForce far_end(acting(fmt::format("{{push_{} {}}}}}", push, ends)));
+      InForce rules(two_ports("default: drop\nstages: [" + policies[random() % 2] + "]"), 2);
+      Feeder wrapper(far_end.policy);
+      Hop hops[] = {Hop(rules.policy, 0), Hop(rules.policy, 1)};
+      std::vector<Bytes> frames;
+      std::vector<Bytes> expected;
+      for (uint32_t id = 0; id < 20; ++id) {
+        const bool allowed = random() % 2 == 0;
+        for (const Bytes& fragment : fragments_of(datagram_to(allowed ? 53 : 99, id % 2 == 0, 136), id, 48)) {
+          frames.push_back(wrapper.send(fragment).second);
+          if (allowed) expected.push_back(fragment);
+        }
+      }
+      std::ranges::shuffle(frames, random);
+      for (size_t from = 0; from < frames.size(); from += 5)
+        hops[random() % 2].send({frames.begin() + from, frames.begin() + from + 5});
+      for (Hop& hop : hops) hop.wait();
+      hops[0].passed.insert(hops[0].passed.end(), hops[1].passed.begin(), hops[1].passed.end());
+      EXPECT_THAT(hops[0].passed, UnorderedElementsAreArray(expected));
+      EXPECT_EQ(rules.policy.totals().received.packets, frames.size());
+    }
+  }
+}
+
+TEST(Fragments, ALoneOneInATunnelWaitsOnlyIfRulesReadThePortsInside) {
+  InForce far_end(acting("{push_vxlan: {vni: 1, src_ip: 10.0.0.1, dst_ip: 10.0.0.2}}"));
+  const Bytes lone = fragment_of(datagram_to(53, false), 1, 48, 48);
+  const Bytes wrapped = Feeder(far_end.policy).send(lone).second;
+  const std::string ports = "{name: ports, rules: [{match: {dst_port: 99}, verdict: drop}]}";
+  for (const auto& [stages, waits] :
+       {std::pair(kUnwrap + "next}]}, " + ports, true), {ports + ", " + kUnwrap + "next}]}", false}}) {
+    InForce rules(two_ports("stages: [" + stages + "]"));
+    Hop hop(rules.policy);
+    hop.send({wrapped});
+    EXPECT_EQ(hop.passed.empty(), waits);
+    hop.wait(2 * kSecond);
+    EXPECT_THAT(hop.passed, ElementsAre(lone));
   }
 }
 
