@@ -35,7 +35,7 @@ stages:
 
 // Both directions of a few conversations, whole, in fragments and in a tunnel, while rules come and go.
 TEST_F(TierAndNat, BothCachesAndEarlyDropAgreeWithAWorkerWhereFeaturesMeet) {
-  const char* const stages[] = {"edge", "trial", "wall", "route"};
+  const char* const stages[] = {"far", "edge", "trial", "wall", "route"};
   const char* const matches[] = {"{}",
                                  "{ct_state: new}",
                                  "{ct_state: established}",
@@ -61,11 +61,11 @@ TEST_F(TierAndNat, BothCachesAndEarlyDropAgreeWithAWorkerWhereFeaturesMeet) {
   const auto pick = [&](const auto& choices) { return std::string(choices[random() % std::size(choices)]); };
   TierRig rig({.flows = kEagerFlows});
   rig.load(
-      "flow_cache: on\nflow_offload: all\nconntrack: {size: 4096}\nstages: [{name: edge}, {name: trial, "
-      "mode: monitor}, "
+      "flow_cache: on\nflow_offload: all\nconntrack: {size: 4096}\nstages: [{name: far, mode: monitor}, "
+      "{name: edge}, {name: trial, mode: monitor}, "
       "{name: wall, rules: [{name: invalid, match: {ct_state: invalid}, verdict: drop}]}, {name: route}]");
   std::string history;
-  for (unsigned round = 0; round < 150 && !HasFailure(); ++round) {
+  for (unsigned round = 0; round < 300 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     const std::string stage = pick(stages);
     const std::string match = pick(matches);
@@ -85,6 +85,8 @@ TEST_F(TierAndNat, BothCachesAndEarlyDropAgreeWithAWorkerWhereFeaturesMeet) {
       if (reply) std::swap(header.src, header.dst);
       if (random() % 10 == 0) header.fragment = random() % 2 == 0 ? 0x2000 : 8;
       Layer layer = ipv4(random() % 2 == 0 ? udp(from, to) : tcp(from, to, flags), header);
+      // Overlaps would count as bad_fragment in a worker, and under the rule that drops them in XDP.
+      layer.bytes.replace(4, 2, big_endian(round * 80 + packet, 2));
       if (random() % 10 == 0) layer = ipv4({IPPROTO_IPIP, layer.bytes});
       rig.send(ethernet(layer), reply ? 1 : 0);
       rig.learn();

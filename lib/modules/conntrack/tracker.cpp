@@ -1,6 +1,8 @@
 // Looking packets up, and what they do to the table.
 #include "weir/modules/conntrack/tracker.h"
 
+#include <tuple>
+
 #include "weir/modules/conntrack/rewrite.h"
 
 namespace weir::conntrack {
@@ -62,7 +64,7 @@ void Tracker::look_up_afresh(PacketMask packets) noexcept {
   settle_side(known, kDestination);
 }
 
-inline uint32_t Tracker::judge(TrackedPacket& tracked) noexcept {
+[[gnu::always_inline]] inline uint32_t Tracker::judge(TrackedPacket& tracked) noexcept {
   const Reading& reading = tracked.reading;
   tracked.role = TrackedPacket::Role::None;
   tracked.handle = {};
@@ -92,6 +94,23 @@ inline uint32_t Tracker::judge(TrackedPacket& tracked) noexcept {
   // Untranslated it would leak, or make this host reset the connection.
   strays_ |= PacketMask{translated} << tracked.packet;
   return ct::kInvalid;
+}
+
+PacketMask Tracker::glance(PacketMask packets) noexcept {
+  glanced_ = packets & ~looked_;
+  auto plans = std::tie(owed_[kSource], owed_[kDestination], masquerading_, withheld_, strays_);
+  const auto before = std::apply([](auto... masks) { return std::tuple(masks...); }, plans);
+  for (const unsigned i : Bits(glanced_)) {
+    TrackedPacket tracked{.packet = static_cast<uint8_t>(i)};
+    read_packet(*burst_, i, tracked.reading);
+    if (tracked.reading.shape == Shape::Untracked) continue;
+    tracked.now = burst_->nanoseconds != nullptr ? tick_of(burst_->nanoseconds[i]) : now_;
+    tracked.hashed = table_.hash(tracked.reading.tuple);
+    tracked.guess = table_.guess_entry(tracked.hashed);
+    notes(i) |= ct::kTracked | judge(tracked);
+  }
+  plans = before;  // judging has noted what would be done to them
+  return glanced_;
 }
 
 inline uint32_t Tracker::judge_member(TrackedPacket& tracked, const Table::Hit& hit) noexcept {

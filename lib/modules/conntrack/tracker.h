@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <span>
+#include <utility>
 
 #include "weir/modules/conntrack/host_table.h"
 #include "weir/modules/conntrack/mappings.h"
@@ -67,6 +68,13 @@ class Tracker {
     packets &= ~looked_;
     if (packets != 0) look_up_afresh(packets);
     return packets;
+  }
+  // Sets ct_state until forget_glance, and translates nothing. Both return those whose keys they have
+  // changed.
+  PacketMask glance(PacketMask packets) noexcept;
+  PacketMask forget_glance() noexcept {
+    for (const unsigned i : Bits(glanced_)) notes(i) &= ~note::kConnectionState;
+    return std::exchange(glanced_, 0);
   }
   // `leaving` if the rule's verdict sends the packets somewhere.
   void before_action(PacketMask packets, ActionType::Effect effect, bool leaving) noexcept;
@@ -150,6 +158,7 @@ class Tracker {
   Surroundings around_;
   Tick now_ = 0;
   PacketMask looked_ = 0;
+  PacketMask glanced_ = 0;
   PacketMask present_ = 0;    // have an entry in `current_`, whose headers are still the outermost
   PacketMask wrapped_ = 0;    // since they were looked up
   PacketMask unwrapped_ = 0;  // perhaps, since they were last parsed

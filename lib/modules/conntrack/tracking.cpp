@@ -17,13 +17,13 @@ bool depends_on_look_up(const Outcome& outcome) {
   });
 }
 
-struct TrackedStages {
-  size_t first = SIZE_MAX;
+struct TrackingNeed {
+  TrackedStages stages;
   bool enforced = false;  // a stage that does not just monitor needs it
 };
 
-TrackedStages find_tracking(std::span<const StageSpec> stages,
-                            std::span<const std::shared_ptr<RuleTable>> tables, const OutcomePool& outcomes) {
+TrackingNeed find_tracking(std::span<const StageSpec> stages,
+                           std::span<const std::shared_ptr<RuleTable>> tables, const OutcomePool& outcomes) {
   size_t first = SIZE_MAX;
   size_t first_since_enforcing = SIZE_MAX;
   for (size_t stage = 0; stage < stages.size(); ++stage) {
@@ -34,22 +34,24 @@ TrackedStages find_tracking(std::span<const StageSpec> stages,
     first = std::min(first, stage);
     first_since_enforcing = std::min(first_since_enforcing, stage);
     if (stages[stage].monitor) continue;
-    // A monitor must not change what the enforcing stages see.
     const bool must_wait = first != first_since_enforcing && outcomes.any_of(depends_on_look_up);
-    return {must_wait ? first_since_enforcing : first, true};
+    TrackedStages tracked{.first = must_wait ? first_since_enforcing : first};
+    for (size_t ahead = first; ahead < tracked.first; ++ahead)
+      tracked.glancing[ahead] = tables[ahead]->needs_connections();
+    return {tracked, true};
   }
-  return {first, false};
+  return {{.first = first}, false};
 }
 
 }  // namespace
 
 struct Tracking::Plan final : HookPlan {
-  Plan(std::shared_ptr<Connections> table, const Settings& chosen, size_t first, unsigned workers,
-       const Surroundings& surroundings)
-      : connections(std::move(table)), settings(chosen), first_stage(first), around(surroundings) {
+  Plan(std::shared_ptr<Connections> table, const Settings& chosen, const TrackedStages& tracked,
+       unsigned workers, const Surroundings& surroundings)
+      : connections(std::move(table)), settings(chosen), stages(tracked), around(surroundings) {
     for (unsigned worker = 0; worker < workers; ++worker)
-      hooks.emplace_back(connections->tracker(worker), first);
-    hooks.emplace_back(connections->trial_tracker(), first);
+      hooks.emplace_back(connections->tracker(worker), stages);
+    hooks.emplace_back(connections->trial_tracker(), stages);
   }
 
   BurstHook* begin(const Snapshot& /*snapshot*/, Burst& burst, const ActionRun& run) noexcept override {
@@ -60,13 +62,13 @@ struct Tracking::Plan final : HookPlan {
 
   const std::shared_ptr<Connections> connections;
   const Settings settings;
-  const size_t first_stage;
+  const TrackedStages stages;
   const Surroundings around;
   std::vector<TrackingHook> hooks;
 };
 
 Connections* Tracking::connections() const { return plan_ ? plan_->connections.get() : nullptr; }
-size_t Tracking::first_stage() const { return plan_ ? plan_->first_stage : SIZE_MAX; }
+TrackedStages Tracking::stages() const { return plan_ ? plan_->stages : TrackedStages(); }
 
 HostTable* Tracking::host_table() const { return plan_ ? plan_->around.host : nullptr; }
 
@@ -126,11 +128,11 @@ size_t Tracking::flush(const Connections::Filter& filter) {
 
 void Tracking::plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot& next) {
   const Layout& layout = next.routing->layout;
-  const TrackedStages stages = find_tracking(layout.stages, tables, policy_.outcomes());
-  next_is_enforced_ = stages.enforced;
-  if (stages.first != SIZE_MAX) {
+  const auto [tracked, enforced] = find_tracking(layout.stages, tables, policy_.outcomes());
+  next_is_enforced_ = enforced;
+  if (tracked.first != SIZE_MAX) {
     const Settings& wanted = layout.settings.get<Settings>();
-    if (plan_ && plan_->first_stage == stages.first && plan_->settings == wanted) {
+    if (plan_ && plan_->stages == tracked && plan_->settings == wanted) {
       next_ = plan_;
     } else {
       const bool fits = plan_ && connections()->fits(wanted);
@@ -140,14 +142,14 @@ void Tracking::plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapshot
       HostTable* const host = host_tracker_ != nullptr && !wanted.explicit_commit
                                   ? &host_tracker_->start(wanted.host_size)
                                   : nullptr;
-      next_ = std::make_shared<Plan>(std::move(table), wanted, stages.first, policy_.workers(),
+      next_ = std::make_shared<Plan>(std::move(table), wanted, tracked, policy_.workers(),
                                      Surroundings{host, &addresses_, port_secret_});
     }
     next.hooks.push_back(next_);
     next.hooks_rewrite = true;
     next.words_read |= 1U << kWordNotes;
   }
-  if (policy_.offload() != nullptr && stages.first != first_stage()) policy_.offload()->layout_will_change();
+  if (policy_.offload() != nullptr && tracked != stages()) policy_.offload()->layout_will_change();
 }
 
 void Tracking::commit() noexcept {

@@ -1,15 +1,27 @@
 #pragma once
 
+#include <bitset>
+
 #include "weir/modules/conntrack/connections.h"
 #include "weir/pipeline/burst_hook.h"
 #include "weir/pipeline/policy.h"
 
 namespace weir::conntrack {
 
+// Where packets have a ct_state.
+struct TrackedStages {
+  size_t first = SIZE_MAX;  // from which on they are looked up
+  // Monitors ahead of it. A look-up there would change what enforcing stages see, so they only get a glance.
+  std::bitset<kMaxStages + 1> glancing;
+
+  bool have_state(size_t stage) const noexcept { return stage >= first || glancing[stage]; }
+  bool operator==(const TrackedStages&) const = default;
+};
+
 // Puts one worker's tracker on the packet path.
 class TrackingHook final : public BurstHook {
  public:
-  TrackingHook(Tracker& tracker, size_t first_stage) : tracker_(tracker), first_stage_(first_stage) {}
+  TrackingHook(Tracker& tracker, const TrackedStages& stages) : tracker_(tracker), stages_(stages) {}
 
   Tracker& tracker() const noexcept { return tracker_; }
 
@@ -18,7 +30,9 @@ class TrackingHook final : public BurstHook {
   }
 
   PacketMask before_stage(size_t stage, PacketMask packets) noexcept override {
-    return stage >= first_stage_ ? tracker_.look_up(packets) : 0;
+    const PacketMask forgotten = tracker_.forget_glance();
+    if (stage >= stages_.first) return forgotten | tracker_.look_up(packets);
+    return forgotten | (stages_.glancing[stage] ? tracker_.glance(packets) : 0);
   }
 
   void before_action(PacketMask packets, ActionType::Effect effect, bool leaving) noexcept override {
@@ -37,7 +51,7 @@ class TrackingHook final : public BurstHook {
 
  private:
   Tracker& tracker_;
-  const size_t first_stage_;
+  const TrackedStages& stages_;
 };
 
 // A policy's connection table, which lasts for as long as some rule needs it. Writer thread only.
@@ -49,8 +63,7 @@ class Tracking final : public PolicyPart {
   Connections* connections() const;
   const Settings& settings() const { return policy_.layout().settings.get<Settings>(); }
 
-  // From which on packets are looked up; SIZE_MAX if there is none.
-  size_t first_stage() const;
+  TrackedStages stages() const;
 
   // Only the daemon calls this, before the first commit. `tracker` may be null, and must outlive the policy.
   void track_host_with(HostTracker* tracker);

@@ -38,9 +38,12 @@ std::string explain_no_slot(const Policy& policy, const RuleMapping::Stage& stag
 
 // Empty if XDP has the connections, or the rule needs none.
 std::string blame_tracking(const Policy& policy, size_t stage, bool passes) {
-  const auto& tracking = policy.part<conntrack::Tracking>();
-  if (tracking_of(policy) != XdpTracking::InWorkers || (stage < tracking.first_stage() && !passes)) return {};
-  return "the workers track connections, from stage " + stage_name(policy, tracking.first_stage()) + " on";
+  if (tracking_of(policy) != XdpTracking::InWorkers) return {};
+  const conntrack::TrackedStages tracked = policy.part<conntrack::Tracking>().stages();
+  size_t first = 0;
+  while (!tracked.have_state(first)) ++first;
+  if (stage < first && !passes) return {};
+  return "the workers track connections, from stage " + stage_name(policy, first) + " on";
 }
 
 }  // namespace

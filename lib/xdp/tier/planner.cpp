@@ -143,7 +143,7 @@ class Planner {
     mapping_.stage_of_group.resize(plan_.groups.size(), index);
     for (PlanGroup& group : std::span(plan_.groups).subspan(first_group)) {
       // Tracking may change the destination, and never the source.
-      group.tracked = index >= policy_.first_tracked_stage &&
+      group.tracked = policy_.tracked_stages.have_state(index) &&
                       (!group.match.empty() || group.key.value_or(Field::SrcIp) != Field::SrcIp);
     }
     for (const size_t queue_class : open) {

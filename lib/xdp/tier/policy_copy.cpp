@@ -33,7 +33,7 @@ PolicyCopier::PolicyCopier(const Policy& policy)
             .passes_malformed = policy.layout().malformed.verdict == Treatment::Kind::Pass,
             .follows_fragments = policy.layout().settings.get<fragments::Settings>().follow,
             .tracking = tracking_of(policy),
-            .first_tracked_stage = policy.part<conntrack::Tracking>().first_stage(),
+            .tracked_stages = policy.part<conntrack::Tracking>().stages(),
             .sets = policy.sets()} {
   size_t rules = 0;
   for (const StageSpec& spec : policy.layout().stages) {

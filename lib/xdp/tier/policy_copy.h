@@ -1,6 +1,7 @@
 // A copy of what the planner needs of a policy, so that another thread can read it.
 #pragma once
 
+#include "weir/modules/conntrack/tracking.h"
 #include "weir/pipeline/policy.h"
 #include "weir/xdp/tier/effect.h"
 
@@ -41,7 +42,7 @@ struct PolicyCopy {
   bool passes_malformed = false;
   bool follows_fragments = false;
   XdpTracking tracking = XdpTracking::None;
-  size_t first_tracked_stage = SIZE_MAX;
+  conntrack::TrackedStages tracked_stages;
   sets::Catalog sets;
 };
 

@@ -161,7 +161,8 @@ TEST(Nat, AMonitorDoesNotChangeWhichAddressesOtherStagesSee) {
     Gateway gateway("stages:\n" + (behind_edge ? edge + trial : trial + edge) + nat);
     gateway.send("10.0.0.2", "198.51.100.1", udp(7, 8));
     EXPECT_EQ(gateway.send("198.51.100.1", "192.0.2.254", udp(8, 7)), "est+rpl");
-    EXPECT_EQ(gateway.rule("trial", "r").traffic.packets, behind_edge ? 1 : 0);
+    EXPECT_EQ(gateway.rule("trial", "r").traffic.packets, 1);
+    EXPECT_EQ(gateway.out, ethernet(ip_packet("198.51.100.1", "10.0.0.2", udp(8, 7))));
   }
 }
 
