@@ -100,6 +100,7 @@ TEST_F(Xdp, FindsAPortBehindTagsOptionsAndExtensions) {
   EXPECT_FALSE(is_host(ethernet(ipv4(tcp(22, 80)))));
   EXPECT_FALSE(is_host(ethernet(ipv4(udp(80, 22)))));
   EXPECT_TRUE(is_host(ethernet(ipv4(ssh, {.fragment = 185}))));  // it follows the first, above
+  EXPECT_FALSE(is_host(ethernet(ipv4(udp(1, 22), {.fragment = 185}))));
   EXPECT_FALSE(is_host(ethernet(ipv4(ssh, {.src = "192.0.2.99", .fragment = 185}))));
   EXPECT_FALSE(is_host(ethernet(ipv6(ipv6_fragment(185, false, ssh)))));
   EXPECT_FALSE(is_host(ethernet(ipv4(ssh), {.vlans = {1, 2, 3}})));

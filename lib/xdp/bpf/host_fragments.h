@@ -9,7 +9,8 @@
 struct datagram {
   __u32 addresses[8];
   __u16 id;
-  __u16 port;
+  __u8 port;
+  __u8 protocol;  // of IPv4 only, since later fragments of IPv6 may name another
 };
 
 // When each first fragment came.
@@ -23,12 +24,14 @@ struct {
 // Whether a fragment is for the host, where `matches` says whether it meets an entry itself.
 __noinline int weir_host_fragment(const struct frame* frame, int matches) {
   if (!frame) return matches;
-  struct datagram datagram = {.id = frame->fragment_id, .port = frame->word[WEIR_WORD_IN_PORT]};
+  const __u32 tag = frame->word[WEIR_WORD_TAG];
+  struct datagram datagram = {.id = frame->fragment_id,
+                              .port = frame->word[WEIR_WORD_IN_PORT],
+                              .protocol = tag & WEIR_TAG_IPV6 ? 0 : tag};
   for (int i = 0; i < 8; ++i) datagram.addresses[i] = frame->word[WEIR_WORD_SRC + i];
   const __u64 now = bpf_ktime_get_coarse_ns();
   const __u64* since = bpf_map_lookup_elem(&weir_datagrams, &datagram);
-  if (!(frame->word[WEIR_WORD_TAG] & WEIR_TAG_FIRST_FRAGMENT))
-    return matches || (since && now < *since + HOST_DATAGRAM_NANOSECONDS);
+  if (!(tag & WEIR_TAG_FIRST_FRAGMENT)) return matches || (since && now < *since + HOST_DATAGRAM_NANOSECONDS);
   if (matches) {
     bpf_map_update_elem(&weir_datagrams, &datagram, &now, BPF_ANY);
   } else if (since) {
