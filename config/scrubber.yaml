@@ -63,8 +63,13 @@ stages:
         actions: [{challenge_syn: {above: 2k}}, {police: {pps: 200, burst: 400, per: prefix}}, {police: {pps: 100k}}]
         verdict: {goto: connections}
       - {name: web, match: {ip_proto: [tcp, udp], dst_port: [http, https]}, verdict: {goto: connections}}
-      # To the server's own requests.
-      - {name: answers, match: {ip_proto: [tcp, udp], dst_port: 32768-65535}, actions: [{police: {bps: 100M}}], verdict: {goto: clean}}
+      - name: reflected
+        match: &reflected {ip_proto: udp, src_port: [chargen, ntp, snmp, ldap, ssdp, memcached], pkt_len: 200-65535}
+        verdict: drop
+      # To the server's own requests. Each kind has its own limit, so that a flood of one spares the others.
+      - {name: accepts, match: {dst_port: 32768-65535, tcp_flags: +syn+ack}, actions: [{police: {pps: 10k}}], verdict: {goto: clean}}
+      - {name: tcp-answers, match: {dst_port: 32768-65535, tcp_flags: [+ack, +rst]}, actions: [{police: {bps: 100M}}], verdict: {goto: clean}}
+      - {name: udp-answers, match: {ip_proto: udp, src_port: [dns, ntp], dst_port: 32768-65535}, actions: [{police: {bps: 10M}}], verdict: {goto: clean}}
       - {name: icmp, match: {ip_proto: [icmp, icmpv6]}, actions: [{police: {pps: 1k}}], verdict: {goto: clean}}
       - {name: rest, actions: [{sample: 1000}], verdict: drop}
 
@@ -75,7 +80,10 @@ stages:
         match: {ip_proto: [tcp, udp], dst_port: dns}
         actions: [{police: {pps: 500, per: source}}, {police: {pps: 100k}}]
         verdict: {goto: clean}
-      - {name: answers, match: {ip_proto: [tcp, udp], dst_port: 1024-65535}, actions: [{police: {bps: 100M}}], verdict: {goto: clean}}
+      - {name: reflected, match: *reflected, verdict: drop}
+      - {name: accepts, match: {dst_port: 1024-65535, tcp_flags: +syn+ack}, actions: [{police: {pps: 10k}}], verdict: {goto: clean}}
+      - {name: tcp-answers, match: {dst_port: 1024-65535, tcp_flags: [+ack, +rst]}, actions: [{police: {bps: 100M}}], verdict: {goto: clean}}
+      - {name: udp-answers, match: {ip_proto: udp, src_port: [dns, ntp], dst_port: 1024-65535}, actions: [{police: {bps: 100M}}], verdict: {goto: clean}}
       - {name: icmp, match: {ip_proto: icmp}, actions: [{police: {pps: 1k}}], verdict: {goto: clean}}
       - {name: rest, actions: [{sample: 1000}], verdict: drop}
 
@@ -83,10 +91,7 @@ stages:
   - name: attacked
     type: flower
     rules:
-      - name: reflected
-        match: {ip_proto: udp, src_port: [chargen, ntp, snmp, ldap, ssdp, memcached], pkt_len: 200-65535}
-        actions: [{sample: 1000}]
-        verdict: drop
+      - {name: reflected, match: *reflected, actions: [{sample: 1000}], verdict: drop}
       - name: syn
         match: {tcp_flags: +syn-ack}
         actions: [{challenge_syn: {above: 2k}}, {police: {pps: 200, burst: 400, per: prefix, ipv4_prefix: 32}}]

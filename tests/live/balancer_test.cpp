@@ -18,13 +18,6 @@
 namespace weir::test {
 namespace {
 
-std::string shipped_file(const std::string& name,
-                         const std::vector<std::pair<std::string, std::string>>& changes) {
-  std::string text = read_file(source_path("config/" + name));
-  for (const auto& [from, to] : changes) text.replace(text.find(from), from.size(), to);
-  return text;
-}
-
 // Does the work of the kernel's ipip device, which not every kernel has.
 class IpipUnwrapper {
  public:

@@ -58,7 +58,7 @@ class Demo : public testing::Test {
 
 TEST_F(Demo, ShowsCountersAndCleansUp) {
   start();
-  eventually([&] { return !demo->running(); });  // it needs half of one wait even on an idle machine
+  std::ignore = eventually([&] { return !demo->running(); });  // it needs half a wait even on an idle machine
   const Outcome outcome = demo->wait();
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
   EXPECT_THAT(outcome.out,

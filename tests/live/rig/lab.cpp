@@ -40,6 +40,13 @@ std::unique_ptr<Host> make_host(unsigned number) {
 
 }  // namespace
 
+std::string shipped_file(const std::string& name,
+                         const std::vector<std::pair<std::string, std::string>>& changes) {
+  std::string text = read_file(source_path("config/" + name));
+  for (const auto& [from, to] : changes) text.replace(text.find(from), from.size(), to);
+  return text;
+}
+
 void Lab::give_address(Host& host, const std::string& iface) {
   host.space.run(fmt::format("ip link set {} address 02:00:00:00:00:{:02x} up", iface, host.mac & 0xff));
   host.space.run(fmt::format("ip address add {}/24 dev {}", host.address, iface));

@@ -37,6 +37,10 @@ stages:
       - {name: outward, match: {in_port: lan}, verdict: {forward: wan}}
 )";
 
+// A file of config/, with the first of each such text replaced.
+std::string shipped_file(const std::string& name,
+                         const std::vector<std::pair<std::string, std::string>>& changes);
+
 class Lab : public testing::Test {
  protected:
   void SetUp() override;
