@@ -19,7 +19,8 @@ namespace {
 class HeldPolicy {
  public:
   HeldPolicy(Config config, const WaitOptions& options, const Warn& warn)
-      : stand_ins_(config.ports, config.host, config.control.run.on_exit, warn),
+      : stand_ins_(config.ports, config.host, config.control.run.on_exit,
+                   std::filesystem::absolute(options.control), warn),
         policy_({.ports = config.port_names()}) {
     if (options.state) saved_.emplace(*options.state);
     policy_.part<conntrack::Tracking>().track_host_with(&stand_ins_.host_tracker());

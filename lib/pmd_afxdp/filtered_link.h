@@ -13,7 +13,7 @@ class FilteredLink {
  public:
   FilteredLink(CheckedLink checked, const PortContext& context, bool in_bond);
   // With a program that is loaded already, an interface that has just come is filtered sooner.
-  FilteredLink(CheckedLink checked, Warn warn, std::shared_ptr<XdpProgram> program, std::string control = {});
+  FilteredLink(CheckedLink checked, Warn warn, std::shared_ptr<XdpProgram> program, std::string control);
   ~FilteredLink();
 
   void attach();

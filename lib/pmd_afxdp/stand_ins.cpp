@@ -25,9 +25,11 @@ std::optional<Link> interface_of(const PortSpec& port) {
 
 }  // namespace
 
-StandIns::StandIns(std::vector<PortSpec> ports, const HostSpec& host, OnExit on_exit, Warn warn)
+StandIns::StandIns(std::vector<PortSpec> ports, const HostSpec& host, OnExit on_exit, std::string control,
+                   Warn warn)
     : ports_(std::move(ports)),
       on_exit_(on_exit),
+      control_(std::move(control)),
       warn_(std::move(warn)),
       host_(make_host_filter(host, ports_)),
       plans_(names_of(ports_), queues_to_filter(ports_)) {
@@ -48,7 +50,8 @@ const std::shared_ptr<XdpProgram>& StandIns::program_for(PortIndex port, bool in
 void StandIns::filter(PortIndex port, const Link& link, bool in_bond) {
   // A program on a bond would keep the members that it is about to get from having their own.
   if (can_bind_members(ports_[port], link) || has_kept_program(link.index)) return;
-  FilteredLink filtered(check_held_link(ports_[port], link, warn_), warn_, program_for(port, in_bond));
+  FilteredLink filtered(check_held_link(ports_[port], link, warn_), warn_, program_for(port, in_bond),
+                        control_);
   filtered.set_on_exit(on_exit_);
   filtered.attach();
   filtered.confirm_start();

@@ -10,8 +10,9 @@ namespace weir {
 // that `on_exit` would keep, with no sockets, and the start takes that over. It needs no EAL. For one thread.
 class StandIns {
  public:
-  // Throws unless this process may bind interfaces. Changes none. `on_exit` is not `Open`.
-  StandIns(std::vector<PortSpec> ports, const HostSpec& host, OnExit on_exit, Warn warn);
+  // Throws unless this process may bind interfaces. Changes none. `on_exit` is not `Open`. `control` is the
+  // whole path of the socket that this weir will have.
+  StandIns(std::vector<PortSpec> ports, const HostSpec& host, OnExit on_exit, std::string control, Warn warn);
 
   // The policy goes into these before filter_new() is called.
   std::function<void()> prepare_host(const HostSpec& host) { return host_.prepare(host); }
@@ -29,6 +30,7 @@ class StandIns {
 
   const std::vector<PortSpec> ports_;
   const OnExit on_exit_;
+  const std::string control_;
   const Warn warn_;
   HostFilter host_;
   PlanMaps plans_;

@@ -12,7 +12,7 @@ struct KeptNote {
   unsigned index = 0;
   bool generic = false;
   bool held = false;                    // `on_exit` is `hold`, so a stop lifts it
-  std::string control;                  // the control socket of the weir that left it, if that ran
+  std::string control;                  // the control socket of the weir that left it
   std::string service = own_service();  // of the weir that left it
 
   // This process's control group, which all the commands of a systemd unit share.

@@ -115,11 +115,11 @@ stages: [{{name: edge, rules: [{{name: listed, match: {{src_ip: {{set: bad}}}}, 
   }
 
   // Starts a weir whose second port has no interface yet.
-  void start_waiting(std::string_view on_exit) {
+  void start_waiting(std::string_view on_exit, DaemonOptions options = {}) {
+    options.own = {"--wait", "--state", files.path("state")};
     std::string text = rules(on_exit);
     text.insert(text.find("]\nhost"), ", {name: late, iface: late}");
-    daemon = std::make_unique<Daemon>(middle->space, text,
-                                      DaemonOptions{.own = {"--wait", "--state", files.path("state")}});
+    daemon = std::make_unique<Daemon>(middle->space, text, options);
     ASSERT_TRUE(eventually([&] { return daemon->process().err().find("waiting for") != std::string::npos; }))
         << daemon->process().err();
   }

@@ -81,6 +81,12 @@ TEST_F(Restart, AnInterfaceThatLeavesTheFileLosesTheHoldOfItsOwnDaemon) {
   EXPECT_EQ(arrivals(), "host other");
   EXPECT_THAT(start(only_lan, same).stop(SIGINT).err, HasSubstr("wan is no longer a port"));
   EXPECT_EQ(arrivals(), "host other listed");
+
+  start_waiting("hold", same);
+  daemon->stop(SIGKILL);
+  EXPECT_EQ(arrivals(), "host other");
+  start(only_lan, same).stop(SIGINT);
+  EXPECT_EQ(arrivals(), "host other listed");
   expect_nothing_left();
 }
 
