@@ -50,7 +50,7 @@ class DetectDaemon final : public control::DaemonPart {
   ~DetectDaemon() override {
     try {
       detection_.announce_ends();
-      notifier_.finish(std::chrono::seconds(2));
+      notifier_.finish(std::chrono::seconds(5));
     } catch (const std::exception&) {  // weir is stopping, and has nobody left to tell
     }
     detection_.on_event = nullptr;

@@ -148,6 +148,8 @@ void Notifier::finish(Clock::duration longest) {
   finishing_ = true;
   for (const Clock::time_point end = Clock::now() + longest; work() && Clock::now() < end;)
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  for (const Running& child : running_) fail(child.task.job, "is killed, since weir is stopping");
+  for (const Task& task : waiting_) fail(task.job, "was not run, since weir is stopping");
 }
 
 }  // namespace weir::detect

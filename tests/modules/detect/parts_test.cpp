@@ -273,6 +273,13 @@ TEST_F(Notify, APauseHoldsUpNeitherOtherAttacksNorAStop) {
   EXPECT_EQ(notifier.failures(), 2);
 }
 
+TEST_F(Notify, AStopNamesWhatItCutsOff) {
+  detect::Notifier notifier(complain);
+  for (int event = 0; event < 2; ++event) notifier.add({1, {"/bin/sleep", "60"}, "x"});
+  notifier.finish(1ms);
+  EXPECT_THAT(complaints, ElementsAre(HasSubstr("is killed, since"), HasSubstr("was not run, since")));
+}
+
 TEST_F(Notify, OnesThatHangAreKilledAndTheQueueIsBounded) {
   constexpr size_t kRuns = 6 * detect::Notifier::kMostRuns;
   detect::Notifier notifier(complain, 20ms, 1ms);
