@@ -1,6 +1,7 @@
 // What the tier drops and leaves alone, case by case. The rig checks each verdict against user space too.
 #include "tests/support/fragments.h"
 #include "tests/xdp/tier_rig.h"
+#include "weir/modules/sampling/tap_filter.h"
 #include "weir/packet/encapsulation.h"
 #include "weir/packet/ipv6_extensions.h"
 
@@ -148,6 +149,17 @@ stages:
   rig->expect_equal_counters();
   load("fragments: {follow: false}\n" + stages);
   EXPECT_EQ(halves("192.0.2.1", 19, 53), "early early ");
+}
+
+TEST_F(TierCases, FragmentsThatHideTheirProtocolFareAsTheirFirst) {
+  load(R"(default: drop
+stages: [{name: edge, rules: [{match: {ip_proto: tcp}, verdict: drop}, {match: {ip_proto: udp}, verdict: pass}]}])");
+  uint32_t id = 0;
+  for (const auto& [inner, fate] :
+       {std::pair(udp(1, 2, counting_bytes(70)), "pass"), {tcp(1, 2, 0x10, counting_bytes(70)), "drop"}}) {
+    for (const Bytes& fragment : fragments_of(ethernet(ipv6(extension(60, inner))), ++id, 32))
+      EXPECT_EQ(send(fragment), fate);
+  }
 }
 
 TEST_F(TierCases, FragmentsGoToTheHostBehindAFirstThatMeetsItsPort) {
@@ -376,7 +388,7 @@ stages: [{name: edge, rules: [{name: ban, match: {src_ip: 192.0.2.1}, verdict: d
   EXPECT_THAT(send_each(), ElementsAre("edge/ban 1000 xdp", "edge/some 1000 xdp", "/ 1000 xdp"));
   rig->open_tap({.rule = "ban", .snap_length = 100});
   EXPECT_THAT(send_each(), ElementsAre("edge/ban 100 xdp"));
-  rig->open_tap({.filter = "src host 192.0.2.3"});
+  rig->open_tap({.filter = compile_tap_filter("src host 192.0.2.3")});
   EXPECT_THAT(send_each(), ElementsAre("/ 1000 xdp"));
 
   rig->open_tap({.sampled = true});

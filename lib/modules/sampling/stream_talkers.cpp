@@ -19,13 +19,12 @@ bool keeps_to_start_of_frame(const bpf::ClassicInstruction& step) {
 }  // namespace
 
 bool StreamTalkers::can_serve(const TapSpec& spec) {
-  return !spec.names_rules() &&
-         (spec.filter.empty() || std::ranges::all_of(spec.compile_filter(), keeps_to_start_of_frame));
+  return !spec.names_rules() && std::ranges::all_of(spec.filter, keeps_to_start_of_frame);
 }
 
 StreamTalkers::StreamTalkers(SampleStream& stream, TapSpec spec, std::shared_ptr<Talkers> talkers)
     : stream_(stream), spec_(std::move(spec)), talkers_(std::move(talkers)), started_(stream.now()) {
-  if (!spec_.filter.empty()) filter_.emplace(spec_.compile_filter());
+  if (!spec_.filter.empty()) filter_.emplace(spec_.filter);
   subscription_ = stream.subscribe(*this);
   stream.catch_up();
 }

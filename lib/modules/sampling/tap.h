@@ -19,17 +19,15 @@ inline constexpr uint32_t kMaxSnapLength = 65535;
 
 // A packet must meet all of it.
 struct TapSpec {
-  std::string stage;        // if set, a rule of this stage matched it
-  std::string rule;         // if set, a rule of this name did
-  uint32_t verdicts = ~0U;  // bit v stands for Verdict v
-  std::string filter;       // in tcpdump's syntax
-  bool sampled = false;     // a `sample` action picked it; this takes the place of one_in
-  uint32_t one_in = 1;      // at random
-  uint32_t budget = 0;      // if set, one_in rises and falls to give about this many samples a second
+  std::string stage;           // if set, a rule of this stage matched it
+  std::string rule;            // if set, a rule of this name did
+  uint32_t verdicts = ~0U;     // bit v stands for Verdict v
+  bpf::ClassicProgram filter;  // unless it is empty; see tap_filter.h
+  bool sampled = false;        // a `sample` action picked it; this takes the place of one_in
+  uint32_t one_in = 1;         // at random
+  uint32_t budget = 0;         // if set, one_in rises and falls to give about this many samples a second
   uint32_t snap_length = kMaxSnapLength;
 
-  // Throws InputError if `filter` is bad.
-  bpf::ClassicProgram compile_filter() const;
   bool names_rules() const { return !stage.empty() || !rule.empty(); }
   bool takes(Verdict verdict) const { return (verdicts >> static_cast<unsigned>(verdict) & 1) != 0; }
 };
@@ -74,7 +72,6 @@ struct TapLosses {
 
 // Workers read `spec` and `filter`, and write to their own ring. All else needs the mutex.
 struct Tap {
-  // Throws InputError if the filter is bad.
   Tap(TapSpec wanted, unsigned workers, std::shared_ptr<SampleSink> into);
 
   bool passes_filter(const uint8_t* frame, uint32_t length, uint32_t wire_length) const noexcept {

@@ -1,4 +1,5 @@
 #include "weir/modules/sampling/tap_commands.h"
+#include "weir/modules/sampling/tap_filter.h"
 
 #include <fmt/core.h>
 
@@ -52,9 +53,9 @@ void require_selected_rule(const TapSpec& spec, const Policy& policy) {
 }
 
 TapSpec read_selection(const Command& command, const Policy& policy) {
-  TapSpec spec{.stage = std::string(command.text("stage")),
-               .rule = std::string(command.text("rule")),
-               .filter = std::string(command.text("filter"))};
+  TapSpec spec{.stage = std::string(command.text("stage")), .rule = std::string(command.text("rule"))};
+  if (const std::string_view filter = command.text("filter"); !filter.empty())
+    spec.filter = compile_tap_filter(filter);
   if (!command.text("verdict").empty()) spec.verdicts = parse_verdict_list(command.text("verdict"));
   require_selected_rule(spec, policy);
   return spec;

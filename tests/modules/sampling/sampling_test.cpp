@@ -5,9 +5,11 @@
 #include <thread>
 
 #include "tests/modules/rig/rig.h"
+#include "weir/cls/bpf/filter.h"
 #include "weir/config/yaml.h"
 #include "weir/modules/sampling/sampler.h"
 #include "weir/modules/sampling/stream_talkers.h"
+#include "weir/modules/sampling/tap_filter.h"
 
 namespace weir::test {
 namespace {
@@ -34,7 +36,7 @@ TEST(Sampling, EachTapGetsItsOwnShareOfTrafficThatHasAPeriod) {
   const TapSpec specs[] = {{.one_in = 64},
                            {.rule = "c", .one_in = 8},
                            {.sampled = true},
-                           {.filter = "src 192.0.2.2", .one_in = 32}};
+                           {.filter = compile_tap_filter("src 192.0.2.2"), .one_in = 32}};
   std::vector<std::shared_ptr<Tally>> tallies;
   std::vector<std::unique_ptr<TapHandle>> taps;
   for (const TapSpec& spec : specs)
@@ -210,7 +212,7 @@ TEST(Talkers, TellFloodsApartAndSayWhenNoSourceStandsOut) {
 TEST(Taps, AFilterLooksBehindATagUnlessItNamesTheLink) {
   const auto takes = [](const char* filter, uint16_t port, const std::vector<uint16_t>& vlans) {
     const Bytes frame = ethernet(ipv4(udp(1, port)), {.vlans = vlans});
-    return bpf::ClassicRunner(TapSpec{.filter = filter}.compile_filter())
+    return bpf::ClassicRunner(compile_tap_filter(filter))
                .run(reinterpret_cast<const uint8_t*>(frame.data()), frame.size(), frame.size()) ==
            bpf::ClassicRunner::Result::Match;
   };
@@ -223,11 +225,38 @@ TEST(Taps, AFilterLooksBehindATagUnlessItNamesTheLink) {
   }
 }
 
+TEST(Taps, BehindATagAFilterTakesWhatLibpcapTakesWithoutOne) {
+  const auto takes = [](const bpf::ClassicProgram& program, const Bytes& frame) {
+    bpf::check_classic(program);
+    return bpf::ClassicRunner(program).run(reinterpret_cast<const uint8_t*>(frame.data()), frame.size(),
+                                           frame.size()) == bpf::ClassicRunner::Result::Match;
+  };
+  const Layer packets[] = {ipv4(udp(1, 53, "abcd")),
+                           ipv4(tcp(1, 22, 0x02, "SSH-")),
+                           ipv4(icmp(8), {.dst = "224.0.0.1"}),
+                           ipv6(extension(60, tcp(1, 22))),
+                           ipv6(udp(53, 1)),
+                           arp(1)};
+  for (const char* filter :
+       {"port 53", "not ip6", "arp", "host 192.0.2.1", "ip multicast", "udp[8:2] = 0x6162",
+        "tcp[(tcp[12] >> 4) * 4:4] = 0x5353482d", "ip6 protochain 6", "not broadcast and icmp"}) {
+    size_t taken = 0;
+    for (const Layer& packet : packets) {
+      const bool expected = takes(bpf::compile_filter(filter), ethernet(packet));
+      taken += expected ? 1 : 0;
+      EXPECT_EQ(takes(compile_tap_filter(filter), ethernet(packet)), expected) << filter;
+      EXPECT_EQ(takes(compile_tap_filter(filter), ethernet(packet, {.vlans = {7}})), expected) << filter;
+    }
+    EXPECT_GT(taken, 0) << filter;
+  }
+}
+
 TEST(Talkers, UseTheStreamUnlessTheyNeedMoreThanItHas) {
-  for (const char* filter : {"", "dst host 203.0.113.10", "tcp[13] & 2 != 0 and port 80", "vlan and ip6"})
-    EXPECT_TRUE(control::StreamTalkers::can_serve({.filter = filter})) << filter;
+  for (const char* filter : {"dst host 203.0.113.10", "tcp[13] & 2 != 0 and port 80", "vlan and ip6"})
+    EXPECT_TRUE(control::StreamTalkers::can_serve({.filter = compile_tap_filter(filter)})) << filter;
   for (const char* filter : {"ether[125:4] = 1", "udp[60] = 1", "tcp[(tcp[12] >> 4) * 4] = 22"})
-    EXPECT_FALSE(control::StreamTalkers::can_serve({.filter = filter})) << filter;
+    EXPECT_FALSE(control::StreamTalkers::can_serve({.filter = compile_tap_filter(filter)})) << filter;
+  EXPECT_TRUE(control::StreamTalkers::can_serve({}));
   EXPECT_FALSE(control::StreamTalkers::can_serve({.rule = "r"}));
 }
 
