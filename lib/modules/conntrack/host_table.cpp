@@ -2,8 +2,8 @@
 
 #include <bit>
 #include <ctime>
-#include <random>
 
+#include "weir/base/keyed_hash.h"
 #include "weir/packet/ct_state.h"
 
 namespace weir::conntrack {
@@ -56,8 +56,7 @@ HostTable::HostTable(std::span<weir_connections_value> values, std::chrono::nano
   // The connections that an earlier weir's workers had went with it.
   head().workers_track = 0;
   if (head().created != 0) return;
-  std::random_device random;
-  for (uint32_t& word : head().secret) word = random();
+  fill_with_secret(std::as_writable_bytes(std::span(head().secret)));
   head().bucket_mask = values.size() - 2;
 }
 

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "weir/base/keyed_hash.h"
 #include "weir/base/text.h"
 
 namespace weir::drops {
@@ -30,7 +31,7 @@ bool is_absent(const std::filesystem::path& file) {
 Archiver::Archiver(const std::filesystem::path& folder, Measure measure)
     : file_(std::filesystem::absolute(folder) / "drops.db"),
       measure_(std::move(measure)),
-      thinner_(std::random_device()()),
+      thinner_(make_secret<uint64_t>()),
       thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
 void Archiver::add(std::vector<Record> records, const Settings& limits) {

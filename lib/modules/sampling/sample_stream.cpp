@@ -1,7 +1,6 @@
 #include "weir/modules/sampling/sample_stream.h"
 
-#include <random>
-
+#include "weir/base/keyed_hash.h"
 #include "weir/modules/sampling/stream_hook.h"
 #include "weir/telemetry/report.h"
 
@@ -41,7 +40,7 @@ SampleStream::Subscription SampleStream::subscribe(StreamConsumer& consumer, uin
   if (!plan_) {
     parsed_ = std::make_unique<Burst>();
     while (hooks_.size() < policy_.workers())
-      hooks_.push_back(std::make_unique<StreamHook>(std::random_device()()));
+      hooks_.push_back(std::make_unique<StreamHook>(make_secret<uint64_t>()));
     plan_ = std::make_shared<Plan>(*this);
   }
   auto subscriber = std::make_shared<const Subscriber>(Subscriber{&consumer, std::max(one_in, 1U)});

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <random>
 
+#include "weir/base/keyed_hash.h"
 #include "weir/modules/sampling/sample.h"
 
 namespace weir {
@@ -95,7 +95,7 @@ RuleId rule_asked_for(const TapSpec& spec, const StageSpec& stage, const RuleTab
 
 }  // namespace
 
-Sampler::Sampler(Policy& policy) : policy_(policy), random_(std::random_device()()) {}
+Sampler::Sampler(Policy& policy) : policy_(policy), random_(make_secret<uint64_t>()) {}
 
 std::unique_ptr<TapHandle> Sampler::open_tap(const TapSpec& spec, std::shared_ptr<SampleSink> sink) {
   auto tap = std::make_shared<Tap>(spec, policy_.workers(), std::move(sink));

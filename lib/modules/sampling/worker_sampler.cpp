@@ -1,11 +1,12 @@
 #include "weir/modules/sampling/worker_sampler.h"
 
 #include <algorithm>
-#include <random>
+
+#include "weir/base/keyed_hash.h"
 
 namespace weir {
 
-WorkerSampler::WorkerSampler(unsigned worker) : worker_(worker), random_(std::random_device()()) {}
+WorkerSampler::WorkerSampler(unsigned worker) : worker_(worker), random_(make_secret<uint64_t>()) {}
 
 BurstHook* TapPlan::begin(const Snapshot& snapshot, Burst& burst, const ActionRun& run) noexcept {
   WorkerSampler& own = *workers[run.worker];

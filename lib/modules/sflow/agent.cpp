@@ -1,7 +1,6 @@
 #include "weir/modules/sflow/agent.h"
 
-#include <random>
-
+#include "weir/base/keyed_hash.h"
 #include "weir/base/text.h"
 #include "weir/netdev/link.h"
 
@@ -41,7 +40,7 @@ bool is_sent(Verdict verdict) { return verdict == Verdict::Tx || verdict == Verd
 Agent::Agent(SampleStream& stream, const Endpoint& collector, const Settings& settings, size_t ports)
     : stream_(stream),
       one_in_(settings.one_in),
-      random_(std::random_device()()),
+      random_(make_secret<uint64_t>()),
       sources_(ports),
       sender_(collector, settings.agent),
       subscription_(stream.subscribe(*this, settings.one_in)) {

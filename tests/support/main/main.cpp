@@ -1,7 +1,11 @@
-// With WEIR_NO_SKIPS in the environment, a test that would skip fails instead.
+// With WEIR_NO_SKIPS in the environment, a test that would skip fails instead. The secrets of code under
+// test follow --gtest_random_seed, so that a failure can be repeated.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <mutex>
+#include <random>
+#include <span>
 
 namespace {
 
@@ -12,6 +16,15 @@ class SkipsFail : public testing::EmptyTestEventListener {
 };
 
 }  // namespace
+
+// The linker puts this in the place of getrandom.
+extern "C" ssize_t __wrap_getrandom(uint8_t* bytes, size_t size, unsigned /*flags*/) {
+  static std::mutex mutex;
+  static std::mt19937 random(GTEST_FLAG_GET(random_seed));
+  const std::lock_guard lock(mutex);
+  for (uint8_t& byte : std::span(bytes, size)) byte = static_cast<uint8_t>(random());
+  return static_cast<ssize_t>(size);
+}
 
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
