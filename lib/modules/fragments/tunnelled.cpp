@@ -22,8 +22,8 @@ bool fills_payload(uint32_t ip_size, uint32_t room) {
   return ip_size == room || (ip_size < room && room <= kMostPadded);
 }
 
-Carried find_carried(Burst& burst, unsigned i) noexcept {
-  const TunnelPayload payload = peek_into_tunnel(burst, i);
+[[gnu::always_inline]] inline Carried find_carried(Burst& burst, unsigned i) noexcept {
+  const TunnelPayload payload = read_tunnel(burst, i, std::nullopt, false);
   if (payload.fault != DropCause::None) return {};
   const uint32_t end = burst.offsets[i].network + HeaderEditor(burst, i).ip_size();
   const uint32_t readable = std::min(end, burst.length[i]);
@@ -40,12 +40,11 @@ Carried find_carried(Burst& burst, unsigned i) noexcept {
   if (type == ether::kIpv4 && readable - at >= sizeof(iphdr)) {
     const uint32_t field = load_be16(ip + 6);
     if ((field & (IP_MF | IP_OFFMASK)) != 0 && fills_payload(load_be16(ip + 2), end - at))
-      return {bytes(12, 8), uint32_t{ip[9]} << 16 | load_be16(ip + 4), field & IP_OFFMASK,
-              payload.key.value_or(0)};
+      return {bytes(12, 8), uint32_t{ip[9]} << 16 | load_be16(ip + 4), field & IP_OFFMASK, payload.key};
   } else if (type == ether::kIpv6 && readable - at >= kIpv6HeaderSize) {
     const ExtensionChain chain = walk_extensions(ip, readable - at);
     if (chain.is_fragment && fills_payload(kIpv6HeaderSize + load_be16(ip + 4), end - at))
-      return {bytes(8, 32), chain.fragment_id, chain.fragment_offset, payload.key.value_or(0)};
+      return {bytes(8, 32), chain.fragment_id, chain.fragment_offset, payload.key};
   }
   return {};
 }

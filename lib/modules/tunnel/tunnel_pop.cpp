@@ -46,7 +46,7 @@ class PopTunnel final : public Action {
     uint16_t overheads[kMaxBurst];
     PacketMask bridged = 0;
     for (const unsigned i : Bits(packets)) {
-      const TunnelPayload payload = read_tunnel(burst, i, kind_);
+      const TunnelPayload payload = read_tunnel(burst, i, kind_, true);
       if (payload.fault != DropCause::None) {
         run.drops.add(i, payload.fault);
         continue;
@@ -67,8 +67,8 @@ class PopTunnel final : public Action {
                                   payload.ether_type);
       }
       // What is known of the outer packet's connection says nothing of the inner one's.
-      burst.key.word[kWordNotes][i] = payload.key ? note::kTunnelKey : 0;
-      burst.key.word[kWordTunnelKey][i] = payload.key.value_or(0);
+      burst.key.word[kWordNotes][i] = payload.has_key ? note::kTunnelKey : 0;
+      burst.key.word[kWordTunnelKey][i] = payload.key;
       if ((mark == kCongested || mark == kEct1) && !pass_on_mark(burst, i, mark)) {
         run.drops.add(i, DropCause::Congested);
       } else if (burst.wire_length(i) < kShortestFrame && !pad_frame(burst, i)) {
