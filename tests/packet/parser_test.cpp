@@ -300,19 +300,23 @@ TEST(Parser, StaysInsideMutatedFrames) {
 // A frame alone never takes the short cut for eight at a time.
 TEST(Parser, ABurstReadsAsItsFramesDoAlone) {
   std::mt19937_64 random(5);
-  std::vector<Bytes> models = frame_zoo();
-  for (const size_t size : {6, 7, 30}) {
-    models.insert(models.end(), 200, ethernet(ipv4(udp(1, 2, Bytes(size, 'x')))));
-    models.insert(models.end(), 200,
-                  ethernet(ipv4(tcp(3, 4, 0x12, Bytes(size - 6, 'x')), {.tos = 3, .fragment = 0x4000})));
-  }
-  for (unsigned round = 0; round < 400; ++round) {
+  const std::vector<Bytes> zoo = frame_zoo();
+  for (unsigned round = 0; round < 800; ++round) {
+    // Most of a burst is of one kind, and in half of the rounds long enough for any short cut.
+    const auto any_frame = [&] {
+      if (random() % 20 == 0) return zoo[random() % zoo.size()];
+      const unsigned kind = random() % 20 == 0 ? random() : round / 4;
+      const Bytes payload(round % 2 == 0 ? 6 + random() % 30 : random() % 9, 'x');
+      const Layer segment = random() % 2 == 0 ? udp(1, 2, payload) : tcp(3, 4, 0x12, payload);
+      return ethernet((kind & 1) != 0 ? ipv6(segment) : ipv4(segment, {.tos = 3, .fragment = 0x4000}),
+                      {.vlans = std::vector<uint16_t>(kind >> 1 & 1, 0xa123)});
+    };
     const auto burst = std::make_unique<Burst>();
     std::vector<std::vector<uint8_t>> frames(round % 4 == 0 ? 1 + random() % kMaxBurst : kMaxBurst);
     for (std::vector<uint8_t>& frame : frames) {
-      const Bytes& model = models[random() % models.size()];
+      const Bytes model = any_frame();
       frame.assign(model.begin(), model.end() - (random() % 40 == 0 ? random() % 9 : 0));
-      while (random() % 2 == 0) frame[random() % std::min<size_t>(frame.size(), 48)] ^= 1U << random() % 8;
+      while (random() % 2 == 0) frame[random() % std::min<size_t>(frame.size(), 72)] ^= 1U << random() % 8;
       const auto size = static_cast<uint32_t>(frame.size());
       burst->set_frame(burst->size++, frame.data(), size, size + (random() % 40 == 0 ? 9 : 0));
     }
@@ -329,8 +333,8 @@ TEST(Parser, ABurstReadsAsItsFramesDoAlone) {
       ASSERT_EQ(tied(burst->offsets[i]), tied(alone.offsets()));
       for (const Field field : kFieldsWith<trait::kInFrame>) {
         const std::optional<Term> term = field_value(*burst, i, field);
-        ASSERT_EQ(term ? std::optional<uint64_t>(term->first) : std::nullopt, alone[field])
-            << field_info(field).name;
+        ASSERT_EQ(term.has_value(), alone.term(field).has_value()) << field_info(field).name;
+        ASSERT_TRUE(!term || term->first == alone.term(field)->first) << field_info(field).name;
       }
     }
   }
