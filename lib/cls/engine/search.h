@@ -8,6 +8,7 @@
 #include "weir/cls/engine/steps.h"
 #include "weir/cls/engine/view.h"
 #include "weir/packet/columns.h"
+#include "weir/packet/field_bits.h"
 
 namespace weir::engine {
 
@@ -249,23 +250,39 @@ class Search {
     Kernels::locate(axis, query_.keys.word[axis.slices[0].word], packets, out);
   }
 
-  [[gnu::always_inline]] void locate_wide(const Axis& axis, PacketMask packets, uint32_t* out) const {
-    FieldValue numbers[kMaxBurst];
-    for (const unsigned packet : Bits(packets)) {
-      FieldValue number = 0;
-      for (const KeySlice& slice : axis.slices)
-        number = number << slice.bits | (query_.keys.word[slice.word][packet] & slice.mask()) >> slice.shift;
-      numbers[packet] = number;
-      out[packet] = 0;
+  [[gnu::always_inline]] FieldValue number_on(const Axis& axis, unsigned packet) const {
+    const auto word = [&](const KeySlice& slice) { return uint64_t{query_.keys.word[slice.word][packet]}; };
+    static_assert(all_fields([](const FieldInfo& info) {
+      return info.slices[3].bits == 0 || std::ranges::count(info.slices, 32, &KeySlice::bits) == 4;
+    }));
+    if (const std::vector<KeySlice>& parts = axis.slices; parts.size() == 4) {
+      return FieldValue{word(parts[0]) << 32 | word(parts[1])} << 64 | word(parts[2]) << 32 | word(parts[3]);
     }
+    FieldValue number = 0;
+    for (const KeySlice& slice : axis.slices)
+      number = number << slice.bits | (word(slice) & slice.mask()) >> slice.shift;
+    return number;
+  }
+
+  // For packets without the needed tag, any interval will do.
+  [[gnu::always_inline]] void locate_wide(const Axis& axis, PacketMask packets, uint32_t* out) const {
+    const __m128i needed = _mm_set1_epi32(static_cast<int>(axis.needed_tag));
+    packets &= packets_by_sign([&](unsigned at) {
+      const auto* const tags = reinterpret_cast<const __m128i*>(query_.keys.word[kWordTag] + at);
+      return _mm_cmpeq_epi32(_mm_loadu_si128(tags) & needed, needed);
+    });
+    std::fill_n(out, kMaxBurst, 0);
+    FieldValue numbers[kMaxBurst];
+    for (const unsigned packet : Bits(packets)) numbers[packet] = number_on(axis, packet);
     // The last interval ends at the highest number, so it needs no test.
     const FieldValue* const lasts = axis.wide_lasts.data();
     for (auto left = static_cast<uint32_t>(axis.wide_lasts.size()); left > 1; left -= left / 2) {
       for (const unsigned packet : Bits(packets))
         out[packet] += left / 2 & -uint32_t{lasts[out[packet] + left / 2 - 1] < numbers[packet]};
     }
-    for (const unsigned packet : Bits(packets))
-      out[packet] = (out[packet] + axis.first_interval) * axis.scale;
+    const uint32_t first = axis.first_interval;
+    const uint32_t scale = axis.scale;
+    for (unsigned packet = 0; packet < kMaxBurst; ++packet) out[packet] = (out[packet] + first) * scale;
   }
 
   // Returns the packets that have a bit left. Of the axes behind `own_axes`, they all have the same row.

@@ -145,6 +145,11 @@ class VectorsBuilder {
       made_.search_steps += axis.tree.levels.size() * steps::kNode;
     } else {
       axis.wide_lasts = sweep<FieldValue>(demands);
+      axis.needed_tag = UINT16_MAX;
+      for (const AxisDemands::Span& span : demands.spans) {
+        const Pattern& pattern = made_.members[span.member]->product.pattern;
+        axis.needed_tag &= pattern.mask[kWordTag] & pattern.value[kWordTag];
+      }
       made_.search_steps += std::bit_width(axis.wide_lasts.size()) * steps::kNode;
     }
     for (size_t i = 0; i < blocks_.size(); ++i)

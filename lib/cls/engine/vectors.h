@@ -65,6 +65,8 @@ struct Axis {
   uint32_t scale = 1;           // times this gives an index into Block::row_of, or else the row's place
   SearchTree tree;
   std::vector<FieldValue> wide_lasts;
+  // Every member that asks anything of a wide axis needs these bits of the tag, such as that of IPv6.
+  uint32_t needed_tag = 0;
 };
 
 struct Block {
