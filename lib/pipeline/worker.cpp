@@ -16,7 +16,7 @@ void Worker::Run::process(Burst& burst) {
   if (counting_) state_.grace.enter(index_);
   snapshot_ = state_.published.load(std::memory_order_acquire);
   burst_ = &burst;
-  jumped_ = 0;
+  most_jumps_ = 0;
   counter_.begin(burst);
   const PacketMask long_frames = burst.reframed || burst.longest_length > kLongFrame
                                      ? packets_above(burst.key.word[kWordLength], kLongFrame) & burst.all()

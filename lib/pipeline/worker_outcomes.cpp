@@ -157,15 +157,13 @@ void Worker::Run::send_on(size_t stage, const Outcome& outcome, PacketMask packe
     return;
   }
   const size_t target = snapshot_->routing->position_of_key[outcome.jump];
-  for (const unsigned i : Bits(packets)) {
-    jumps_[i] = (jumped_ & just_packet(i)) != 0 ? jumps_[i] + 1 : 1;
-    if (jumps_[i] > kMaxJumps) {
-      burst_->settle(i, Verdict::Aborted);
-    } else {
-      waiting_[target] |= just_packet(i);
-    }
+  PacketMask again = packets;
+  for (size_t times = 0; again != 0 && times < kMaxJumps; ++times) {
+    if (times == most_jumps_) jumped_[most_jumps_++] = 0;
+    again &= std::exchange(jumped_[times], jumped_[times] | again);
   }
-  jumped_ |= packets;
+  for (const unsigned i : Bits(again)) burst_->settle(i, Verdict::Aborted);
+  waiting_[target] |= packets & ~again;
   resume_ = std::min(resume_, target);
 }
 

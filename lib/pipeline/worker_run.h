@@ -82,16 +82,16 @@ class Worker::Run {
   Burst* burst_ = nullptr;
   FragmentHook* following_ = nullptr;  // null between bursts
   size_t resume_ = 0;
-  PacketMask jumped_ = 0;
-  uint8_t jumps_[kMaxBurst] = {};  // valid for the packets in jumped_
+  size_t most_jumps_ = 0;  // of any packet
 
   BurstCounter counter_;
   bool caching_ = false;
   ActionRun acting_;
   Matches found_;
   PacketMask waiting_[kMaxStages + 1] = {};  // all zero between bursts
-  std::vector<BurstHook*> hooks_;            // room for acting_.hooks
-  std::optional<FlowCache> cache_;           // if it counts
+  PacketMask jumped_[kMaxJumps] = {};  // entry n, below most_jumps_, has those that jumped more than n times
+  std::vector<BurstHook*> hooks_;      // room for acting_.hooks
+  std::optional<FlowCache> cache_;     // if it counts
   CacheGovernor governor_;
   FragmentHook* holder_ = nullptr;  // from the first fragment on
   Answers answers_{hop_log()};

@@ -26,7 +26,7 @@ class Policer final : public Action {
   void apply(Burst& burst, PacketMask packets, ActionRun& run) const noexcept override {
     const Ticks now = burst.nanoseconds == nullptr ? machine_time() : 0;
     const PacketMask excess = sources_ ? by_source(burst, packets, now) : together(burst, packets, now);
-    for (const unsigned i : Bits(excess)) run.drops.cause[i] = DropCause::Policed;
+    fill_entries(run.drops.cause, excess, DropCause::Policed);
     run.drops.packets |= excess;
   }
 
@@ -52,6 +52,11 @@ class Policer final : public Action {
   PacketMask together(const Burst& burst, PacketMask packets, Ticks now) const {
     return bucket_.update([&](Ticks& full_at) {
       PacketMask excess = 0;
+      if (!by_size_ && burst.nanoseconds == nullptr) {  // then the first that cannot pay stands for the rest
+        for (excess = packets; excess != 0 && TokenBucket::pay(full_at, now, packet_cost_, depth_);)
+          excess &= excess - 1;
+        return excess;
+      }
       for (const unsigned i : Bits(packets))
         excess |= PacketMask{!TokenBucket::pay(full_at, arrival(burst, i, now), cost(burst, i), depth_)} << i;
       return excess;
