@@ -36,6 +36,7 @@ void HeaderEditor::set_any_address(Side side, const AddressWords& address) noexc
 
 bool HeaderEditor::set_port(Side side, uint32_t port) noexcept {
   uint8_t* const header = transport();
+  const uint32_t other = load_be16(header + (side == Source ? 2 : 0));
   if (protocol() != IPPROTO_SCTP) [[likely]] {
     set_transport_half(2 * side, port);
   } else {
@@ -46,7 +47,7 @@ bool HeaderEditor::set_port(Side side, uint32_t port) noexcept {
     const uint32_t crc = load_unaligned<uint32_t>(header + 8) ^ before ^ crc32c(header, transport_size());
     std::memcpy(header + 8, &crc, sizeof crc);
   }
-  burst_.key.word[kWordPorts][i_] = load_be32(header);
+  burst_.key.word[kWordPorts][i_] = side == Source ? port << 16 | other : other << 16 | port;
   return true;
 }
 

@@ -48,8 +48,7 @@ Progress confirm(Progress now, bool reply, const Segment& segment, const Peer& r
   return (now & kToHost) != 0 ? (now & ~kHandshake) | kAnswered : now;
 }
 
-std::optional<Progress> advance_by_syn(Progress now, bool reply, const Segment& segment, Peer& sender,
-                                       Peer& receiver) {
+Progress advance_by_syn(Progress now, bool reply, const Segment& segment, Peer& sender, Peer& receiver) {
   if (is_closed(now)) {
     now = (now & (kConfirmed | kToHost | kCarried)) | kHandshake;
     sender = receiver = {};
@@ -57,21 +56,20 @@ std::optional<Progress> advance_by_syn(Progress now, bool reply, const Segment& 
   if ((now & kHandshake) == 0) {
     // It may be forged. If it is not, the receiver's answer tells.
     if ((now & kConfirmed) != 0) sender.bits |= Peer::kMayHaveRestarted;
-    return std::nullopt;
+    return kUnproven;
   }
   if (!reply && segment.end() != sender.end) receiver = {};
   if (!sender.has(Peer::kSeen) || !receiver.has(Peer::kSeen)) sender = Peer::from(segment);
   return answered_by(now, reply);
 }
 
-std::optional<Progress> advance_by_syn_ack(Progress now, bool reply, const Segment& segment, Peer& sender,
-                                           Peer& receiver) {
+Progress advance_by_syn_ack(Progress now, bool reply, const Segment& segment, Peer& sender, Peer& receiver) {
   if (receiver.has(Peer::kMayHaveRestarted)) {
     // Both ends have begun again, unless the two SYNs are stray copies. Loose windows allow for either.
     receiver = Peer::from({.sequence = segment.acknowledged, .window = 4});
     now |= kLoose;
   } else if ((now & kHandshake) == 0 || !receiver.has(Peer::kSeen)) {
-    return std::nullopt;
+    return kUnproven;
   } else if (!sender.has(Peer::kSeen) && (now & kLoose) != 0) {
     // Both directions do come this way, so the ACK that came before this was forged.
     now &= ~kLoose;
@@ -83,11 +81,11 @@ std::optional<Progress> advance_by_syn_ack(Progress now, bool reply, const Segme
   return reply ? now : confirm(now, reply, segment, receiver);
 }
 
-std::optional<Progress> advance_by_ack(Progress now, bool reply, const Segment& segment, Peer& sender,
-                                       const Peer& receiver) {
+Progress advance_by_ack(Progress now, bool reply, const Segment& segment, Peer& sender,
+                        const Peer& receiver) {
   const unsigned direction = reply ? 1 : 0;
   if (!receiver.has(Peer::kSeen)) now |= kLoose;
-  if (!sender.has(Peer::kSeen) && (now & kLoose) == 0) return std::nullopt;
+  if (!sender.has(Peer::kSeen) && (now & kLoose) == 0) return kUnproven;
   const bool closes = segment.has(Segment::kFin) &&
                       ((now & (kLoose | kCarried)) == 0 || is_due(now, segment, sender, receiver));
   follow_numbers(now, segment, sender, receiver);
@@ -120,14 +118,15 @@ bool admits_unusual(Progress now, bool reply, const Segment& segment, const Peer
   return (acknowledges || needs_no_ack) && fits_sequence(segment, sender, receiver);
 }
 
-std::optional<Progress> advance_tcp(Progress now, bool reply, const Segment& segment, Peer& sender,
-                                    Peer& receiver) noexcept {
+Progress advance_tcp(Progress now, bool reply, const Segment& segment, Peer& sender,
+                     Peer& receiver) noexcept {
   if (!segment.has(Segment::kSyn | Segment::kRst))
     return advance_by_ack(now, reply, segment, sender, receiver);
-  if (segment.has(Segment::kSyn))
-    return (segment.has(Segment::kAck) ? advance_by_syn_ack : advance_by_syn)(now, reply, segment, sender,
-                                                                              receiver);
-  if (!is_due(now, segment, sender, receiver)) return std::nullopt;
+  if (segment.has(Segment::kSyn)) {
+    return segment.has(Segment::kAck) ? advance_by_syn_ack(now, reply, segment, sender, receiver)
+                                      : advance_by_syn(now, reply, segment, sender, receiver);
+  }
+  if (!is_due(now, segment, sender, receiver)) return kUnproven;
   return answered_by(now, reply) | kReset << (reply ? 1 : 0);
 }
 

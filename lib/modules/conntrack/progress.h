@@ -1,8 +1,6 @@
 // How far a connection has come, and how a packet moves it on.
 #pragma once
 
-#include <optional>
-
 #include "weir/modules/conntrack/settings.h"
 #include "weir/modules/conntrack/tcp_window.h"
 #include "weir/modules/conntrack/tuple.h"
@@ -21,6 +19,7 @@ inline constexpr Progress kLoose = 256;      // some segments went unseen, so wi
 inline constexpr Progress kCarried = 512;    // XDP takes segments past the workers, so windows bind nothing
 inline constexpr Progress kRepeated = kFin;  // not TCP: its opener has sent again since the answer
 inline constexpr unsigned kBits = 10;
+inline constexpr Progress kUnproven = 1 << kBits;  // no state; an optional would go through memory
 }  // namespace progress
 
 inline bool is_closed(Progress now) noexcept {
@@ -39,9 +38,8 @@ inline bool admits(Progress now, bool reply, const Segment& segment, const Peer&
          (fits_sequence(segment, sender, receiver) && fits_acknowledgement(segment, sender, receiver));
 }
 
-// For a segment that is admitted. Nothing if it proves too little to count. Only a SYN changes `receiver`.
-std::optional<Progress> advance_tcp(Progress now, bool reply, const Segment& segment, Peer& sender,
-                                    Peer& receiver) noexcept;
+// For a segment that is admitted. kUnproven if it proves too little to count. Only a SYN changes `receiver`.
+Progress advance_tcp(Progress now, bool reply, const Segment& segment, Peer& sender, Peer& receiver) noexcept;
 
 inline Progress advance_other(Progress now, bool reply) noexcept {
   using namespace progress;

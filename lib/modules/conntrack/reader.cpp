@@ -98,7 +98,7 @@ void read_segment(const HeaderEditor& headers, Segment& segment) {
   if (header != 32 || load_be32(tcp + 20) != kOnlyTimestamps) read_options(tcp + 20, tcp + header, segment);
 }
 
-Shape read_shape(Burst& burst, unsigned packet, Reading& reading) {
+[[gnu::always_inline]] inline Shape read_shape(Burst& burst, unsigned packet, Reading& reading) {
   const uint32_t tags = burst.key.word[kWordTag][packet];
   if ((tags & tag::kIp) == 0) return Shape::Untracked;
   read_addresses(burst, packet, reading.tuple);

@@ -67,7 +67,8 @@ void rewrite_side(Burst& burst, unsigned packet, const Reading& reading, Side si
     if (reading.tuple.address(side) != address) headers.set_address(side, address);
     return QuoteEditor(headers, reading.quote).rewrite(opposite(side), to.inverse());
   }
-  if (headers.address(side) != address) headers.set_address(side, address);
+  if (to.is_ipv6() ? headers.address(side) != address : headers.address(side)[0] != address[0])
+    headers.set_address(side, address);
   if (!to.has_movable_port(side)) return;
   if (reading.shape == Shape::LaterFragment) {
     // Later stages match it by the ports that its first fragment has by then.

@@ -245,8 +245,10 @@ void Table::advance(Handle handle, const Tuple& tuple, bool reply, const Segment
     held.change({seen}, Status::of(Status::Live, handle.generation, kOpen, expires));
 }
 
-void Table::change_progress(Handle handle, const Tuple& tuple, bool reply, const Segment& segment,
-                            const Settings& settings, Tick now, TableCounters& counters) noexcept {
+// A scrubber sees one direction, so all its segments come here. Calls would pass the peers through memory.
+[[gnu::flatten]] void Table::change_progress(Handle handle, const Tuple& tuple, bool reply,
+                                             const Segment& segment, const Settings& settings, Tick now,
+                                             TableCounters& counters) noexcept {
   Entry& held = entry_at(handle.entry);
   for (Status seen = held.status(); seen.is(handle); seen = held.status()) {
     Progress next = seen.progress();
@@ -258,11 +260,10 @@ void Table::change_progress(Handle handle, const Tuple& tuple, bool reply, const
         store_word(held.ring_place, segment.sequence + 1);
       if (segment.has(Segment::kAck) && !held.is_answer_to_restart(segment, receiver))
         receiver.bits &= ~Peer::kMayHaveRestarted;
-      const std::optional<Progress> moved = advance_tcp(next, reply, segment, sender, receiver);
+      next = advance_tcp(next, reply, segment, sender, receiver);
       held.set_peer(direction, sender_before, sender);
-      if (segment.has(Segment::kSyn) && moved) held.set_peer(direction ^ 1, receiver_before, receiver);
-      if (!moved) return;
-      next = *moved;
+      if (next == progress::kUnproven) return;
+      if (segment.has(Segment::kSyn)) held.set_peer(direction ^ 1, receiver_before, receiver);
     } else if (!tuple.is_tcp()) {
       next = advance_other(next, reply);
     }

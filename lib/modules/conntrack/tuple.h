@@ -70,7 +70,8 @@ struct Tuple {
   bool differs_at(Side side, const Tuple& other) const noexcept {
     uint64_t changed = uint64_t{port(kSource) != other.port(kSource)} << 32 |
                        uint64_t{port(kDestination) != other.port(kDestination)};
-    for (unsigned part = 0; part < 4; ++part) changed |= addresses[part] ^ other.addresses[part];
+    changed |= addresses[0] ^ other.addresses[0];
+    for (unsigned part = 1; is_ipv6() && part < 4; ++part) changed |= addresses[part] ^ other.addresses[part];
     return static_cast<uint32_t>(changed >> (side == kSource ? 32 : 0)) != 0;
   }
 
