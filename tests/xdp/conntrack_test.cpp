@@ -33,6 +33,23 @@ stages:
   rig.expect_equal_counters();
 }
 
+TEST_F(TierAndNat, AMonitorThatGlancesKeepsFlowsWithTheWorkersAndHidesNoDropFromAHold) {
+  TierRig rig({.flows = kEagerFlows});
+  rig.load(R"(conntrack: {commit: explicit}
+stages:
+  - {name: far, mode: monitor, rules: [{name: known, match: {ct_state: established}, verdict: drop}]}
+  - {name: edge, rules: [{name: listed, match: {src_ip: 192.0.2.66}, verdict: drop}]}
+  - {name: nat, rules: [{match: {in_port: lan}, actions: [{snat: 192.0.2.254}], verdict: tx}]})");
+  const Bytes listed = ethernet(ipv4(udp(1, 2), {.src = "192.0.2.66"}));
+  for (int packet = 0; packet < 100; ++packet) {
+    EXPECT_EQ(rig.send(listed), "drop");
+    rig.learn();
+  }
+  rig.expect_equal_counters();
+  EXPECT_FALSE(rig.is_held_open(listed, 0, OnExit::Hold));
+  EXPECT_TRUE(rig.is_held_open(ethernet(ipv4(udp(1, 2))), 0, OnExit::Hold));
+}
+
 // Both directions of a few conversations, whole, in fragments and in a tunnel, while rules come and go.
 TEST_F(TierAndNat, BothCachesAndEarlyDropAgreeWithAWorkerWhereFeaturesMeet) {
   const char* const stages[] = {"far", "edge", "trial", "wall", "route"};

@@ -88,10 +88,15 @@ bool FlowTracer::is_established(const FlowKey& key) const {
   return connections != nullptr && !is_invalid && connections->is_established_and_untranslated(tuple_of(key));
 }
 
-// The tracker sees every packet but those that are dropped before its first stage.
+// The tracker sees every packet but those that are dropped before its first stage. A monitor may have glanced
+// at those.
 bool FlowTracer::depends_on_connection() const {
-  return policy_.part<conntrack::Tracking>().connections() != nullptr &&
-         !policy_.part<conntrack::Tracking>().connections()->trial_tracker().tracked_packets().empty();
+  const auto& tracking = policy_.part<conntrack::Tracking>();
+  if (tracking.connections() == nullptr) return false;
+  const conntrack::TrackedStages stages = tracking.stages();
+  return !tracking.connections()->trial_tracker().tracked_packets().empty() ||
+         std::ranges::any_of(trace_.visits,
+                             [&](FlowTrace::Visit visit) { return stages.glancing[visit.stage]; });
 }
 
 FlowObstacle FlowTracer::obstacle_at(FlowTrace::Visit visit) const {

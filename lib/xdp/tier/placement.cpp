@@ -65,7 +65,11 @@ Placement place_rule(const Policy& policy, const RuleMapping* mapping, size_t st
   } else if (effect.held == XdpAction::Unknown) {
     placement.why_unheld = "its actions change the packet";
   } else {
-    placement.why_unheld = slot_or_reason >= kWildJump ? no_slot : blame_tracking(policy, stage, false);
+    // Monitors do not run then, so one that glances holds back no later stage.
+    const bool is_tracked = policy.part<conntrack::Tracking>().stages().have_state(stage);
+    placement.why_unheld = slot_or_reason >= kWildJump ? no_slot
+                           : is_tracked                ? blame_tracking(policy, stage, false)
+                                                       : "";
   }
 
   if (!layout.early_drop) {

@@ -145,6 +145,8 @@ class Planner {
       // Tracking may change the destination, and never the source.
       group.tracked = policy_.tracked_stages.have_state(index) &&
                       (!group.match.empty() || group.key.value_or(Field::SrcIp) != Field::SrcIp);
+      // It could only stop the search, for want of a connection's state.
+      if (stage.spec.monitor) group.holding = Holding::Never;
     }
     for (const size_t queue_class : open) {
       for (size_t group = first_group; group < plan_.groups.size(); ++group)
