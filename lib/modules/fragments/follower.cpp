@@ -65,7 +65,7 @@ PacketMask Follower::admit(PacketMask fragments, Layer layer) noexcept {
   const bool may_leave = burst.copies != nullptr && !unwrapped;
   burst.followers &= ~fragments;
   leaders_ &= ~fragments;
-  fragments = in_scope(burst, fragments, scope_);
+  if (!carried) fragments = in_scope(burst, fragments, scope_);
   Fragment read[kMaxBurst];
   for (const unsigned i : Bits(fragments)) {
     if (is_released && !unwrapped && released_as_[i] == Held::State::Evicted) {

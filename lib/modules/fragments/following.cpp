@@ -90,7 +90,7 @@ class Following::Plan final : public FragmentPlan {
     Needs needs = needs_.load(std::memory_order_relaxed);
     if (needs.is_known) return needs;
     const std::span steps(snapshot.steps);
-    needs = {true, scope_for(steps), scope_for(steps.subspan(first_inner_)) == Scope::All};
+    needs = {true, scope_for(steps), scope_for(steps.subspan(first_inner_)) != Scope::None};
     needs_.store(needs, std::memory_order_relaxed);
     return needs;
   }
@@ -121,11 +121,12 @@ void Following::plan(std::span<const std::shared_ptr<RuleTable>> tables, Snapsho
     const bool reads_bytes = spec.type != &flower_type() && tables[stage]->size() != 0;
     is_needed = is_needed || (reads_bytes && !spec.monitor);
   }
-  const auto unwrapping = std::ranges::find_if(tables, &RuleTable::unwraps);
-  next.looks_into_tunnels = unwrapping != tables.end();
-  const bool may_go_back = std::ranges::any_of(unwrapping, tables.end(), &RuleTable::jumps);
-  const size_t first_inner =
-      may_go_back ? 0 : std::min<size_t>(unwrapping - tables.begin() + 1, tables.size());
+  size_t unwrapping = 0;
+  while (unwrapping < tables.size() && (layout.stages[unwrapping].monitor || !tables[unwrapping]->unwraps()))
+    ++unwrapping;
+  next.looks_into_tunnels = unwrapping < tables.size();
+  const bool may_go_back = std::ranges::any_of(tables.subspan(unwrapping), &RuleTable::jumps);
+  const size_t first_inner = may_go_back ? 0 : std::min(unwrapping + 1, tables.size());
   next.fragments = std::make_shared<Plan>(*this, settings.hold, is_needed, first_inner);
 }
 

@@ -287,13 +287,17 @@ TEST(Fragments, InATunnelTheyFollowInAnyOrderAndAcrossWorkers) {
   }
 }
 
-TEST(Fragments, ALoneOneInATunnelWaitsOnlyIfRulesReadThePortsInside) {
+TEST(Fragments, ALoneOneInATunnelWaitsOnlyIfRulesNeedItsFirst) {
   InForce far_end(acting("{push_vxlan: {vni: 1, src_ip: 10.0.0.1, dst_ip: 10.0.0.2}}"));
   const Bytes lone = fragment_of(datagram_to(53, false), 1, 48, 48);
   const Bytes wrapped = Feeder(far_end.policy).send(lone).second;
   const std::string ports = "{name: ports, rules: [{match: {dst_port: 99}, verdict: drop}]}";
-  for (const auto& [stages, waits] :
-       {std::pair(kUnwrap + "next}]}, " + ports, true), {ports + ", " + kUnwrap + "next}]}", false}}) {
+  const std::string protocol = "{name: protocol, rules: [{match: {ip_proto: tcp}, verdict: drop}]}";
+  const std::string trial = "{name: trial, mode: monitor, rules: [{actions: [pop_tunnel], verdict: next}]}";
+  const std::string unwrap = kUnwrap + "next}]}";
+  for (const auto& [stages, waits] : {std::pair(unwrap + ", " + ports, true),
+                                      {unwrap + ", " + protocol, true},
+                                      {trial + ", " + ports + ", " + unwrap, false}}) {
     InForce rules(two_ports("stages: [" + stages + "]"));
     Hop hop(rules.policy);
     hop.send({wrapped});
