@@ -34,8 +34,9 @@ bpf::ClassicProgram compile_tap_filter(std::string_view expression) {
   namespace op = bpf::op;
   bpf::ClassicProgram plain = bpf::compile_filter(expression);
   bpf::ClassicProgram both = {{op::kLd | op::kHalf | op::kAbs, 0, 0, kEtherTypeAt},
-                              {op::kJmp | op::kJeq, 1, 0, ether::kTagTypes[0]},
-                              {op::kJmp | op::kJeq, 0, 1, ether::kTagTypes[1]},
+                              {op::kJmp | op::kJeq, 2, 0, ether::kTagTypes[0]},
+                              {op::kJmp | op::kJeq, 1, 0, ether::kTagTypes[1]},
+                              {op::kJmp | op::kJeq, 0, 1, ether::kTagTypes[2]},
                               {op::kJmp | op::kJa, 0, 0, static_cast<uint32_t>(plain.size())}};
   if (speaks_of_link(expression) || both.size() + 2 * plain.size() > bpf::kMaxClassicInstructions)
     return plain;

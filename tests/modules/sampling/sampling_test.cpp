@@ -245,7 +245,10 @@ TEST(Taps, BehindATagAFilterTakesWhatLibpcapTakesWithoutOne) {
       const bool expected = takes(bpf::compile_filter(filter), ethernet(packet));
       taken += expected ? 1 : 0;
       EXPECT_EQ(takes(compile_tap_filter(filter), ethernet(packet)), expected) << filter;
-      EXPECT_EQ(takes(compile_tap_filter(filter), ethernet(packet, {.vlans = {7}})), expected) << filter;
+      for (const uint16_t type : {0x8100, 0x88a8, 0x9100}) {
+        const Bytes tagged = ethernet(packet, {.vlans = {7}}).replace(12, 2, big_endian(type, 2));
+        EXPECT_EQ(takes(compile_tap_filter(filter), tagged), expected) << filter;
+      }
     }
     EXPECT_GT(taken, 0) << filter;
   }
