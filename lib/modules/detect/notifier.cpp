@@ -73,6 +73,7 @@ void Notifier::add(Job job) {
   if (waiting_.size() >= kMostWaiting) {
     const auto failed = std::ranges::find_if(waiting_, [](const Task& task) { return task.runs != 0; });
     if (failed == waiting_.end()) return fail(job, "was not run, since too many events wait for it");
+    fail(failed->job, "is not run again, since too many events wait");
     waiting_.erase(failed);
   }
   waiting_.push_back({std::move(job)});

@@ -294,7 +294,7 @@ TEST_F(Notify, OnesThatHangAreKilledAndTheQueueIsBounded) {
   notifier.work();
   for (uint64_t attack = 0; attack < detect::Notifier::kMostWaiting + 5; ++attack)
     notifier.add({attack, {"/bin/true"}, "x"});
-  EXPECT_EQ(notifier.failures(), kRuns + 1 + 5);
+  EXPECT_EQ(notifier.failures(), kRuns + 2 + 5);
 }
 
 }  // namespace
