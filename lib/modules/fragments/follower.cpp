@@ -72,7 +72,9 @@ PacketMask Follower::admit(PacketMask fragments, Layer layer) noexcept {
       fragments &= ~just_packet(i);
       continue;
     }
-    read[i] = carried ? read_carried_fragment(burst, i, hash_) : read_fragment(burst, i, hash_);
+    // In place, since a copy would wait for the stores of its parts.
+    new (&read[i])
+        Fragment(carried ? read_carried_fragment(burst, i, hash_) : read_fragment(burst, i, hash_));
     if (unwrapped) read[i].datagram = hash_(read[i].datagram, burst.key.word[kWordTunnelKey][i]);
     datagrams_.prefetch(read[i].datagram);
   }
